@@ -1,0 +1,29 @@
+---
+namespace: npuops
+name: ascend
+version: 0.1.0
+readme: README.md
+authors:
+  - The npuops.ascend contributors
+description: Takes Huawei Ascend NPU servers from an installed driver to a distributed job that starts first time.
+license:
+  - GPL-3.0-or-later
+tags:
+  - infrastructure
+  - linux
+  - ascend
+  - npu
+  - hccl
+dependencies: {}
+build_ignore:
+  - .*
+  - Makefile
+  - ascend-out
+  - benchmarks
+  - molecule
+  - pyproject.toml
+  - requirements
+  - simulator
+  - tests
+  - "*.tar.gz"
+  - "*/__pycache__"

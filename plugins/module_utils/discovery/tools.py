@@ -1,0 +1,75 @@
+"""The questions that discovery puts to the driver's two tools."""
+
+from __future__ import annotations
+
+from typing import Callable, TypeVar
+
+from .. import hccn_tool, npu_smi
+from ..errors import FAILED, NOT_SET, UnreadableError
+from ..host import Host
+from ..installation import Installation
+
+T = TypeVar("T")
+
+
+class Tools:
+    def __init__(self, host: Host, installation: Installation) -> None:
+        host.add_libraries(installation.libraries)
+        self._host = host
+        self._folder = installation.tools
+        self._paths = {name: host.find_tool(name, [installation.tools]) for name in ("npu-smi", "hccn_tool")}
+
+    def chip_map(self) -> npu_smi.ChipMap:
+        return self._npu_smi(npu_smi.parse_map, "-m")
+
+    def overview(self) -> npu_smi.Overview:
+        return self._npu_smi(npu_smi.parse_overview)
+
+    def topology(self) -> npu_smi.Topology:
+        return self._npu_smi(npu_smi.parse_topology, "-t", "topo")
+
+    def card_and_chip(self, physical_id: int) -> tuple[int, int]:
+        return self._npu_smi(npu_smi.parse_remap, "-t", "phyid-remap", "-p", physical_id)
+
+    def pod_place(self, card_id: int | None, chip_id: int | None) -> npu_smi.PodPlace:
+        place = self._npu_smi(npu_smi.parse_pod_place, "-t", "spod-info", "-i", card_id, "-c", chip_id)
+        if place is None:
+            raise UnreadableError("the server is in no super pod", cause=NOT_SET)
+        return place
+
+    def roce_address(self, physical_id: int) -> str:
+        """The IPv4 address, or failing that the IPv6 one."""
+        try:
+            return self._hccn_tool(physical_id, "ipaddr", "-ip", "-g")
+        except UnreadableError as no_ipv4:
+            if no_ipv4.cause != NOT_SET:
+                raise
+            try:
+                return self._hccn_tool(physical_id, "ipv6_address", "-ip", "-inet6", "-g")
+            except UnreadableError as no_ipv6:
+                if no_ipv6.cause != FAILED:
+                    raise no_ipv4 from None
+                raise UnreadableError(
+                    f"no IPv4 address is set, and {no_ipv6.reason}",
+                    f"If it should have one, run: hccn_tool -i {physical_id} -ip -s address ADDRESS netmask MASK",
+                ) from None
+
+    def vnic_address(self, physical_id: int) -> str:
+        return self._hccn_tool(physical_id, "vnic ipaddr", "-vnic", "-g")
+
+    def _npu_smi(self, parse: Callable[[str], T], *arguments: object) -> T:
+        argv = [self._path("npu-smi"), "info", *map(str, arguments)]
+        return self._host.ask(argv, lambda reply: npu_smi.interpret(reply, parse))
+
+    def _hccn_tool(self, physical_id: int, key: str, *arguments: str) -> str:
+        argv = [self._path("hccn_tool"), "-i", str(physical_id), *arguments]
+        return self._host.ask(argv, lambda reply: hccn_tool.read_address(reply, key))
+
+    def _path(self, name: str) -> str:
+        path = self._paths[name]
+        if path is None:
+            raise UnreadableError(
+                f"{name} is not in {self._folder}, /usr/local/bin, /usr/local/sbin or on PATH",
+                "Install the Ascend driver, or mount the tool into the container.",
+            )
+        return path

@@ -1,0 +1,25 @@
+"""The errors that end in a message to the operator."""
+
+from __future__ import annotations
+
+FAILED = "failed"
+NOT_SET = "not_set"
+UNSUPPORTED = "unsupported"
+
+
+class AscendError(Exception):
+    """A refusal. Its text names the cause and the fix."""
+
+
+class UnreadableError(Exception):
+    """A value could not be had from a server: it is NOT_SET there, UNSUPPORTED there, or reading it FAILED."""
+
+    def __init__(self, reason: str, fix: str = "", cause: str = FAILED) -> None:
+        super().__init__(reason)
+        self.reason = reason
+        self.fix = fix
+        self.cause = cause
+
+
+class PassingError(UnreadableError):
+    """A failure that another attempt may cure."""

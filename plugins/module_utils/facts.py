@@ -1,0 +1,95 @@
+"""What discovery knows about a server: the typed form of `ansible_facts.ascend`."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, fields
+from typing import Any
+
+FORMAT = 1
+GENERATIONS = ("310", "310b", "310p", "910a", "a2", "a3", "950")
+ROCE_GENERATIONS = ("910a", "a2", "a3")
+SUBSETS = ("devices", "network", "super_pod", "vnic", "numa", "links", "processes", "versions")
+
+
+@dataclass(frozen=True)
+class Process:
+    pid: int
+    name: str | None
+    memory_mb: int | None
+    container_pid: int | None = None
+
+
+@dataclass(frozen=True)
+class Device:
+    physical_id: int | None = None
+    logic_id: int | None = None
+    card_id: int | None = None
+    chip_id: int | None = None
+    name: str | None = None
+    bus_id: str | None = None
+    numa_node: int | None = None
+    health: str | None = None
+    memory_total_mb: int | None = None
+    memory_used_mb: int | None = None
+    ip: str | None = None
+    vnic_ip: str | None = None
+    super_device_id: int | None = None
+    processes: tuple[Process, ...] | None = None
+
+
+@dataclass(frozen=True)
+class NumaNode:
+    id: int
+    cpus: str
+    distances: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Links:
+    physical_ids: tuple[int | None, ...]
+    matrix: tuple[tuple[str | None, ...], ...]
+
+
+@dataclass(frozen=True)
+class Unknown:
+    """Why a fact is null. `devices` holds physical ids, and is empty for a fact of the whole server."""
+
+    fact: str
+    devices: tuple[int, ...]
+    cause: str
+    reason: str
+    fix: str
+
+
+@dataclass(frozen=True)
+class Facts:
+    format: int = FORMAT
+    subsets: tuple[str, ...] = ()
+    generation: str | None = None
+    host_ip: str | None = None
+    host_interface: str | None = None
+    container_ip: str | None = None
+    driver_version: str | None = None
+    firmware_version: str | None = None
+    cann_version: str | None = None
+    super_pod_id: int | None = None
+    dead_cards: int | None = None
+    devices: tuple[Device, ...] = ()
+    numa_nodes: tuple[NumaNode, ...] | None = None
+    links: Links | None = None
+    unknown: tuple[Unknown, ...] = ()
+
+    def why(self, fact: str, device: int | None = None) -> Unknown | None:
+        for entry in self.unknown:
+            if entry.fact == fact and (device is None or not entry.devices or device in entry.devices):
+                return entry
+        return None
+
+
+def as_plain(value: Any) -> Any:
+    """Dictionaries and lists, for Ansible."""
+    if isinstance(value, tuple):
+        return [as_plain(item) for item in value]
+    if hasattr(value, "__dataclass_fields__"):
+        return {field.name: as_plain(getattr(value, field.name)) for field in fields(value)}
+    return value

@@ -1,0 +1,145 @@
+"""The only door to a server's files and commands."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import signal
+import subprocess
+import time
+from dataclasses import dataclass
+from typing import Callable, Mapping, Sequence, TypeVar
+
+from .errors import AscendError, PassingError, UnreadableError
+
+T = TypeVar("T")
+
+_TOOL_DIRS = ("/usr/local/bin", "/usr/local/sbin", "/usr/bin", "/usr/sbin", "/bin", "/sbin")
+_BACKOFF_S = (0.2, 0.5, 1.0, 2.0)
+_MAX_LINKS = 40
+
+
+@dataclass(frozen=True)
+class Reply:
+    """A finished command. The tools spread their errors over both streams, so `text` holds both."""
+
+    command: str
+    status: int
+    text: str
+
+    @property
+    def account(self) -> str:
+        """What happened, short enough for a message."""
+        said = " ".join(self.text.split())
+        if not said:
+            return f"'{self.command}' exited {self.status} and printed nothing"
+        return f"'{self.command}' exited {self.status} and said: {said[:200]}"
+
+
+class Host:
+    """A server, seen through a root prefix. Every path that goes in or comes out is the server's own."""
+
+    def __init__(self, root: str = "/", timeout: float = 30, environ: Mapping[str, str] | None = None) -> None:
+        if not os.path.isabs(root) or not os.path.isdir(root):
+            raise AscendError(f"The root prefix {root!r} is not the absolute path of a folder. Correct ascend_root.")
+        if not 0 < timeout <= 3600:
+            raise AscendError(f"The time-out {timeout:g} is not between 0 and 3600 s. Correct ascend_tool_timeout.")
+        self.environ = dict(os.environ if environ is None else environ)
+        self._root = os.path.realpath(root).rstrip("/")
+        self._timeout = timeout
+
+    def resolve(self, path: str) -> str:
+        """Follow links as the server would: an absolute link starts again at the root prefix, not at ours."""
+        if not self._root:
+            return os.path.realpath(path)
+        done, todo, links = "", path.split("/")[::-1], 0
+        while todo:
+            part = todo.pop()
+            if part == "..":
+                done = done.rpartition("/")[0]
+            elif os.path.islink(f"{self._root}{done}/{part}") and part and links < _MAX_LINKS:
+                target = os.readlink(f"{self._root}{done}/{part}")
+                done, links = "" if target.startswith("/") else done, links + 1
+                todo.extend(target.split("/")[::-1])
+            elif part not in ("", "."):
+                done += "/" + part
+        return done or "/"
+
+    def outside(self, path: str) -> str:
+        """The name under which this process reaches a path."""
+        return self._root + self.resolve(path) if self._root else path
+
+    def read(self, path: str) -> str | None:
+        try:
+            with open(self.outside(path), encoding="utf-8", errors="replace") as file:
+                return file.read()
+        except OSError:
+            return None
+
+    def names(self, folder: str) -> list[str]:
+        try:
+            return sorted(os.listdir(self.outside(folder)))
+        except OSError:
+            return []
+
+    def add_libraries(self, folders: Sequence[str]) -> None:
+        """Let tools load from these folders too. A container's linker cache does not know a mounted driver."""
+        known = [self.environ["LD_LIBRARY_PATH"]] if self.environ.get("LD_LIBRARY_PATH") else []
+        found = [path for path in map(self.outside, folders) if os.path.isdir(path)]
+        if found:
+            self.environ["LD_LIBRARY_PATH"] = os.pathsep.join(known + found)
+
+    def find_tool(self, name: str, first: Sequence[str] = ()) -> str | None:
+        on_path = [folder for folder in self.environ.get("PATH", "").split(os.pathsep) if os.path.isabs(folder)]
+        for folder in (*first, *_TOOL_DIRS, *on_path):
+            if os.path.isfile(self.outside(f"{folder}/{name}")):
+                return f"{folder}/{name}"
+        return None
+
+    def ask(self, argv: Sequence[str], interpret: Callable[[Reply], T]) -> T:
+        """Run a query, and again after a pause for as long as `interpret` calls the failure passing."""
+        for pause in _BACKOFF_S:
+            try:
+                return interpret(self.run(argv))
+            except PassingError:
+                time.sleep(pause)
+        try:
+            return interpret(self.run(argv))
+        except PassingError as error:
+            raise UnreadableError(f"{error.reason} ({len(_BACKOFF_S) + 1} attempts)", error.fix) from None
+
+    def run(self, argv: Sequence[str]) -> Reply:
+        # AnsibleModule.run_command has no time-out and is not safe in threads.
+        command = " ".join([os.path.basename(argv[0]), *argv[1:]])
+        try:
+            process = subprocess.Popen(
+                [self.outside(argv[0]), *argv[1:]],
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                env=dict(self.environ, LC_ALL="C"),
+                start_new_session=True,
+            )
+        except OSError as error:
+            raise UnreadableError(
+                f"{argv[0]} cannot be started: {error.strerror}", "Run with become, or reinstall the tool."
+            ) from None
+        try:
+            output = process.communicate(timeout=self._timeout)[0]
+        except subprocess.TimeoutExpired:
+            _kill(process)
+            raise UnreadableError(
+                f"'{command}' did not answer in {self._timeout:g} s and was killed",
+                "Look for a hung NPU with npu-smi info, or raise ascend_tool_timeout.",
+            ) from None
+        return Reply(command, process.returncode, output.decode("utf-8", "replace"))
+
+
+def _kill(process: subprocess.Popen[bytes]) -> None:
+    with contextlib.suppress(OSError):
+        os.killpg(process.pid, signal.SIGKILL)
+    if process.stdout:
+        process.stdout.close()
+    # A process stuck inside the driver outlives SIGKILL, so the wait is bounded too.
+    with contextlib.suppress(subprocess.TimeoutExpired):
+        process.wait(timeout=1)

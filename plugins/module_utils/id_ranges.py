@@ -1,0 +1,30 @@
+"""Lists of ids in the kernel's notation: `0-3,8`."""
+
+from __future__ import annotations
+
+import re
+from itertools import groupby
+from typing import Iterable
+
+_PART = re.compile(r"\s*([0-9]{1,9})\s*(?:-\s*([0-9]{1,9})\s*)?")
+
+
+def parse_ids(text: str, highest: int) -> list[int]:
+    """Return the ids in ascending order, once each. Raises ValueError."""
+    ids: set[int] = set()
+    for part in text.split(",") if text.strip() else []:
+        match = _PART.fullmatch(part)
+        if not match:
+            raise ValueError(f"{part.strip()[:40]!r} is neither an id nor a range such as 0-3")
+        first, last = int(match[1]), int(match[2] or match[1])
+        if first > last:
+            raise ValueError(f"the range {first}-{last} runs backwards")
+        if last > highest:
+            raise ValueError(f"{last} is past the highest id, {highest}")
+        ids.update(range(first, last + 1))
+    return sorted(ids)
+
+
+def format_ids(ids: Iterable[int]) -> str:
+    runs = [[n for _index, n in run] for _key, run in groupby(enumerate(sorted(set(ids))), lambda p: p[1] - p[0])]
+    return ",".join(str(run[0]) if len(run) == 1 else f"{run[0]}-{run[-1]}" for run in runs)

@@ -1,0 +1,137 @@
+"""Brings one file to its wanted state. Check mode and a real run share `compare`."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import stat
+import tempfile
+from dataclasses import dataclass
+from typing import Any
+
+from .errors import AscendError
+from .packing import file_checksum
+
+# Ansible's own default limit for showing a difference.
+DIFF_MAX_BYTES = 104448
+_FOLDER_MODE = 0o755
+
+
+@dataclass(frozen=True)
+class State:
+    """`checksum` is None for a symbolic link. A wanted `gid` of None leaves the group to the system."""
+
+    checksum: str | None
+    uid: int
+    gid: int | None
+    mode: int
+
+
+@dataclass(frozen=True)
+class Change:
+    """None stands for no file."""
+
+    path: str
+    before: State | None
+    after: State | None
+
+    @property
+    def rewrites(self) -> bool:
+        return self.after is not None and (self.before is None or self.before.checksum != self.after.checksum)
+
+    @property
+    def attributes(self) -> dict[str, tuple[int, int]]:
+        """The old and new value of each attribute that differs."""
+        if self.before is None or self.after is None or self.before.checksum is None:
+            return {}
+        pairs = {name: (getattr(self.before, name), getattr(self.after, name)) for name in ("uid", "gid", "mode")}
+        return {name: pair for name, pair in pairs.items() if pair[1] is not None and pair[0] != pair[1]}
+
+    @property
+    def needed(self) -> bool:
+        return self.before is not None if self.after is None else self.rewrites or bool(self.attributes)
+
+
+def compare(path: str, wanted: State | None) -> Change:
+    try:
+        found = os.lstat(path)
+    except FileNotFoundError:
+        return Change(path, None, wanted)
+    if not stat.S_ISREG(found.st_mode) and not stat.S_ISLNK(found.st_mode):
+        raise AscendError(f"{path} is a folder or a device, not a file. Move it away.")
+    checksum = file_checksum(path) if stat.S_ISREG(found.st_mode) else None
+    return Change(path, State(checksum, found.st_uid, found.st_gid, stat.S_IMODE(found.st_mode)), wanted)
+
+
+def apply(change: Change, content: bytes | None) -> None:
+    """`content` is needed only if the change rewrites the file."""
+    if change.after is None:
+        os.unlink(change.path)
+    elif content is not None and change.rewrites:
+        _replace(change.path, content, change.after)
+    else:
+        handle = os.open(change.path, os.O_RDONLY | os.O_NOFOLLOW)
+        try:
+            _set_attributes(handle, change.after)
+        finally:
+            os.close(handle)
+
+
+def _replace(path: str, content: bytes, wanted: State) -> None:
+    # Not AnsibleModule.atomic_move: the owner and mode must be right before a reader can see the file,
+    # and a link must be replaced, not followed.
+    folder, name = os.path.split(path)
+    _make_folder(folder)
+    handle, temporary = tempfile.mkstemp(prefix=f".{name[:40]}.", suffix=".npuops-tmp", dir=folder)
+    try:
+        with os.fdopen(handle, "wb") as file:
+            file.write(content)
+            file.flush()
+            _set_attributes(handle, wanted)
+            os.fsync(handle)
+        os.replace(temporary, path)
+    finally:
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(temporary)
+
+
+def _set_attributes(handle: int, wanted: State) -> None:
+    os.fchown(handle, wanted.uid, -1 if wanted.gid is None else wanted.gid)
+    os.fchmod(handle, wanted.mode)
+
+
+def _make_folder(folder: str) -> None:
+    """Whatever the umask, the file's owner must be able to reach it."""
+    if not os.path.isdir(folder):
+        _make_folder(os.path.dirname(folder))
+        with contextlib.suppress(FileExistsError):
+            os.mkdir(folder)
+            os.chmod(folder, _FOLDER_MODE)
+
+
+def differences(change: Change, shown_path: str, content: bytes | None) -> list[dict[str, Any]]:
+    """Entries for Ansible's diff mode, to be taken before `apply`. `content` is None if it is too large to show."""
+    entries: list[dict[str, Any]] = []
+    headers = {"before_header": shown_path, "after_header": shown_path}
+    if change.rewrites or change.after is None:
+        before = _text_before(change)
+        if before is None or (change.after and (content is None or len(content) > DIFF_MAX_BYTES)):
+            old, new = (f"sha256 {state.checksum}\n" if state else "" for state in (change.before, change.after))
+            entries.append(dict(headers, before=old, after=new))
+        else:
+            entries.append(dict(headers, before=before, after=(content or b"").decode("utf-8")))
+    if change.attributes:
+        shown = {key: [f"{n:04o}" if key == "mode" else n for n in pair] for key, pair in change.attributes.items()}
+        old_values, new_values = ({key: pair[side] for key, pair in shown.items()} for side in (0, 1))
+        entries.append(dict(headers, before=old_values, after=new_values))
+    return entries
+
+
+def _text_before(change: Change) -> str | None:
+    if change.before is None:
+        return ""
+    if change.before.checksum is None:
+        return f"link to {os.readlink(change.path)}\n"
+    with open(change.path, "rb") as file:
+        data = file.read(DIFF_MAX_BYTES + 1)
+    return data.decode("utf-8", "replace") if len(data) <= DIFF_MAX_BYTES else None

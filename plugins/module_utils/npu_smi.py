@@ -1,0 +1,226 @@
+"""Reads what `npu-smi info` prints. Columns are found by their headers and bars, since widths vary."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from typing import Callable, TypeVar
+
+from .errors import NOT_SET, UNSUPPORTED, PassingError, UnreadableError
+from .facts import Process
+from .host import Reply
+
+T = TypeVar("T")
+
+# hccn_tool draws the same line: a server whose index is past this is in no super pod.
+_LAST_SERVER_INDEX = 47
+_NO_SDID = 0xFFFFFFFF
+_NUMBER = re.compile(r"-?[0-9]{1,10}")
+_USAGE = re.compile(r"(\S+?)\s*/\s*(\S+)$")
+_BUS_ID = re.compile(r"[0-9a-f]{4}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]")
+_LINK_LABEL = re.compile(r"(NPU|Phy-ID)([0-9]{1,10})")
+_SEE_OUTPUT = "Run that command on the server and see to what it reports."
+
+# The text decides, not the exit status: some refusals exit 0.
+_ERRORS = (
+    ("because the device is used", "Stop the container that holds the NPUs, or run inside it."),
+    ("initialize failed", "Run with become or in the group HwHiAiUser, and check that the driver is loaded."),
+)
+_REFUSALS = ("does not support", "cannot be executed on a", "Error parameter of -t")
+
+
+@dataclass(frozen=True)
+class MappedChip:
+    card_id: int
+    chip_id: int
+    logic_id: int
+    physical_id: int | None
+    name: str
+
+
+@dataclass(frozen=True)
+class ChipMap:
+    chips: tuple[MappedChip, ...]
+    dead_cards: int
+
+
+@dataclass(frozen=True)
+class ChipStatus:
+    card_id: int
+    chip_id: int
+    device_column: int | None
+    name: str | None
+    health: str | None
+    bus_id: str | None
+    memory_used_mb: int | None
+    memory_total_mb: int | None
+
+
+@dataclass(frozen=True)
+class Overview:
+    """`processes` is keyed by card and chip, and is None where the driver prints no process table."""
+
+    chips: tuple[ChipStatus, ...]
+    processes: dict[tuple[int, int], tuple[Process, ...]] | None
+
+
+@dataclass(frozen=True)
+class PodPlace:
+    super_pod_id: int
+    super_device_id: int
+
+
+@dataclass(frozen=True)
+class Topology:
+    """`links` is keyed by two physical ids on A3, and by two card ids elsewhere."""
+
+    by_physical_id: bool
+    links: dict[tuple[int, int], str]
+
+
+def interpret(reply: Reply, parse: Callable[[str], T]) -> T:
+    """Parse a reply, or raise the failure that it stands for."""
+    if "There is no NPU card" in reply.text:
+        raise UnreadableError(reply.account, "Check that the driver is loaded and the cards are seated.", NOT_SET)
+    if any(text in reply.text for text in _REFUSALS):
+        raise UnreadableError(reply.account, cause=UNSUPPORTED)
+    for text, fix in _ERRORS:
+        if text in reply.text:
+            raise UnreadableError(reply.account, fix)
+    if not reply.text.strip() or (reply.status != 0 and "busy" in reply.text):
+        raise PassingError(reply.account, _SEE_OUTPUT)
+    if reply.status != 0:
+        raise UnreadableError(reply.account, _SEE_OUTPUT)
+    try:
+        return parse(reply.text)
+    except ValueError as error:
+        raise UnreadableError(f"{reply.account} ({error})", _SEE_OUTPUT) from None
+
+
+def parse_map(text: str) -> ChipMap:
+    """`info -m`."""
+    header: list[str] = []
+    chips, dead_cards = [], 0
+    for line in text.splitlines():
+        words = line.split()
+        if words[:2] == ["NPU", "ID"]:
+            header = re.split(r"\s{2,}|\t", line.strip())
+        elif header and words and _number(words[0]) is not None:
+            row = dict(zip(header, line.split(None, len(header) - 1)))
+            if row["NPU ID"] == "-1":
+                dead_cards += row.get("Chip ID") == "0"
+            elif row.get("Chip Logic ID") != "-" and row.get("Chip Name", "").strip() != "Mcu":
+                chips.append(_mapped_chip(row))
+    if not chips and not dead_cards:
+        raise ValueError("no chip is listed")
+    return ChipMap(tuple(chips), dead_cards)
+
+
+def _mapped_chip(row: dict[str, str]) -> MappedChip:
+    if "Chip Name" not in row:
+        raise ValueError("a row is cut short")
+    return MappedChip(
+        card_id=_required(row, "NPU ID"),
+        chip_id=_required(row, "Chip ID"),
+        # The 950 has no such column: its NPU ID is the logic id.
+        logic_id=_required(row, "Chip Logic ID" if "Chip Logic ID" in row else "NPU ID"),
+        physical_id=_number(row.get("Chip Phy-ID", "")),
+        name=row["Chip Name"].strip(),
+    )
+
+
+def parse_overview(text: str) -> Overview:
+    """Plain `info`: two rows for each chip, then the process table."""
+    rows = [line.strip()[1:-1].split("|") for line in text.splitlines() if line.strip().startswith("|")]
+    split = next((n for n, row in enumerate(rows) if len(row) > 1 and row[1].strip() == "Process id"), len(rows))
+    table = [[cell.strip() for cell in row] for row in rows[:split] if len(row) >= 3]
+    chips = [_chip_status(upper, lower) for upper, lower in zip(table[2::2], table[3::2])]
+    if not chips or len(table) % 2 or "Bus-Id" not in table[1]:
+        raise ValueError("the chip table is missing or cut short")
+    return Overview(tuple(chips), _processes(rows[split], rows[split + 1 :]) if rows[split:] else None)
+
+
+def _chip_status(upper: list[str], lower: list[str]) -> ChipStatus:
+    # The 950 puts a bar between id and name, and has no chip level.
+    card, _blank, name = " ".join(upper[:-2]).partition(" ")
+    ids = [_number(word) for word in lower[0].split()] or [0]
+    card_id, chip_id = _number(card), ids[0]
+    if card_id is None or chip_id is None:
+        raise ValueError("a chip's row has no id")
+    # The last pair is HBM where the chip has it, and DDR otherwise.
+    usage = _USAGE.search(lower[-1])
+    used, total = (_number(usage[1]), _number(usage[2])) if usage else (None, None)
+    return ChipStatus(
+        card_id=card_id,
+        chip_id=chip_id,
+        device_column=ids[1] if len(ids) > 1 else None,
+        name=name.strip() or None,
+        health=upper[-2] or None,
+        bus_id=lower[-2].lower() if _BUS_ID.fullmatch(lower[-2].lower()) else None,
+        memory_used_mb=used if total else None,
+        memory_total_mb=total or None,
+    )
+
+
+def _processes(header: list[str], rows: list[list[str]]) -> dict[tuple[int, int], tuple[Process, ...]]:
+    found: dict[tuple[int, int], tuple[Process, ...]] = {}
+    # Counted from the right, because a process may have a bar in its name.
+    memory_column = -2 if "container" in header[-1] else -1
+    for row in rows:
+        ids = [_number(word) for word in row[0].split()] + [0]
+        pid = _number(row[1]) if len(row) >= max(len(header), 4) else None
+        if pid is not None and len(ids) > 1 and ids[0] is not None and ids[1] is not None:
+            process = Process(
+                pid=pid,
+                name="|".join(row[2:memory_column]).strip() or None,
+                memory_mb=_number(row[memory_column]),
+                container_pid=_number(row[-1]) if memory_column == -2 else None,
+            )
+            found[ids[0], ids[1]] = (*found.get((ids[0], ids[1]), ()), process)
+    return found
+
+
+def parse_remap(text: str) -> tuple[int, int]:
+    """`info -t phyid-remap`: the card and the chip."""
+    values = _key_values(text)
+    return _required(values, "NPU ID"), _required(values, "Chip ID")
+
+
+def parse_pod_place(text: str) -> PodPlace | None:
+    """`info -t spod-info`: None outside a super pod."""
+    values = _key_values(text)
+    if _required(values, "Server Index") > _LAST_SERVER_INDEX or _required(values, "SDID") == _NO_SDID:
+        return None
+    return PodPlace(_required(values, "Super Pod ID"), _required(values, "SDID"))
+
+
+def parse_topology(text: str) -> Topology:
+    """`info -t topo`. NIC rows and columns are left out."""
+    lines = [words for words in map(str.split, text.splitlines()) if words and _LINK_LABEL.fullmatch(words[0])]
+    if len(lines) < 2:
+        raise ValueError("no link matrix")
+    links = {}
+    for words in lines[1:]:
+        for label, link in zip(lines[0], words[1:]):
+            if _LINK_LABEL.fullmatch(label):
+                links[_label_id(words[0]), _label_id(label)] = link
+    return Topology(lines[0][0].startswith("Phy-ID"), links)
+
+
+def _label_id(label: str) -> int:
+    return int(_LINK_LABEL.sub(r"\2", label))
+
+
+def _key_values(text: str) -> dict[str, str]:
+    return {key.strip(): value for key, _colon, value in (line.partition(":") for line in text.splitlines())}
+
+
+def _number(text: str) -> int | None:
+    return int(text) if _NUMBER.fullmatch(text.strip()) else None
+
+
+def _required(values: dict[str, str], key: str) -> int:
+    number = _number(values.get(key, ""))
+    if number is None:
+        raise ValueError(f"no number for {key}")
+    return number

@@ -1,0 +1,68 @@
+"""NPUs and NUMA nodes as the kernel shows them in /dev and /sys."""
+
+from __future__ import annotations
+
+import re
+
+from .errors import NOT_SET, UNSUPPORTED, UnreadableError
+from .facts import NumaNode
+from .host import Host
+
+_PCI = "/sys/bus/pci/devices"
+_NODES = "/sys/devices/system/node"
+# Huawei's bridges, NICs and BMC share its vendor id, so the device id decides.
+_VENDORS = ("0x19e5", "0x20c6", "0x203f", "0x20e9")
+_GENERATIONS = {
+    "0xd100": "310",
+    "0xd105": "310b",
+    "0xd500": "310p",
+    "0xd501": "310p",
+    "0xd801": "910a",
+    "0xd802": "a2",
+    "0xd804": "a2",
+    "0xd805": "a2",
+    "0xd803": "a3",
+    "0xd806": "950",
+}
+
+
+def device_nodes(host: Host) -> list[int]:
+    """The physical ids of /dev/davinciN."""
+    return _numbered(host.names("/dev"), "davinci")
+
+
+def pci_generation(host: Host, bus_id: str) -> str | None:
+    generation = _GENERATIONS.get((host.read(f"{_PCI}/{bus_id}/device") or "").strip())
+    return generation if generation and (host.read(f"{_PCI}/{bus_id}/vendor") or "").strip() in _VENDORS else None
+
+
+def pci_generations(host: Host) -> list[str]:
+    """The generation of each NPU on the PCI bus. A container sees all of its host's."""
+    return [generation for generation in (pci_generation(host, bus_id) for bus_id in host.names(_PCI)) if generation]
+
+
+def numa_node(host: Host, bus_id: str | None) -> int:
+    if bus_id is None:
+        raise UnreadableError("the NPU has no known PCI address", cause=UNSUPPORTED)
+    text = (host.read(f"{_PCI}/{bus_id}/numa_node") or "").strip()
+    if text == "-1":
+        raise UnreadableError("the kernel gives the NPU no nearest NUMA node", cause=NOT_SET)
+    if not text.isdecimal():
+        raise UnreadableError(f"{_PCI} does not show the NPU's NUMA node", cause=UNSUPPORTED)
+    return int(text)
+
+
+def numa_nodes(host: Host) -> tuple[NumaNode, ...]:
+    nodes = []
+    for number in _numbered(host.names(_NODES), "node"):
+        cpus, distances = (host.read(f"{_NODES}/node{number}/{name}") for name in ("cpulist", "distance"))
+        if cpus is None or distances is None or not all(word.isdecimal() for word in distances.split()):
+            raise UnreadableError(f"{_NODES}/node{number} cannot be read", "Check that /sys is mounted whole.")
+        nodes.append(NumaNode(number, cpus.strip(), tuple(map(int, distances.split()))))
+    if not nodes:
+        raise UnreadableError(f"{_NODES} lists no node", cause=UNSUPPORTED)
+    return tuple(nodes)
+
+
+def _numbered(names: list[str], stem: str) -> list[int]:
+    return sorted(int(name[len(stem) :]) for name in names if re.fullmatch(stem + "[0-9]+", name))

@@ -1,0 +1,85 @@
+"""The one type in which every check reports."""
+
+from __future__ import annotations
+
+import difflib
+import reprlib
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from ..module_utils.errors import AscendError
+
+ERROR = "error"
+WARNING = "warning"
+
+_SHORT = reprlib.Repr()
+_SHORT.maxstring = _SHORT.maxother = 70
+
+
+@dataclass(frozen=True)
+class Finding:
+    """`device` is a physical id, `path` a JSON pointer, and `code` the error code that HCCL would print."""
+
+    severity: str
+    rule: str
+    message: str
+    fix: str
+    job: str | None = None
+    host: str | None = None
+    device: int | None = None
+    path: str | None = None
+    line: int | None = None
+    code: str | None = None
+
+    def as_dict(self) -> dict[str, Any]:
+        return {key: value for key, value in vars(self).items() if value is not None}
+
+    def __str__(self) -> str:
+        places = (self.job and f"job {self.job}", self.host, self.line and f"line {self.line}", self.path)
+        where = ", ".join(place for place in places if place)
+        return f"{where + ': ' if where else ''}{self.message} {self.fix}".rstrip()
+
+
+class RefusedError(AscendError):
+    """A refusal that carries its findings."""
+
+    def __init__(self, headline: str, findings: list[Finding]) -> None:
+        reasons = errors(findings) or findings
+        more = [f"{len(reasons) - 20} more findings are not shown."] if len(reasons) > 20 else []
+        super().__init__("\n".join([headline, *map(str, reasons[:20]), *more]))
+        self.findings = findings
+
+
+def error(rule: str, message: str, fix: str, **where: Any) -> Finding:
+    return Finding(ERROR, rule, message, fix, **where)
+
+
+def warning(rule: str, message: str, fix: str, **where: Any) -> Finding:
+    return Finding(WARNING, rule, message, fix, **where)
+
+
+def errors(findings: Iterable[Finding]) -> list[Finding]:
+    return [finding for finding in findings if finding.severity == ERROR]
+
+
+def shown(value: object) -> str:
+    """A user's value, cut to a length that suits a message."""
+    if isinstance(value, int) and value.bit_length() > 200:
+        return "a huge number"
+    return _SHORT.repr(value)
+
+
+def listed(names: Iterable[object], most: int = 8) -> str:
+    texts = [str(name) for name in names]
+    return ", ".join(texts[:most]) + (f" and {len(texts) - most} more" if len(texts) > most else "")
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+def suggestion(word: str, choices: Iterable[str]) -> str:
+    """A question that names the nearest choice, with a blank after it; or nothing."""
+    nearest = difflib.get_close_matches(word[:100], list(choices), n=1)
+    return f"Did you mean {nearest[0]}? " if nearest else ""

@@ -1,0 +1,66 @@
+"""Reads `ansible_facts.ascend` back into its typed form. It may come from a cache or from a user."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, TypeVar
+
+from ..module_utils.errors import AscendError
+from ..module_utils.facts import FORMAT, GENERATIONS, Device, Facts, Unknown
+from .findings import shown
+
+T = TypeVar("T")
+
+_FIX = "Gather them again with npuops.ascend.npu_facts."
+
+
+def read_facts(stored: Any) -> Facts:
+    """Only what planning and validation use is read."""
+    if not isinstance(stored, Mapping) or "format" not in stored:
+        raise AscendError(f"The facts are not the value of ansible_facts.ascend. {_FIX}")
+    if stored["format"] != FORMAT:
+        raise AscendError(f"The facts have format {shown(stored['format'])}, and this release reads {FORMAT}. {_FIX}")
+    if stored.get("generation") not in (None, *GENERATIONS):
+        raise AscendError(f"The facts name the unknown generation {shown(stored['generation'])}. {_FIX}")
+    return Facts(
+        subsets=_items(stored, "subsets", str),
+        generation=stored.get("generation"),
+        host_ip=_field(stored, "host_ip", str),
+        container_ip=_field(stored, "container_ip", str),
+        super_pod_id=_field(stored, "super_pod_id", int),
+        dead_cards=_field(stored, "dead_cards", int),
+        devices=tuple(map(_device, _items(stored, "devices", dict))),
+        unknown=tuple(map(_unknown, _items(stored, "unknown", dict))),
+    )
+
+
+def _device(stored: Mapping[str, Any]) -> Device:
+    return Device(
+        physical_id=_field(stored, "physical_id", int),
+        logic_id=_field(stored, "logic_id", int),
+        card_id=_field(stored, "card_id", int),
+        chip_id=_field(stored, "chip_id", int),
+        health=_field(stored, "health", str),
+        ip=_field(stored, "ip", str),
+        vnic_ip=_field(stored, "vnic_ip", str),
+        super_device_id=_field(stored, "super_device_id", int),
+    )
+
+
+def _unknown(stored: Mapping[str, Any]) -> Unknown:
+    fact, cause, reason, fix = (_field(stored, key, str) or "" for key in ("fact", "cause", "reason", "fix"))
+    return Unknown(fact, _items(stored, "devices", int), cause, reason, fix)
+
+
+def _field(stored: Mapping[str, Any], key: str, kind: type[T]) -> T | None:
+    value = stored.get(key)
+    if value is None or isinstance(value, kind):
+        return value
+    raise AscendError(f"The facts are damaged: {key} is {shown(value)}. {_FIX}")
+
+
+def _items(stored: Mapping[str, Any], key: str, kind: type[T]) -> tuple[T, ...]:
+    items = _field(stored, key, list) or []
+    if not all(isinstance(item, kind) for item in items):
+        raise AscendError(f"The facts are damaged: {key} is {shown(items)}. {_FIX}")
+    return tuple(items)
