@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import os
 import stat
 import tempfile
+import time
 from dataclasses import dataclass
 from typing import Any
 
@@ -63,6 +65,17 @@ def compare(path: str, wanted: State | None) -> Change:
     return Change(path, State(checksum, found.st_uid, found.st_gid, stat.S_IMODE(found.st_mode)), wanted)
 
 
+def rehearse(change: Change) -> None:
+    """Raise the commonest errors that `apply` would, so that check mode does not promise what a run cannot do."""
+    folder = os.path.dirname(change.path)
+    while not os.path.exists(folder):
+        folder = os.path.dirname(folder)
+    gives_away = change.after is not None and os.geteuid() not in (0, change.after.uid)
+    if gives_away or ((change.rewrites or change.after is None) and not os.access(folder, os.W_OK)):
+        code = errno.EROFS if os.statvfs(folder).f_flag & os.ST_RDONLY else errno.EACCES
+        raise OSError(code, os.strerror(code))
+
+
 def apply(change: Change, content: bytes | None) -> None:
     """`content` is needed only if the change rewrites the file."""
     if change.after is None:
@@ -75,6 +88,18 @@ def apply(change: Change, content: bytes | None) -> None:
             _set_attributes(handle, change.after)
         finally:
             os.close(handle)
+
+
+def back_up(change: Change) -> str:
+    """Copy the old file, under the name that Ansible's modules would give the copy."""
+    # Not AnsibleModule.backup_local: on a full disk that leaves half a copy, and raises a bare Exception.
+    path = f"{change.path}.{os.getpid()}.{time.strftime('%Y-%m-%d@%H:%M:%S~')}"
+    old = change.before
+    if old is not None:
+        kept = old if os.geteuid() == 0 else State(old.checksum, os.geteuid(), None, old.mode)
+        with open(change.path, "rb") as file:
+            _replace(path, file.read(), kept)
+    return path
 
 
 def _replace(path: str, content: bytes, wanted: State) -> None:

@@ -6,6 +6,7 @@ MIB = 1024 * 1024
 HCCL_MAX_BYTES = 40 * MIB
 # HCCL allows a 2.0 table 1 GiB, which would take ten times that to check.
 READ_MAX_BYTES = 256 * MIB
+UNCHECKABLE = f"it is larger than the {READ_MAX_BYTES // MIB} MiB that can be checked"
 _MAX_PATH_BYTES = 4095
 
 
@@ -25,7 +26,7 @@ def path_problem(path: str) -> str | None:
 def size_problem(data: bytes) -> str | None:
     """Why a file is too large to be worth parsing. HCCL measures a table without its white space."""
     if len(data) > READ_MAX_BYTES:
-        return f"it is larger than the {READ_MAX_BYTES // MIB} MiB that can be checked"
+        return UNCHECKABLE
     if len(data) <= HCCL_MAX_BYTES or b'"rank_list"' in data:
         return None
     if len(data) - sum(map(data.count, b" \t\r\n")) > HCCL_MAX_BYTES:

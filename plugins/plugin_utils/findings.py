@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import difflib
 import reprlib
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from typing import Any
 
 from ..module_utils.errors import AscendError
+from ..module_utils.id_ranges import format_ids
 
 ERROR = "error"
 WARNING = "warning"
@@ -77,6 +78,10 @@ def listed(names: Iterable[object], most: int = 8) -> str:
 
 def counted(number: int, noun: str) -> str:
     return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+def npus(ids: Collection[int]) -> str:
+    return f"NPU{'' if len(ids) == 1 else 's'} {format_ids(ids)}"
 
 
 def suggestion(word: str, choices: Iterable[str]) -> str:

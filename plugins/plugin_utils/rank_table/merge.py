@@ -11,7 +11,7 @@ from .context import Context
 from .repair import repair
 from .server_list import ServerList, read_server_list
 from .text import Document
-from .validate import format_of, validate
+from .validate import format_of, read, validate
 
 _OWN_KEYS = ("status", "version", "server_count", "server_list", "super_pod_list")
 # Renumbering cures these, and the result is checked whole.
@@ -20,16 +20,16 @@ _CURED = ("rank-gap", "interleaved-ranks", "interleaved-pods")
 _COLLISIONS = ("duplicate-host-address", "loopback-address")
 
 
-def load_part(source: Any, label: str, tolerated: Sequence[str] = ()) -> ServerList:
-    """A valid table with a server_list. Pod data counts even under version 1.0, where generators misplace it."""
+def load_part(document: Document, label: str, tolerated: Sequence[str] = (), promote_pods: bool = True) -> ServerList:
+    """A valid table with a server_list. `promote_pods` counts pod data under 1.0, where generators misplace it."""
     try:
-        table = repair(source).table
+        table = repair(document).table
     except AscendError as failure:
         raise AscendError(f"{label}: {failure}") from None
     table_format = format_of(table)
-    if table_format == "1.0" and "super_pod_list" in table and table.get("version") == "1.0":
+    if promote_pods and "super_pod_list" in table and table.get("version") == "1.0":
         table = {**table, "version": "1.2"}
-    verdict = validate(Document(table, "", ()), Context())
+    verdict = validate(Document(table, document.text, ()), Context())
     faults = [finding for finding in errors(verdict.findings) if finding.rule not in tolerated]
     if table_format not in ("1.0", "1.2") and ("group_list" in table or not faults):
         raise AscendError(f"{label} has the format {table_format}. Give a table of version 1.0 or 1.2.")
@@ -42,7 +42,7 @@ def merge(sources: Sequence[Any], context: Context) -> dict[str, Any]:
     """Servers keep the order of their tables and their old ranks, except that each pod's stand together."""
     if not sources:
         raise AscendError("There is no table to merge.")
-    parts = [load_part(source, f"Table {number}", _CURED) for number, source in enumerate(sources, 1)]
+    parts = [load_part(read(source), f"Table {number}", _CURED) for number, source in enumerate(sources, 1)]
     without = [number for number, part in enumerate(parts, 1) if not part.pods]
     if 0 < len(without) < len(parts):
         raise AscendError(f"Table {listed(without)} has no super_pod_list, and the others do. Add it there.")

@@ -9,8 +9,8 @@ from typing import Any
 from ...module_utils.errors import AscendError
 from ..findings import RefusedError, shown
 from ..plain import MAX_DEPTH, TooDeepError
-from .text import REPAIRABLE
-from .validate import format_of, read
+from .text import REPAIRABLE, Document
+from .validate import format_of
 
 _STRING_KEYS = frozenset(
     "server_count server_id device_id rank_id device_port host_port backup_device_port super_device_id super_pod_id "
@@ -24,9 +24,8 @@ class Repaired:
     repairs: list[str]
 
 
-def repair(source: Any) -> Repaired:
+def repair(document: Document) -> Repaired:
     """Only the notation is put right; the rules are `validate`'s business."""
-    document = read(source)
     unclear = [finding for finding in document.findings if finding.rule not in REPAIRABLE]
     if unclear:
         raise RefusedError("The table cannot be read with certainty.", unclear)

@@ -1,0 +1,6 @@
+---
+- name: Write the rank tables
+  hosts: "{{ lookup('npuops.ascend._servers', ascend_hosts | default('ascend')) }}"
+  gather_facts: false
+  roles:
+    - npuops.ascend.rank_table

@@ -1,0 +1,96 @@
+"""Builds or repairs a table on the controller, checks it, and has the server write it."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ansible.utils.display import Display
+
+from ..module_utils.errors import AscendError
+from ..module_utils.packing import checksum, pack
+from ..module_utils.table_limits import path_problem
+from ..plugin_utils.controller.action import Action, Result
+from ..plugin_utils.controller.table_building import build_table
+from ..plugin_utils.controller.table_source import fetch_table
+from ..plugin_utils.findings import Finding, RefusedError, errors, shown
+from ..plugin_utils.jobs.settings import is_unset, read_setting
+from ..plugin_utils.plan.destinations import check_mode
+from ..plugin_utils.rank_table.context import Context, make_context
+from ..plugin_utils.rank_table.file_rules import check_mindie_path
+from ..plugin_utils.rank_table.repair import Repaired, repair, serialise
+from ..plugin_utils.rank_table.text import Document
+from ..plugin_utils.rank_table.validate import read, validate
+
+
+class ActionModule(Action):
+    ARGUMENTS = {
+        "path": {"type": "str", "required": True, "aliases": ["dest"]},
+        "state": {"type": "str", "choices": ["present", "absent"], "default": "present"},
+        "hosts": {"type": "raw"},
+        "devices": {"type": "raw"},
+        "table": {"type": "raw"},
+        "src": {"type": "str"},
+        "remote_src": {"type": "bool", "default": False},
+        "generation": {"type": "str"},
+        "framework": {"type": "str"},
+        "owner": {"type": "raw"},
+        "group": {"type": "raw"},
+        "mode": {"type": "raw", "default": "0640"},
+        "backup": {"type": "bool", "default": False},
+        "root": {"type": "path", "default": "/"},
+    }
+    CONSTRAINTS = {
+        "mutually_exclusive": [("hosts", "table", "src")],
+        "required_if": [("state", "present", ("hosts", "table", "src"), True)],
+        "required_by": {"devices": "hosts"},
+    }
+
+    def perform(self, options: dict[str, Any], task_vars: dict[str, Any]) -> Result:
+        path = options["path"]
+        problem = path_problem(path)
+        if problem:
+            raise AscendError(f"HCCL does not open {shown(path)}: {problem}. Choose another path.")
+        if options["state"] == "absent":
+            return self._send({"path": path}, {}, options, task_vars)
+        wanted = {key: read_setting(key, options[key], key) for key in ("owner", "group") if not is_unset(options[key])}
+        wanted["mode"] = read_setting("mode", options["mode"], "mode")
+        context = make_context(options["generation"], options["framework"])
+        repaired, findings = self._table(options, context, task_vars)
+        findings += check_mode(int(wanted["mode"], 8), context.framework)
+        findings += check_mindie_path(path) if context.framework == "mindie" else ()
+        if errors(findings):
+            raise RefusedError("The table is refused.", findings)
+        for finding in findings[:20]:
+            Display().warning(str(finding))
+        content = serialise(repaired.table)
+        digest = checksum(content)
+        result = self._send({"path": path, "checksum": digest, **wanted}, {digest: pack(content)}, options, task_vars)
+        return {**result, "checksum": digest, "repairs": repaired.repairs, "findings": [f.as_dict() for f in findings]}
+
+    def _table(
+        self, options: dict[str, Any], context: Context, task_vars: dict[str, Any]
+    ) -> tuple[Repaired, list[Finding]]:
+        if options["hosts"] is not None:
+            given = {"hosts": options["hosts"], "devices": options["devices"], "framework": context.framework}
+            definition = {key: value for key, value in given.items() if value is not None}
+            table, findings = build_table(self, definition, context.generation, task_vars)
+            return Repaired(table, []), findings
+        if options["src"] is None:
+            document = read(options["table"])
+        else:
+            document = fetch_table(self, task_vars, options["src"], options["remote_src"], options["root"])[0]
+        repaired = repair(document)
+        # Repairs keep every value on its line, so findings can name the lines of the original.
+        return repaired, validate(Document(repaired.table, document.text, ()), context).findings
+
+    def _send(
+        self, wanted: dict[str, Any], contents: dict[str, str], options: dict[str, Any], task_vars: dict[str, Any]
+    ) -> Result:
+        arguments = {"root": options["root"], "backup": options["backup"], "files": [wanted], "contents": contents}
+        answer = self.call("_files", {**arguments, **self.login()}, task_vars)
+        if answer.get("failed"):
+            return answer
+        outcome = answer.pop("files")[0]
+        if "error" in outcome:
+            raise AscendError(outcome["error"])
+        return {**answer, **outcome}

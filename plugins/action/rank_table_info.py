@@ -1,0 +1,42 @@
+"""Fetches a table's file, and checks it on the controller."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ..plugin_utils.controller.action import Action, Result
+from ..plugin_utils.controller.table_source import fetch_table
+from ..plugin_utils.findings import errors
+from ..plugin_utils.jobs.settings import is_unset, read_setting
+from ..plugin_utils.rank_table.context import make_context
+from ..plugin_utils.rank_table.file_rules import check_file
+from ..plugin_utils.rank_table.validate import validate
+
+
+class ActionModule(Action):
+    ARGUMENTS = {
+        "path": {"type": "str", "required": True},
+        "remote_src": {"type": "bool", "default": True},
+        "generation": {"type": "str"},
+        "framework": {"type": "str"},
+        "owner": {"type": "raw"},
+        "facts": {"type": "raw"},
+        "intra_roce": {"type": "bool", "default": False},
+        "operator_retry": {"type": "bool", "default": False},
+        "root": {"type": "path", "default": "/"},
+    }
+
+    def perform(self, options: dict[str, Any], task_vars: dict[str, Any]) -> Result:
+        owner = None if is_unset(options["owner"]) else read_setting("owner", options["owner"], "owner")
+        source = (options["path"], options["remote_src"], options["root"], owner)
+        document, file, real_path = fetch_table(self, task_vars, *source)
+        circumstances = {key: options[key] for key in ("intra_roce", "operator_retry", "facts")}
+        context = make_context(options["generation"], options["framework"], real_path, **circumstances)
+        verdict = validate(document, context)
+        findings = [*check_file(file, context.framework), *verdict.findings]
+        return {
+            "changed": False,
+            "valid": not errors(findings),
+            "format": verdict.format,
+            "findings": [finding.as_dict() for finding in findings],
+        }

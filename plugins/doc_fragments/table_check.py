@@ -1,0 +1,34 @@
+"""Options that say what a rank table is checked for."""
+
+from __future__ import annotations
+
+
+class ModuleDocFragment:
+    DOCUMENTATION = r"""
+options:
+  generation:
+    description:
+      - The NPUs that the table is for, one of V(310), V(310b), V(310p), V(910a), V(a2), V(a3) and V(950).
+      - Without it, a rule that holds for only some of them gives a warning at most.
+    type: str
+  framework:
+    description: Also apply the rules of V(torch), V(mindspore), V(mindie) or V(vllm).
+    type: str
+"""
+
+    CIRCUMSTANCES = r"""
+options:
+  facts:
+    description:
+      - Also hold the table against the real hardware.
+      - The value of C(ansible_facts.ascend) of one server, a list of these, or a mapping from server names to these.
+    type: raw
+  intra_roce:
+    description: Whether the job sets E(HCCL_INTRA_ROCE_ENABLE=1), with which one A2 server needs NPU addresses too.
+    type: bool
+    default: false
+  operator_retry:
+    description: Whether the job has HCCL's operator retry on, with which HCCL reads the backup addresses.
+    type: bool
+    default: false
+"""

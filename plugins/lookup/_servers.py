@@ -1,0 +1,46 @@
+# Copyright (c) The npuops.ascend contributors
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+name: _servers
+short_description: Private to the playbooks; a host pattern that must match
+description: Returns its pattern, or fails if that matches no host. Ansible alone would skip the play and exit 0.
+author: The npuops.ascend contributors
+options:
+  _terms:
+    description: The pattern.
+    required: true
+"""
+
+from typing import Any
+
+from ansible import context
+from ansible.errors import AnsibleLookupError
+from ansible.plugins.lookup import LookupBase
+
+from ..module_utils.errors import AscendError
+from ..plugin_utils.controller.host_patterns import HostPatterns
+from ..plugin_utils.plain import plain
+
+
+class LookupModule(LookupBase):
+    def run(self, terms: list[Any], variables: Any = None, **options: Any) -> list[str]:
+        given = plain(terms[0])
+        patterns = list(map(str, given)) if isinstance(given, list) else [str(given)]
+        if not context.CLIARGS.get("syntax"):
+            try:
+                _check(HostPatterns(variables["groups"], self._loader), patterns, variables.get("ansible_limit"))
+            except AscendError as refusal:
+                fix = "Put the servers in the group ascend, or name them with -e ascend_hosts=PATTERN."
+                raise AnsibleLookupError(f"There is no server to act on: {refusal} {fix}") from None
+        return [",".join(patterns)]
+
+
+def _check(inventory: HostPatterns, patterns: list[str], limit: str | None) -> None:
+    hosts = inventory.select(patterns)
+    if not hosts:
+        raise AscendError(f"{','.join(patterns)!r} holds no host.")
+    if limit and not inventory.within_limit(patterns, limit):
+        raise AscendError(f"--limit {limit} leaves none of {','.join(patterns)!r}.")

@@ -1,0 +1,77 @@
+#!/usr/bin/python
+# Copyright (c) The npuops.ascend contributors
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: _files
+short_description: Private to the collection; writes and removes files atomically
+description: Compares by checksum, so that a server which has a file is not sent it.
+author: The npuops.ascend contributors
+extends_documentation_fragment:
+  - npuops.ascend.attributes
+  - npuops.ascend.server
+options:
+  files:
+    description: The wanted files.
+    type: list
+    elements: dict
+    required: true
+  contents:
+    description: Packed content by checksum.
+    type: dict
+    default: {}
+  backup:
+    description: Keep a copy of each file that is replaced or removed.
+    type: bool
+    default: false
+  became:
+    description: Whether the task uses become.
+    type: bool
+    default: false
+  login_user:
+    description: The login user, if the controller knows it.
+    type: str
+"""
+
+EXAMPLES = ""
+
+from ansible.module_utils.basic import AnsibleModule
+
+from ..module_utils.accounts import login_user_id
+from ..module_utils.delivery import Delivery, Wanted
+from ..module_utils.errors import AscendError
+from ..module_utils.host import Host
+
+
+def main() -> None:
+    arguments = {
+        "root": {"type": "path", "default": "/"},
+        "files": {"type": "list", "elements": "dict", "required": True},
+        # Not secret, but far too long for the server's log.
+        "contents": {"type": "dict", "default": {}, "no_log": True},
+        "backup": {"type": "bool", "default": False},
+        "became": {"type": "bool", "default": False},
+        "login_user": {"type": "str"},
+    }
+    module = AnsibleModule(arguments, supports_check_mode=True)
+    options = module.params
+    try:
+        host = Host(options["root"])
+    except AscendError as error:
+        module.fail_json(msg=str(error))
+    delivery = Delivery(
+        host,
+        options["contents"],
+        lambda: login_user_id(host, options["became"], options["login_user"]),
+        module.check_mode,
+        module._diff,
+        options["backup"],
+    )
+    results = [delivery.deliver(Wanted(**wanted)) for wanted in options["files"]]
+    module.exit_json(changed=any(result["changed"] for result in results), files=results)
+
+
+if __name__ == "__main__":
+    main()

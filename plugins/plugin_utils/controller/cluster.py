@@ -1,0 +1,64 @@
+"""Turns what Ansible knows about the play's hosts into the planner's servers."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import Any
+
+from ...module_utils.errors import AscendError
+from ..plain import plain
+from ..plan.server import HeldTable, Server
+from ..stored_facts import read_facts
+from .host_variables import HostVariables
+
+# The variable in which the role discover registers this run's survey.
+SURVEY = "_ascend_survey"
+_REPLACE = "Bring it back, or put a spare in its place."
+
+
+def read_servers(
+    names: Iterable[str], reader: HostVariables, task_vars: Mapping[str, Any], surveyed: bool
+) -> dict[str, Server]:
+    """A dead host keeps its cached facts, so where there was a survey, only that counts for the run's hosts."""
+    in_run, alive = set(task_vars["ansible_play_hosts_all"]), set(task_vars["ansible_play_hosts"])
+    servers = {}
+    for name in names:
+        raw = reader.raw(name)
+        if name in in_run and name not in alive:
+            server = Server(name, None, f"The server failed, or was unreachable, in an earlier task. {_REPLACE}")
+        elif name in in_run and surveyed:
+            server = _from_survey(name, plain(raw.get(SURVEY)))
+        else:
+            server = _from_stored(name, plain(raw.get("ansible_facts", {}).get("ascend")), name in in_run)
+        servers[name] = replace(server, variables=reader.settings(raw))
+    return servers
+
+
+def failure_of(result: Mapping[str, Any]) -> str:
+    """The cause in a failed task's result, on one line."""
+    said = " ".join(str(result.get(key) or "") for key in ("msg", "module_stderr"))
+    return " ".join(said.split())[:400].removeprefix("Task failed: ").rstrip(".") or "no reason was given"
+
+
+def _from_survey(name: str, result: Any) -> Server:
+    if not isinstance(result, dict) or result.get("skipped"):
+        return Server(name, None, "Discovery did not run on the server. Run the role on all of the play's hosts.")
+    if result.get("unreachable"):
+        return Server(name, None, f"The server is unreachable ({failure_of(result)}). {_REPLACE}")
+    if result.get("failed"):
+        return Server(name, None, f"Discovery failed: {failure_of(result)}.")
+    held = {job: HeldTable(**table) for job, table in result["tables"].items()}
+    return Server(name, read_facts(result["ansible_facts"]["ascend"]), held=held)
+
+
+def _from_stored(name: str, stored: Any, in_run: bool) -> Server:
+    if stored is None and in_run:
+        return Server(name, None, "The server has no facts. Run npuops.ascend.npu_facts on it first.")
+    if stored is None:
+        problem = "The server is outside --limit, and has no cached facts. Run without --limit, or with a fact cache."
+        return Server(name, None, problem, in_run)
+    try:
+        return Server(name, read_facts(stored), in_run=in_run)
+    except AscendError as failure:
+        return Server(name, None, str(failure), in_run)

@@ -1,0 +1,125 @@
+"""A seat is a server as one job uses it: its addresses, and the job's own NPUs on it."""
+
+from __future__ import annotations
+
+import ipaddress
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from ...module_utils.errors import AscendError
+from ...module_utils.facts import Device, Facts, Unknown
+from ...module_utils.id_ranges import format_ids
+from ..findings import Finding, counted, error, npus, shown
+from ..jobs.job import Member
+from ..jobs.settings import evaluated, is_unset
+from ..rank_table.hardware_rules import UNFIT_HEALTH
+from .server import Server
+
+_LEAVE_OUT = "Take the server out of the job."
+_BROADCAST = ipaddress.ip_address("255.255.255.255")
+
+
+@dataclass(frozen=True)
+class Seat:
+    """`devices` is keyed by physical id, in numeric order. `named` means that the job lists them."""
+
+    name: str
+    facts: Facts
+    generation: str
+    host_ip: str | None
+    container_ip: str | None
+    devices: dict[int, Device]
+    named: bool
+
+    def error(self, rule: str, ids: list[int], message: str, fix: str) -> Finding:
+        return error(rule, message, fix, host=self.name, device=ids[0] if len(ids) == 1 else None)
+
+    def reasons(self, fact: str, ids: Iterable[int]) -> dict[Unknown | None, list[int]]:
+        """These NPUs, grouped by why they lack the fact."""
+        groups: dict[Unknown | None, list[int]] = {}
+        for npu in ids:
+            groups.setdefault(self.facts.why(fact, npu), []).append(npu)
+        return groups
+
+
+def take_seat(member: Member, server: Server) -> tuple[Seat | None, list[Finding]]:
+    """A seat comes back whenever its NPUs are known, so that later checks can report too."""
+    facts = server.facts
+    if facts is None:
+        return None, [error("server-failed", server.problem, "", host=server.name)]
+    refusal = _unusable(member, facts)
+    if refusal or facts.generation is None:
+        return None, [error(*refusal, host=server.name)] if refusal else []
+    present = {device.physical_id: device for device in facts.devices if device.physical_id is not None}
+    wanted = sorted(present) if member.devices is None else member.devices
+    findings: list[Finding] = []
+    host_ip = _address(server, facts, "host_ip", findings)
+    container_ip = _address(server, facts, "container_ip", findings)
+    devices = {npu: present[npu] for npu in wanted if npu in present}
+    seat = Seat(server.name, facts, facts.generation, host_ip, container_ip, devices, member.devices is not None)
+    absent = [npu for npu in wanted if npu not in present]
+    if absent:
+        fix = f"Name only physical ids that it has: {format_ids(present) or 'none'}."
+        findings.append(seat.error("unknown-npu", absent, f"The server has no {npus(absent)}.", fix))
+    if facts.dead_cards and not seat.named:
+        message = f"npu-smi shows {counted(facts.dead_cards, 'dead card')} (NPU ID -1)."
+        fix = f"Repair it, swap in a spare server, or name the job's devices among: {format_ids(present) or 'none'}."
+        findings.append(seat.error("dead-card", [], message, fix))
+    return seat if devices else None, [*findings, *_health(seat)]
+
+
+def _unusable(member: Member, facts: Facts) -> tuple[str, str, str] | None:
+    unread = facts.why("devices") or facts.why("generation")
+    ids = {device.physical_id for device in facts.devices}
+    if not unread and None in ids and (member.devices is None or not ids.issuperset(member.devices)):
+        unread = facts.why("physical_id") or Unknown("", (), "", "an NPU has no physical id", "Check npu-smi info -m.")
+    if unread:
+        return "npus-unreadable", f"The NPUs cannot be read: {unread.reason}.", unread.fix
+    if facts.generation is None or not (facts.devices or facts.dead_cards):
+        return "no-npu", "The server has no NPU.", f"{_LEAVE_OUT} If it should have one, check the driver."
+    if facts.generation == "950":
+        message = "The Ascend 950 needs a table of version 2.0, which cannot yet be derived from its tools."
+        return "unsupported-generation", message, f"{_LEAVE_OUT} rank_table_info checks a table made elsewhere."
+    return None
+
+
+def _address(server: Server, facts: Facts, fact: str, findings: list[Finding]) -> str | None:
+    """The variable wins over the fact, which may come from a cache."""
+    variable = f"ascend_{fact}"
+    fix = f"Set {variable} to an address at which the other servers reach this one."
+    try:
+        given = evaluated(server.variables.get(variable), variable)
+    except AscendError as failure:
+        findings.append(error("host-address", str(failure), "", host=server.name))
+        return None
+    text, why = getattr(facts, fact) if is_unset(given) else str(given).strip(), facts.why(fact)
+    if text is None:
+        if why or fact == "host_ip":
+            message = f"The server's address is unknown: {why.reason if why else 'none was found'}."
+            findings.append(error("host-address", message, fix, host=server.name))
+        return None
+    try:
+        address = ipaddress.ip_address(text)
+    except ValueError:
+        findings.append(error("host-address", f"{fact} is {shown(text)}, not an IP address.", fix, host=server.name))
+        return None
+    if not is_routable(address):
+        message = f"{fact} is {address}, which no other server can reach."
+        findings.append(error("host-address", message, fix, host=server.name))
+        return None
+    return str(address)
+
+
+def is_routable(address: ipaddress.IPv4Address | ipaddress.IPv6Address) -> bool:
+    return not (address.is_loopback or address.is_unspecified or address.is_multicast or address == _BROADCAST)
+
+
+def _health(seat: Seat) -> Iterator[Finding]:
+    fix = "Repair it, or leave it out of the job's devices."
+    for npu, device in seat.devices.items():
+        if (device.health or "").lower() in UNFIT_HEALTH:
+            ask = f"See: npu-smi info -t health -i {device.card_id} -c {device.chip_id}"
+            yield seat.error("npu-health", [npu], f"NPU {npu} is in {device.health} health.", f"{fix} {ask}")
+    for why, ids in seat.reasons("health", (npu for npu, one in seat.devices.items() if one.health is None)).items():
+        message = f"The health of {npus(ids)} cannot be read: {why.reason if why else 'the facts lack it'}."
+        yield seat.error("npu-health", ids, message, why.fix if why and why.fix else fix)

@@ -1,0 +1,22 @@
+---
+argument_specs:
+  main:
+    short_description: Gather facts about Ascend NPUs
+    description: Sets C(ansible_facts.ascend) with M(npuops.ascend.npu_facts).
+    options:
+      ascend_root:
+        description: A prefix for the server's own files and tools, such as V(/host) inside a container.
+        type: str
+        default: /
+      ascend_host_ip:
+        description: The server's address. By default the one on the default route, or E(HOST_IP) in a Kubernetes pod.
+        type: str
+      ascend_tool_timeout:
+        description: The seconds after which one call of C(npu-smi) or C(hccn_tool) is killed.
+        type: float
+        default: 30
+      ascend_fact_subsets:
+        description: What to gather; see O(npuops.ascend.npu_facts#module:subsets).
+        type: list
+        elements: str
+        default: [all]

@@ -1,0 +1,11 @@
+---
+# A server that fails here stays in the play, so that the plan can refuse its jobs by name.
+- name: Discover the servers
+  npuops.ascend._survey:
+    root: "{{ ascend_root }}"
+    host_ip: "{{ ascend_host_ip }}"
+    timeout: "{{ ascend_tool_timeout }}"
+    config_dir: "{{ ascend_config_dir }}"
+  register: _ascend_survey
+  ignore_errors: true
+  ignore_unreachable: true

@@ -1,0 +1,1 @@
+"""Simulated Ascend servers, for the demo, the tests and the benchmarks. See docs/simulator.md."""

@@ -1,0 +1,167 @@
+"""Runs a cluster over SSH: a real sshd for each server, on a network that has no way out of the machine."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import shlex
+import shutil
+import signal
+import subprocess
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from .cluster import build_trees, server_root, write_inventory
+from .description import Cluster, Server, SimulatorError
+
+LOGIN_UID = 4200
+_BOOT = Path(__file__).with_name("tools") / "boot.sh"
+_PROGRAMS = ("/usr/sbin/sshd", "/usr/bin/python3", "ssh", "ssh-keygen", "ip", "sudo", "unshare", "nsenter")
+_GATEWAY = "10.0.0.1"
+_SSHD_CONFIG = """HostKey /etc/ssh/simulator_key
+AuthorizedKeysFile /etc/ssh/authorized_keys
+StrictModes no
+PasswordAuthentication no
+PermitRootLogin no
+UsePAM no
+PidFile none
+Subsystem sftp internal-sftp
+"""
+
+
+def obstacle() -> str | None:
+    """Why a cluster cannot run over SSH here."""
+    if os.geteuid() != 0:
+        return "it needs root"
+    missing = [program for program in _PROGRAMS if not shutil.which(program)]
+    if missing:
+        return f"it needs {', '.join(missing)} (packages openssh-server, iproute2, sudo and python3)"
+    if subprocess.run(["unshare", "--net", "--mount", "true"], capture_output=True).returncode:
+        return "it needs the right to make namespaces"
+    return None
+
+
+def start(cluster: Cluster, folder: Path) -> Path:
+    """Returns the inventory. The servers run until `stop`."""
+    if obstacle():
+        raise SimulatorError(f"The cluster cannot run over SSH: {obstacle()}.")
+    folder = folder.resolve()
+    stop(folder)
+    build_trees(cluster, folder, embedded=False)
+    try:
+        _start(cluster, folder)
+    except BaseException:
+        stop(folder)
+        raise
+    shared = {
+        "ansible_user": "operator",
+        "ansible_become": True,
+        "ansible_python_interpreter": "/usr/bin/python3",
+        **{f"ansible_{program}_executable": str(folder / program) for program in ("ssh", "sftp", "scp")},
+    }
+    return write_inventory(cluster, folder, shared, lambda server: {"ansible_host": server.host_ip})
+
+
+def stop(folder: Path) -> None:
+    """Ends the processes that `start` recorded. A namespace, and all that is in it, ends with its first process."""
+    record = folder / "processes.jsonl"
+    started = [json.loads(line) for line in record.read_text().splitlines()] if record.exists() else []
+    for pid, born in started:
+        if _birth(pid) == born:
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)
+    _wait_until(lambda: all(_birth(pid) != born for pid, born in started), "the servers to stop")
+    record.unlink(missing_ok=True)
+
+
+def _start(cluster: Cluster, folder: Path) -> None:
+    _run("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", folder / "key")
+    hub = _spawn(folder, "hub", "unshare", "--net", "sleep", "infinity")
+    _ip(hub, "link set lo up", "link add br0 type bridge", f"addr add {_GATEWAY}/16 dev br0", "link set br0 up")
+    for program in ("ssh", "sftp", "scp"):
+        _write_client(folder, program, hub)
+    running = [server for server in cluster.servers if not server.unreachable]
+    for server in running:
+        root = server_root(folder, server.name)
+        _write_accounts(server, root / "etc", folder / "key")
+        namespaces = ("--net", "--mount", "--uts", "--pid", "--fork", "--kill-child", "--mount-proc")
+        pid = _spawn(folder, server.name, "unshare", *namespaces, "sh", _BOOT, root, server.name)
+        port = f"veth{server.number}"
+        _ip(hub, f"link add {port} type veth peer name eth0 netns {pid}", f"link set {port} master br0 up")
+        address = f"addr add {server.host_ip}/16 dev eth0"
+        _ip(pid, "link set lo up", address, "link set eth0 up", f"route add default via {_GATEWAY}")
+    for log in (folder / f"{server.name}.log" for server in running):
+        _wait_until(lambda log=log: "Server listening" in log.read_text(), f"sshd; see {log}")  # type: ignore[misc]
+
+
+def _write_client(folder: Path, program: str, hub: int) -> None:
+    """Ansible's SSH client runs in the hub's namespace, from where only the simulated servers can be reached."""
+    options = ["StrictHostKeyChecking=no", "UserKnownHostsFile=/dev/null", "LogLevel=ERROR"]
+    # Of two values for an option the first counts. The id in the path keeps two clusters' master connections apart.
+    options += [f"ControlPath=/tmp/npuops-simulator-{hub}-%h", "ServerAliveInterval=2"]
+    words = ["nsenter", f"--net=/proc/{hub}/ns/net", program, "-F", "/dev/null", "-i", str(folder / "key")]
+    command = shlex.join([*words, *(f"-o{option}" for option in options)])
+    (folder / program).write_text(f'#!/bin/sh\nexec {command} "$@"\n')
+    (folder / program).chmod(0o755)
+
+
+def _write_accounts(server: Server, etc: Path, key: Path) -> None:
+    files = {
+        "passwd": "root:x:0:0::/root:/bin/sh\nsshd:x:101:65534::/run/sshd:/usr/sbin/nologin\n"
+        f"operator:x:{LOGIN_UID}:{LOGIN_UID}::/run/home/operator:/bin/sh\n",
+        "shadow": "root:*:20000::::::\nsshd:!:20000::::::\noperator:*:20000::::::\n",
+        "group": f"root:x:0:\ntty:x:5:\nnogroup:x:65534:\noperator:x:{LOGIN_UID}:\n",
+        "hosts": f"127.0.0.1 localhost\n127.0.1.1 {server.name}\n",
+        "sudoers": "operator ALL=(ALL) NOPASSWD: ALL\n",
+        "ssh/sshd_config": _SSHD_CONFIG,
+        "ssh/simulator_key": key.read_text(),
+        "ssh/authorized_keys": key.with_suffix(".pub").read_text(),
+    }
+    (etc / "ssh").mkdir()
+    for name, text in files.items():
+        (etc / name).write_text(text)
+        (etc / name).chmod(0o400 if name in ("shadow", "sudoers", "ssh/simulator_key") else 0o644)
+
+
+def _spawn(folder: Path, name: str, *argv: object) -> int:
+    """Returns once the process is in its own network namespace, so that no later step can touch the machine's."""
+    log = str(folder / f"{name}.log")
+    streams = [
+        (os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0),
+        (os.POSIX_SPAWN_OPEN, 1, log, os.O_WRONLY | os.O_CREAT, 0o644),
+        (os.POSIX_SPAWN_DUP2, 1, 2),
+    ]
+    pid = os.posix_spawnp(str(argv[0]), [str(word) for word in argv], os.environ, file_actions=streams, setsid=True)
+    with (folder / "processes.jsonl").open("a") as record:
+        print(json.dumps([pid, _birth(pid)]), file=record)
+    _wait_until(lambda: os.readlink(f"/proc/{pid}/ns/net") != os.readlink("/proc/self/ns/net"), f"{name}; see {log}")
+    return pid
+
+
+def _birth(pid: int) -> str | None:
+    """A running process's start time, which tells it from a later one with the same id."""
+    try:
+        status = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    except OSError:
+        return None
+    return None if status[0] == "Z" else status[19]
+
+
+def _ip(pid: int, *commands: str) -> None:
+    _run("nsenter", f"--net=/proc/{pid}/ns/net", "ip", "-batch", "-", stdin="\n".join(commands))
+
+
+def _run(*argv: object, stdin: str = "") -> None:
+    done = subprocess.run([str(word) for word in argv], input=stdin, capture_output=True, text=True)
+    if done.returncode:
+        raise SimulatorError(f"{shlex.join(done.args)} failed: {done.stderr.strip()}")
+
+
+def _wait_until(ready: Callable[[], bool], what: str) -> None:
+    deadline = time.monotonic() + 30
+    while not ready():
+        if time.monotonic() > deadline:
+            raise SimulatorError(f"Gave up waiting for {what}.")
+        time.sleep(0.02)

@@ -1,0 +1,2 @@
+echo "The simulated ip does not answer: $*" >&2
+exit 1

@@ -1,0 +1,31 @@
+# Starts each simulated tool: logs the call, waits, and plays a declared fault. Shell built-ins keep it quick.
+root=${0%/usr/*}
+state=$root/usr/local/simulator
+tool=${0##*/}
+printf '%s\n' "$tool $*" >>"$state/calls.log"
+read -r delay <"$state/delay"
+[ "$delay" = 0 ] || sleep "$delay"
+
+# A reply is a file that holds the exit status, then the output.
+play() {
+    {
+        read -r status
+        if [ "$status" = hang ]; then
+            echo $$ >>"$state/hung.pids"
+            exec sleep 600
+        fi
+        cat
+    } <"$1"
+    exit "$status"
+}
+
+for fault in "$state/faults/$tool $*" "$state/faults/$tool"; do
+    [ -f "$fault" ] || continue
+    if [ -f "$fault.times" ]; then
+        read -r left <"$fault.times"
+        [ "$left" -gt 0 ] || continue
+        echo $((left - 1)) >"$fault.times"
+    fi
+    play "$fault"
+done
+[ ! -f "$state/replies/$tool $*" ] || play "$state/replies/$tool $*"
