@@ -13,6 +13,8 @@ import yaml
 from .description import Cluster, Server, SimulatorError
 from .tree import build_tree
 
+# Not the virtual environment's own path: that may hold a blank, which Ansible does not quote.
+PYTHON = str(Path(sys.executable).resolve())
 _MARKER = ".simulated-cluster"
 # SSH fails at once, and sends no packet.
 _UNREACHABLE = {"ansible_connection": "ssh", "ansible_ssh_common_args": "-F /dev/null -o ProxyCommand=false"}
@@ -26,8 +28,7 @@ def build_embedded(cluster: Cluster, folder: Path) -> Path:
     """Returns the inventory."""
     folder = folder.resolve()
     build_trees(cluster, folder, embedded=True)
-    # The virtual environment's own path may hold a blank, which Ansible does not quote.
-    shared = {"ansible_connection": "local", "ansible_python_interpreter": str(Path(sys.executable).resolve())}
+    shared = {"ansible_connection": "local", "ansible_python_interpreter": PYTHON}
     return write_inventory(cluster, folder, shared, lambda one: {"ascend_root": str(server_root(folder, one.name))})
 
 

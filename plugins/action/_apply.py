@@ -13,7 +13,7 @@ from ..plugin_utils.controller.plan_store import PlanStore, StoredFile
 class ActionModule(Action):
     ARGUMENTS = {
         "plan": {"type": "str", "required": True},
-        "root": {"type": "str", "default": "/"},
+        "root": {"type": "path", "default": "/"},
         "config_dir": {"type": "str", "required": True},
         "backup": {"type": "bool", "default": False},
     }

@@ -68,7 +68,8 @@ def shown(value: object) -> str:
     """A user's value, cut to a length that suits a message."""
     if isinstance(value, int) and value.bit_length() > 200:
         return "a huge number"
-    return _SHORT.repr(value)
+    text = _SHORT.repr(value)
+    return text if len(text) <= 160 else f"{text[:157]}..."
 
 
 def listed(names: Iterable[object], most: int = 8) -> str:

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 from .. import schemas
 from ..findings import Finding, error, shown
 from ..plain import MAX_DEPTH, TooDeepError
+from .values import decimal
 
 _WORDS = {"string": "a string", "integer": "a whole number", "array": "a list", "object": "an object"}
 _SAMPLES = {str: "", int: 0, float: 0.5, bool: True, type(None): None}
@@ -24,6 +26,20 @@ class Shape:
         self._outline = _sample(_kind(table, 0))
 
     def findings(self, definition: str, code: str | None) -> Iterator[Finding]:
+        return map(self._placed, self._findings(definition, code))
+
+    def _placed(self, finding: Finding) -> Finding:
+        """With the server and NPU that the pointer passes through."""
+        value: Any = self._table
+        for step in (finding.path or "").split("/")[1:-1]:
+            value = value[int(step) if isinstance(value, list) else step]
+            if isinstance(value, dict) and isinstance(value.get("server_id"), str):
+                finding = replace(finding, host=value["server_id"][:70])
+            if isinstance(value, dict) and "device_id" in value:
+                finding = replace(finding, device=decimal(value["device_id"]))
+        return finding
+
+    def _findings(self, definition: str, code: str | None) -> Iterator[Finding]:
         validator = schemas.validator("rank_table", definition)
         if validator.is_valid(self._outline):
             return

@@ -24,9 +24,10 @@ _REWRITE = "npuops.ascend.rank_table can rewrite the file."
 _QUOTES = '"\u201c\u201d\uff02'
 # Every branch ends by itself at the end of the line or text, which keeps the scan linear.
 _STRING = r'"[^"\\\n]*(?:\\.[^"\\\n]*)*"?'
+_ENDS_VALUE = r"(?=\s*(?:[:,}\]\uff1a\uff0c#]|/[/*]|\Z))"
 _SLIPS = re.compile(
-    rf'(?P<good>"[^{_QUOTES}\\\n]*")'
-    rf"|(?P<quoted>(?:[{_QUOTES}][^{_QUOTES}\\\n]*[{_QUOTES}]|'[^'\"\\\n]*')(?=\s*(?:[:,}}\]\uff1a\uff0c/#]|\Z)))"
+    rf'(?P<good>"[^{_QUOTES}\\\n]*"|"[^"\\\n]*(?:\\.[^"\\\n]*)*"{_ENDS_VALUE})'
+    rf"|(?P<quoted>(?:[{_QUOTES}][^{_QUOTES}\\\n]*[{_QUOTES}]|'[^'\"\\\n]*'){_ENDS_VALUE})"
     rf"|{_STRING}"
     r"|(?P<comment>(?://|#)[^\n]*|/\*.*?(?:\*/|\Z))"
     r"|(?P<wide>[\uff0c\uff1a\uff5b\uff5d\uff3b\uff3d\u3000\u00a0])",

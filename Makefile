@@ -1,0 +1,80 @@
+# Paths are relative, so that the checkout's folder may have any name.
+PYTHON ?= python3
+BIN := .venv/bin
+COLLECTIONS := .build/collections
+LINKED := $(COLLECTIONS)/ansible_collections/npuops/ascend
+COPY := .build/copy/ansible_collections/npuops/ascend
+SHIPPED := galaxy.yml README.md CHANGELOG.md LICENSE docs meta playbooks plugins roles schemas
+# The other sanity tests download their own tools.
+SANITY := action-plugin-docs compile empty-init ignores line-endings no-assert no-get-exception \
+	no-illegal-filenames no-smart-quotes replace-urlopen shebang symlinks use-argspec-type-path use-compat-six
+
+export PATH := $(CURDIR)/$(BIN):$(PATH):/usr/sbin:/sbin
+export ANSIBLE_COLLECTIONS_PATH := $(CURDIR)/$(COLLECTIONS)
+export PIP_DISABLE_PIP_VERSION_CHECK := 1
+
+.PHONY: demo test lint docs-check sanity pytest molecule test-peers bench copy clean
+.NOTPARALLEL:
+
+demo: .venv/demo.installed $(LINKED)
+	@$(BIN)/python -m simulator build simulator/demo.yml .build/demo >/dev/null
+	$(BIN)/ansible-playbook -i .build/demo/inventory.yml npuops.ascend.bringup
+	@echo "The rank table is ascend-out/default/hccl.json."
+	@echo "Each server has it in .build/demo/servers/NAME/etc/npuops/default."
+
+test: lint docs-check sanity pytest molecule
+
+lint: .venv/test.installed $(LINKED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/ansible-lint
+
+docs-check: .venv/test.installed copy
+	$(BIN)/antsibull-docs lint-collection-docs --plugin-docs --skip-rstcheck $(COPY)
+
+sanity: .venv/test.installed copy
+	cd $(COPY) && git init -q . 2>/dev/null; ANSIBLE_COLLECTIONS_PATH= ansible-test sanity --local \
+		--python "$$(python -c 'import sys; print(*sys.version_info[:2], sep=".")')" \
+		$(addprefix --test ,$(SANITY))
+
+pytest: .venv/test.installed $(LINKED)
+	$(BIN)/pytest -q -n auto
+
+molecule: .venv/test.installed $(LINKED)
+	$(BIN)/molecule -c molecule/config.yml test -s default
+	@obstacle=$$($(BIN)/python -m simulator ssh-obstacle) || exit 1; \
+	if [ -z "$$obstacle" ]; then unshare --net $(BIN)/molecule -c molecule/config.yml test -s ssh; \
+	else echo "SKIPPED the SSH scenario: $$obstacle."; [ -z "$(NO_SKIP)" ]; fi
+
+test-peers: .venv/test.installed .build/peers/installed $(LINKED)
+	NPUOPS_PEER_PYTHON=.build/peers/bin/python $(BIN)/pytest -q tests/peers
+
+bench: .venv/demo.installed $(LINKED)
+	$(BIN)/python -m benchmarks $(ONLY)
+
+clean:
+	rm -rf .build .venv ascend-out
+
+.venv/pyvenv.cfg:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "This needs Python 3.11 or later: make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv || { rm -rf .venv; exit 1; }
+
+.venv/%.installed: requirements/%.txt requirements/demo.txt requirements/pins.txt | .venv/pyvenv.cfg
+	$(BIN)/python -m pip install -q -r $<
+	@touch $@
+
+.build/peers/installed: requirements/peers.txt
+	$(PYTHON) -m venv .build/peers
+	.build/peers/bin/python -m pip install -q --no-deps -r $<
+	@touch $@
+
+# Links to the parts, not to the checkout: that would be a loop.
+$(LINKED): Makefile
+	@rm -rf $@ && mkdir -p $@
+	@for name in $(SHIPPED); do ln -s ../../../../../$$name $@/$$name; done
+
+# ansible-test and antsibull-docs need real files. The empty repository hides our .gitignore from ansible-test.
+copy:
+	@rm -rf .build/copy && mkdir -p $(COPY)
+	@tar -c --exclude __pycache__ $(SHIPPED) | tar -x -C $(COPY)

@@ -1,0 +1,1 @@
+"""What `make bench` runs. See docs/performance.md."""

@@ -1,0 +1,35 @@
+"""Timing, and the line in which each result is reported."""
+
+from __future__ import annotations
+
+import statistics
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Result:
+    label: str
+    value: float
+    at_most: float
+    detail: str
+
+    def __str__(self) -> str:
+        verdict = "ok" if self.value <= self.at_most else "MISSED"
+        return f"{verdict:<7}{self.label}: {self.value:.2f} (target {self.at_most:g}); {self.detail}"
+
+
+def ratio(label: str, seconds: float, reference: float, at_most: float) -> Result:
+    return Result(label, seconds / reference, at_most, f"{seconds:.3f} s against {reference:.3f} s")
+
+
+def medians(steps: Mapping[str, Callable[[], object]], rounds: int) -> dict[str, float]:
+    """The steps take turns, so that a change in the machine's load falls on all of them alike."""
+    times: dict[str, list[float]] = {name: [] for name in steps}
+    for _round in range(rounds):
+        for name, step in steps.items():
+            start = time.perf_counter()
+            step()
+            times[name].append(time.perf_counter() - start)
+    return {name: statistics.median(seconds) for name, seconds in times.items()}

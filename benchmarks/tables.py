@@ -1,0 +1,48 @@
+"""Building and validating the table of 1,024 A3 servers."""
+
+from __future__ import annotations
+
+import json
+import multiprocessing
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from plugins.plugin_utils.jobs.job import Job, Member
+from plugins.plugin_utils.plan.server import Server
+from plugins.plugin_utils.plan.tables import plan_table
+from plugins.plugin_utils.rank_table import values
+from plugins.plugin_utils.rank_table.repair import serialise
+
+from .facts import a3_pods, servers_of
+from .measuring import Result, medians, ratio
+
+
+def run() -> Iterator[Result]:
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        peak = pool.apply(_peak_mb)
+    small, large = servers_of(a3_pods(102)), servers_of(a3_pods(1024))
+    text = _build(large)
+    steps = {
+        "json": lambda: json.dumps(json.loads(text), indent=2),
+        "small": lambda: _build(small),
+        "large": lambda: _build(large),
+    }
+    seconds = medians(steps, 7)
+    yield ratio("table of 1,024 servers / JSON round trip", seconds["large"], seconds["json"], 25)
+    yield ratio("table of 1,024 servers / of 102", seconds["large"], seconds["small"], 12)
+    yield Result("table of 1,024 servers, peak MB", peak, 300, "a whole fresh process, facts included")
+
+
+def _build(servers: Mapping[str, Server]) -> bytes:
+    # A real run starts with nothing cached.
+    values._address.cache_clear()
+    planned = plan_table(Job("bench", tuple(map(Member, servers))), servers)
+    if planned.table is None:
+        raise RuntimeError(planned.findings[0])
+    return serialise(planned.table)
+
+
+def _peak_mb() -> float:
+    _build(servers_of(a3_pods(1024)))
+    return int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) * 1024 / 1e6

@@ -1,0 +1,5 @@
+---
+# The embedded simulator: no root, no daemon.
+ansible:
+  env:
+    SIMULATOR_COMMAND: build

@@ -1,0 +1,16 @@
+---
+- name: Verify that check mode wrote nothing
+  hosts: ascend
+  gather_facts: false
+  tasks:
+    - name: Look for the configuration folder
+      ansible.builtin.stat:
+        path: "{{ ascend_root | default('') }}/etc/npuops"
+      register: folder
+
+    - name: Neither the server nor the controller has one
+      ansible.builtin.assert:
+        that:
+          - not folder.stat.exists
+          - ascend_output_dir is not exists
+        quiet: true

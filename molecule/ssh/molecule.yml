@@ -1,0 +1,5 @@
+---
+# A real sshd for each server, with a non-root login and become.
+ansible:
+  env:
+    SIMULATOR_COMMAND: start

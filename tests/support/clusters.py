@@ -1,0 +1,145 @@
+"""An embedded simulated cluster, to be driven through Ansible or straight through the planner."""
+
+import json
+import os
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import yaml
+
+from plugins.module_utils.discovery.gather import gather
+from plugins.module_utils.host import Host
+from plugins.plugin_utils.plan.server import Server
+from simulator.cluster import build_embedded, server_root
+from simulator.description import read_cluster
+from simulator.tree import calls
+from tests.support.data import REPOSITORY
+from tests.support.plans import plan
+
+
+@dataclass
+class Run:
+    status: int
+    output: str
+
+    def __contains__(self, text):
+        """Ansible wraps its warnings."""
+        return text in " ".join(self.output.split())
+
+    @property
+    def changed(self):
+        recap = self.output.partition("PLAY RECAP")[2]
+        assert "changed=" in recap
+        return recap.count("changed=") != recap.count("changed=0 ")
+
+
+class Cluster:
+    def __init__(self, folder, servers, variables):
+        self.folder = folder
+        self.variables = variables
+        self.described = read_cluster({"servers": list(servers), "vars": variables})
+        self.inventory = build_embedded(self.described, folder / "cluster")
+        self.environment = {}
+
+    def root(self, name="node1"):
+        return server_root(self.folder / "cluster", name)
+
+    def calls(self, name="node1"):
+        return calls(self.root(name))
+
+    def facts(self, name="node1", subsets=("all",), timeout=30, host_ip=None, **environ):
+        return gather(Host(str(self.root(name)), timeout, {"PATH": os.environ["PATH"], **environ}), subsets, host_ip)
+
+    def servers(self, subsets=("network", "super_pod")):
+        return {
+            one.name: Server(
+                one.name,
+                None if one.unreachable else self.facts(one.name, subsets),
+                "The server is unreachable.",
+                variables={"ascend_config_dir": "/etc/npuops", **self.variables, **one.vars},
+            )
+            for one in self.described.servers
+        }
+
+    def plan(self, **options):
+        return plan(self.servers(**options))
+
+    def file(self, name="node1", job="default", file="hccl.json"):
+        return self.root(name) / "etc" / "npuops" / job / file
+
+    def table(self, name="node1", job="default"):
+        return json.loads(self.file(name, job).read_text())
+
+    def change_host(self, name, **variables):
+        inventory = yaml.safe_load(self.inventory.read_text())
+        inventory["ascend"]["hosts"][name].update(variables)
+        self.inventory.write_text(yaml.safe_dump(inventory, sort_keys=False))
+
+    def cut_off(self, name):
+        self.change_host(name, ansible_connection="ssh", ansible_ssh_common_args="-F /dev/null -o ProxyCommand=false")
+
+    def use_fact_cache(self):
+        self.environment.update(ANSIBLE_CACHE_PLUGIN="jsonfile", ANSIBLE_CACHE_PLUGIN_CONNECTION=str(self.folder / "c"))
+
+    def bringup(self, *arguments, playbook="bringup", **variables):
+        extra = ["-e", json.dumps(variables)] if variables else []
+        return self.ansible("ansible-playbook", "-i", self.inventory, f"npuops.ascend.{playbook}", *arguments, *extra)
+
+    def play(self, tasks, *arguments, **keywords):
+        """Runs tasks on the servers. `results` then holds what node1 registered under that name."""
+        saved = {"copy": {"content": "{{ results | to_json }}", "dest": str(self.folder / "results.json")}}
+        keep = {**saved, "when": "results is defined and inventory_hostname == 'node1'", "check_mode": False}
+        play = {
+            "hosts": "ascend",
+            "gather_facts": False,
+            "tasks": [*tasks, {**keep, "changed_when": False, "diff": False}],
+        }
+        (self.folder / "play.yml").write_text(yaml.safe_dump([{**play, **keywords}], sort_keys=False))
+        (self.folder / "results.json").unlink(missing_ok=True)
+        return self.ansible("ansible-playbook", "-i", self.inventory, "play.yml", *arguments)
+
+    @property
+    def results(self):
+        return json.loads((self.folder / "results.json").read_text())
+
+    def module(self, name, cases, *arguments):
+        """Calls one of our modules on node1 with each set of options, and returns the results."""
+        task = {f"npuops.ascend.{name}": "{{ item }}", "loop": [{"root": str(self.root()), **one} for one in cases]}
+        run = self.play([{**task, "register": "results", "ignore_errors": True}], *arguments, hosts="node1")
+        assert run.status == 0
+        return self.results["results"]
+
+    def ansible(self, program, *arguments):
+        environment = {
+            **{name: value for name, value in os.environ.items() if not name.startswith("ANSIBLE_")},
+            "ANSIBLE_COLLECTIONS_PATH": str(self._collections()),
+            "ANSIBLE_HOME": str(self.folder / "home"),
+            "ANSIBLE_REMOTE_TMP": str(self.folder / "home" / "remote"),
+            "ANSIBLE_NOCOLOR": "1",
+            "ANSIBLE_PIPELINING": "1",
+            **self.environment,
+        }
+        done = subprocess.run(
+            [Path(os.environ.get("NPUOPS_ANSIBLE_BIN", Path(sys.executable).parent)).absolute() / program, *arguments],
+            cwd=self.folder,
+            env=environment,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            timeout=600,
+        )
+        print(done.stdout)
+        assert "Traceback" not in done.stdout
+        assert "DEPRECATION WARNING" not in done.stdout
+        return Run(done.returncode, done.stdout)
+
+    def _collections(self):
+        linked = self.folder / "collections" / "ansible_collections" / "npuops" / "ascend"
+        if not linked.exists():
+            linked.mkdir(parents=True)
+            for name in ("galaxy.yml", "meta", "playbooks", "plugins", "roles", "schemas"):
+                (linked / name).symlink_to(REPOSITORY / name)
+        return self.folder / "collections"

@@ -1,0 +1,42 @@
+"""Real captures and public tables. They are not ours to ship, so they lie outside the repository."""
+
+import csv
+import json
+import os
+from pathlib import Path
+
+import pytest
+
+REPOSITORY = Path(__file__).resolve().parents[2]
+FOLDER = Path(os.environ.get("NPUOPS_TEST_DATA", REPOSITORY.parent / "shared" / "data"))
+
+
+def data_path(name):
+    if not FOLDER.is_dir():
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"no test data in {FOLDER}; set NPUOPS_TEST_DATA")
+    return FOLDER / name
+
+
+def capture(name):
+    return data_path(f"captures/{name}.txt").read_text(encoding="utf-8")
+
+
+def capture_names(pattern):
+    return {path.stem for path in data_path("captures").glob(pattern)}
+
+
+def rows(name, label):
+    """A data file's rows as test parameters. Without the data there is one, which skips or fails in `present`."""
+    if not FOLDER.is_dir():
+        return [None]
+    text = (FOLDER / name).read_text(encoding="utf-8")
+    if name.endswith(".tsv"):
+        found = list(csv.DictReader(text.splitlines(), delimiter="\t", quoting=csv.QUOTE_NONE))
+    else:
+        found = [json.loads(line) for line in text.splitlines()] if name.endswith(".jsonl") else json.loads(text)
+    return [pytest.param(row, id=str(row[label])) for row in found]
+
+
+def present(row):
+    data_path("")
+    return row

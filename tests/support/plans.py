@@ -1,0 +1,45 @@
+"""Runs the planner without Ansible's executor, and gives its result a handy shape."""
+
+import json
+
+from ansible.parsing.dataloader import DataLoader
+
+from plugins.plugin_utils.controller.host_patterns import HostPatterns
+from plugins.plugin_utils.plan.planner import make_plan
+
+
+class Planned:
+    def __init__(self, made):
+        self.jobs = {job.name: job for job in made.jobs}
+        self.errors = [finding for finding in made.findings if finding.severity == "error"]
+        self.warnings = [finding for finding in made.findings if finding.severity == "warning"]
+
+    def content(self, job="default", host=None, name="hccl.json"):
+        assert self.jobs[job].files, self.errors
+        files = self.jobs[job].files[host] if host else next(iter(self.jobs[job].files.values()))
+        return next(file.content for file in files if file.name == name)
+
+    def table(self, job="default"):
+        return json.loads(self.content(job))
+
+    def devices(self, key, job="default"):
+        """One list for each server."""
+        return [[device.get(key) for device in server["device"]] for server in self.table(job)["server_list"]]
+
+    def server_ids(self, job="default"):
+        return [server["server_id"] for server in self.table(job)["server_list"]]
+
+    def refusal(self, job="default"):
+        """The job's errors, having checked that it got no file."""
+        assert not self.jobs[job].files
+        assert not self.jobs[job].copies
+        return [(one.rule, one.host, one.device) for one in self.errors if one.job in (job, None)]
+
+    @property
+    def text(self):
+        return "\n".join(map(str, self.errors + self.warnings))
+
+
+def plan(servers, groups=None):
+    patterns = HostPatterns({"all": list(servers), "ascend": list(servers), **(groups or {})}, DataLoader())
+    return Planned(make_plan(servers, patterns.select))

@@ -1,0 +1,118 @@
+import errno
+import os
+import stat
+
+import pytest
+
+from plugins.module_utils.delivery import Delivery, Wanted
+from plugins.module_utils.host import Host
+from plugins.module_utils.packing import checksum, pack
+
+NEW = b'{"new": 1}\n'
+PATH = "/etc/job/hccl.json"
+
+
+@pytest.fixture
+def file(tmp_path):
+    (tmp_path / "etc/job").mkdir(parents=True)
+    return tmp_path / "etc/job/hccl.json"
+
+
+@pytest.fixture
+def deliver(tmp_path):
+    def run(content=NEW, check=False, backup=False, sent=True, path=PATH, **wanted):
+        contents = {checksum(content): pack(content)} if content and sent else {}
+        delivery = Delivery(Host(str(tmp_path)), contents, os.geteuid, check, True, backup)
+        return delivery.deliver(Wanted(path, content and checksum(content), **{"mode": "0640", **wanted}))
+
+    return run
+
+
+def test_a_file_is_written_once_with_its_mode_whatever_the_umask(deliver, tmp_path):
+    old = os.umask(0o077)
+    try:
+        assert [deliver()["changed"], deliver()["changed"]] == [True, False]
+    finally:
+        os.umask(old)
+    written = tmp_path / "etc/job/hccl.json"
+    assert written.read_bytes() == NEW
+    assert [stat.S_IMODE(path.stat().st_mode) for path in (written, written.parent)] == [0o640, 0o755]
+
+
+def test_a_reader_of_the_old_file_never_sees_the_new_one(deliver, file):
+    file.write_text("old")
+    with file.open() as reader:
+        deliver()
+        assert (reader.read(), file.read_bytes()) == ("old", NEW)
+
+
+def test_a_full_disk_leaves_the_old_file_and_nothing_else(deliver, file, monkeypatch):
+    def full(_handle):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    file.write_text("old")
+    monkeypatch.setattr(os, "fsync", full)
+    assert "No space left" in deliver()["error"]
+    assert (file.read_text(), os.listdir(file.parent)) == ("old", ["hccl.json"])
+
+
+def test_check_mode_shows_the_difference_and_writes_nothing(deliver, file):
+    file.write_text("old")
+    file.chmod(0o644)
+    result = deliver(check=True, backup=True)
+    shown = [(entry["before"], entry["after"]) for entry in result["diff"]]
+    assert shown == [("old", NEW.decode()), ({"mode": "0644"}, {"mode": "0640"})]
+    assert (result["changed"], file.read_text(), os.listdir(file.parent)) == (True, "old", ["hccl.json"])
+
+
+def test_content_is_needed_only_when_it_differs(deliver, file):
+    assert deliver(sent=False) == {"path": PATH, "changed": False, "missing": True}
+    file.write_bytes(NEW)
+    file.chmod(0o666)
+    assert (deliver(sent=False)["changed"], stat.S_IMODE(file.stat().st_mode)) == (True, 0o640)
+
+
+def test_a_link_is_replaced_and_its_target_left_alone(deliver, file, tmp_path):
+    (tmp_path / "precious").write_text("old")
+    file.symlink_to(tmp_path / "precious")
+    deliver()
+    assert (file.is_symlink(), file.read_bytes(), (tmp_path / "precious").read_text()) == (False, NEW, "old")
+
+
+def test_a_folder_link_that_hccl_would_stumble_on_is_refused(deliver, tmp_path):
+    (tmp_path / "x.json.d").mkdir()
+    (tmp_path / "tables").symlink_to("/x.json.d")
+    assert "leads to /x.json.d/t.json" in deliver(path="/tables/t.json")["error"]
+
+
+def test_a_backup_keeps_the_old_content(deliver, file, tmp_path):
+    file.write_text("old")
+    assert (tmp_path / deliver(backup=True)["backup_file"].lstrip("/")).read_text() == "old"
+    assert "backup_file" not in deliver(backup=True)
+
+
+def test_removal_keeps_a_folder_that_holds_anything_else(deliver, file):
+    file.write_text("old")
+    (file.parent / "notes").touch()
+    assert [deliver(None, own_folder=True)["changed"] for _run in range(2)] == [True, False]
+    assert os.listdir(file.parent) == ["notes"]
+
+
+@pytest.mark.usefixtures("as_root")
+def test_a_containers_uid_needs_no_account(deliver, file):
+    assert [deliver(owner="54321", group="54322")["changed"] for _run in range(2)] == [True, False]
+    assert (file.stat().st_uid, file.stat().st_gid) == (54321, 54322)
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [({"owner": "no-such"}, "no user 'no-such'"), ({"group": "no-such"}, "no group"), ({"path": "t.json"}, "absolute")],
+)
+def test_a_bad_option_names_the_cause(deliver, file, options, cause):
+    assert cause in deliver(**options)["error"]
+    assert not file.exists()
+
+
+def test_a_folder_in_the_files_place_is_refused(deliver, file):
+    file.mkdir()
+    assert "is a folder" in deliver()["error"]

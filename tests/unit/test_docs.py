@@ -1,0 +1,92 @@
+"""The documentation against the code."""
+
+import importlib
+import inspect
+import re
+
+import pytest
+import yaml
+
+from plugins.filter.rank_tables import FilterModule
+from plugins.plugin_utils.jobs.settings import job_keys
+from tests.support.data import REPOSITORY
+
+MODULES = sorted(path.stem for path in (REPOSITORY / "plugins/modules").glob("*.py"))
+ROLES = sorted(path.name for path in (REPOSITORY / "roles").iterdir())
+PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").glob("*.md"))]
+
+
+def documented_options(documentation):
+    options = dict(documentation.get("options", {}))
+    for name in documentation.get("extends_documentation_fragment", []):
+        file, _dot, part = name.removeprefix("npuops.ascend.").partition(".")
+        fragment = importlib.import_module(f"plugins.doc_fragments.{file}").ModuleDocFragment
+        options.update(yaml.safe_load(getattr(fragment, part.upper() or "DOCUMENTATION"))["options"])
+    return options
+
+
+class Caught(Exception):
+    pass
+
+
+def argument_spec(name, monkeypatch):
+    if (REPOSITORY / f"plugins/action/{name}.py").exists():
+        spec = importlib.import_module(f"plugins.action.{name}").ActionModule.ARGUMENTS
+        if spec is not None:
+            return spec
+
+    def catch(spec, **_options):
+        raise Caught(spec)
+
+    module = importlib.import_module(f"plugins.modules.{name}")
+    monkeypatch.setattr(module, "AnsibleModule", catch)
+    with pytest.raises(Caught) as caught:
+        module.main()
+    return caught.value.args[0]
+
+
+def essentials(options):
+    keys = ("type", "elements", "default", "required", "choices", "aliases")
+    return {name: {key: option.get(key) for key in keys} for name, option in options.items()}
+
+
+@pytest.mark.parametrize("name", MODULES)
+def test_a_modules_options_are_as_documented(name, monkeypatch):
+    documentation = yaml.safe_load(importlib.import_module(f"plugins.modules.{name}").DOCUMENTATION)
+    assert essentials(documented_options(documentation)) == essentials(argument_spec(name, monkeypatch))
+
+
+@pytest.mark.parametrize(("name", "function"), FilterModule().filters().items())
+def test_a_filters_options_are_as_documented(name, function):
+    documentation = yaml.safe_load((REPOSITORY / f"plugins/filter/{name}.yml").read_text())["DOCUMENTATION"]
+    assert set(documented_options(documentation)) == {"_input", *list(inspect.signature(function).parameters)[1:]}
+
+
+def role_defaults(role):
+    return yaml.safe_load((REPOSITORY / f"roles/{role}/defaults/main.yml").read_text())
+
+
+@pytest.mark.parametrize("role", ROLES)
+def test_a_roles_defaults_are_as_specified(role):
+    spec = yaml.safe_load((REPOSITORY / f"roles/{role}/meta/argument_specs.yml").read_text())
+    defaults = role_defaults(role)
+    # Its schema stands in for it: validating it for each host and role is slow.
+    defaults.pop("ascend_jobs", None)
+    assert {
+        name: option.get("default") for name, option in spec["argument_specs"]["main"]["options"].items()
+    } == defaults
+
+
+def test_each_job_key_has_its_variable_and_its_row_in_the_guide():
+    variables = {name for role in ROLES for name in role_defaults(role)}
+    assert [key for key in job_keys() if f"ascend_{key}" not in variables] == ["hosts", "state"]
+    guide = (REPOSITORY / "docs/jobs.md").read_text()
+    assert [key for key in job_keys() if f"| `{key}`" not in guide] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_a_page_names_only_variables_and_files_that_exist(page):
+    text = page.read_text()
+    variables = {"ascend_hosts", *(name for role in ROLES for name in role_defaults(role))}
+    assert set(re.findall(r"\bascend_[a-z_]+\b(?![.<])", text)) <= variables
+    assert [link for link in re.findall(r"\]\((?!http)([^)#]+)", text) if not (page.parent / link).exists()] == []
