@@ -4,21 +4,24 @@ BIN := .venv/bin
 COLLECTIONS := .build/collections
 LINKED := $(COLLECTIONS)/ansible_collections/npuops/ascend
 COPY := .build/copy/ansible_collections/npuops/ascend
-SHIPPED := galaxy.yml README.md CHANGELOG.md LICENSE docs meta playbooks plugins roles schemas
+SHIPPED := galaxy.yml README.md CHANGELOG.md LICENSE docs meta playbooks plugins roles schemas templates
 # The other sanity tests download their own tools.
 SANITY := action-plugin-docs compile empty-init ignores line-endings no-assert no-get-exception \
 	no-illegal-filenames no-smart-quotes replace-urlopen shebang symlinks use-argspec-type-path use-compat-six
 
 export PATH := $(CURDIR)/$(BIN):$(PATH):/usr/sbin:/sbin
 export ANSIBLE_COLLECTIONS_PATH := $(CURDIR)/$(COLLECTIONS)
+export NPUOPS_TORCH_PYTHON := $(CURDIR)/.build/torch/bin/python
 export PIP_DISABLE_PIP_VERSION_CHECK := 1
 
 .PHONY: demo test lint docs-check sanity pytest molecule test-peers bench copy clean
 .NOTPARALLEL:
 
 demo: .venv/demo.installed $(LINKED)
-	@$(BIN)/python -m simulator build simulator/demo.yml .build/demo >/dev/null
+	@$(BIN)/python -m simulator build simulator/demo$(if $(FAULTS),-faults).yml .build/demo >/dev/null
 	$(BIN)/ansible-playbook -i .build/demo/inventory.yml npuops.ascend.bringup
+	$(if $(FAULTS),! ,)$(BIN)/ansible-playbook -i .build/demo/inventory.yml npuops.ascend.check
+	@echo "The report is ascend-out/report.html."
 	@echo "The rank table is ascend-out/default/hccl.json."
 	@echo "Each server has it in .build/demo/servers/NAME/etc/npuops/default."
 
@@ -47,10 +50,10 @@ molecule: .venv/test.installed $(LINKED)
 	if [ -z "$$obstacle" ]; then unshare --net $(BIN)/molecule -c molecule/config.yml test -s ssh; \
 	else echo "SKIPPED the SSH scenario: $$obstacle."; [ -z "$(NO_SKIP)" ]; fi
 
-test-peers: .venv/test.installed .build/peers/installed $(LINKED)
+test-peers: .venv/test.installed .build/peers/installed .build/torch/installed $(LINKED)
 	NPUOPS_PEER_PYTHON=.build/peers/bin/python $(BIN)/pytest -q tests/peers
 
-bench: .venv/demo.installed $(LINKED)
+bench: .venv/demo.installed .build/torch/installed $(LINKED)
 	$(BIN)/python -m benchmarks $(ONLY)
 
 clean:
@@ -67,6 +70,11 @@ clean:
 .build/peers/installed: requirements/peers.txt
 	$(PYTHON) -m venv .build/peers
 	.build/peers/bin/python -m pip install -q --no-deps -r $<
+	@touch $@
+
+.build/torch/installed: requirements/torch.txt
+	$(PYTHON) -m venv .build/torch
+	.build/torch/bin/python -m pip install -q -r $<
 	@touch $@
 
 # Links to the parts, not to the checkout: that would be a loop.

@@ -3,4 +3,4 @@
   hosts: "{{ lookup('npuops.ascend._servers', ascend_hosts | default('ascend')) }}"
   gather_facts: false
   roles:
-    - npuops.ascend.rank_table
+    - npuops.ascend.bringup

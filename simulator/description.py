@@ -50,6 +50,13 @@ class Server:
     addresses: Mapping[int, str | None] = field(default_factory=dict)
     sdids: Mapping[int, int] = field(default_factory=dict)
     links_down: list[int] = field(default_factory=list)
+    gateway: str | None = None
+    prefix: int | None = None
+    fabric: str | Mapping[int, str] = "main"
+    pod_fabric: str = "main"
+    lossy: list[int] = field(default_factory=list)
+    ports: Mapping[int, Mapping[str, Any]] = field(default_factory=dict)
+    files: Mapping[str, str | None] = field(default_factory=dict)
     missing_tools: list[str] = field(default_factory=list)
     replies: list[Reply] = field(default_factory=list)
     unreachable: bool = False
@@ -61,12 +68,17 @@ class Server:
         return [chip for chip in alive if self.visible is None or chip.physical_id in self.visible]
 
     def address(self, chip: Chip) -> str | None:
-        n = chip.physical_id + 1
+        n, rail = chip.physical_id + 1, chip.physical_id % 4 if self.hardware.name == "910A" else 0
         usual = {
-            "ipv4": f"10.{20 + self.number // 256}.{self.number % 256}.{n}",
+            "ipv4": f"10.{20 + 8 * rail + self.number // 256}.{self.number % 256}.{n}",
             "ipv6": f"fd20::{self.number:x}:{n:x}",
         }
         return self.addresses.get(chip.physical_id, usual.get(self.npu_network))
+
+    def segment(self, chip: Chip) -> str:
+        """NPUs of one segment are cabled together. The fabric "direct" joins those of the same id only."""
+        fabric = self.fabric if isinstance(self.fabric, str) else self.fabric.get(chip.physical_id, "main")
+        return f"cable{chip.physical_id}" if fabric == "direct" else fabric
 
     def sdid(self, chip: Chip) -> int:
         usual = self.server_index << 22 | chip.card_id << 18 | chip.chip_id << 16 | chip.physical_id

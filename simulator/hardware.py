@@ -35,6 +35,11 @@ class Hardware:
     has_process_table: bool = True
 
     @property
+    def has_smt(self) -> bool:
+        """Then each node's second range holds the second threads of its first."""
+        return "," in self.node_cpus[0]
+
+    @property
     def has_roce(self) -> bool:
         return self.layout in ("910", "a3")
 

@@ -14,7 +14,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from .cluster import build_trees, server_root, write_inventory
-from .description import Cluster, Server, SimulatorError
+from .description import Cluster, SimulatorError
 
 LOGIN_UID = 4200
 _BOOT = Path(__file__).with_name("tools") / "boot.sh"
@@ -24,7 +24,6 @@ _SSHD_CONFIG = """HostKey /etc/ssh/simulator_key
 AuthorizedKeysFile /etc/ssh/authorized_keys
 StrictModes no
 PasswordAuthentication no
-PermitRootLogin no
 UsePAM no
 PidFile none
 Subsystem sftp internal-sftp
@@ -85,7 +84,7 @@ def _start(cluster: Cluster, folder: Path) -> None:
     running = [server for server in cluster.servers if not server.unreachable]
     for server in running:
         root = server_root(folder, server.name)
-        _write_accounts(server, root / "etc", folder / "key")
+        _write_accounts(cluster, root / "etc", folder / "key")
         namespaces = ("--net", "--mount", "--uts", "--pid", "--fork", "--kill-child", "--mount-proc")
         pid = _spawn(folder, server.name, "unshare", *namespaces, "sh", _BOOT, root, server.name)
         port = f"veth{server.number}"
@@ -107,15 +106,17 @@ def _write_client(folder: Path, program: str, hub: int) -> None:
     (folder / program).chmod(0o755)
 
 
-def _write_accounts(server: Server, etc: Path, key: Path) -> None:
+def _write_accounts(cluster: Cluster, etc: Path, key: Path) -> None:
     files = {
-        "passwd": "root:x:0:0::/root:/bin/sh\nsshd:x:101:65534::/run/sshd:/usr/sbin/nologin\n"
+        "passwd": "root:x:0:0::/run/home/root:/bin/sh\nsshd:x:101:65534::/run/sshd:/usr/sbin/nologin\n"
         f"operator:x:{LOGIN_UID}:{LOGIN_UID}::/run/home/operator:/bin/sh\n",
         "shadow": "root:*:20000::::::\nsshd:!:20000::::::\noperator:*:20000::::::\n",
         "group": f"root:x:0:\ntty:x:5:\nnogroup:x:65534:\noperator:x:{LOGIN_UID}:\n",
-        "hosts": f"127.0.0.1 localhost\n127.0.1.1 {server.name}\n",
+        "hosts": "127.0.0.1 localhost\n" + "".join(f"{one.host_ip} {one.name}\n" for one in cluster.servers),
         "sudoers": "operator ALL=(ALL) NOPASSWD: ALL\n",
         "ssh/sshd_config": _SSHD_CONFIG,
+        # Root on one server can log in to the others, as mpirun needs.
+        "ssh/ssh_config": "IdentityFile /etc/ssh/simulator_key\nStrictHostKeyChecking no\nLogLevel ERROR\n",
         "ssh/simulator_key": key.read_text(),
         "ssh/authorized_keys": key.with_suffix(".pub").read_text(),
     }

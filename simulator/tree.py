@@ -5,10 +5,11 @@ from __future__ import annotations
 import ipaddress
 from pathlib import Path
 
-from . import npu_smi
+from . import npu_smi, ports
 from .description import Server
+from .kernel import kernel_files
+from .ports import STATE
 
-STATE = "usr/local/simulator"
 _ASCEND = "usr/local/Ascend"
 _SCRIPTS = Path(__file__).with_name("tools")
 
@@ -17,11 +18,17 @@ def build_tree(server: Server, root: Path, embedded: bool) -> None:
     """Over SSH a server has a real network, and the real `ip`."""
     (root / "dev").mkdir(parents=True)
     (root / "etc").mkdir()
-    files = {**_kernel(server), **_controls(server, root), **(_driver(server) if server.chips else {})}
+    files: dict[str, str | None] = {
+        **kernel_files(server),
+        **_controls(server, root),
+        **(_driver(server) if server.chips else {}),
+    }
     if embedded:
         files.update(_host_network(server))
-    for name, text in files.items():
-        _write(root / name, text)
+    for name, text in {**files, **{name.lstrip("/"): text for name, text in server.files.items()}}.items():
+        if text is not None:
+            _write(root / name, text)
+    ports.register_addresses(server, root)
     for name in ("calls.log", "hung.pids", *(f"faults/{one.call}.times" for one in server.replies if one.times)):
         (root / STATE / name).chmod(0o666)
     tools = {"ip": "usr/local/sbin"} if embedded else {}
@@ -46,26 +53,14 @@ def _write(path: Path, text: str) -> None:
     path.write_text(text + "\n" if text else "", encoding="utf-8")
 
 
-def _kernel(server: Server) -> dict[str, str]:
-    hardware = server.hardware
-    files = {}
-    for node, cpus in enumerate(hardware.node_cpus):
-        distances = [10 if other == node else 20 for other in range(len(hardware.node_cpus))]
-        files[f"sys/devices/system/node/node{node}/cpulist"] = cpus
-        files[f"sys/devices/system/node/node{node}/distance"] = " ".join(map(str, distances))
-    # A Kunpeng bridge has the NPUs' vendor id. A container sees every PCI device of its host.
-    on_bus = {"0000:00:00.0": ("0xa120", "0x060400", 0)}
-    for chip in hardware.chips:
-        if chip.bus_id and chip.card_id not in server.dead_cards:
-            on_bus[chip.bus_id] = (hardware.pci_device, "0x120000", chip.numa_node)
-    for bus_id, (device, pci_class, node) in on_bus.items():
-        values = {"vendor": "0x19e5", "device": device, "class": pci_class, "numa_node": str(node)}
-        files.update({f"sys/bus/pci/devices/{bus_id}/{name}": value for name, value in values.items()})
-    return files
-
-
 def _controls(server: Server, root: Path) -> dict[str, str]:
-    files = {"calls.log": "", "hung.pids": "", "delay": f"{server.delay:g}", "servers": str(root.parent)}
+    files = {
+        "calls.log": "",
+        "hung.pids": "",
+        "delay": f"{server.delay:g}",
+        "name": server.name,
+        "addresses": str(ports.address_book(root)),
+    }
     for reply in server.replies:
         files[f"faults/{reply.call}"] = f"{'hang' if reply.hang else reply.status}\n{reply.text}".rstrip("\n")
         if reply.times:
@@ -87,23 +82,8 @@ def _driver(server: Server) -> dict[str, str]:
             f"{STATE}/replies/npu-smi {arguments}": f"{status}\n{text}"
             for arguments, (status, text) in npu_smi.replies(server).items()
         },
-        **(_npu_network(server) if server.hardware.has_roce else {}),
+        **(ports.port_files(server) if server.hardware.has_roce else {}),
     }
-
-
-def _npu_network(server: Server) -> dict[str, str]:
-    files, saved = {}, []
-    for chip in server.chips:
-        npu, address = chip.physical_id, server.address(chip)
-        state = {"ipv4": "", "ipv6": "", "link": "DOWN" if npu in server.links_down else "UP"}
-        if address:
-            family, prefix, mask = ("ipv6", "IPv6", "64") if ":" in address else ("ipv4", "", "255.0.0.0")
-            state[family] = f"{address} {mask}"
-            saved += [f"{prefix}address_{npu}={address}", f"{prefix}netmask_{npu}={mask}"]
-        if server.hardware.layout == "a3":
-            state["vnic"] = server.vnic_address(chip)
-        files.update({f"{STATE}/npus/{npu}/{name}": text for name, text in state.items()})
-    return {**files, "etc/hccn.conf": "\n".join(saved)}
 
 
 def _host_network(server: Server) -> dict[str, str]:

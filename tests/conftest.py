@@ -3,7 +3,10 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
+from simulator import ssh
 from tests.support.clusters import Cluster
+from tests.support.processes import CPUS, start_threaded
+from tests.support.programs import lacking, need_namespaces
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=100, suppress_health_check=list(HealthCheck)
@@ -26,4 +29,24 @@ def cluster(tmp_path):
 @pytest.fixture
 def as_root():
     if os.geteuid() != 0:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("only root can give a file away")
+        lacking("this needs root")
+
+
+@pytest.fixture
+def ssh_cluster(tmp_path):
+    """The same, with a real sshd for each server."""
+    need_namespaces()
+    yield lambda *servers, **variables: Cluster(tmp_path, servers, variables, ssh.start)
+    ssh.stop(tmp_path / "cluster")
+
+
+@pytest.fixture
+def threaded():
+    """Starts a process of four threads that holds the given files open."""
+    if len(CPUS) < 2:
+        lacking("pinning shows only with two CPUs")
+    started = []
+    yield lambda *open_files: started.append(start_threaded(*open_files)) or started[-1]
+    for process in started:
+        process.kill()
+        process.communicate()

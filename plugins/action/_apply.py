@@ -22,8 +22,10 @@ class ActionModule(Action):
         store = PlanStore(options["plan"])
         files = store.files_of(str(task_vars["inventory_hostname"]))
         if not files:
-            return {"skipped": True, "changed": False, "msg": "The plan has nothing for this server."}
-        wanted = [file.wanted(posixpath.join(options["config_dir"], file.job, file.name)) for file in files]
+            return {"changed": False}
+        wanted = [
+            file.wanted(posixpath.join(options["config_dir"], file.job, file.name), on_server=True) for file in files
+        ]
         arguments = {"root": options["root"], "backup": options["backup"], "files": wanted, **self.login()}
 
         def send(chosen: list[StoredFile]) -> Result:

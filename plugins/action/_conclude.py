@@ -4,22 +4,14 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
-from ansible.utils.display import Display
-
-from ..module_utils.delivery import Delivery, Wanted
-from ..module_utils.host import Host
 from ..plugin_utils.controller.action import Action, Result
 from ..plugin_utils.controller.cluster import failure_of
-from ..plugin_utils.controller.host_variables import HostVariables
-from ..plugin_utils.controller.plan_store import PlanStore, StoredJob
-from ..plugin_utils.findings import ERROR, Finding, counted, error, errors, listed
-from ..plugin_utils.plain import plain
-
-# The variable in which the role registers each server's result of _apply.
-_APPLIED = "_ascend_applied"
+from ..plugin_utils.controller.output import verdict, write_here
+from ..plugin_utils.controller.plan_store import PlanStore, StoredFile, StoredJob
+from ..plugin_utils.controller.play import Play
+from ..plugin_utils.findings import Finding, counted, error, listed
 
 
 class ActionModule(Action):
@@ -28,63 +20,52 @@ class ActionModule(Action):
 
     def perform(self, options: dict[str, Any], task_vars: dict[str, Any]) -> Result:
         store = PlanStore(options["plan"])
-        jobs, findings = store.summary()
-        reader, alive = HostVariables(self._task, self._templar), set(task_vars["ansible_play_hosts"])
-        hosts = {host for job in jobs for host in job.hosts}
-        applied = {host: plain(reader.raw(host).get(_APPLIED)) for host in hosts & alive}
-        summary, outcomes = [], []
-        for job in jobs:
+        summary, withheld = store.summary(), store.get("withheld") or ()
+        configured = store.get("configured") or {"notes": [], "findings": []}
+        findings = [*summary.findings, *(Finding(**one) for one in configured["findings"])]
+        lines = [*summary.notes, *configured["notes"]]
+        copies: list[dict[str, Any]] = []
+        applied = Play(self, task_vars).results("_ascend_applied", {host for job in summary.jobs for host in job.due})
+        for job in summary.jobs:
+            if job.name in withheld:
+                lines.append(f"{job.name}: not written, since the NPU network of one of its servers failed")
+                continue
             failures = list(_write_failures(job, applied))
-            copies = [] if job.hosts and len(failures) == len(job.hosts) else self._copy(job, store, options)
-            findings += failures + [
-                error("write-failed", one["error"], "", job=job.name) for one in copies if "error" in one
-            ]
-            summary += self._describe(job, failures, applied, copies)
-            outcomes += copies
-        for finding in findings:
-            if finding.severity != ERROR:
-                Display().warning(str(finding))
-        result: Result = {
-            "changed": any(outcome["changed"] for outcome in outcomes),
-            "diff": [entry for outcome in outcomes for entry in outcome.get("diff", [])],
-            "summary": summary,
-            "_ansible_verbose_always": True,
+            own = [] if job.hosts and len(failures) == len(job.hosts) else self._copy(job.copies, store, options)
+            lines += [f"{job.name}: {line}" for line in self._describe(job, failures, applied)]
+            lines += [f"{job.name}: on the controller: {one['path']}" for one in own if one["kept"]]
+            findings, copies = findings + failures, copies + own
+        exports = self._copy(summary.exports, store, options)
+        lines += [f"on the controller: {one['path']}" for one in exports if one["kept"]]
+        findings += [error("write-failed", one["error"], "") for one in copies + exports if "error" in one]
+        return {
+            "changed": any(one["changed"] for one in copies + exports),
+            "diff": [entry for one in copies + exports for entry in one.get("diff", [])],
+            **verdict(lines, findings),
         }
-        faults = errors(findings)
-        if faults:
-            jobs_named = listed(dict.fromkeys(finding.job for finding in faults if finding.job))
-            message = f"{counted(len(faults), 'error')}{f' in {jobs_named}' if jobs_named else ''}; see 'errors'."
-            result.update(failed=True, msg=message, errors=list(map(str, faults)))
-        return result
 
-    def _copy(self, job: StoredJob, store: PlanStore, options: dict[str, Any]) -> list[dict[str, Any]]:
-        folder = os.path.join(os.path.abspath(options["output_dir"]), job.name)
-        contents = {file.checksum: store.packed(file.checksum) for file in job.copies if file.checksum}
-        delivery = Delivery(Host(), contents, os.geteuid, bool(self._task.check_mode), bool(self._task.diff))
-        wanted = [Wanted(**file.wanted(os.path.join(folder, file.name))) for file in job.copies]
-        return [delivery.deliver(replace(one, for_hccl=False)) for one in wanted]
+    def _copy(self, files: list[StoredFile], store: PlanStore, options: dict[str, Any]) -> list[dict[str, Any]]:
+        folder = os.path.abspath(options["output_dir"])
+        wanted = [file.wanted(os.path.join(folder, file.job, file.name), on_server=False) for file in files]
+        contents = {file.checksum: store.packed(file.checksum) for file in files if file.checksum}
+        outcomes = write_here(wanted, contents, bool(self._task.check_mode), bool(self._task.diff))
+        return [{**one, "kept": file.checksum and "error" not in one} for file, one in zip(files, outcomes)]
 
-    def _describe(
-        self, job: StoredJob, failures: list[Finding], applied: dict[str, Any], copies: list[dict[str, Any]]
-    ) -> list[str]:
-        lines = [job.outcome, *job.notes]
+    def _describe(self, job: StoredJob, failures: list[Finding], applied: dict[str, Any]) -> Iterator[str]:
+        yield from (job.outcome, *job.notes)
         failed = [finding.host for finding in failures]
-        changed = sum(job.name in applied[host].get("changed_jobs", ()) for host in job.hosts if host not in failed)
+        changed = sum(job.name in applied[host].get("changed_jobs", ()) for host in job.due)
         if job.hosts:
             verb = "would change" if self._task.check_mode else "changed"
-            lines.append(f"{verb} on {changed} of {counted(len(job.hosts), 'server')}")
-        if failed and len(failed) < len(job.hosts):
-            lines.append(f"do not start it: its files on {listed(failed, len(failed))} may differ from the others")
-        if job.outcome != "absent":
-            lines += [f"the controller's copy: {one['path']}" for one in copies if "error" not in one]
-        return [f"{job.name}: {line}" for line in lines]
+            yield f"{verb} on {changed} of {counted(len(job.hosts), 'server')}"
+        if failed and (changed or len(failed) < len(job.hosts)):
+            yield f"do not start it: its files on {listed(failed, len(failed))} may differ from the others"
 
 
 def _write_failures(job: StoredJob, applied: dict[str, Any]) -> Iterator[Finding]:
-    for host in job.hosts:
-        result = applied.get(host) or {"msg": "the server left the play"}
-        if "failures" not in result:
-            message = f"The files were not written: {failure_of(result)}."
+    for host in job.due:
+        if "failures" not in applied[host]:
+            message = f"The files were not written: {failure_of(applied[host])}."
             yield error("write-failed", message, "Put that right, and run again.", job=job.name, host=host)
-        elif job.name in result["failures"]:
-            yield error("write-failed", result["failures"][job.name], "", job=job.name, host=host)
+        elif job.name in applied[host]["failures"]:
+            yield error("write-failed", applied[host]["failures"][job.name], "", job=job.name, host=host)

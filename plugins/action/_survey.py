@@ -1,22 +1,18 @@
-"""Asks a server only for what the plan will use."""
+"""Asks a server for what the given parts of a bring-up need."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from typing import Any
 
 from ..plugin_utils.controller.action import Action, Result
+from ..plugin_utils.controller.host_variables import HostVariables
+from ..plugin_utils.plan.needs import VARIABLES, survey_options
 
 
 class ActionModule(Action):
+    """Takes `parts` in place of the module's options that follow from them."""
+
     def perform(self, options: dict[str, Any], task_vars: dict[str, Any]) -> Result:
-        subsets = ["network", "super_pod", *(["vnic"] if _may_want_vnic(task_vars) else [])]
-        return self.call("_survey", {**options, "subsets": subsets}, task_vars)
-
-
-def _may_want_vnic(task_vars: Mapping[str, Any]) -> bool:
-    """Looks at the variables as written: templating every job again for each server would cost far more."""
-    jobs = task_vars.get("ascend_jobs") or {}
-    if task_vars.get("ascend_device_addresses", "auto") not in ("auto", "roce") or not isinstance(jobs, Mapping):
-        return True
-    return any(job and (not isinstance(job, Mapping) or "device_addresses" in job) for job in jobs.values())
+        variables = HostVariables(self._task, self._templar).settings(task_vars, VARIABLES)
+        needs = survey_options(options.pop("parts"), variables, task_vars, options["inspect"] is True)
+        return self.call("_survey", {**options, **needs, **self.login()}, task_vars)

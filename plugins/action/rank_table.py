@@ -4,16 +4,15 @@ from __future__ import annotations
 
 from typing import Any
 
-from ansible.utils.display import Display
-
 from ..module_utils.errors import AscendError
-from ..module_utils.packing import checksum, pack
+from ..module_utils.packing import checksum
 from ..module_utils.table_limits import path_problem
-from ..plugin_utils.controller.action import Action, Result
+from ..plugin_utils.controller.action import Result
+from ..plugin_utils.controller.file_action import FILE_ARGUMENTS, FileAction, reported
 from ..plugin_utils.controller.table_building import build_table
 from ..plugin_utils.controller.table_source import fetch_table
-from ..plugin_utils.findings import Finding, RefusedError, errors, shown
-from ..plugin_utils.jobs.settings import is_unset, read_setting
+from ..plugin_utils.findings import Finding, shown
+from ..plugin_utils.jobs.settings import read_setting
 from ..plugin_utils.plan.destinations import check_mode
 from ..plugin_utils.rank_table.context import Context, make_context
 from ..plugin_utils.rank_table.file_rules import check_mindie_path
@@ -22,7 +21,7 @@ from ..plugin_utils.rank_table.text import Document
 from ..plugin_utils.rank_table.validate import read, validate
 
 
-class ActionModule(Action):
+class ActionModule(FileAction):
     ARGUMENTS = {
         "path": {"type": "str", "required": True, "aliases": ["dest"]},
         "state": {"type": "str", "choices": ["present", "absent"], "default": "present"},
@@ -33,11 +32,7 @@ class ActionModule(Action):
         "remote_src": {"type": "bool", "default": False},
         "generation": {"type": "str"},
         "framework": {"type": "str"},
-        "owner": {"type": "raw"},
-        "group": {"type": "raw"},
-        "mode": {"type": "raw", "default": "0640"},
-        "backup": {"type": "bool", "default": False},
-        "root": {"type": "path", "default": "/"},
+        **FILE_ARGUMENTS,
     }
     CONSTRAINTS = {
         "mutually_exclusive": [("hosts", "table", "src")],
@@ -51,21 +46,14 @@ class ActionModule(Action):
         if problem:
             raise AscendError(f"HCCL does not open {shown(path)}: {problem}. Choose another path.")
         if options["state"] == "absent":
-            return self._send({"path": path}, {}, options, task_vars)
-        wanted = {key: read_setting(key, options[key], key) for key in ("owner", "group") if not is_unset(options[key])}
-        wanted["mode"] = read_setting("mode", options["mode"], "mode")
+            return self.write(None, options, task_vars)
         context = make_context(options["generation"], options["framework"])
         repaired, findings = self._table(options, context, task_vars)
-        findings += check_mode(int(wanted["mode"], 8), context.framework)
+        findings += check_mode(int(read_setting("mode", options["mode"] or "0640", "mode"), 8), context.framework)
         findings += check_mindie_path(path) if context.framework == "mindie" else ()
-        if errors(findings):
-            raise RefusedError("The table is refused.", findings)
-        for finding in findings[:20]:
-            Display().warning(str(finding))
+        report = {"findings": reported("The table is refused.", findings), "repairs": repaired.repairs}
         content = serialise(repaired.table)
-        digest = checksum(content)
-        result = self._send({"path": path, "checksum": digest, **wanted}, {digest: pack(content)}, options, task_vars)
-        return {**result, "checksum": digest, "repairs": repaired.repairs, "findings": [f.as_dict() for f in findings]}
+        return {**self.write(content, options, task_vars, for_hccl=True), "checksum": checksum(content), **report}
 
     def _table(
         self, options: dict[str, Any], context: Context, task_vars: dict[str, Any]
@@ -82,15 +70,3 @@ class ActionModule(Action):
         repaired = repair(document)
         # Repairs keep every value on its line, so findings can name the lines of the original.
         return repaired, validate(Document(repaired.table, document.text, ()), context).findings
-
-    def _send(
-        self, wanted: dict[str, Any], contents: dict[str, str], options: dict[str, Any], task_vars: dict[str, Any]
-    ) -> Result:
-        arguments = {"root": options["root"], "backup": options["backup"], "files": [wanted], "contents": contents}
-        answer = self.call("_files", {**arguments, **self.login()}, task_vars)
-        if answer.get("failed"):
-            return answer
-        outcome = answer.pop("files")[0]
-        if "error" in outcome:
-            raise AscendError(outcome["error"])
-        return {**answer, **outcome}

@@ -21,7 +21,7 @@ options:
       - What to gather. V(devices) is always gathered, with the host address and the driver version.
       - V(network) is each NPU's RoCE address, or in an A3 super pod its vNIC address where it has no other.
       - V(super_pod) is an A3's pod id and SDIDs, and V(vnic) its vNIC addresses.
-      - V(numa) is the NUMA nodes, V(links) the link matrix and V(processes) the processes on each NPU.
+      - V(numa) is the CPUs and NUMA nodes, V(links) the link matrix and V(processes) each NPU's processes.
       - V(versions) is the firmware and CANN versions.
     type: list
     elements: str
@@ -32,8 +32,23 @@ options:
       - The server's address.
       - By default it is the address on the default route, or E(HOST_IP) inside a Kubernetes pod.
     type: str
+"""
+
+    TOOLS = r"""
+options:
   timeout:
     description: The seconds after which one call of C(npu-smi) or C(hccn_tool) is killed.
     type: float
     default: 30
+"""
+
+    LOGIN = r"""
+options:
+  became:
+    description: Whether the task uses become.
+    type: bool
+    default: false
+  login_user:
+    description: The login user, if the controller knows it.
+    type: str
 """

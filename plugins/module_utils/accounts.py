@@ -33,6 +33,10 @@ def group_id(group: str | None, uid: int) -> int | None:
         raise AscendError(f"There is no group {group!r} here. Set the group to a group or a numeric gid.") from None
 
 
+def login_arguments() -> dict[str, dict[str, object]]:
+    return {"became": {"type": "bool", "default": False}, "login_user": {"type": "str"}}
+
+
 def login_user_id(host: Host, became: bool, login_user: str | None) -> int:
     """Who logged in, as opposed to who we have become."""
     if not became:

@@ -24,7 +24,7 @@ class Wanted:
     group: str | None = None
     mode: str | None = None
     own_folder: bool = False
-    for_hccl: bool = True
+    for_hccl: bool = False
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,8 @@ class AscendError(Exception):
 class UnreadableError(Exception):
     """A value could not be had from a server: it is NOT_SET there, UNSUPPORTED there, or reading it FAILED."""
 
+    hung = False
+
     def __init__(self, reason: str, fix: str = "", cause: str = FAILED) -> None:
         super().__init__(reason)
         self.reason = reason
@@ -23,3 +25,9 @@ class UnreadableError(Exception):
 
 class PassingError(UnreadableError):
     """A failure that another attempt may cure."""
+
+
+class HungError(UnreadableError):
+    """The tool did not answer, so asking the same NPU more would only wait again."""
+
+    hung = True

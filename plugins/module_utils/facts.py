@@ -45,6 +45,22 @@ class NumaNode:
 
 
 @dataclass(frozen=True)
+class Cpus:
+    """CPU lists in the kernel's notation. `shared_cores` holds the cores that have several threads."""
+
+    architecture: str
+    online: str
+    shared_cores: tuple[str, ...]
+    sockets: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class PciNpu:
+    bus_id: str
+    numa_node: int | None
+
+
+@dataclass(frozen=True)
 class Links:
     physical_ids: tuple[int | None, ...]
     matrix: tuple[tuple[str | None, ...], ...]
@@ -76,6 +92,8 @@ class Facts:
     dead_cards: int | None = None
     devices: tuple[Device, ...] = ()
     numa_nodes: tuple[NumaNode, ...] | None = None
+    cpus: Cpus | None = None
+    pci_npus: tuple[PciNpu, ...] | None = None
     links: Links | None = None
     unknown: tuple[Unknown, ...] = ()
 

@@ -1,27 +1,23 @@
-"""What the modules that gather facts share."""
+"""The options of the modules that call the tools, and the warnings of a discovery."""
 
 from __future__ import annotations
 
 from typing import Any
 
-from .discovery.gather import gather
 from .errors import FAILED
 from .facts import SUBSETS, Facts
-from .host import Host
+
+
+def tool_arguments() -> dict[str, dict[str, Any]]:
+    return {"root": {"type": "path", "default": "/"}, "timeout": {"type": "float", "default": 30}}
 
 
 def facts_arguments() -> dict[str, dict[str, Any]]:
     return {
         "subsets": {"type": "list", "elements": "str", "choices": ["all", *SUBSETS], "default": ["all"]},
-        "root": {"type": "path", "default": "/"},
+        **tool_arguments(),
         "host_ip": {"type": "str"},
-        "timeout": {"type": "float", "default": 30},
     }
-
-
-def gather_facts(options: dict[str, Any]) -> tuple[Host, Facts]:
-    host = Host(options["root"], options["timeout"])
-    return host, gather(host, options["subsets"], options["host_ip"])
 
 
 def failures(facts: Facts) -> list[str]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ipaddress
+from typing import Callable
 
 from .errors import NOT_SET, UNSUPPORTED, PassingError, UnreadableError
 from .host import Reply
@@ -17,7 +18,7 @@ _FIXES = (
 
 def read_address(reply: Reply, key: str) -> str:
     """The address after `key`: `ipaddr`, `ipv6_address` or `vnic ipaddr`."""
-    _raise_failure(reply)
+    raise_failure(reply)
     for line in reply.text.splitlines():
         # An IPv6 address holds colons, so only the first one divides.
         name, _colon, value = line.partition(":")
@@ -26,10 +27,20 @@ def read_address(reply: Reply, key: str) -> str:
     raise UnreadableError(reply.account, _SEE_OUTPUT)
 
 
-def _raise_failure(reply: Reply) -> None:
+def read_with(parse: Callable[[str], str], reply: Reply) -> str:
+    try:
+        return parse(reply.text)
+    except ValueError:
+        raise_failure(reply)
+        raise UnreadableError(reply.account, _SEE_OUTPUT) from None
+
+
+def raise_failure(reply: Reply) -> None:
     # The text decides, not the exit status: 13 means both "no address" and "wrong product".
     if "no ip was preset" in reply.text:
         raise UnreadableError("no address is set", cause=NOT_SET)
+    if "no gateway was preset" in reply.text:
+        raise UnreadableError("no gateway is set", cause=NOT_SET)
     if "not supported on this product" in reply.text or "does not support" in reply.text:
         raise UnreadableError(reply.account, cause=UNSUPPORTED)
     if reply.status == _BUSY_STATUS or "is busy" in reply.text or not reply.text.strip():

@@ -10,7 +10,7 @@ import time
 from dataclasses import dataclass
 from typing import Callable, Mapping, Sequence, TypeVar
 
-from .errors import AscendError, PassingError, UnreadableError
+from .errors import AscendError, HungError, PassingError, UnreadableError
 
 T = TypeVar("T")
 
@@ -128,7 +128,7 @@ class Host:
             output = process.communicate(timeout=self._timeout)[0]
         except subprocess.TimeoutExpired:
             _kill(process)
-            raise UnreadableError(
+            raise HungError(
                 f"'{command}' did not answer in {self._timeout:g} s and was killed",
                 "Look for a hung NPU with npu-smi info, or raise ascend_tool_timeout.",
             ) from None

@@ -7,7 +7,7 @@ import re
 import struct
 from dataclasses import dataclass
 
-from .errors import NOT_SET, UnreadableError
+from .errors import NOT_SET, UNSUPPORTED, UnreadableError
 from .host import Host
 
 _FIX = "Set ascend_host_ip for this server."
@@ -111,9 +111,12 @@ def default_address(host: Host) -> Address:
 
 def interface_of(host: Host, ip: str) -> str:
     try:
-        interfaces = {address.interface for address in _addresses(host) if address.ip == ip}
+        addresses = _addresses(host)
     except ValueError as error:
         raise UnreadableError(f"the routing table cannot be read: {error}", "Install iproute2.") from None
+    if not addresses:
+        raise UnreadableError("no interface shows an address", cause=UNSUPPORTED)
+    interfaces = {address.interface for address in addresses if address.ip == ip}
     if len(interfaces) != 1:
         raise UnreadableError(f"no single interface here has the address {ip}", "Check ascend_host_ip.", NOT_SET)
     return interfaces.pop()

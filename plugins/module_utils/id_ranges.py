@@ -6,6 +6,7 @@ import re
 from itertools import groupby
 from typing import Iterable
 
+HIGHEST_CPU = 8191
 _PART = re.compile(r"\s*([0-9]{1,9})\s*(?:-\s*([0-9]{1,9})\s*)?")
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from .errors import NOT_SET, UNSUPPORTED, UnreadableError
-from .facts import NumaNode
+from .facts import NumaNode, PciNpu
 from .host import Host
 
 _PCI = "/sys/bus/pci/devices"
@@ -39,6 +39,12 @@ def pci_generation(host: Host, bus_id: str) -> str | None:
 def pci_generations(host: Host) -> list[str]:
     """The generation of each NPU on the PCI bus. A container sees all of its host's."""
     return [generation for generation in (pci_generation(host, bus_id) for bus_id in host.names(_PCI)) if generation]
+
+
+def pci_npus(host: Host) -> tuple[PciNpu, ...]:
+    buses = [bus_id for bus_id in host.names(_PCI) if pci_generation(host, bus_id)]
+    nodes = [(host.read(f"{_PCI}/{bus_id}/numa_node") or "").strip() for bus_id in buses]
+    return tuple(PciNpu(bus_id, int(node) if node.isdecimal() else None) for bus_id, node in zip(buses, nodes))
 
 
 def numa_node(host: Host, bus_id: str | None) -> int:

@@ -12,6 +12,7 @@ author: The npuops.ascend contributors
 extends_documentation_fragment:
   - npuops.ascend.attributes
   - npuops.ascend.server
+  - npuops.ascend.server.login
 options:
   files:
     description: The wanted files.
@@ -26,20 +27,13 @@ options:
     description: Keep a copy of each file that is replaced or removed.
     type: bool
     default: false
-  became:
-    description: Whether the task uses become.
-    type: bool
-    default: false
-  login_user:
-    description: The login user, if the controller knows it.
-    type: str
 """
 
 EXAMPLES = ""
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils.accounts import login_user_id
+from ..module_utils.accounts import login_arguments, login_user_id
 from ..module_utils.delivery import Delivery, Wanted
 from ..module_utils.errors import AscendError
 from ..module_utils.host import Host
@@ -52,8 +46,7 @@ def main() -> None:
         # Not secret, but far too long for the server's log.
         "contents": {"type": "dict", "default": {}, "no_log": True},
         "backup": {"type": "bool", "default": False},
-        "became": {"type": "bool", "default": False},
-        "login_user": {"type": "str"},
+        **login_arguments(),
     }
     module = AnsibleModule(arguments, supports_check_mode=True)
     options = module.params

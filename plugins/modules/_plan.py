@@ -11,6 +11,12 @@ description: Runs once. It reports faults in the plan and does not fail, since t
 author: The npuops.ascend contributors
 extends_documentation_fragment:
   - npuops.ascend.attributes.reads_only
+options:
+  parts:
+    description: The parts of a bring-up to plan.
+    type: list
+    elements: str
+    required: true
 """
 
 EXAMPLES = ""

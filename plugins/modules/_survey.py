@@ -7,38 +7,70 @@ from __future__ import annotations
 DOCUMENTATION = r"""
 module: _survey
 short_description: Private to the roles; gathers what a plan needs from a server
-description: Does what M(npuops.ascend.npu_facts) does, and in the same call lists the tables that the server holds.
+description: Does what M(npuops.ascend.npu_facts) does, and in the same call reads the state that a plan would change.
 author: The npuops.ascend contributors
 extends_documentation_fragment:
   - npuops.ascend.attributes.reads_only
   - npuops.ascend.server
+  - npuops.ascend.server.tools
   - npuops.ascend.server.discovery
+  - npuops.ascend.server.login
 options:
   config_dir:
     description: The folder that holds the jobs' folders.
     type: str
     required: true
+  port_settings:
+    description: What to read from each NPU's port.
+    type: list
+    elements: str
+    default: []
+  ask_tls:
+    description: Ask for the TLS switch even where that writes to C(hccn.conf).
+    type: bool
+    default: false
+  inspect:
+    description: Also read what only the playbook C(check) needs.
+    type: bool
+    default: false
+  tuning:
+    description: With O(inspect), the state of host tuning to compare with.
+    type: str
 """
 
 EXAMPLES = ""
 
+import contextlib
+
 from ansible.module_utils.basic import AnsibleModule
 
+from ..module_utils.accounts import login_arguments, login_user_id
 from ..module_utils.errors import AscendError
-from ..module_utils.facts import as_plain
-from ..module_utils.facts_module import facts_arguments, gather_facts
-from ..module_utils.held_tables import held_tables
+from ..module_utils.facts_module import facts_arguments
+from ..module_utils.host import Host
+from ..module_utils.survey import survey
 
 
 def main() -> None:
-    arguments = dict(facts_arguments(), config_dir={"type": "str", "required": True})
+    arguments = {
+        **facts_arguments(),
+        **login_arguments(),
+        "config_dir": {"type": "str", "required": True},
+        "port_settings": {"type": "list", "elements": "str", "default": []},
+        "ask_tls": {"type": "bool", "default": False},
+        "inspect": {"type": "bool", "default": False},
+        "tuning": {"type": "str"},
+    }
     module = AnsibleModule(arguments, supports_check_mode=True)
+    options, login_uid = module.params, None
+    options["ask_tls"] &= not module.check_mode
     try:
-        host, facts = gather_facts(module.params)
+        host = Host(options["root"], options["timeout"])
+        with contextlib.suppress(AscendError):
+            login_uid = login_user_id(host, options["became"], options["login_user"])
+        module.exit_json(changed=False, **survey(host, options, login_uid))
     except AscendError as error:
         module.fail_json(msg=str(error))
-    tables = held_tables(host, module.params["config_dir"], facts.host_ip)
-    module.exit_json(changed=False, ansible_facts={"ascend": as_plain(facts)}, tables=tables)
 
 
 if __name__ == "__main__":

@@ -17,6 +17,7 @@ author: The npuops.ascend contributors
 extends_documentation_fragment:
   - npuops.ascend.attributes.reads_only
   - npuops.ascend.server
+  - npuops.ascend.server.tools
   - npuops.ascend.server.discovery
 """
 
@@ -82,6 +83,15 @@ ansible_facts:
           description: Each node's C(id), its C(cpus) as a range string, and its C(distances) to all nodes.
           type: list
           elements: dict
+        cpus:
+          description:
+            - The C(architecture), and as range strings the C(online) CPUs, the C(sockets), and the C(shared_cores)
+              that have several threads.
+          type: dict
+        pci_npus:
+          description: The C(bus_id) and C(numa_node) of each NPU on the PCI bus, even one that a container cannot use.
+          type: list
+          elements: dict
         links:
           description: C(matrix) holds the kind of link between each two of C(physical_ids), such as V(HCCS).
           type: dict
@@ -99,15 +109,18 @@ ansible_facts:
 
 from ansible.module_utils.basic import AnsibleModule
 
+from ..module_utils.discovery.gather import gather
 from ..module_utils.errors import AscendError
 from ..module_utils.facts import as_plain
-from ..module_utils.facts_module import facts_arguments, failures, gather_facts
+from ..module_utils.facts_module import facts_arguments, failures
+from ..module_utils.host import Host
 
 
 def main() -> None:
     module = AnsibleModule(facts_arguments(), supports_check_mode=True)
+    options = module.params
     try:
-        _host, facts = gather_facts(module.params)
+        facts = gather(Host(options["root"], options["timeout"]), options["subsets"], options["host_ip"])
     except AscendError as error:
         module.fail_json(msg=str(error))
     for failure in failures(facts):

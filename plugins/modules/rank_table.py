@@ -20,6 +20,7 @@ extends_documentation_fragment:
   - npuops.ascend.attributes
   - npuops.ascend.server
   - npuops.ascend.table_check
+  - npuops.ascend.written_file
 options:
   path:
     description:
@@ -50,20 +51,6 @@ options:
     type: str
   remote_src:
     description: Whether O(src) is on the server, and not on the controller.
-    type: bool
-    default: false
-  owner:
-    description: A user's name or a numeric uid. By default the login user, even under become.
-    type: raw
-  group:
-    description: A group's name or a numeric gid. By default the owner's own.
-    type: raw
-  mode:
-    description: An octal mode, in quotes.
-    type: raw
-    default: "0640"
-  backup:
-    description: Keep a time-stamped copy of a file that is replaced or removed.
     type: bool
     default: false
 seealso:

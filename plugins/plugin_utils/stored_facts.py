@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
 from ..module_utils.errors import AscendError
-from ..module_utils.facts import FORMAT, GENERATIONS, Device, Facts, Unknown
+from ..module_utils.facts import FORMAT, GENERATIONS, Cpus, Device, Facts, NumaNode, PciNpu, Process, Unknown
 from .findings import shown
 
 T = TypeVar("T")
@@ -27,6 +27,13 @@ def read_facts(stored: Any) -> Facts:
         generation=stored.get("generation"),
         host_ip=_field(stored, "host_ip", str),
         container_ip=_field(stored, "container_ip", str),
+        host_interface=_field(stored, "host_interface", str),
+        driver_version=_field(stored, "driver_version", str),
+        firmware_version=_field(stored, "firmware_version", str),
+        cann_version=_field(stored, "cann_version", str),
+        numa_nodes=_optional(stored, "numa_nodes", _numa_node),
+        cpus=_cpus(_field(stored, "cpus", dict)),
+        pci_npus=_optional(stored, "pci_npus", _pci_npu),
         super_pod_id=_field(stored, "super_pod_id", int),
         dead_cards=_field(stored, "dead_cards", int),
         devices=tuple(map(_device, _items(stored, "devices", dict))),
@@ -40,11 +47,40 @@ def _device(stored: Mapping[str, Any]) -> Device:
         logic_id=_field(stored, "logic_id", int),
         card_id=_field(stored, "card_id", int),
         chip_id=_field(stored, "chip_id", int),
+        name=_field(stored, "name", str),
+        bus_id=_field(stored, "bus_id", str),
+        numa_node=_field(stored, "numa_node", int),
+        memory_total_mb=_field(stored, "memory_total_mb", int),
+        memory_used_mb=_field(stored, "memory_used_mb", int),
+        processes=_optional(stored, "processes", _process),
         health=_field(stored, "health", str),
         ip=_field(stored, "ip", str),
         vnic_ip=_field(stored, "vnic_ip", str),
         super_device_id=_field(stored, "super_device_id", int),
     )
+
+
+def _process(stored: Mapping[str, Any]) -> Process:
+    return Process(_field(stored, "pid", int) or 0, _field(stored, "name", str), _field(stored, "memory_mb", int))
+
+
+def _numa_node(stored: Mapping[str, Any]) -> NumaNode:
+    return NumaNode(_field(stored, "id", int) or 0, _field(stored, "cpus", str) or "", _items(stored, "distances", int))
+
+
+def _pci_npu(stored: Mapping[str, Any]) -> PciNpu:
+    return PciNpu(_field(stored, "bus_id", str) or "", _field(stored, "numa_node", int))
+
+
+def _cpus(stored: Mapping[str, Any] | None) -> Cpus | None:
+    if stored is None:
+        return None
+    architecture, online = (_field(stored, key, str) or "" for key in ("architecture", "online"))
+    return Cpus(architecture, online, _items(stored, "shared_cores", str), _items(stored, "sockets", str))
+
+
+def _optional(stored: Mapping[str, Any], key: str, read: Callable[[Mapping[str, Any]], T]) -> tuple[T, ...] | None:
+    return None if stored.get(key) is None else tuple(map(read, _items(stored, key, dict)))
 
 
 def _unknown(stored: Mapping[str, Any]) -> Unknown:

@@ -18,9 +18,11 @@ cd "$tree"
 mount -t overlay -o lowerdir=/etc,upperdir=etc,workdir=etc.work overlay /etc
 mount --rbind dev /dev
 mount --bind sys /sys
+# Most of /proc/sys belongs to the whole machine, and must be out of a server's reach.
+mount --bind proc/sys /proc/sys
 mount --bind usr/local /usr/local
 mount -t tmpfs -o mode=755 tmpfs /run
-install -d /run/sshd
+install -d /run/sshd /run/home/root
 install -d -o operator -g operator /run/home/operator
 cd /
 exec /usr/sbin/sshd -D -e -f /etc/ssh/sshd_config

@@ -1,43 +1,105 @@
-# Each NPU's state is a folder: ipv4 and ipv6 hold an address and its mask, and are empty when none is set.
+# An NPU's state is a file of assignments, to which each change adds a line.
+conf=$root/etc/hccn.conf
+
 fail() {
     echo "$2" >&2
     exit "$1"
 }
 
-show() {
-    read -r address mask <"$npu/$1" || fail 13 'Get ipconf failed, because no ip was preset there!'
-    printf '%s:%s\n%s:%s\n' "$2" "$address" "$3" "$mask"
+# remember VARIABLE VALUE [FILE]
+remember() {
+    echo "$1='$2'" >>"${3:-$npu}"
 }
 
-# As the real tool does, this changes the device before the file, and moves the file's keys to its end.
-store() {
-    echo "$2 $3" >"$npu/$1"
-    [ -w "$root/etc/hccn.conf" ] || fail 29 "The hccn.conf can't access"
+# save KEY [VALUE]: as the real tool does, removes the key's line and adds the new one at the end.
+save() {
+    [ -w "$conf" ] || fail 29 "The hccn.conf can't access"
     {
         flock 9
-        kept=$(grep -v -e "^$4_$id=" -e "^$5_$id=" "$root/etc/hccn.conf")
-        printf '%s\n' ${kept:+"$kept"} "$4_$id=$2" "$5_$id=$3" >"$root/etc/hccn.conf"
-    } 9<"$root/etc/hccn.conf"
-    echo 'Cmd executed successfully!'
+        kept=$(grep -v "^$1_${3:-$id}=" "$conf")
+        printf '%s\n' ${kept:+"$kept"} ${2:+"$1_${3:-$id}=$2"} >"$conf"
+    } 9<"$conf"
 }
 
-is_up() {
-    read -r link <"$1/link" && [ "$link" = UP ] && [ -s "$1/ipv4" ]
+# store VARIABLE KEY VALUE: the device changes before the file does.
+store() {
+    remember "$1" "$3"
+    save "$2" "$3"
 }
 
-# No packet is sent: the target answers if an NPU of the cluster has its address, and both links are up.
-ping_npu() {
-    read -r servers <"$state/servers"
-    received=0
-    for peer in "$servers"/*/usr/local/simulator/npus/*; do
-        read -r address mask <"$peer/ipv4" && [ "$address" = "$1" ] && is_up "$peer" && is_up "$npu" && received=3
+# same_subnet ADDRESS ADDRESS MASK
+same_subnet() {
+    IFS=.
+    # shellcheck disable=SC2086
+    set -- $1 $2 $3
+    unset IFS
+    [ $(((($1 ^ $5) & $9) + (($2 ^ $6) & ${10}) + (($3 ^ $7) & ${11}) + (($4 ^ $8) & ${12}))) = 0 ]
+}
+
+# Duplicates are looked for only nearby: on the other die of an A3 card, and elsewhere in the same half.
+refuse_conflict() {
+    case $kind:$1 in
+    *:192.168.1.* | a2:192.168.2.* | 910a:192.168.2.* | a3:192.168.[0-7].* | pod:192.*) conflict=yes ;;
+    esac
+    for other in "$state"/npus/*; do
+        n=${other##*/}
+        case $kind in a3 | pod) near=$((n / 2 == id / 2)) ;; *) near=$(((n < 4) == (id < 4))) ;; esac
+        # shellcheck source=/dev/null
+        [ "$near" = 0 ] || [ "$n" = "$id" ] || (. "$other" && [ "$ipv4" != "$1" ] && [ "$ipv6" != "$1" ]) || conflict=yes
     done
+    [ -z "$conflict" ] || fail 7 'The ip address configured is conflicted!'
+    read -r book <"$state/addresses"
+    ln -sfn "${book%/*}/servers/$(cat "$state/name")/usr/local/simulator/npus/$id" "$book/$1"
+}
+
+set_ipv4() {
+    case "$1$2" in *[!0-9.]*) fail 6 'The ip address you configured is invalid!' ;; esac
+    refuse_conflict "$1"
+    remember mask "$2"
+    store ipv4 address "$1"
+    save netmask "$2"
+    [ -z "$gateway" ] || same_subnet "$1" "$gateway" "$2" || store gateway gateway ''
+}
+
+set_gateway() {
+    [ -n "$ipv4" ] || fail 26 'Unable to configure gateway, because ip is not configured!'
+    same_subnet "$ipv4" "$1" "$mask" || fail 8 "The segment of configured gateway doesn't match"
+    for n in 0 1 2 3; do
+        n=$((id / 4 * 4 + n))
+        [ "$kind" != 910a ] || [ ! -f "$state/npus/$n" ] || { remember gateway '' "$state/npus/$n" && save gateway '' "$n"; }
+    done
+    store gateway gateway "$1"
+}
+
+# No packet is sent. The target answers if an NPU has its address, both links are up in one segment, and a route exists.
+count_answers() {
+    received=0
+    read -r book <"$state/addresses"
+    own_link=$link own_segment=$segment own_lossy=$lossy own_ipv4=$ipv4 own_mask=$mask own_gateway=$gateway
+    [ -f "$book/$1" ] || return 0
+    # shellcheck source=/dev/null
+    . "$book/$1"
+    case $1 in
+    *-*-*) ;;
+    *:*) [ "$ipv6 $own_link $link $own_segment" = "$1 UP UP $segment" ] || return 0 ;;
+    *)
+        [ "$ipv4 $own_link $link $own_segment" = "$1 UP UP $segment" ] && [ -n "$own_ipv4" ] || return 0
+        same_subnet "$own_ipv4" "$1" "$own_mask" || [ -n "$own_gateway" ] || return 0
+        same_subnet "$own_ipv4" "$1" "$mask" || [ -n "$gateway" ] || return 0
+        ;;
+    esac
+    received=$((3 - (lossy | own_lossy)))
+}
+
+# print_ping ADDRESS ANSWERED-LINE LOST-LINE WORD
+print_ping() {
     echo "device $id PING $1"
     for seq in 0 1 2; do
-        if [ $received = 3 ]; then echo "recv seq=$seq,time=0.100000ms"; else echo "recv time out seq=$seq"; fi
+        # shellcheck disable=SC2059
+        if [ $seq -lt "$received" ]; then printf "$2\n" $seq; else printf "$3\n" $seq; fi
     done
-    echo "3 packets transmitted, $received received, $((100 - received * 100 / 3)).00% packet loss"
-    [ $received = 3 ]
+    case $received in 3) loss=0.00 ;; 2) loss=33.33 ;; *) loss=100.00 ;; esac
+    echo "3 packets transmitted, $received received, $loss% $4 loss"
 }
 
 [ "$1" = -i ] || fail 1 'Command execute failed!'
@@ -45,25 +107,63 @@ id=$2
 npu=$state/npus/$id
 shift 2
 case "$id" in '' | *[!0-9]*) fail 4 'Get invalid device id.' ;; esac
-[ -d "$npu" ] || fail 4 'The device is not exist!'
+[ -f "$npu" ] || fail 4 'The device is not exist!'
+# shellcheck source=/dev/null
+. "$npu"
+no_ip='Get ipconf failed, because no ip was preset there!'
+no_gateway='Get gateway failed, because no gateway was preset there!'
 
 case "$*" in
-'-ip -g') show ipv4 ipaddr netmask ;;
-'-ip -inet6 -g') show ipv6 ipv6_address prefix_length ;;
-'-ip -s address '*' netmask '*)
-    case "$4$6" in *[!0-9.]*) fail 6 'The ip address you configured is invalid!' ;; esac
-    store ipv4 "$4" "$6" address netmask
+'-ip -g') [ -n "$ipv4" ] || fail 13 "$no_ip" && printf 'ipaddr:%s\nnetmask:%s\n' "$ipv4" "$mask" ;;
+'-ip -inet6 -g') [ -n "$ipv6" ] || fail 13 "$no_ip" && printf 'ipv6_address:%s\nprefix_length:%s\n' "$ipv6" "$prefix" ;;
+'-gateway -g') [ -n "$gateway" ] || fail 2 "$no_gateway" && echo "default gateway:$gateway, Iface:eth$id" ;;
+'-gateway -inet6 -g') [ -n "$gateway6" ] || fail 2 "$no_gateway" && echo "gateway:$gateway6" ;;
+'-netdetect -g') echo "netdetect address: ${netdetect:-0.0.0.0}" ;;
+'-netdetect -inet6 -g') echo "netdetect addr: ${netdetect6:-0:0:0:0:0:0:0:0}" ;;
+'-link -g') echo "link status: $link" ;;
+'-speed -g') if [ "$link" = UP ]; then echo "Speed: $speed Mb/s"; else echo 'Speed: Unknown!'; fi ;;
+'-mtu -g') echo "mtu:$mtu" ;;
+'-net_health -g') [ -n "$netdetect$netdetect6" ] && usual=Success; echo "net health status: ${net_health:-${usual:-Init}}" ;;
+'-optical -g') printf 'optical info:\npresent              : %s\n' "$optics" ;;
+'-lldp -g') printf 'Port ID TLV\n%bEnd of LLDPDU TLV\n' "${switch_port:+\tIfname: $switch_port\n}" ;;
+'-pfc -g') printf 'PFC configuration:\npriority   0 1 2 3 4 5 6 7\nenabled    %s\n' "$(echo "$pfc" | tr , ' ')" ;;
+'-dscp_to_tc -g dscp '*)
+    case ",$dscp" in *",$4:"*) class=",$dscp" class=${class##*",$4:"} ;; esac
+    printf '%4s%8s\n%4s%8.1s\n' dscp tc "$4" "${class:-0}"
     ;;
-'-ip -inet6 -s ipv6_address '*' prefix_length '*) store ipv6 "$5" "$7" IPv6address IPv6netmask ;;
-'-link -g') read -r link <"$npu/link" && echo "link status: $link" ;;
-'-ping -g address '*) ping_npu "$4" ;;
+'-tls -g')
+    grep -q "^tls_enable_$id=" "$conf" || save tls_enable "$tls"
+    echo "dev_id:$id, tls switch[$tls](0:disable, 1:enable), tls preconfigured[1](0:non-preset, 1:preset), tls alarm time threshold[60]days"
+    ;;
 '-vnic -g')
-    if [ ! -f "$npu/vnic" ]; then
-        echo 'The command is not supported on this product.'
-        exit 13
-    fi
-    read -r address <"$npu/vnic"
-    printf 'vnic link status: UP\nvnic ipaddr: %s\nvnic netmask: 255.255.255.0\n' "$address"
+    [ -n "$vnic" ] || fail 13 'The command is not supported on this product.'
+    printf 'vnic link status: UP\nvnic ipaddr: %s\nvnic netmask: 255.255.255.0\n' "$vnic"
     ;;
-*) fail 1 'Command execute failed!' ;;
+'-ping -g address '* | '-ping -inet6 -g ipv6_address '*)
+    for target; do :; done
+    count_answers "$target"
+    print_ping "$target" 'recv seq=%s,time=0.100000ms' 'recv time out seq=%s' packet
+    [ "$received" = 3 ]
+    ;;
+'-hccs_ping -g address '*)
+    count_answers "$pod-$4"
+    detail='\nrecv seq %s, time = 0.000us, L1 plane check result = 0x0'
+    print_ping "$4" "This pkt ping success!$detail" "This pkt check recv msg fail!$detail" packets
+    ;;
+*)
+    case "$*" in
+    '-ip -s address '*' netmask '*) set_ipv4 "$4" "$6" ;;
+    '-ip -inet6 -s ipv6_address '*' prefix_length '*) refuse_conflict "$5" && store ipv6 IPv6address "$5" && store prefix IPv6netmask "$7" ;;
+    '-gateway -s gateway '*) set_gateway "$4" ;;
+    '-gateway -inet6 -s ipv6_gateway '*) store gateway6 IPv6gateway "$5" ;;
+    '-netdetect -s address '*) store netdetect netdetect "$4" ;;
+    '-netdetect -inet6 -s ipv6_address '*) store netdetect6 IPv6netdetect "$5" ;;
+    '-mtu -s size '*) store mtu mtu "$4" ;;
+    '-tls -s enable '[01]) store tls tls_enable "$4" ;;
+    '-pfc -s bitmap '*) store pfc bitmap "$4" ;;
+    '-dscp_to_tc -s dscp '*' tc '[0-3]) store dscp dscp_tc "$dscp$4:$6," ;;
+    *) fail 1 'Command execute failed!' ;;
+    esac
+    echo 'Cmd executed successfully!'
+    ;;
 esac

@@ -106,10 +106,11 @@ def test_filters_take_ansibles_own_values(cluster):
     results = {
         "merged": "{{ parts | npuops.ascend.merge_rank_tables }}",
         "clean": "{{ parts[0] | to_json | npuops.ascend.rank_table_findings(generation='a2') }}",
-        "faulty": "{{ parts[0] | combine({'status': none}) | npuops.ascend.rank_table_findings | map(attribute='path') | list }}",
+        "faulty": "{{ parts[0] | combine({'status': none}) | npuops.ascend.rank_table_findings }}",
     }
     assert made.play([{"set_fact": {"results": results}}]).status == 0
-    assert made.results == {"merged": make_table(), "clean": [], "faulty": ["/status"]}
+    assert (made.results["merged"], made.results["clean"]) == (make_table(), [])
+    assert [finding["path"] for finding in made.results["faulty"]] == ["/status"]
 
 
 @pytest.mark.usefixtures("as_root")

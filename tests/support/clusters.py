@@ -4,13 +4,17 @@ import json
 import os
 import subprocess
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import yaml
 
 from plugins.module_utils.discovery.gather import gather
 from plugins.module_utils.host import Host
+from plugins.module_utils.survey import survey
+from plugins.plugin_utils.controller.cluster import surveyed_server
+from plugins.plugin_utils.plan.needs import survey_options
+from plugins.plugin_utils.plan.parts import FILE_PARTS
 from plugins.plugin_utils.plan.server import Server
 from simulator.cluster import build_embedded, server_root
 from simulator.description import read_cluster
@@ -36,11 +40,11 @@ class Run:
 
 
 class Cluster:
-    def __init__(self, folder, servers, variables):
+    def __init__(self, folder, servers, variables, build=build_embedded):
         self.folder = folder
         self.variables = variables
         self.described = read_cluster({"servers": list(servers), "vars": variables})
-        self.inventory = build_embedded(self.described, folder / "cluster")
+        self.inventory = build(self.described, folder / "cluster")
         self.environment = {}
 
     def root(self, name="node1"):
@@ -49,28 +53,61 @@ class Cluster:
     def calls(self, name="node1"):
         return calls(self.root(name))
 
+    def host(self, name="node1"):
+        return Host(str(self.root(name)))
+
+    def sets(self, name="node1"):
+        return [call for call in self.calls(name) if " -s " in call]
+
     def facts(self, name="node1", subsets=("all",), timeout=30, host_ip=None, **environ):
         return gather(Host(str(self.root(name)), timeout, {"PATH": os.environ["PATH"], **environ}), subsets, host_ip)
 
-    def servers(self, subsets=("network", "super_pod")):
-        return {
-            one.name: Server(
-                one.name,
-                None if one.unreachable else self.facts(one.name, subsets),
-                "The server is unreachable.",
-                variables={"ascend_config_dir": "/etc/npuops", **self.variables, **one.vars},
-            )
-            for one in self.described.servers
-        }
+    def servers(self, parts=("rank_table",), inspect=False):
+        """What the planner gets from a survey, without Ansible."""
+        servers = {}
+        for one in self.described.servers:
+            variables = {"ascend_config_dir": "/etc/npuops", **self.variables, **one.vars}
+            server = Server(one.name, None, "The server is unreachable.")
+            if not one.unreachable:
+                options = {
+                    "host_ip": variables.get("ascend_host_ip") if inspect else None,
+                    "config_dir": "/etc/npuops",
+                    "ask_tls": variables.get("ascend_ask_tls"),
+                }
+                options.update(survey_options(parts, variables, variables, inspect))
+                answer = survey(self.host(one.name), options, os.geteuid())
+                server = surveyed_server(one.name, json.loads(json.dumps(answer)))
+            servers[one.name] = replace(server, variables=variables)
+        return servers
 
-    def plan(self, **options):
-        return plan(self.servers(**options))
+    def plan(self, *parts, **options):
+        return plan(self.servers(parts or ["rank_table"]), parts=parts or ["rank_table"], **options)
+
+    def write(self, *parts):
+        """Plans, and puts the jobs' files on the servers."""
+        planned = self.plan(*(parts or FILE_PARTS))
+        assert planned.errors == []
+        for job in planned.jobs.values():
+            for name, file in ((name, file) for name, files in job.files.items() for file in files):
+                path = self.file(name, job.name, file.name)
+                path.parent.mkdir(parents=True, exist_ok=True)
+                path.write_bytes(file.content)
+                path.chmod(int(file.mode, 8))
+        return planned
 
     def file(self, name="node1", job="default", file="hccl.json"):
         return self.root(name) / "etc" / "npuops" / job / file
 
     def table(self, name="node1", job="default"):
         return json.loads(self.file(name, job).read_text())
+
+    def start_on(self, name, command):
+        """Starts a shell command on a server that runs over SSH."""
+        address = next(one.host_ip for one in self.described.servers if one.name == name)
+        argv = [self.folder / "cluster/ssh", f"root@{address}", command]
+        return subprocess.Popen(
+            argv, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+        )
 
     def change_host(self, name, **variables):
         inventory = yaml.safe_load(self.inventory.read_text())
@@ -140,6 +177,6 @@ class Cluster:
         linked = self.folder / "collections" / "ansible_collections" / "npuops" / "ascend"
         if not linked.exists():
             linked.mkdir(parents=True)
-            for name in ("galaxy.yml", "meta", "playbooks", "plugins", "roles", "schemas"):
+            for name in ("galaxy.yml", "meta", "playbooks", "plugins", "roles", "schemas", "templates"):
                 (linked / name).symlink_to(REPOSITORY / name)
         return self.folder / "collections"

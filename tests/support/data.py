@@ -7,13 +7,15 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.programs import lacking
+
 REPOSITORY = Path(__file__).resolve().parents[2]
 FOLDER = Path(os.environ.get("NPUOPS_TEST_DATA", REPOSITORY.parent / "shared" / "data"))
 
 
 def data_path(name):
     if not FOLDER.is_dir():
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"no test data in {FOLDER}; set NPUOPS_TEST_DATA")
+        lacking(f"no test data in {FOLDER}; set NPUOPS_TEST_DATA")
     return FOLDER / name
 
 

@@ -10,6 +10,7 @@ from plugins.plugin_utils.plan.planner import make_plan
 
 class Planned:
     def __init__(self, made):
+        self.made = made
         self.jobs = {job.name: job for job in made.jobs}
         self.errors = [finding for finding in made.findings if finding.severity == "error"]
         self.warnings = [finding for finding in made.findings if finding.severity == "warning"]
@@ -40,6 +41,6 @@ class Planned:
         return "\n".join(map(str, self.errors + self.warnings))
 
 
-def plan(servers, groups=None):
+def plan(servers, groups=None, parts=("rank_table",), **options):
     patterns = HostPatterns({"all": list(servers), "ascend": list(servers), **(groups or {})}, DataLoader())
-    return Planned(make_plan(servers, patterns.select))
+    return Planned(make_plan(servers, patterns.select, parts, **options))

@@ -82,7 +82,7 @@ def test_a_link_is_replaced_and_its_target_left_alone(deliver, file, tmp_path):
 def test_a_folder_link_that_hccl_would_stumble_on_is_refused(deliver, tmp_path):
     (tmp_path / "x.json.d").mkdir()
     (tmp_path / "tables").symlink_to("/x.json.d")
-    assert "leads to /x.json.d/t.json" in deliver(path="/tables/t.json")["error"]
+    assert "leads to /x.json.d/t.json" in deliver(path="/tables/t.json", for_hccl=True)["error"]
 
 
 def test_a_backup_keeps_the_old_content(deliver, file, tmp_path):

@@ -80,10 +80,10 @@ def test_hccn_tool_prints_what_the_real_one_does(cluster, command, status, name)
 
 def test_hccn_tool_keeps_state_and_pings_follow_the_fabric(cluster):
     made = cluster({"hardware": "a2", "links_down": [1]}, {"hardware": "a2", "npu_network": "none"})
-    ping = "-ping -g address 10.9.0.1"
+    ping = "-ping -g address 10.20.9.1"
     assert ask(made, f"hccn_tool -i 0 {ping}")[1].endswith(capture("hccn_tool/ping-total-loss__a3__1"))
-    assert ask(made, "hccn_tool -i 4 -ip -s address 10.9.0.1 netmask 255.0.0.0", "node2")[0] == 0
-    assert (made.root("node2") / "etc/hccn.conf").read_text() == "address_4=10.9.0.1\nnetmask_4=255.0.0.0\n"
+    assert ask(made, "hccn_tool -i 4 -ip -s address 10.20.9.1 netmask 255.0.0.0", "node2")[0] == 0
+    assert (made.root("node2") / "etc/hccn.conf").read_text() == "address_4=10.20.9.1\nnetmask_4=255.0.0.0\n"
     assert [ask(made, f"hccn_tool -i {npu} {ping}")[0] for npu in (0, 1)] == [0, 1]
 
 

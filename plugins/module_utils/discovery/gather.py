@@ -8,6 +8,7 @@ from functools import partial
 from typing import Collection
 
 from .. import sysfs
+from ..cpus import read_cpus
 from ..errors import UnreadableError
 from ..facts import ROCE_GENERATIONS, SUBSETS, Device, Facts, Links
 from ..host import Host
@@ -48,6 +49,8 @@ def gather(host: Host, subsets: Collection[str], host_ip: str | None = None, thr
         dead_cards=chips.dead_cards,
         devices=tuple(device for device, _pod in answers),
         numa_nodes=unknowns.attempt("numa_nodes", partial(sysfs.numa_nodes, host)) if "numa" in wanted else None,
+        cpus=unknowns.attempt("cpus", partial(read_cpus, host)) if "numa" in wanted else None,
+        pci_npus=sysfs.pci_npus(host) if "numa" in wanted else None,
         links=unknowns.attempt("links", asked_links.result) if asked_links else None,
         unknown=unknowns.entries(),
     )

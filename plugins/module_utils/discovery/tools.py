@@ -1,13 +1,15 @@
-"""The questions that discovery puts to the driver's two tools."""
+"""The questions that we put to the driver's two tools."""
 
 from __future__ import annotations
 
-from typing import Callable, TypeVar
+from functools import partial
+from typing import Callable, Sequence, TypeVar
 
 from .. import hccn_tool, npu_smi
 from ..errors import FAILED, NOT_SET, UnreadableError
-from ..host import Host
+from ..host import Host, Reply
 from ..installation import Installation
+from ..network import settings
 
 T = TypeVar("T")
 
@@ -40,12 +42,12 @@ class Tools:
     def roce_address(self, physical_id: int) -> str:
         """The IPv4 address, or failing that the IPv6 one."""
         try:
-            return self._hccn_tool(physical_id, "ipaddr", "-ip", "-g")
+            return self._address(physical_id, "ipaddr", "-ip", "-g")
         except UnreadableError as no_ipv4:
             if no_ipv4.cause != NOT_SET:
                 raise
             try:
-                return self._hccn_tool(physical_id, "ipv6_address", "-ip", "-inet6", "-g")
+                return self._address(physical_id, "ipv6_address", "-ip", "-inet6", "-g")
             except UnreadableError as no_ipv6:
                 if no_ipv6.cause != FAILED:
                     raise no_ipv4 from None
@@ -55,15 +57,24 @@ class Tools:
                 ) from None
 
     def vnic_address(self, physical_id: int) -> str:
-        return self._hccn_tool(physical_id, "vnic ipaddr", "-vnic", "-g")
+        return self._address(physical_id, "vnic ipaddr", "-vnic", "-g")
+
+    def port_setting(self, physical_id: int, name: str) -> str:
+        read = partial(hccn_tool.read_with, partial(settings.parse, name))
+        return self.hccn_tool(physical_id, settings.query(name), read)
+
+    def set_port(self, physical_id: int, name: str, value: str) -> None:
+        self.hccn_tool(physical_id, settings.command(name, value), hccn_tool.raise_failure)
+
+    def hccn_tool(self, physical_id: int, arguments: Sequence[str], interpret: Callable[[Reply], T]) -> T:
+        return self._host.ask([self._path("hccn_tool"), "-i", str(physical_id), *arguments], interpret)
 
     def _npu_smi(self, parse: Callable[[str], T], *arguments: object) -> T:
         argv = [self._path("npu-smi"), "info", *map(str, arguments)]
         return self._host.ask(argv, lambda reply: npu_smi.interpret(reply, parse))
 
-    def _hccn_tool(self, physical_id: int, key: str, *arguments: str) -> str:
-        argv = [self._path("hccn_tool"), "-i", str(physical_id), *arguments]
-        return self._host.ask(argv, lambda reply: hccn_tool.read_address(reply, key))
+    def _address(self, physical_id: int, key: str, *arguments: str) -> str:
+        return self.hccn_tool(physical_id, arguments, lambda reply: hccn_tool.read_address(reply, key))
 
     def _path(self, name: str) -> str:
         path = self._paths[name]

@@ -12,6 +12,12 @@ from ..plain import plain
 
 Result = dict[str, Any]
 
+PLANNED_TOOL_ARGUMENTS: dict[str, dict[str, Any]] = {
+    "plan": {"type": "str", "required": True},
+    "root": {"type": "path", "default": "/"},
+    "timeout": {"type": "float", "default": 30},
+}
+
 
 class Action(ActionBase):
     """Checks the options against ARGUMENTS, calls `perform`, and turns a refusal into a failed task."""

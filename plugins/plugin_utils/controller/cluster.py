@@ -7,8 +7,9 @@ from dataclasses import replace
 from typing import Any
 
 from ...module_utils.errors import AscendError
+from ...module_utils.network.ports import Port
 from ..plain import plain
-from ..plan.server import HeldTable, Server
+from ..plan.server import HeldFile, Server
 from ..stored_facts import read_facts
 from .host_variables import HostVariables
 
@@ -48,8 +49,19 @@ def _from_survey(name: str, result: Any) -> Server:
         return Server(name, None, f"The server is unreachable ({failure_of(result)}). {_REPLACE}")
     if result.get("failed"):
         return Server(name, None, f"Discovery failed: {failure_of(result)}.")
-    held = {job: HeldTable(**table) for job, table in result["tables"].items()}
-    return Server(name, read_facts(result["ansible_facts"]["ascend"]), held=held)
+    return surveyed_server(name, result)
+
+
+def surveyed_server(name: str, result: Mapping[str, Any]) -> Server:
+    return Server(
+        name,
+        read_facts(result["ansible_facts"]["ascend"]),
+        held={job: {file: HeldFile(**one) for file, one in files.items()} for job, files in result["folders"].items()},
+        ports={int(npu): Port(**port) for npu, port in result.get("ports", {}).items()},
+        saved_addresses=result.get("saved_addresses"),
+        container=result["container"],
+        inspection=result["inspection"],
+    )
 
 
 def _from_stored(name: str, stored: Any, in_run: bool) -> Server:

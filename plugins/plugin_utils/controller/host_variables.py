@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ansible.errors import AnsibleError
@@ -11,7 +11,10 @@ from ...module_utils.errors import AscendError
 from ..jobs.settings import Unevaluable, job_keys
 from ..plain import MAX_DEPTH, plain
 
-_OTHER_SETTINGS = ("jobs", "only_jobs", "host_ip", "container_ip", "config_dir")
+_OTHER_SETTINGS = (
+    "jobs only_jobs host_ip container_ip config_dir cpu_ratio cpus_per_npu reserved_cpus borrow_cpus "
+    "network npu_addresses host_tuning exports"
+).split()
 
 
 class HostVariables:
@@ -30,8 +33,8 @@ class HostVariables:
         variables: Mapping[str, Any] = self._manager.get_vars(play=self._task.get_play(), host=host, task=self._task)
         return variables
 
-    def settings(self, raw: Mapping[str, Any]) -> dict[str, Any]:
-        return {name: self._evaluate(raw[name], raw) for name in self._names if name in raw}
+    def settings(self, raw: Mapping[str, Any], names: Sequence[str] = ()) -> dict[str, Any]:
+        return {name: self._evaluate(raw[name], raw) for name in names or self._names if name in raw}
 
     def _evaluate(self, value: Any, raw: Mapping[str, Any]) -> Any:
         # A group's variable is one object for all of its hosts, so a long list of jobs is copied once.

@@ -15,9 +15,11 @@ from typing import Any
 
 from ansible import constants
 
+from ...module_utils.job_folders import TABLE_NAME
 from ...module_utils.packing import checksum, pack
 from ..findings import Finding
-from ..plan.planner import Plan, PlannedFile
+from ..plan.changes import describe_networks
+from ..plan.plans import Plan, PlannedFile
 from ..plan.server import Server
 
 
@@ -31,66 +33,106 @@ class StoredFile:
     size: int
     owner: str | None
     group: str | None
-    mode: str | None
-    held: bool
+    mode: str
+    held: bool = False
 
-    def wanted(self, path: str) -> dict[str, Any]:
+    def wanted(self, path: str, on_server: bool) -> dict[str, Any]:
         """As the module _files takes it."""
         attributes = {"owner": self.owner, "group": self.group, "mode": self.mode}
-        return {"path": path, "checksum": self.checksum, **attributes, "own_folder": True}
+        for_hccl = on_server and self.name == TABLE_NAME
+        return {"path": path, "checksum": self.checksum, **attributes, "own_folder": True, "for_hccl": for_hccl}
 
 
 @dataclass(frozen=True)
 class StoredJob:
+    """`hosts` hold the job's files, and those in `due` must change for that."""
+
     name: str
     outcome: str
     notes: list[str]
+    members: list[str]
     hosts: list[str]
+    due: list[str]
     copies: list[StoredFile]
 
 
-class PlanStore:
-    def __init__(self, folder: str) -> None:
-        self.folder = Path(folder)
+@dataclass(frozen=True)
+class Summary:
+    """`configured` names the servers whose network or tuning is applied."""
 
-    @classmethod
-    def save(cls, plan: Plan, servers: Mapping[str, Server]) -> PlanStore:
-        store = cls(tempfile.mkdtemp(prefix="npuops-plan-", dir=constants.DEFAULT_LOCAL_TMP))
-        checksums: dict[bytes | None, str | None] = {None: None}
+    jobs: list[StoredJob]
+    findings: list[Finding]
+    notes: list[str]
+    configured: list[str]
+    exports: list[StoredFile]
 
-        def stored(job: str, file: PlannedFile, server: Server | None = None) -> StoredFile:
-            if file.content is not None and file.content not in checksums:
-                checksums[file.content] = checksum(file.content)
-                (store.folder / checksum(file.content)).write_text(pack(file.content))
-            digest, table = checksums[file.content], server.held.get(job) if server else None
-            held = table is not None and table.checksum == digest
-            return StoredFile(job, file.name, digest, len(file.content or b""), file.owner, file.group, file.mode, held)
 
+class Store:
+    """Values for the whole run, and for each host."""
+
+    def __init__(self, folder: str | None = None) -> None:
+        self.folder = Path(folder or tempfile.mkdtemp(prefix="npuops-", dir=constants.DEFAULT_LOCAL_TMP))
+
+    def put(self, key: str, value: Any, host: str = "") -> None:
+        self._path(key, host).write_text(json.dumps(value))
+
+    def get(self, key: str, host: str = "") -> Any:
+        path = self._path(key, host)
+        return json.loads(path.read_text()) if path.exists() else None
+
+    def _path(self, key: str, host: str) -> Path:
+        # A host's name may hold anything.
+        return self.folder / f"{key}-{checksum(host.encode('utf-8', 'surrogateescape'))}.json"
+
+
+class PlanStore(Store):
+    def save(self, plan: Plan, servers: Mapping[str, Server]) -> Summary:
         by_host: dict[str, list[StoredFile]] = {}
         jobs = []
         for job in plan.jobs:
+            due = []
             for host, files in job.files.items():
-                by_host.setdefault(host, []).extend(stored(job.name, file, servers[host]) for file in files)
-            copies = [stored(job.name, file) for file in job.copies]
-            jobs.append(StoredJob(job.name, job.outcome, job.notes, list(job.files), copies))
-        for host, stored_files in by_host.items():
-            store._manifest(host).write_text(json.dumps(list(map(asdict, stored_files))))
-        summary = {"jobs": list(map(asdict, jobs)), "findings": [finding.as_dict() for finding in plan.findings]}
-        (store.folder / "summary.json").write_text(json.dumps(summary))
-        return store
+                held = servers[host].held.get(job.name, {})
+                differing = [file for file in files if not file.is_like(held.get(file.name))]
+                for file in differing:
+                    has_content = file.name in held and held[file.name].checksum == file.checksum
+                    by_host.setdefault(host, []).append(self._store(job.name, file, has_content))
+                due += [host] if differing else []
+            members = [member.host for member in job.draft.job.members] if job.draft else []
+            copies = [self._store(job.name, file) for file in job.copies]
+            jobs.append(StoredJob(job.name, job.outcome, job.notes, members, list(job.files), due, copies))
+        for host, stored in by_host.items():
+            self.put("files", list(map(asdict, stored)), host)
+        networks = {host: network for host, network in plan.networks.items() if network.pending}
+        for host in {*networks, *plan.tuning}:
+            network = {"devices": networks[host].wishes, "force": networks[host].force} if host in networks else None
+            self.put("settings", {"network": network, "tuning": plan.tuning.get(host)}, host)
+        exports = [self._store("", file) for file in plan.exports]
+        summary = Summary(
+            jobs, plan.findings, list(describe_networks(plan.networks)), [*{**networks, **plan.tuning}], exports
+        )
+        self.put("summary", asdict(summary))
+        return summary
 
     def files_of(self, host: str) -> list[StoredFile]:
-        manifest = self._manifest(host)
-        return [StoredFile(**file) for file in json.loads(manifest.read_text())] if manifest.exists() else []
+        withheld = self.get("withheld") or ()
+        return [StoredFile(**file) for file in self.get("files", host) or () if file["job"] not in withheld]
 
     def packed(self, digest: str) -> str:
         return (self.folder / digest).read_text()
 
-    def summary(self) -> tuple[list[StoredJob], list[Finding]]:
-        summary: dict[str, Any] = json.loads((self.folder / "summary.json").read_text())
-        jobs = [StoredJob(**{**job, "copies": [StoredFile(**one) for one in job["copies"]]}) for job in summary["jobs"]]
-        return jobs, [Finding(**finding) for finding in summary["findings"]]
+    def summary(self) -> Summary:
+        stored = self.get("summary")
+        jobs = [StoredJob(**{**job, "copies": [StoredFile(**one) for one in job["copies"]]}) for job in stored["jobs"]]
+        findings, exports = (
+            [Finding(**one) for one in stored["findings"]],
+            [StoredFile(**one) for one in stored["exports"]],
+        )
+        return Summary(**{**stored, "jobs": jobs, "findings": findings, "exports": exports})
 
-    def _manifest(self, host: str) -> Path:
-        # A host's name may hold anything.
-        return self.folder / f"host-{checksum(host.encode('utf-8', 'surrogateescape'))}.json"
+    def _store(self, job: str, file: PlannedFile, held: bool = False) -> StoredFile:
+        if file.content is not None and file.checksum and not (self.folder / file.checksum).exists():
+            (self.folder / file.checksum).write_text(pack(file.content))
+        return StoredFile(
+            job, file.name, file.checksum, len(file.content or b""), file.owner, file.group, file.mode, held
+        )

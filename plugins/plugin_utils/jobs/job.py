@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 from ..findings import Finding
 
@@ -17,6 +18,7 @@ class Member:
     devices: tuple[int, ...] | None = None
     owner: str | None = None
     group: str | None = None
+    env: tuple[tuple[Any, Any], ...] | None = None
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,9 @@ class Job:
     host_port: int | None = None
     backup_addresses: bool = False
     allow_uneven: bool = False
+    cpu_binding: bool = True
+    memory_pools: Any = None
+    numa_config: bool = False
     logical_super_pods: tuple[tuple[str, tuple[str, ...]], ...] = ()
 
 

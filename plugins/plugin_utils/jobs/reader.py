@@ -15,7 +15,7 @@ Variables = Mapping[str, Mapping[str, Any]]
 Select = Callable[[Sequence[str]], list[str]]
 
 _OWN_KEYS = ("hosts", "state")
-_SERVER_KEYS = ("devices", "owner", "group")
+_SERVER_KEYS = ("devices", "owner", "group", "env")
 
 
 class JobReader:

@@ -1,20 +1,21 @@
-"""Reads one setting of a job: first its spelling, since YAML, INI and -e each have their own, then its schema."""
+"""Reads one setting of a job or a server: its spelling, which differs in YAML, INI and -e, then its schema."""
 
 from __future__ import annotations
 
 import json
+import math
 import re
 import unicodedata
 from dataclasses import dataclass
 from typing import Any
 
 from ...module_utils.errors import AscendError
-from ...module_utils.id_ranges import parse_ids
+from ...module_utils.id_ranges import HIGHEST_CPU, parse_ids
 from .. import schemas
 from ..findings import shown
 
 _HIGHEST_ID = 1023
-_WORDS = ("framework", "state", "table_version", "device_addresses")
+_WORDS = ("framework", "state", "table_version", "device_addresses", "host_tuning", "pings")
 _SWITCHES = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
 
 
@@ -37,13 +38,17 @@ def is_unset(value: Any) -> bool:
 def read_setting(key: str, value: Any, label: str) -> Any:
     """`label` is what the user called it. Devices come back as ids, None for all, or a mapping to these."""
     value = _respelled(key, evaluated(value, label))
-    if not schemas.validator("jobs", key).is_valid(value):
-        wanted = schemas.load("jobs")["definitions"][key]["description"]
+    if not schemas.validator(_schema_of(key), key).is_valid(value) or (isinstance(value, float) and math.isnan(value)):
+        wanted = schemas.load(_schema_of(key))["definitions"][key]["description"]
         raise AscendError(f"{label} is {shown(value)}. It takes: {wanted}")
     if key == "devices" and isinstance(value, dict):
         return {str(host): _ids(ids, f"{label} of {host}") for host, ids in value.items()}
     if key == "devices":
         return _ids(value, label)
+    if key == "reserved_cpus":
+        return _numbers(value, label, HIGHEST_CPU, "CPU numbers")
+    if key == "env":
+        return tuple(value.items())
     return str(value) if key in ("owner", "group", "table_version") else value
 
 
@@ -59,28 +64,38 @@ def evaluated(value: Any, label: str) -> Any:
     return value
 
 
+def _schema_of(key: str) -> str:
+    return "jobs" if key in schemas.load("jobs")["definitions"] else "variables"
+
+
 def _respelled(key: str, value: Any) -> Any:
-    kind = schemas.load("jobs")["definitions"][key].get("type")
-    if kind == "boolean" and isinstance(value, (str, int)):
-        return _SWITCHES.get(str(value).strip().lower(), value)
-    if not isinstance(value, str):
+    kind = schemas.load(_schema_of(key))["definitions"][key].get("type")
+    if (kind == "boolean" or key == "host_tuning") and isinstance(value, (str, int)):
+        value = _SWITCHES.get(str(value).strip().lower(), value)
+    if not isinstance(value, str) or key == "memory_pools":
         return value
     text = value.strip()
-    if kind == "integer" and re.fullmatch("[0-9]{1,9}", text):
+    if kind in ("integer", "number") and re.fullmatch("[0-9]{1,9}", text):
         return int(text)
+    if kind == "number" and re.fullmatch(r"[0-9]{0,9}\.[0-9]{1,9}", text):
+        return float(text)
     return text.lower() if key in _WORDS else text
 
 
 def _ids(value: Any, label: str) -> tuple[int, ...] | None:
-    text = ",".join(map(str, value)) if isinstance(value, list) else str(value)
-    # A Chinese keyboard types full-width commas and digits.
-    text = unicodedata.normalize("NFKC", text).strip().removeprefix("[").removesuffix("]")
-    if text.lower() == "all":
+    if str(value).strip().lower() == "all":
         return None
-    try:
-        ids = tuple(parse_ids(text, _HIGHEST_ID))
-    except ValueError as failure:
-        raise AscendError(f"{label} is {shown(value)}: {failure}. Write physical ids such as 0-3,6.") from None
+    ids = _numbers(value, label, _HIGHEST_ID, "physical ids")
     if not ids:
         raise AscendError(f"{label} names no NPU. Write physical ids such as 0-3,6, or all.")
     return ids
+
+
+def _numbers(value: Any, label: str, highest: int, kind: str) -> tuple[int, ...]:
+    text = ",".join(map(str, value)) if isinstance(value, list) else str(value)
+    # A Chinese keyboard types full-width commas and digits.
+    text = unicodedata.normalize("NFKC", text).strip().removeprefix("[").removesuffix("]")
+    try:
+        return tuple(parse_ids(text, highest))
+    except ValueError as failure:
+        raise AscendError(f"{label} is {shown(value)}: {failure}. Write {kind} such as 0-3,6.") from None

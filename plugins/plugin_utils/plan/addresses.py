@@ -100,4 +100,4 @@ def _missing(fact: str, seat: Seat) -> Iterator[Finding]:
 
 def _set_address(ids: list[int]) -> str:
     command = f"hccn_tool -i {ids[0] if len(ids) == 1 else 'N'} -ip -s address ADDRESS netmask MASK"
-    return f"Run{'' if len(ids) == 1 else ', for each NPU N'}: {command}"
+    return f"Set ascend_network, or run{'' if len(ids) == 1 else ', for each NPU N'}: {command}"

@@ -1,17 +1,23 @@
-"""Tells the operator what a plan means for the tables that the servers hold now."""
+"""Tells the operator what a plan means for what the servers have now."""
 
 from __future__ import annotations
 
+import posixpath
 from collections.abc import Collection, Iterator, Mapping
 
 from ...module_utils.id_ranges import format_ids
-from ..findings import Finding, listed, warning
+from ...module_utils.job_folders import TABLE_NAME
+from ..findings import Finding, listed, npus, warning
 from ..jobs.job import Declared, Job
+from ..network.planning import ServerNetwork
 from .destinations import table_path
+from .drafts import Draft
+from .parts import CPUS, MEMORY
 from .seats import Seat
 from .server import Server
 
 _MOST_NAMED = 32
+_OPTIONAL_FILES = {"cpu_binding.json": CPUS, "ge_options.json": MEMORY, "numa_config.json": MEMORY}
 
 
 def describe_moves(job: Job, seats: list[Seat], servers: Mapping[str, Server]) -> Iterator[str]:
@@ -22,7 +28,11 @@ def describe_moves(job: Job, seats: list[Seat], servers: Mapping[str, Server]) -
     regrouped = [f"{name} has {ranks[name]}, not {as_listed[name]}" for name in ranks if ranks[name] != as_listed[name]]
     if regrouped:
         yield f"a super pod's servers must stand together, so ranks moved from the listed order: {_joined(regrouped)}"
-    held = {name: table.ranks for name in ranks if (table := servers[name].held.get(job.name)) and table.ranks}
+    held = {
+        name: table.ranks
+        for name in ranks
+        if (table := servers[name].held.get(job.name, {}).get(TABLE_NAME)) and table.ranks
+    }
     moved = [f"{name} from {old} to {ranks[name]}" for name, old in held.items() if old != ranks[name]]
     if moved:
         yield f"ranks moved since the last table: {_joined(moved)}"
@@ -51,11 +61,38 @@ def find_leftovers(declared: Declared, chosen: Collection[str], servers: Mapping
             if name not in known:
                 orphans.setdefault(name, []).append(server.name)
             elif name in members and server.name not in members[name]:
-                fix = f"If nothing there still uses it, remove {table_path(server, name)}."
-                message = "The server is not in the job, but still holds a table of it."
+                fix = f"If nothing there still uses it, remove {posixpath.dirname(table_path(server, name))}."
+                message = "The server is not in the job, but still holds its files."
                 yield warning("leftover-table", message, fix, job=name, host=server.name)
     for name, hosts in orphans.items():
-        message = f"No such job is declared, but its table is still on {listed(hosts)}."
+        message = f"No such job is declared, but its files are still on {listed(hosts)}."
         yield warning(
             "leftover-table", message, f"To remove it, add to ascend_jobs: {name}: {{state: absent}}", job=name
         )
+
+
+def find_stale_files(draft: Draft, servers: Mapping[str, Server], parts: Collection[str]) -> Iterator[Finding]:
+    for name, part in _OPTIONAL_FILES.items():
+        job = draft.job.name
+        hosts = [
+            host for host, files in draft.files.items() if name not in files and name in servers[host].held.get(job, {})
+        ]
+        if hosts and part in parts:
+            message = f"The job no longer has a {name}, but one is still on {listed(hosts)}."
+            yield warning("leftover-file", message, "Remove it there.")
+
+
+def describe_networks(networks: Mapping[str, ServerNetwork]) -> Iterator[str]:
+    """The addresses that the plan gives out."""
+    lines = []
+    for host, network in networks.items():
+        new = {
+            npu: value
+            for npu, due in network.pending.items()
+            for name, value in due.items()
+            if name.endswith("address")
+        }
+        lines += [f"{host}: new addresses of {npus(new)}: {', '.join(new.values())}"] if new else []
+    yield from lines[:_MOST_NAMED]
+    if lines[_MOST_NAMED:]:
+        yield f"{len(lines) - _MOST_NAMED} more servers get new addresses; --diff shows them"

@@ -33,7 +33,7 @@ def arrange_pods(job: Job, seats: list[Seat]) -> tuple[Pods, list[Finding]]:
         if inside and seat.facts.super_pod_id is None and seat.name not in failed:
             message = f"The server is in no super pod, and {inside[0].name} is in one."
             findings.append(seat.error("mixed-pods", [], message, f"Take it out of the job. {_WITHOUT_PODS}"))
-    findings += _duplicate_sdids(inside)
+    findings += check_sdids(inside)
     names = {host: name for name, hosts in job.logical_super_pods for host in hosts}
     pods: Pods = {}
     for seat in inside:
@@ -56,7 +56,7 @@ def _unread(seat: Seat) -> Iterator[Finding]:
             yield seat.error("pod-unreadable", ids, message, f"{why.fix if why else ''} {_WITHOUT_PODS}".lstrip())
 
 
-def _duplicate_sdids(seats: list[Seat]) -> Iterator[Finding]:
+def check_sdids(seats: list[Seat]) -> Iterator[Finding]:
     numbered = [
         ((seat.facts.super_pod_id, device.super_device_id), seat, npu)
         for seat in seats

@@ -42,33 +42,34 @@ class Seat:
         return groups
 
 
-def take_seat(member: Member, server: Server) -> tuple[Seat | None, list[Finding]]:
+def take_seat(member: Member, server: Server, for_table: bool = True) -> tuple[Seat | None, list[Finding]]:
     """A seat comes back whenever its NPUs are known, so that later checks can report too."""
     facts = server.facts
     if facts is None:
         return None, [error("server-failed", server.problem, "", host=server.name)]
-    refusal = _unusable(member, facts)
+    refusal = _unusable(member, facts, for_table)
     if refusal or facts.generation is None:
         return None, [error(*refusal, host=server.name)] if refusal else []
     present = {device.physical_id: device for device in facts.devices if device.physical_id is not None}
     wanted = sorted(present) if member.devices is None else member.devices
     findings: list[Finding] = []
-    host_ip = _address(server, facts, "host_ip", findings)
-    container_ip = _address(server, facts, "container_ip", findings)
+    host_ip, container_ip = (
+        _address(server, facts, key, findings) if for_table else None for key in ("host_ip", "container_ip")
+    )
     devices = {npu: present[npu] for npu in wanted if npu in present}
     seat = Seat(server.name, facts, facts.generation, host_ip, container_ip, devices, member.devices is not None)
     absent = [npu for npu in wanted if npu not in present]
     if absent:
         fix = f"Name only physical ids that it has: {format_ids(present) or 'none'}."
         findings.append(seat.error("unknown-npu", absent, f"The server has no {npus(absent)}.", fix))
-    if facts.dead_cards and not seat.named:
+    if facts.dead_cards and not seat.named and (for_table or not devices):
         message = f"npu-smi shows {counted(facts.dead_cards, 'dead card')} (NPU ID -1)."
         fix = f"Repair it, swap in a spare server, or name the job's devices among: {format_ids(present) or 'none'}."
         findings.append(seat.error("dead-card", [], message, fix))
-    return seat if devices else None, [*findings, *_health(seat)]
+    return seat if devices else None, [*findings, *(check_health(seat) if for_table else ())]
 
 
-def _unusable(member: Member, facts: Facts) -> tuple[str, str, str] | None:
+def _unusable(member: Member, facts: Facts, for_table: bool) -> tuple[str, str, str] | None:
     unread = facts.why("devices") or facts.why("generation")
     ids = {device.physical_id for device in facts.devices}
     if not unread and None in ids and (member.devices is None or not ids.issuperset(member.devices)):
@@ -77,7 +78,7 @@ def _unusable(member: Member, facts: Facts) -> tuple[str, str, str] | None:
         return "npus-unreadable", f"The NPUs cannot be read: {unread.reason}.", unread.fix
     if facts.generation is None or not (facts.devices or facts.dead_cards):
         return "no-npu", "The server has no NPU.", f"{_LEAVE_OUT} If it should have one, check the driver."
-    if facts.generation == "950":
+    if for_table and facts.generation == "950":
         message = "The Ascend 950 needs a table of version 2.0, which cannot yet be derived from its tools."
         return "unsupported-generation", message, f"{_LEAVE_OUT} rank_table_info checks a table made elsewhere."
     return None
@@ -114,7 +115,7 @@ def is_routable(address: ipaddress.IPv4Address | ipaddress.IPv6Address) -> bool:
     return not (address.is_loopback or address.is_unspecified or address.is_multicast or address == _BROADCAST)
 
 
-def _health(seat: Seat) -> Iterator[Finding]:
+def check_health(seat: Seat) -> Iterator[Finding]:
     fix = "Repair it, or leave it out of the job's devices."
     for npu, device in seat.devices.items():
         if (device.health or "").lower() in UNFIT_HEALTH:

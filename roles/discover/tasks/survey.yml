@@ -6,6 +6,9 @@
     host_ip: "{{ ascend_host_ip }}"
     timeout: "{{ ascend_tool_timeout }}"
     config_dir: "{{ ascend_config_dir }}"
+    parts: "{{ _ascend_parts }}"
+    inspect: "{{ _ascend_inspect is defined }}"
+    ask_tls: "{{ _ascend_ask_tls | default(false) }}"
   register: _ascend_survey
   ignore_errors: true
   ignore_unreachable: true

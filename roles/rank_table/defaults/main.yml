@@ -1,16 +1,4 @@
 ---
-ascend_jobs: {}
-ascend_only_jobs: []
-ascend_config_dir: /etc/npuops
-ascend_output_dir: ascend-out
-ascend_backup: false
-ascend_container_ip:
-
-ascend_devices: all
-ascend_framework: torch
-ascend_owner:
-ascend_group:
-ascend_mode: "0640"
 ascend_table_version: auto
 ascend_device_addresses: auto
 ascend_device_port:

@@ -1,7 +1,6 @@
 """Discovery against the simulator's tools."""
 
 import threading
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -13,8 +12,11 @@ from plugins.module_utils.errors import AscendError
 from plugins.module_utils.facts import Device, as_plain
 from plugins.module_utils.facts_module import failures
 from plugins.module_utils.host import Host
+from plugins.plugin_utils.plan.server import Server
 from plugins.plugin_utils.stored_facts import read_facts
+from tests.support.plans import plan
 
+VARIABLES = {"ascend_config_dir": "/etc"}
 ADDRESS_CALL = "hccn_tool -i 3 -ip -g"
 
 
@@ -80,7 +82,7 @@ def test_an_a3_in_a_pod_gives_every_fact(cluster):
         "eth0",
         5,
     ]
-    assert facts["numa_nodes"][1] == {"id": 1, "cpus": "80-159", "distances": [20, 10, 20, 20]}
+    assert facts["numa_nodes"][1] == {"id": 1, "cpus": "80-159", "distances": [16, 10, 32, 32]}
     assert facts["links"]["matrix"][10][9:13] == ["HCCS_SW", "X", "SIO", "HCCS_SW"]
     assert [(one["fact"], one["cause"], len(one["devices"])) for one in facts["unknown"]] == [
         ("numa_node", "not_set", 16)
@@ -221,4 +223,8 @@ def test_a_bad_option_names_its_variable(cluster, options, variable):
 def test_the_benchmarks_facts_are_those_of_discovery(cluster, entry):
     made = cluster(entry)
     discovered = read_facts(as_plain(made.facts(subsets=["network", "super_pod"])))
-    assert replace(discovered, unknown=()) == facts_of(made.described.servers[0])
+    expected = facts_of(made.described.servers[0])
+    assert (
+        plan({"a": Server("a", discovered, variables=VARIABLES)}).table()
+        == plan({"a": Server("a", expected, variables=VARIABLES)}).table()
+    )

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from benchmarks.facts import servers_of
 from plugins.module_utils.errors import AscendError
 from plugins.plugin_utils.jobs.settings import Unevaluable, job_keys
-from plugins.plugin_utils.plan.server import HeldTable
+from plugins.plugin_utils.plan.server import HeldFile
 from tests.support.data import REPOSITORY
 from tests.support.plans import plan
 from tests.support.tables import found
@@ -150,15 +150,15 @@ def test_one_variable_selects_jobs():
     for choice in ("c, a", ["a", "c"], '["a", "c"]'):
         planned = jobs(declared, ascend_only_jobs=choice)
         assert (list(planned.jobs), planned.errors) == (["a", "c"], [])
-    with pytest.raises(AscendError, match="'typ', which is no job. Did you mean typo"):
+    with pytest.raises(AscendError, match=r"'typ', which is no job\. Did you mean typo"):
         jobs(declared, ascend_only_jobs="typ")
 
 
 def test_leftover_tables_are_reported_and_stay():
-    held = {"held": {"a": HeldTable("x", "0-7"), "old": HeldTable("y", None)}}
+    held = {"held": {"a": {"hccl.json": HeldFile("x", "0-7")}, "old": {"hccl.json": HeldFile("y", None)}}}
     planned = jobs({"a": {"hosts": "rack1"}}, changes={"node3": held})
     assert [(one.rule, one.job) for one in planned.warnings] == [("leftover-table", "a"), ("leftover-table", "old")]
-    assert "remove /etc/npuops/a/hccl.json" in planned.text
+    assert "remove /etc/npuops/a." in planned.text
     assert list(planned.jobs["a"].files) == ["node1", "node2"]
 
 
@@ -171,7 +171,8 @@ def test_a_spare_in_a_dead_servers_place_moves_no_other_rank():
 
 def test_the_plan_says_which_ranks_a_spare_from_another_pod_moves():
     held = {
-        f"node{n}": {"held": {"j": HeldTable("x", ranks)}} for n, ranks in ((1, "0-15"), (3, "32-47"), (4, "48-63"))
+        f"node{n}": {"held": {"j": {"hccl.json": HeldFile("x", ranks)}}}
+        for n, ranks in ((1, "0-15"), (3, "32-47"), (4, "48-63"))
     }
     planned = jobs({"j": {"hosts": ["node1", "node5", "node3", "node4"]}}, pods(0, 0, 0, 1, 1), held)
     assert planned.server_ids("j") == ["10.0.0.11", "10.0.0.13", "10.0.0.15", "10.0.0.14"]

@@ -175,8 +175,8 @@ def test_vnic_addresses_are_no_fallback_elsewhere(cluster, servers):
 
 def test_vnic_addresses_can_be_asked_for(cluster):
     made = cluster(a3(count=2), ascend_device_addresses="vNIC")
-    assert made.plan(subsets=["all"]).devices("device_ip")[1][0] == "192.1.2.199"
-    refused = cluster(a3(0), a3(1), ascend_device_addresses="vnic").plan(subsets=["all"])
+    assert made.plan().devices("device_ip")[1][0] == "192.1.2.199"
+    refused = cluster(a3(0), a3(1), ascend_device_addresses="vnic").plan()
     assert refused.refusal() == [("no-vnic", None, None)]
 
 

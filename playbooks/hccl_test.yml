@@ -1,0 +1,6 @@
+---
+- name: Test the all-reduce
+  hosts: "{{ lookup('npuops.ascend._servers', ascend_hosts | default('ascend')) }}"
+  gather_facts: false
+  roles:
+    - npuops.ascend.hccl_test

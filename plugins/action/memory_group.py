@@ -1,0 +1,20 @@
+"""Checks memory pools on the controller, against fresh facts."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ..plugin_utils.controller.action import Result
+from ..plugin_utils.controller.file_action import FILE_ARGUMENTS, NPU_ARGUMENTS, FileAction, reported
+from ..plugin_utils.memory.fit import check_fit, options_file
+from ..plugin_utils.memory.pools import read_group
+
+
+class ActionModule(FileAction):
+    ARGUMENTS = {**FILE_ARGUMENTS, **NPU_ARGUMENTS, "pools": {"type": "raw", "required": True}}
+
+    def perform(self, options: dict[str, Any], task_vars: dict[str, Any]) -> Result:
+        group = read_group(options["pools"])
+        npus = [(str(task_vars["inventory_hostname"]), one) for one in self.discover("devices", options, task_vars)[1]]
+        findings = reported("The pools are refused.", check_fit(group, npus))
+        return {**self.write(options_file(group), options, task_vars), **group.as_dict(), "findings": findings}

@@ -1,0 +1,89 @@
+"""Runs the vendor's all-reduce test through MPICH, and reads its table."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from typing import Sequence
+
+from .errors import AscendError, UnreadableError
+from .host import Host
+
+_ROW = re.compile(r"^ *([0-9]+) *\| *([0-9]+\.?[0-9]*) *\| *([0-9]+\.?[0-9]*) *\| *(\w+)", re.MULTILINE)
+# Each rank starts in its own server's environment. The arguments are the job's folder, then the command.
+_START = (
+    "for file in /usr/local/Ascend/ascend-toolkit/set_env.sh /usr/local/Ascend/cann/set_env.sh; do "
+    'if [ -r "$file" ]; then . "$file"; break; fi; done; . "$1/env.sh" && shift && exec "$@"'
+)
+
+
+@dataclass(frozen=True)
+class Row:
+    size_bytes: int
+    time_us: float
+    bandwidth_gb_s: float
+    check: str
+
+
+def parse_rows(text: str) -> list[Row]:
+    """By position, since the time column is headed aveg_time or avg_time."""
+    return [Row(int(size), float(time), float(rate), check) for size, time, rate, check in _ROW.findall(text)]
+
+
+def hostfile(addresses: Sequence[str], npus: int) -> bytes:
+    if any(":" in address for address in addresses):
+        raise AscendError("MPICH's hostfile cannot hold an IPv6 address. Set ascend_host_ip to IPv4 addresses.")
+    return "".join(f"{address}:{npus}\n" for address in addresses).encode()
+
+
+def command(
+    host: Host, mpirun: str | None, binary: str, folder: str, servers: int, npus: int, largest: str
+) -> list[str]:
+    launcher = mpirun or host.find_tool("mpirun", ["/usr/local/mpich/bin"])
+    if not launcher:
+        raise AscendError("mpirun is not in /usr/local/mpich/bin or on PATH. Install MPICH, or set ascend_mpirun.")
+    if binary.rpartition("/")[2] not in host.names(binary.rpartition("/")[0]):
+        raise AscendError(
+            f"{binary} is missing. Build it with make in CANN's tools/hccl_test, or set ascend_test_binary."
+        )
+    if not re.fullmatch("[1-9][0-9]*[KMG]", largest):
+        raise AscendError(f"ascend_test_size is {largest[:40]!r}. Write a number with K, M or G, such as 1G.")
+    test = [binary, "-b", "8K", "-e", largest, "-f", "2", "-d", "fp32", "-o", "sum", "-p", str(npus)]
+    return [
+        launcher,
+        "-f",
+        f"{folder}/hostfile",
+        "-n",
+        str(servers * npus),
+        "bash",
+        "-c",
+        _START,
+        "bash",
+        folder,
+        *test,
+    ]
+
+
+def run_test(host: Host, argv: Sequence[str]) -> list[Row]:
+    try:
+        reply = host.run(argv)
+    except UnreadableError as error:
+        late = "The test did not end in time and was killed. Run the playbook check, or raise ascend_test_timeout."
+        raise AscendError(late if error.hung else f"{error.reason}. Check ascend_mpirun.") from None
+    rows = parse_rows(reply.text)
+    if reply.status or not rows:
+        tail = "\n".join(reply.text.splitlines()[-15:])[-2000:]
+        fix = "mpirun needs SSH keys from this server to the others, and the test built on each."
+        raise AscendError(f"The test exited {reply.status} after {len(rows)} sizes. {fix} It ended with:\n{tail}")
+    return rows
+
+
+def judge(rows: Sequence[Row], floor: float | None) -> str:
+    wrong = [row for row in rows if row.check != "success"]
+    if wrong:
+        raise AscendError(f"The all-reduce of {wrong[0].size_bytes} bytes gave a wrong result. Run the playbook check.")
+    best = max(rows, key=lambda row: row.bandwidth_gb_s)
+    found = f"{best.bandwidth_gb_s:g} GB/s at best, with {best.size_bytes} bytes"
+    if floor and best.bandwidth_gb_s < floor:
+        raise AscendError(f"The all-reduce reached {found}, under the floor of {floor:g}. Run the playbook check.")
+    return f"All {len(rows)} sizes are correct; {found}."

@@ -1,0 +1,168 @@
+"""Brings NPUs' ports to their wanted settings: only what differs, in a safe order, and then read back."""
+
+from __future__ import annotations
+
+import ipaddress
+import os
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any, Mapping, Sequence
+
+from .. import managed_file
+from ..discovery.gather import gather
+from ..discovery.tools import Tools
+from ..errors import AscendError, UnreadableError
+from ..facts import ROCE_GENERATIONS, Facts
+from ..host import Host
+from ..id_ranges import format_ids
+from ..installation import Installation
+from .ports import CONF, Port, read_conf, read_ports
+from .wishes import as_settings
+
+Wanted = Mapping[int, Mapping[str, str]]
+
+_ADDRESSES = {"address": "gateway", "ipv6_address": "ipv6_gateway"}
+# Documentation ranges, so no NPU has them. The tool refuses the better-known 192.0.2.0/24 in a super pod.
+_PARKING = {"address": "198.51.100.{}/24", "ipv6_address": "2001:db8::{}/64"}
+
+
+@dataclass(frozen=True)
+class Change:
+    physical_id: int
+    setting: str
+    before: str | None
+    after: str
+
+
+class PartlyDoneError(AscendError):
+    """Something was set before the failure."""
+
+
+def configure(
+    host: Host, wishes: Sequence[Mapping[str, Any]], force: bool, check_mode: bool
+) -> tuple[list[Change], str | None] | None:
+    """The changes and the backup of hccn.conf; None on hardware that has no such ports."""
+    facts = gather(host, ["processes", "super_pod"])
+    unread = facts.why("devices") or facts.why("generation") or facts.why("physical_id")
+    if unread:
+        raise AscendError(f"The NPUs cannot be read: {unread.reason}. {unread.fix}")
+    if facts.generation not in ROCE_GENERATIONS:
+        return None
+    wanted, conf = _wanted(wishes, facts), read_conf(host)
+    if conf is None:
+        raise AscendError(f"{CONF} cannot be read. Run with become; if it is missing, create it or mount it.")
+    tools = Tools(host, Installation(host))
+    ports = read_ports(tools, conf, _names_to_read(wanted, facts))
+    changes = [
+        Change(npu, name, ports[npu].live.get(name), settings[name])
+        for npu, settings in wanted.items()
+        for name in ports[npu].pending(settings)
+    ]
+    _refuse_risks(changes, wanted, ports, facts, force)
+    if check_mode or not changes:
+        return changes, None
+    try:
+        backup = managed_file.back_up(managed_file.compare(os.path.realpath(host.outside(CONF)), None))
+    except OSError as error:
+        raise AscendError(f"{CONF} cannot be backed up: {error.strerror}. Run with become, and check /etc.") from None
+    backup = os.path.join(os.path.dirname(host.resolve(CONF)), os.path.basename(backup))
+    try:
+        _apply(host, tools, {npu: wanted[npu] for npu in {change.physical_id for change in changes}}, ports)
+    except UnreadableError as error:
+        raise PartlyDoneError(
+            f"{error.reason}. {error.fix} Then run again. The old settings are in {backup}."
+        ) from None
+    return changes, backup
+
+
+def _wanted(wishes: Sequence[Mapping[str, Any]], facts: Facts) -> Wanted:
+    present = {device.physical_id for device in facts.devices if device.physical_id is not None}
+    wanted: dict[int, dict[str, str]] = {}
+    for wish in wishes:
+        npu = wish["physical_id"]
+        if npu not in present or npu in wanted:
+            raise AscendError(f"NPU {npu} is not here, or is listed twice. List each of {format_ids(present)} once.")
+        try:
+            wanted[npu] = as_settings(wish, facts.generation, facts.super_pod_id is not None)
+        except AscendError as error:
+            raise AscendError(f"NPU {npu}: {error}") from None
+    groups = [npu // 4 for npu, settings in wanted.items() if "gateway" in settings]
+    if facts.generation == "910a" and len(groups) > len(set(groups)):
+        raise AscendError("A 910A keeps one gateway for NPUs 0-3 and one for 4-7. Give it to one NPU of each group.")
+    return wanted
+
+
+def _names_to_read(wanted: Wanted, facts: Facts) -> dict[int, list[str]]:
+    """Every NPU's address too, since another may hold the one that is wanted, and a new address drops the gateway."""
+    families = [name for name in _ADDRESSES if any(name in settings for settings in wanted.values())]
+    around = [*families, *(_ADDRESSES[name] for name in families)]
+    npus = [device.physical_id for device in facts.devices if device.physical_id is not None]
+    return {npu: list(dict.fromkeys([*wanted[npu], *around])) if npu in wanted else families for npu in npus}
+
+
+def _refuse_risks(changes: list[Change], wanted: Wanted, ports: Mapping[int, Port], facts: Facts, force: bool) -> None:
+    touched = {change.physical_id for change in changes}
+    busy = [npu for npu in touched for device in facts.devices if device.physical_id == npu and device.processes != ()]
+    if busy and not force:
+        raise AscendError(f"Processes run on NPU {format_ids(busy)}, or cannot be listed. Stop them, or set force.")
+    for name in _ADDRESSES:
+        holders: dict[str, int] = {}
+        for npu, port in ports.items():
+            if name in port.unread and touched:
+                raise AscendError(f"The address of NPU {npu} cannot be read: {port.unread[name]}. See to that first.")
+            ip = _ip(wanted.get(npu, {}).get(name) or port.live.get(name))
+            if ip and holders.setdefault(ip, npu) != npu and touched & {npu, holders[ip]}:
+                raise AscendError(f"NPUs {holders[ip]} and {npu} would both have {ip}. Give each its own address.")
+
+
+def _apply(host: Host, tools: Tools, wanted: Wanted, ports: Mapping[int, Port]) -> None:
+    wanted = {npu: {**_gateways_to_keep(settings, ports[npu]), **settings} for npu, settings in wanted.items()}
+    for npu, settings in wanted.items():
+        if "mtu" in ports[npu].pending(settings):
+            tools.set_port(npu, "mtu", settings["mtu"])
+    for name in _ADDRESSES:
+        due = {npu: settings[name] for npu, settings in wanted.items() if name in ports[npu].pending(settings)}
+        _move_addresses(tools, name, due, {npu: _ip(port.live.get(name)) for npu, port in ports.items()})
+    # Read again: a new address may have dropped the gateway.
+    now = read_ports(tools, read_conf(host) or {}, wanted)
+
+    def finish(npu: int) -> None:
+        for name in now[npu].pending(wanted[npu]):
+            tools.set_port(npu, name, wanted[npu][name])
+
+    with ThreadPoolExecutor(len(wanted)) as pool:
+        list(pool.map(finish, wanted))
+    for npu, port in read_ports(tools, read_conf(host) or {}, wanted).items():
+        for name, value in wanted[npu].items():
+            if port.live.get(name) != value:
+                found = port.unread.get(name) or port.live.get(name, "nothing")
+                raise UnreadableError(f"NPU {npu} was given {name} {value}, but reads back: {found}", "Check the NPU.")
+
+
+def _gateways_to_keep(settings: Mapping[str, str], port: Port) -> dict[str, str]:
+    return {
+        gateway: port.saved[gateway]
+        for name, gateway in _ADDRESSES.items()
+        if name in settings and gateway in port.saved and port.saved[gateway] == port.live.get(gateway)
+        if ipaddress.ip_address(port.saved[gateway]) in ipaddress.ip_interface(settings[name]).network
+    }
+
+
+def _move_addresses(tools: Tools, name: str, due: dict[int, str], held: dict[int, str | None]) -> None:
+    """The tool refuses an address that a neighbour still has, so in a swap one NPU is parked first."""
+    while due:
+        holders = {npu: [other for other, ip in held.items() if other != npu and ip == _ip(due[npu])] for npu in due}
+        npu = next((one for one in sorted(due) if not holders[one]), None)
+        if npu is None:
+            npu = holders[min(due)][0]
+            address = _PARKING[name].format(npu + 1)
+            if held[npu] == _ip(address):
+                raise UnreadableError(f"NPU {npu} must be parked on {address}, which another wants", "Choose another.")
+        else:
+            address = due.pop(npu)
+        tools.set_port(npu, name, address)
+        held[npu] = _ip(address)
+
+
+def _ip(address: str | None) -> str | None:
+    return address.partition("/")[0] if address else None

@@ -1,0 +1,70 @@
+"""Reads the live and the saved state of NPUs' ports."""
+
+from __future__ import annotations
+
+import re
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from typing import Collection, Mapping, Sequence
+
+from ..discovery.tools import Tools
+from ..errors import FAILED, NOT_SET, UnreadableError
+from ..host import Host
+from . import settings
+
+CONF = "/etc/hccn.conf"
+
+
+@dataclass(frozen=True)
+class Port:
+    """Each is keyed by a setting's name. A setting that is not set is in neither `live` nor `unread`."""
+
+    live: dict[str, str] = field(default_factory=dict)
+    saved: dict[str, str] = field(default_factory=dict)
+    unread: dict[str, str] = field(default_factory=dict)
+
+    def pending(self, wanted: Mapping[str, str]) -> list[str]:
+        """The tool changes the device before the file, so after an interruption only the file differs."""
+        differing = [name for name, value in wanted.items() if not value == self.live.get(name) == self.saved.get(name)]
+        return settings.in_safe_order(differing)
+
+
+def read_conf(host: Host) -> dict[str, str] | None:
+    text = host.read(CONF)
+    return None if text is None else settings.parse_conf(text)
+
+
+def saved_addresses(conf: Mapping[str, str]) -> dict[str, list[str]]:
+    """By physical id, those of NPUs that are dead or hidden too."""
+    found: dict[str, list[str]] = {}
+    for key, value in conf.items():
+        if re.fullmatch("(IPv6)?address_[0-9]+", key):
+            found.setdefault(key.rpartition("_")[2], []).append(value.strip())
+    return found
+
+
+def read_ports(
+    tools: Tools, conf: dict[str, str], names: Mapping[int, Collection[str]], may_ask_tls: bool = False
+) -> dict[int, Port]:
+    with ThreadPoolExecutor(max(len(names), 1)) as pool:
+        ports = pool.map(lambda npu: read_port(tools, conf, npu, list(names[npu]), may_ask_tls), names)
+        return dict(zip(names, ports))
+
+
+def read_port(tools: Tools, conf: dict[str, str], npu: int, names: Sequence[str], may_ask_tls: bool = False) -> Port:
+    port = Port(saved={name: value for name in names for value in [settings.saved(conf, npu, name)] if value})
+    hung = None
+    for name in names:
+        # Where its key is missing, asking for the TLS switch writes to hccn.conf.
+        if name == "tls" and name not in port.saved and not may_ask_tls:
+            continue
+        if hung:
+            port.unread[name] = hung
+            continue
+        try:
+            port.live[name] = tools.port_setting(npu, name)
+        except UnreadableError as error:
+            if error.cause != NOT_SET and (error.cause == FAILED or not name.startswith("ipv6")):
+                port.unread[name] = error.reason
+            hung = error.reason if error.hung else None
+    return port

@@ -1,0 +1,96 @@
+"""Checks what is asked of one NPU's port, and spells it as settings. The planner and the module share this."""
+
+from __future__ import annotations
+
+import ipaddress
+import re
+from typing import Any, Mapping
+
+from ..errors import AscendError
+from .settings import dscp_name
+
+_REFUSED = {
+    # The last three only in SMP mode, which cannot be seen from here.
+    "910a": tuple(f"192.168.{third}.0/24" for third in range(1, 6)),
+    "a2": ("192.168.1.0/24", "192.168.2.0/24"),
+    "a3": ("192.168.0.0/21",),
+}
+
+
+def refused_ranges(generation: str | None, in_pod: bool) -> list[ipaddress.IPv4Network]:
+    """Where hccn_tool takes no address."""
+    return [
+        ipaddress.IPv4Network(text) for text in (("192.0.0.0/8",) if in_pod else _REFUSED.get(generation or "", ()))
+    ]
+
+
+def family_name(name: str, value: str) -> str:
+    return f"ipv6_{name}" if ":" in value else name
+
+
+def as_settings(wish: Mapping[str, Any], generation: str | None, in_pod: bool) -> dict[str, str]:
+    """`wish` has the keys of an item of the module npu_network's `devices`."""
+    given = {key: value for key, value in wish.items() if value is not None}
+    wanted = {}
+    if "address" in given:
+        address = _address(given["address"], generation, in_pod)
+        wanted[family_name("address", address)] = address
+    for key in ("gateway", "netdetect"):
+        if key in given:
+            wanted[family_name(key, str(given[key]))] = str(plain_address(given[key], key))
+    for address_name, gateway_name in (("address", "gateway"), ("ipv6_address", "ipv6_gateway")):
+        if address_name in wanted and gateway_name in wanted:
+            own, gateway = ipaddress.ip_interface(wanted[address_name]), ipaddress.ip_address(wanted[gateway_name])
+            if gateway not in own.network or gateway == own.ip:
+                raise AscendError(f"The gateway {gateway} is no other address of {own.network}. Correct one of them.")
+    if "mtu" in given:
+        # Under 1280 the tool stops to ask for confirmation.
+        wanted["mtu"] = str(_number(given["mtu"], "mtu", 1280, 9702))
+    if "tls" in given:
+        wanted["tls"] = "1" if given["tls"] else "0"
+    if "pfc" in given:
+        wanted["pfc"] = _bitmap(given["pfc"], generation)
+    for dscp, traffic_class in given.get("dscp_to_tc", {}).items():
+        wanted[dscp_name(_number(dscp, "A DSCP", 0, 63))] = str(_number(traffic_class, "A traffic class", 0, 3))
+    return wanted
+
+
+def plain_address(value: Any, label: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address:
+    try:
+        address = ipaddress.ip_address(str(value).strip())
+    except ValueError:
+        address = None
+    if address is None or address.is_unspecified or address.is_loopback or address.is_multicast:
+        raise AscendError(f"The {label} {str(value)[:60]!r} is no usable IP address. Correct it.")
+    return address
+
+
+def _address(value: Any, generation: str | None, in_pod: bool) -> str:
+    ip, _slash, prefix = str(value).strip().partition("/")
+    try:
+        address = ipaddress.ip_interface(f"{plain_address(ip, 'address')}/{prefix}")
+    except ValueError:
+        raise AscendError(f"The address {str(value)[:60]!r} lacks a valid prefix. Write it as 10.20.0.5/16.") from None
+    network = address.network
+    if network.num_addresses > 2 and address.ip in (network.network_address, network.broadcast_address):
+        raise AscendError(f"{address.ip} is the first or last address of {network}. Choose another.")
+    for refused in refused_ranges(generation, in_pod):
+        if address.ip in refused:
+            raise AscendError(f"hccn_tool refuses {address.ip}: this hardware keeps {refused}. Choose another subnet.")
+    return str(address)
+
+
+def _bitmap(flags: Any, generation: str | None) -> str:
+    text = ",".join(map(str, flags)) if isinstance(flags, list) else str(flags)
+    text = "".join(text.split())
+    if not re.fullmatch("[01](,[01]){7}", text):
+        raise AscendError(f"pfc is {text[:60]!r}. Give a flag for each of the eight priorities: 0,0,0,0,1,0,0,0")
+    if text.count("1") > 4 and generation != "910a":
+        raise AscendError("pfc enables more than four priorities, which A2 and A3 refuse. Enable fewer.")
+    return text
+
+
+def _number(value: Any, label: str, least: int, most: int) -> int:
+    if not re.fullmatch("[0-9]{1,9}", str(value).strip()) or not least <= int(value) <= most:
+        raise AscendError(f"{label} is {str(value)[:60]!r}. Use a number from {least} to {most}.")
+    return int(value)

@@ -1,0 +1,87 @@
+"""What the planner and `check` need from a server: its facts, and private state that is never cached."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from dataclasses import asdict
+from typing import Any, Collection, Mapping
+
+from .discovery.gather import gather
+from .discovery.tools import Tools
+from .errors import AscendError
+from .facts import ROCE_GENERATIONS, Facts, as_plain
+from .host import Host
+from .installation import Installation
+from .job_folders import job_folders
+from .network.ports import CONF, read_conf, read_ports, saved_addresses
+from .tuning import plan_tuning
+
+_CONTROL_NODES = ("/dev/davinci_manager", "/dev/devmm_svm", "/dev/hisi_hdc")
+_ROOT_INFO = "/etc/hccl_rootinfo.json"
+_LISTENING = "0A"
+
+
+def survey(host: Host, options: Mapping[str, Any], login_uid: int | None) -> dict[str, Any]:
+    facts = gather(host, options["subsets"], options["host_ip"])
+    return {
+        "ansible_facts": {"ascend": as_plain(facts)},
+        "folders": job_folders(host, options["config_dir"], facts.host_ip, login_uid),
+        "container": _container_needs(host),
+        "inspection": _inspect(host, options["tuning"]) if options["inspect"] else {},
+        **_ports(host, facts, options["port_settings"], options["ask_tls"]),
+    }
+
+
+def _ports(host: Host, facts: Facts, names: Collection[str], may_ask_tls: bool) -> dict[str, Any]:
+    if not names or facts.generation not in ROCE_GENERATIONS:
+        return {}
+    conf = read_conf(host)
+    asked = {
+        # An NPU whose address is IPv6 is asked the same things in that family.
+        device.physical_id: _in_family(names, ":" in (device.ip or ""))
+        for device in facts.devices
+        if device.physical_id is not None and device.card_id is not None
+    }
+    ports = read_ports(Tools(host, Installation(host)), conf or {}, asked, may_ask_tls)
+    return {
+        "ports": {str(npu): asdict(port) for npu, port in ports.items()},
+        "saved_addresses": None if conf is None else saved_addresses(conf),
+    }
+
+
+def _in_family(names: Collection[str], ipv6: bool) -> list[str]:
+    twins = [f"ipv6_{name}" for name in ("address", "gateway", "netdetect") if ipv6 and name in names]
+    return list(dict.fromkeys([*names, *twins]))
+
+
+def _container_needs(host: Host) -> dict[str, list[str]]:
+    """The nodes and paths, of those that a container needs, that this server has."""
+    installation = Installation(host)
+    driver = os.path.dirname(installation.tools)
+    tools = [host.find_tool(name) for name in ("npu-smi", "hccn_tool")]
+    mounts = [driver, "/usr/local/dcmi", *tools, "/etc/ascend_install.info", CONF]
+    return {
+        "nodes": [path for path in _CONTROL_NODES if os.path.exists(host.outside(path))],
+        "mounts": [path for path in mounts if path and os.path.exists(host.outside(path))],
+    }
+
+
+def _inspect(host: Host, tuning: str | None) -> dict[str, Any]:
+    found: dict[str, Any] = {"listening": _listening_ports(host), "root_info": (host.read(_ROOT_INFO) or "")[:4096]}
+    if tuning:
+        try:
+            found["tuning"] = [asdict(step) for step in plan_tuning(host, tuning == "present")]
+        except AscendError as error:
+            found["tuning_error"] = str(error)
+    return found
+
+
+def _listening_ports(host: Host) -> list[int]:
+    ports = set()
+    for name in ("tcp", "tcp6"):
+        for row in map(str.split, (host.read(f"/proc/net/{name}") or "").splitlines()[1:]):
+            with contextlib.suppress(IndexError, ValueError):
+                if row[3] == _LISTENING:
+                    ports.add(int(row[1].rpartition(":")[2], 16))
+    return sorted(ports)

@@ -1,0 +1,108 @@
+"""Names, from the failed pings, the NPU or the split at fault, and not the healthy peers that could not reach it."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+
+from ..findings import ERROR, WARNING, Finding, counted, error, listed, npus, warning
+from .components import components
+from .ping_plan import Ping
+
+End = tuple[str, int]
+
+_NAMES = {"roce": "RoCE", "hccs": "HCCS"}
+_FIXES = {"roce": "its cable, switch port, VLAN, address and gateway", "hccs": "its super pod cabling and switch"}
+_MOST_PARTS = 8
+
+
+def diagnose(pings: Iterable[Ping]) -> Iterator[Finding]:
+    planes: dict[int, list[Ping]] = {}
+    unrun: dict[str, list[Ping]] = {}
+    for ping in pings:
+        (planes.setdefault(ping.plane, []) if ping.sent else unrun.setdefault(ping.host, [])).append(ping)
+    for host, own in unrun.items():
+        message = (
+            f"{counted(len(own), 'ping')} from {npus({ping.device for ping in own})} could not run: {own[0].error}."
+        )
+        yield warning("ping-not-run", message, "Run with become, and try that command on the server.", host=host)
+    for plane in planes.values():
+        yield from _plane(plane, plane[0].kind)
+
+
+def _ends(ping: Ping) -> tuple[End, End]:
+    return (ping.host, ping.device), (ping.target_host, ping.target_device)
+
+
+def _plane(pings: list[Ping], kind: str) -> Iterator[Finding]:
+    everyone = dict.fromkeys(end for ping in pings for end in _ends(ping))
+    parts = components(everyone, (_ends(ping) for ping in pings if ping.received))
+    silent = {part[0] for part in parts if len(part) == 1}
+    if len(silent) == len(everyone):
+        message = f"No ping over {_NAMES[kind]} was answered, among {_describe(list(everyone), everyone)}."
+        yield error("fabric-down", message, "Check the switches, their VLANs and the cabling.")
+        return
+    for host, npu in sorted(silent):
+        message = f"NPU {npu} reaches no other over {_NAMES[kind]}, and none reaches it."
+        yield error("npu-unreachable", message, f"Check {_FIXES[kind]}.", host=host, device=npu)
+    rest = [ping for ping in pings if silent.isdisjoint(_ends(ping))]
+    parts = sorted((part for part in parts if len(part) > 1), key=len, reverse=True)
+    part_of = {end: number for number, part in enumerate(parts) for end in part}
+    within = [ping for ping in rest if len({part_of[end] for end in _ends(ping)}) == 1]
+    remote = [ping for ping in rest if ping.host != ping.target_host]
+    crossed = [ping for ping in remote if ping.device != ping.target_device]
+    if crossed and not any(ping.received for ping in crossed) and any(ping.received for ping in remote):
+        message = (
+            f"Over {_NAMES[kind]}, an NPU reaches only the NPU of the same id on other servers, as with direct cables."
+        )
+        yield error("direct-cabling", message, "Connect them through a switch: most jobs need every pair.")
+        within = [ping for ping in within if ping.device == ping.target_device]
+    elif len(within) < len(rest):
+        yield from _split(parts, everyone, kind)
+    yield from _blame([ping for ping in within if not ping.received], within, ERROR, "ping-failed", "get no answer")
+    lossy = [ping for ping in within if ping.received and ping.received != ping.sent]
+    yield from _blame(lossy, within, WARNING, "packet-loss", "lose packets")
+
+
+def _split(parts: list[list[End]], everyone: Iterable[End], kind: str) -> Iterator[Finding]:
+    fix = (
+        "Check the links and routes between their switches." if kind == "roce" else "Check the pod's switches and ids."
+    )
+    if len(parts) > _MOST_PARTS:
+        message = f"The {_NAMES[kind]} fabric falls into {len(parts)} parts that the pings could not join."
+        yield error("split-fabric", message, f"{fix} ascend_pings: all shows the parts exactly.")
+        return
+    for part in parts[1:]:
+        cut_off, largest = _describe(part, everyone), _describe(parts[0], everyone)
+        message = f"The {_NAMES[kind]} fabric is split: {cut_off} cannot reach {largest}."
+        hosts = {host for host, _npu in part}
+        yield error("split-fabric", message, fix, host=hosts.pop() if len(hosts) == 1 else None)
+
+
+def _describe(part: list[End], everyone: Iterable[End]) -> str:
+    sizes = Counter(host for host, _npu in everyone)
+    by_host: dict[str, list[int]] = {}
+    for host, npu in part:
+        by_host.setdefault(host, []).append(npu)
+    return listed(host if len(ids) == sizes[host] else f"{host} ({npus(ids)})" for host, ids in by_host.items())
+
+
+def _blame(bad: list[Ping], pings: list[Ping], severity: str, rule: str, symptom: str) -> Iterator[Finding]:
+    """The NPU that explains the most bad pings is named first, and those pings then count against no other."""
+    totals = Counter(end for ping in pings for end in _ends(ping)) if bad else Counter()
+    involved: dict[End, list[Ping]] = {}
+    for ping in bad:
+        for end in _ends(ping):
+            involved.setdefault(end, []).append(ping)
+    unexplained = set(bad)
+    for end in sorted(involved, key=lambda end: -len(involved[end]) / totals[end]):
+        own = unexplained.intersection(involved[end])
+        if len(own) > 1:
+            unexplained -= own
+            kind = involved[end][0].kind
+            message = f"{len(involved[end])} of {totals[end]} {_NAMES[kind]} pings from and to NPU {end[1]} {symptom}."
+            yield Finding(severity, rule, message, f"Check {_FIXES[kind]}.", host=end[0], device=end[1])
+    for ping in (ping for ping in bad if ping in unexplained):
+        target = f"NPU {ping.target_device} of {ping.target_host}"
+        message = f"{_NAMES[ping.kind]} pings from NPU {ping.device} to {target} {symptom}."
+        yield Finding(severity, rule, message, "Check the path between the two.", host=ping.host, device=ping.device)

@@ -1,0 +1,66 @@
+"""Everything that `check` can tell before it pings."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from ...module_utils.errors import AscendError
+from ...module_utils.facts import ROCE_GENERATIONS
+from ..findings import Finding, error
+from ..jobs.job import DEFAULT_JOB, Member
+from ..launch.planning import PortClaim, claim_ports
+from ..plan.plans import Plan
+from ..plan.seats import Seat, take_seat
+from ..plan.server import Server
+from . import port_rules
+from .drift import check_drift
+from .fabrics import find_fabrics
+from .ping_plan import Ping, plan_pings
+from .server_rules import check_cluster, check_idle, check_server
+
+# Hardware for which there is no table to plan is not at fault for that.
+_NO_TABLE = ("no-npu-network", "unsupported-generation", "mixed-generations", "mixed-hardware", "fewer-npus")
+
+
+@dataclass(frozen=True)
+class Examination:
+    findings: list[Finding]
+    pings: list[Ping]
+
+
+def examine(servers: Mapping[str, Server], plan: Plan, idle: bool, pings: str) -> Examination:
+    """`pings` is sample, all or none."""
+    findings, seats = [], {}
+    for server in (server for server in servers.values() if server.in_run):
+        seat, found = take_seat(Member(server.name), server, for_table=False)
+        findings += [finding for finding in found if finding.rule != "no-npu"]
+        seats.update({server.name: seat} if seat else {})
+    drafts = [job.draft for job in plan.jobs if job.draft]
+    fabrics = find_fabrics(seats, servers, ([member.host for member in draft.job.members] for draft in drafts))
+    claims: dict[str, list[PortClaim]] = {}
+    for claim in (claim for draft in drafts for claim in claim_ports(draft.places)):
+        claims.setdefault(claim.host, []).append(claim)
+    for name, seat in seats.items():
+        findings += check_server(seat, servers[name])
+        findings += check_idle(seat, servers[name], claims.get(name, [])) if idle else ()
+    findings += check_cluster(seats, fabrics)
+    findings += [finding for fabric in fabrics for rule in port_rules.RULES for finding in rule(fabric)]
+    findings += [*_from_plan(plan, findings, seats, idle), *check_drift(plan, servers)]
+    try:
+        return Examination(findings, [] if pings == "none" else plan_pings(fabrics, pings == "all"))
+    except AscendError as refusal:
+        return Examination([*findings, error("too-many-pings", str(refusal), "")], plan_pings(fabrics, all_pairs=False))
+
+
+def _from_plan(plan: Plan, known: list[Finding], seats: Mapping[str, Seat], idle: bool) -> Iterator[Finding]:
+    """Why bringup would refuse or warn, less what is already said of the hardware."""
+    said = {(finding.rule, finding.host, finding.device) for finding in known}
+    said.update(("fewer-npus", finding.host, None) for finding in known if finding.rule == "missing-card")
+    unwired = not any(seat.generation in ROCE_GENERATIONS for seat in seats.values())
+    for finding in plan.findings:
+        expected = (finding.rule == "memory-not-free" and not idle) or (
+            unwired and finding.job == DEFAULT_JOB and finding.rule in _NO_TABLE
+        )
+        if not expected and (finding.rule, finding.host, finding.device) not in said:
+            yield finding

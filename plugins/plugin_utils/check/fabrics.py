@@ -1,0 +1,66 @@
+"""Groups the servers whose NPUs should reach each other."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+from ...module_utils.facts import ROCE_GENERATIONS, Device
+from ...module_utils.network.ports import Port
+from ..plan.seats import Seat
+from ..plan.server import Server
+from .components import components
+
+
+@dataclass(frozen=True)
+class Npu:
+    seat: Seat
+    id: int
+    device: Device
+    port: Port
+
+    def live(self, name: str) -> str | None:
+        """A setting, in the family of the NPU's address."""
+        return self.port.live.get(self.setting(name))
+
+    def setting(self, name: str) -> str:
+        in_ipv6 = ":" in (self.device.ip or "") and name in ("address", "gateway", "netdetect")
+        return f"ipv6_{name}" if in_ipv6 else name
+
+
+@dataclass(frozen=True)
+class Fabric:
+    seats: list[Seat]
+    npus: list[Npu]
+
+    @property
+    def wired(self) -> list[Npu]:
+        """An NPU without a RoCE address, as in many a super pod, is not expected to have a link."""
+        return [npu for npu in self.npus if npu.device.ip]
+
+    def rail(self, npu: Npu) -> int:
+        """A 910A has four subnets, which need not reach each other."""
+        return npu.id % 4 if npu.seat.generation == "910a" else 0
+
+
+def find_fabrics(seats: Mapping[str, Seat], servers: Mapping[str, Server], jobs: Iterable[list[str]]) -> list[Fabric]:
+    """Servers of one generation that jobs tie together. One that is in no job is a spare for the first such group."""
+    wired = {name: seat for name, seat in seats.items() if seat.generation in ROCE_GENERATIONS}
+    ties, employed = [], set()
+    for number, hosts in enumerate(jobs):
+        employed.update(hosts)
+        ties += [(host, f"{number} {wired[host].generation}\0") for host in hosts if host in wired]
+    first: dict[str, str] = {}
+    for name in sorted(wired, key=lambda name: name not in employed):
+        first.setdefault(wired[name].generation, name)
+    ties += [(name, first[seat.generation]) for name, seat in wired.items() if name not in employed]
+    fabrics = []
+    for part in components(wired, ties):
+        members = [wired[name] for name in part]
+        npus = [
+            Npu(seat, npu, device, servers[seat.name].ports.get(npu, Port()))
+            for seat in members
+            for npu, device in seat.devices.items()
+        ]
+        fabrics.append(Fabric(members, npus))
+    return fabrics

@@ -1,0 +1,56 @@
+"""What each framework's part of run.sh is given."""
+
+from __future__ import annotations
+
+import json
+from typing import Any
+
+from .environment import Placement
+
+_MINDIE_PORTS = {"port": 1025, "managementPort": 1026, "metricsPort": 1027}
+_VLLM_API_PORT = 8000
+
+
+def run_arguments(place: Placement) -> dict[str, Any]:
+    return _FRAMEWORKS[place.job.framework](place)
+
+
+def _torch(place: Placement) -> dict[str, Any]:
+    return {}
+
+
+def _mindspore(place: Placement) -> dict[str, Any]:
+    ranges = [
+        [part if "-" in part else f"{part}-{part}" for part in share.cpus.split(",")] for share in place.shares.values()
+    ]
+    return {"cpus": [json.dumps(parts, separators=(",", ":")) for parts in ranges]}
+
+
+def _vllm(place: Placement) -> dict[str, Any]:
+    """Tensor parallel within a server, and data parallel between them."""
+    arguments = ["--tensor-parallel-size", str(len(place.seat.devices))]
+    if place.nodes > 1:
+        arguments += ["--data-parallel-size", str(place.nodes), "--data-parallel-size-local", "1"]
+    if place.node_rank:
+        arguments += ["--headless", "--data-parallel-start-rank", str(place.node_rank)]
+    else:
+        arguments += ["--port", str(_VLLM_API_PORT + min(place.seat.devices))]
+    return {"arguments": arguments}
+
+
+def _mindie(place: Placement) -> dict[str, Any]:
+    seat, count = place.seat, len(place.seat.devices)
+    server: dict[str, str | None] = {}
+    if place.nodes > 1:
+        server = dict.fromkeys(("ipAddress", "managementIpAddress"), place.master.container_ip or place.master.host_ip)
+    keys = {
+        "server": server,
+        # Only a port that is still MindIE's default moves.
+        "ports": {key: [port, port + len(_MINDIE_PORTS) * min(seat.devices)] for key, port in _MINDIE_PORTS.items()},
+        "backend": {"npuDeviceIds": [list(range(count))], "multiNodesInferEnabled": place.nodes > 1},
+        "model": {"worldSize": count},
+    }
+    return {"keys": keys}
+
+
+_FRAMEWORKS = {"torch": _torch, "mindspore": _mindspore, "vllm": _vllm, "mindie": _mindie}

@@ -1,0 +1,97 @@
+"""Plans a job's launch files, and checks that jobs which share a server do not share a port."""
+
+from __future__ import annotations
+
+import posixpath
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from itertools import permutations
+
+from ...module_utils.errors import NOT_SET, AscendError
+from ..cpus.binding import Share
+from ..findings import Finding, error, warning
+from ..jobs.job import Job
+from ..plan.destinations import table_path
+from ..plan.seats import Seat
+from ..plan.server import Server
+from ..rank_table.values import minority
+from .environment import PORTS, Placement, read_env, variables
+from .frameworks import run_arguments
+from .scripts import docker_script, env_script, run_script
+
+
+@dataclass(frozen=True)
+class PortClaim:
+    job: str
+    host: str
+    variable: str
+    ports: range
+
+
+def place_job(
+    job: Job, seats: list[Seat], shares: Mapping[str, Mapping[int, Share]]
+) -> tuple[list[Placement], list[Finding]]:
+    """`seats` are in rank order."""
+    envs = {}
+    findings: dict[str, Finding] = {}
+    for member in job.members:
+        try:
+            envs[member.host] = read_env(dict(member.env or ()))
+        except AscendError as refusal:
+            findings.setdefault(str(refusal), error("bad-setting", str(refusal), ""))
+    world_size = sum(len(seat.devices) for seat in seats)
+    places = [
+        Placement(job, seat, seats[0], rank, len(seats), world_size, shares.get(seat.name, {}), envs.get(seat.name, {}))
+        for rank, seat in enumerate(seats)
+    ]
+    return places, [*findings.values(), *_check(job, places)]
+
+
+def _check(job: Job, places: list[Placement]) -> Iterator[Finding]:
+    for place in places:
+        seat = place.seat
+        logic_ids = [device.logic_id or 0 for device in seat.devices.values()]
+        if logic_ids != sorted(set(logic_ids)):
+            message = "The NPUs' logic ids do not follow their physical ids, so launchers would not follow the table."
+            yield seat.error("logic-order", [], message, "Reload the driver, and report the output of npu-smi info -m.")
+        why = seat.facts.why("host_interface")
+        if why and why.cause == NOT_SET and not seat.container_ip and "HCCL_IF_IP" not in place.own:
+            message = f"HCCL_IF_IP must be the address of a host NIC, but {why.reason}."
+            yield warning("host-interface", message, why.fix, host=seat.name)
+    for place, usual in minority(places if job.framework == "vllm" else (), lambda place: len(place.seat.devices)):
+        message = f"vLLM needs as many NPUs here as on {usual.seat.name}."
+        yield place.seat.error("uneven-servers", [], message, "Give every server of the job the same number.")
+    for name in (name for name, (_count, master_only) in PORTS.items() if master_only):
+        for place, usual in minority(places, lambda place: place.own.get(name, "")):  # noqa: B023
+            message = f"env gives {name} another value here than on {usual.seat.name}."
+            yield place.seat.error("setting-differs", [], message, "Give all of the job's servers the same.")
+
+
+def launch_files(place: Placement, server: Server) -> dict[str, bytes]:
+    folder = posixpath.dirname(table_path(server, place.job.name))
+    return {
+        "env.sh": env_script(place, folder),
+        "run.sh": run_script(place, run_arguments(place)),
+        "docker.sh": docker_script(place, folder, server.container),
+    }
+
+
+def claim_ports(places: list[Placement]) -> Iterator[PortClaim]:
+    for place in places:
+        env = variables(place)
+        for name, (count, master_only) in PORTS.items():
+            if name in env and not (master_only and place.node_rank):
+                yield PortClaim(place.job.name, place.seat.name, name, range(int(env[name]), int(env[name]) + count))
+
+
+def check_ports(claims: list[PortClaim]) -> Iterator[Finding]:
+    """Each of the two jobs gets a finding."""
+    by_host: dict[str, list[PortClaim]] = {}
+    for claim in claims:
+        by_host.setdefault(claim.host, []).append(claim)
+    for host, claimed in by_host.items():
+        for one, other in permutations(claimed, 2):
+            port = max(one.ports.start, other.ports.start)
+            if port in one.ports and port in other.ports:
+                message = f"Its {one.variable} and the {other.variable} of job {other.job} both take port {port}."
+                yield error("port-clash", message, "Set another port in env, or none.", job=one.job, host=host)

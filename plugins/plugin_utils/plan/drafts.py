@@ -1,0 +1,117 @@
+"""Drafts one job's files, part by part. A draft with an error is never written."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from ...module_utils.errors import AscendError
+from ...module_utils.job_folders import TABLE_NAME
+from ..cpus import binding
+from ..findings import Finding, error, errors, warning
+from ..jobs.job import Job
+from ..launch.environment import Placement
+from ..launch.planning import launch_files, place_job
+from ..memory.fit import check_fit, options_file
+from ..memory.numa_config import numa_configs
+from ..memory.pools import read_group
+from ..rank_table.repair import serialise
+from .destinations import check_destinations
+from .parts import CPUS, LAUNCH, MEMORY, TABLE
+from .seats import Seat, take_seat
+from .server import Server
+from .tables import plan_table
+
+Shares = Mapping[int, binding.Share]
+
+
+@dataclass(frozen=True)
+class Draft:
+    """`files` is keyed by server and file name. With a table, `seats` are in rank order."""
+
+    job: Job
+    seats: list[Seat]
+    table: dict[str, Any] | None
+    findings: list[Finding]
+    files: dict[str, dict[str, bytes]] = field(default_factory=dict)
+    places: list[Placement] = field(default_factory=list)
+
+    def add(self, name: str, contents: Mapping[str, bytes]) -> None:
+        for host, files in self.files.items():
+            if host in contents:
+                files[name] = contents[host]
+
+
+class Drafter:
+    def __init__(self, servers: Mapping[str, Server], parts: Collection[str]) -> None:
+        self._servers = servers
+        self._parts = parts
+        self._bindings: dict[object, Shares] = {}
+
+    def draft(self, job: Job) -> Draft:
+        draft = self._seat(job)
+        draft.findings.extend(check_destinations(job, self._servers))
+        draft.files.update({seat.name: {} for seat in draft.seats if self._servers[seat.name].in_run})
+        if draft.table and TABLE in self._parts:
+            draft.add(TABLE_NAME, dict.fromkeys(draft.files, serialise(draft.table)))
+        shares = self._bind(draft) if job.cpu_binding and {CPUS, LAUNCH} & set(self._parts) else {}
+        if CPUS in self._parts:
+            draft.add("cpu_binding.json", {host: binding.as_file(own.values()) for host, own in shares.items()})
+        if MEMORY in self._parts:
+            _draft_memory(draft)
+        if LAUNCH in self._parts and draft.seats:
+            places, findings = place_job(job, draft.seats, shares)
+            draft.findings.extend(findings)
+            draft.places.extend(places if draft.table else ())
+            for place in places if not errors(draft.findings) else ():
+                if place.seat.name in draft.files:
+                    draft.files[place.seat.name].update(launch_files(place, self._servers[place.seat.name]))
+        return draft
+
+    def _seat(self, job: Job) -> Draft:
+        if {TABLE, LAUNCH} & set(self._parts) or (MEMORY in self._parts and job.numa_config):
+            planned = plan_table(job, self._servers)
+            return Draft(job, planned.seats, planned.table, planned.findings)
+        taken = [take_seat(member, self._servers[member.host], for_table=False) for member in job.members]
+        return Draft(
+            job, [seat for seat, _found in taken if seat], None, [one for _seat, found in taken for one in found]
+        )
+
+    def _bind(self, draft: Draft) -> dict[str, Shares]:
+        shares: dict[str, Shares] = {}
+        for seat in (seat for seat in draft.seats if seat.name in draft.files):
+            facts, variables = seat.facts, self._servers[seat.name].variables
+            if not facts.cpus and not facts.numa_nodes:
+                message = "The server's /sys shows no CPUs, so it gets no CPU binding."
+                draft.findings.append(
+                    warning("cpus-unknown", message, "Mount /sys, or set cpu_binding: false.", host=seat.name)
+                )
+                continue
+            try:
+                options = binding.read_options(
+                    {f"ascend_{key}": variables.get(f"ascend_{key}") for key in binding.OPTIONS}
+                )
+                # Servers of one kind have one plan.
+                npus = tuple((one.physical_id, one.chip_id, one.bus_id, one.numa_node) for one in facts.devices)
+                kind = (options, facts.cpus, facts.numa_nodes, facts.pci_npus, facts.dead_cards, npus)
+                if kind not in self._bindings:
+                    self._bindings[kind] = binding.bind(facts, options)
+                shares[seat.name] = {npu: self._bindings[kind][npu] for npu in seat.devices}
+            except AscendError as refusal:
+                draft.findings.append(error("cpu-binding", str(refusal), "", host=seat.name))
+        return shares
+
+
+def _draft_memory(draft: Draft) -> None:
+    try:
+        if draft.job.memory_pools is not None:
+            group = read_group(draft.job.memory_pools)
+            draft.findings.extend(
+                check_fit(group, [(seat.name, one) for seat in draft.seats for one in seat.devices.values()])
+            )
+            draft.add("ge_options.json", dict.fromkeys(draft.files, options_file(group)))
+        if draft.job.numa_config and draft.table:
+            draft.add("numa_config.json", numa_configs(draft.seats, draft.table))
+    except AscendError as refusal:
+        draft.findings.append(error("memory-group", str(refusal), ""))

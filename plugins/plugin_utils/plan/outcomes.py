@@ -1,0 +1,77 @@
+"""Turns a job's draft, or its removal, into the job's plan."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import lru_cache
+
+from ...module_utils.job_folders import TABLE_NAME
+from ...module_utils.packing import checksum
+from ..findings import Finding, counted, error, errors, listed, warning
+from ..jobs.job import Job
+from .changes import describe_moves
+from .drafts import Draft
+from .plans import JobPlan, PlannedFile
+from .server import Server
+
+CONFIG_MAP = "configmap.yaml"
+REFUSED = "refused"
+ABSENT = "absent"
+_SCRIPTS = ("run.sh", "docker.sh")
+
+
+def writing(draft: Draft, servers: Mapping[str, Server], copies: Mapping[str, bytes]) -> tuple[JobPlan, list[Finding]]:
+    job = draft.job
+    # A table is one object for all servers, and is hashed once.
+    digest = lru_cache(maxsize=None)(checksum)
+    # Whoever may read a script may run it.
+    script_mode = f"{int(job.mode, 8) | (int(job.mode, 8) & 0o444) >> 2:04o}"
+    files = {
+        member.host: [
+            PlannedFile(
+                name,
+                content,
+                member.owner,
+                member.group,
+                script_mode if name in _SCRIPTS else job.mode,
+                digest(content),
+            )
+            for name, content in draft.files[member.host].items()
+        ]
+        for member in job.members
+        if draft.files.get(member.host)
+    }
+    findings = []
+    cached = [member.host for member in job.members if not servers[member.host].in_run]
+    if cached:
+        message = f"These servers are outside --limit, so their cached facts were used: {listed(cached)}."
+        findings.append(warning("cached-facts", message, "They get no files; if any changed, run without --limit."))
+    notes = list(describe_moves(job, draft.seats, servers)) if TABLE_NAME in copies else []
+    kept = [PlannedFile.of(name, content, job.mode) for name, content in copies.items()]
+    return JobPlan(job.name, _size(draft), files, kept, notes, draft), findings
+
+
+def _size(draft: Draft) -> str:
+    count, table = sum(len(seat.devices) for seat in draft.seats), draft.table
+    if table is None:
+        return f"{counted(count, 'NPU')} on {counted(len(draft.seats), 'server')}"
+    servers = counted(len(draft.seats), f"{draft.seats[0].generation.upper()} server")
+    pods = f" in {counted(len(table['super_pod_list']), 'super pod')}" if "super_pod_list" in table else ""
+    return f"{counted(count, 'rank')} on {servers}{pods}, table version {table['version']}"
+
+
+def removal(job: Job, servers: Mapping[str, Server]) -> tuple[JobPlan, list[Finding]]:
+    """Without `hosts`, the job's files go from wherever they are, and a dead server may never have had them."""
+    members = [servers[member.host] for member in job.members]
+    report = error if job.names_hosts else warning
+    findings = [
+        report("server-failed", f"The job's files cannot be removed. {server.problem}", "", host=server.name)
+        for server in members
+        if server.in_run and server.facts is None
+    ]
+    files = {
+        one.name: [PlannedFile(name, None) for name in one.held[job.name]] for one in members if job.name in one.held
+    }
+    whole = all(server.in_run for server in members) and not errors(findings)
+    copies = [PlannedFile(name, None) for name in (TABLE_NAME, CONFIG_MAP)] if whole else []
+    return JobPlan(job.name, ABSENT, files, copies), findings

@@ -1,0 +1,57 @@
+"""What a plan consists of."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from ...module_utils.packing import checksum
+from ..findings import Finding
+from ..network.planning import ServerNetwork
+from .drafts import Draft
+from .server import HeldFile
+
+
+@dataclass(frozen=True)
+class PlannedFile:
+    """A file in a job's folder. Content of None removes it."""
+
+    name: str
+    content: bytes | None
+    owner: str | None = None
+    group: str | None = None
+    mode: str = "0640"
+    checksum: str | None = None
+
+    @classmethod
+    def of(cls, name: str, content: bytes, mode: str = "0644") -> PlannedFile:
+        return cls(name, content, mode=mode, checksum=checksum(content))
+
+    def is_like(self, held: HeldFile | None) -> bool:
+        if held is None or self.content is None:
+            return held is None and self.content is None
+        same = (held.checksum, held.mode) == (self.checksum, int(self.mode, 8))
+        return same and self.owner in held.owners and self.group in held.groups
+
+
+@dataclass(frozen=True)
+class JobPlan:
+    """`files` is keyed by server, and `copies` go to the controller. A refused job has neither."""
+
+    name: str
+    outcome: str
+    files: Mapping[str, list[PlannedFile]] = field(default_factory=dict)
+    copies: list[PlannedFile] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    draft: Draft | None = None
+
+
+@dataclass(frozen=True)
+class Plan:
+    """`tuning` holds each server's wanted state. `exports` go to the controller's output folder itself."""
+
+    jobs: list[JobPlan]
+    findings: list[Finding]
+    networks: Mapping[str, ServerNetwork] = field(default_factory=dict)
+    tuning: Mapping[str, str] = field(default_factory=dict)
+    exports: list[PlannedFile] = field(default_factory=list)

@@ -1,0 +1,6 @@
+---
+- name: Report
+  npuops.ascend._conclude:
+    plan: "{{ _ascend_plan.folder }}"
+    output_dir: "{{ ascend_output_dir }}"
+  run_once: true # noqa: run-once[task]

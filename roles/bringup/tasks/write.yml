@@ -1,0 +1,10 @@
+---
+- name: Write the jobs' files
+  npuops.ascend._apply:
+    plan: "{{ _ascend_plan.folder }}"
+    root: "{{ ascend_root }}"
+    config_dir: "{{ ascend_config_dir }}"
+    backup: "{{ ascend_backup }}"
+  register: _ascend_applied
+  ignore_errors: true
+  ignore_unreachable: true

@@ -1,0 +1,5 @@
+---
+ascend_idle: false
+ascend_pings: sample
+ascend_ask_tls: false
+ascend_waived_rules: []

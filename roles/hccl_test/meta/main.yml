@@ -1,0 +1,7 @@
+---
+galaxy_info:
+  author: The npuops.ascend contributors
+  description: Run the vendor's all-reduce test on a job
+  license: GPL-3.0-or-later
+  min_ansible_version: "2.15"
+dependencies: []

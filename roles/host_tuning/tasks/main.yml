@@ -1,0 +1,7 @@
+---
+- name: Do this part of a bring-up
+  ansible.builtin.import_role:
+    name: npuops.ascend.bringup
+    tasks_from: only_settings
+  vars:
+    _ascend_parts: [host_tuning]

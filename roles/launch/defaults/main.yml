@@ -1,0 +1,3 @@
+---
+ascend_env: {}
+ascend_exports: []

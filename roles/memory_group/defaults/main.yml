@@ -1,0 +1,3 @@
+---
+ascend_memory_pools:
+ascend_numa_config: false

@@ -1,0 +1,3 @@
+---
+ascend_network: {}
+ascend_npu_addresses: []

@@ -1,0 +1,53 @@
+"""The playbook hccl_test, with real MPICH over SSH and a stand-in for the vendor's test."""
+
+import pytest
+
+from tests.support.programs import program
+
+BINARY = "usr/local/Ascend/ascend-toolkit/latest/tools/hccl_test/bin/all_reduce_test"
+STAND_IN = """#!/bin/sh
+echo "$PMI_RANK $PMI_SIZE $ASCEND_RT_VISIBLE_DEVICES $HCCL_IF_IP $*" >>/usr/local/ranks.log
+read -r verdict </usr/local/verdict
+[ "$verdict" != hang ] || exec sleep 600
+[ "$PMI_RANK" = 0 ] || exit 0
+echo 'data_size(Bytes): |   avg_time(us): | alg_bandwidth(GB/s): | check_result:'
+echo '8192              |     100.00    |       0.08192        | success'
+echo "16384             |       1.00    |      16.38400        | $verdict"
+"""
+
+
+@pytest.fixture
+def made(ssh_cluster):
+    program("mpirun")
+    server = {"hardware": "a2", "files": {BINARY: STAND_IN, "usr/local/verdict": "success"}}
+    started = ssh_cluster(server, server, ascend_devices="4-5")
+    for name in ("node1", "node2"):
+        (started.root(name) / BINARY).chmod(0o755)
+    return started
+
+
+def test_the_test_runs_on_every_npu_in_the_jobs_environment_and_is_judged(made):
+    def run(*arguments, **variables):
+        return made.bringup(*arguments, playbook="hccl_test", **variables)
+
+    assert "Run bringup" in run()
+    assert made.bringup().status == 0
+    hostfile = made.file(file="hostfile")
+    assert "+10.0.0.12:2" in run("--check", "--diff")
+    assert not hostfile.exists() and not (made.root() / "usr/local/ranks.log").exists()
+
+    passed = run(ascend_test_floor=16)
+    assert passed.status == 0 and "All 2 sizes are correct; 16.384 GB/s at best" in passed
+    assert hostfile.read_text() == "10.0.0.11:2\n10.0.0.12:2\n"
+    assert sorted((made.root("node2") / "usr/local/ranks.log").read_text().splitlines()) == [
+        f"{rank} 4 4,5 10.0.0.12 -b 8K -e 1G -f 2 -d fp32 -o sum -p 2" for rank in (2, 3)
+    ]
+    slow = run(ascend_test_floor=20)
+    assert (slow.status != 0, slow.changed, "under the floor of 20" in slow) == (True, False, True)
+
+    (made.root() / "usr/local/verdict").write_text("failed\n")
+    assert "16384 bytes gave a wrong result" in run()
+    (made.root("node2") / "usr/local/verdict").write_text("hang\n")
+    assert "did not end in time" in run(ascend_test_timeout=5)
+    gone = "for n in $(seq 100); do grep -qx sleep /proc/*/comm || exit 0; timeout 0.1 tail -f /dev/null; done; exit 1"
+    assert made.start_on("node2", gone).wait() == 0

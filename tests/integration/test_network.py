@@ -1,0 +1,83 @@
+"""The NPU network and the playbook check, through Ansible."""
+
+import json
+
+BARE = {"hardware": "a2", "npu_network": "none"}
+NETWORK = {"subnet": "10.30.0.0/24", "gateway": "10.30.0.1", "netdetect": "gateway", "mtu": 4200, "tls": False}
+
+
+def report(made):
+    return json.loads((made.folder / "ascend-out/report.json").read_text())
+
+
+def test_from_bare_servers_to_a_cluster_that_passes_its_check(cluster):
+    made = cluster(BARE, BARE, ascend_network=NETWORK, ascend_host_tuning=True)
+    made.use_fact_cache()
+    checked = made.bringup("--check", "--diff")
+    assert checked.status == 0 and "node2: new addresses of NPUs 0-7: 10.30.0.10/24" in checked
+    assert '+ "device_ip": "10.30.0.17",' in checked and '"NPU 7 mtu": "4200"' in checked and "swappiness" in checked
+    assert not [call for call in made.calls() if " -s " in call or "-tls" in call]
+    assert not (made.root() / "etc/sysctl.d").exists()
+
+    assert made.bringup().status == 0
+    assert made.facts("node2").devices[7].ip == made.table()["server_list"][1]["device"][7]["device_ip"] == "10.30.0.17"
+    sets = made.sets()
+    for arguments in (["--limit", "node1"], []):
+        again = made.bringup(*arguments)
+        assert (again.status, again.changed, made.sets()) == (0, False, sets)
+
+    passed = made.bringup(playbook="check")
+    assert (passed.status, passed.changed, report(made)["ok"], report(made)["findings"]) == (0, False, True, [])
+    assert (made.sets(), report(made)["format"]) == (sets, 1)
+
+    made.play([], "-e", "ascend_host_tuning=absent", roles=["npuops.ascend.host_tuning"])
+    assert (made.root() / "proc/sys/vm/swappiness").read_text() == "60\n"
+
+
+def test_a_failed_set_holds_back_only_that_servers_jobs(cluster):
+    fails = {
+        "replies": [
+            {"call": "hccn_tool -i 3 -mtu -s size 4200", "text": "Command execute failed!", "status": 1, "times": 1}
+        ]
+    }
+    jobs = {"a": {"hosts": "node1,node2"}, "b": {"hosts": "node3"}}
+    made = cluster(BARE, {**BARE, **fails}, BARE, ascend_network=NETWORK, ascend_jobs=jobs)
+    run = made.bringup()
+    assert run.status != 0 and "node2: Setting the NPU network failed" in run and "a: not written" in run
+    assert (made.file("node1", "a").exists(), made.file("node3", "b").exists()) == (False, True)
+    assert made.bringup().status == 0
+    assert len({device.ip for name in ("node1", "node2", "node3") for device in made.facts(name).devices}) == 24
+
+
+def test_the_role_alone_swaps_addresses_between_servers(cluster):
+    servers = [{"hardware": "a2", "vars": {"ascend_npu_addresses": f"10.20.{n}.1/13"}} for n in (2, 1)]
+    made = cluster(*servers, {"hardware": "duo"})
+    assert made.play([], roles=["npuops.ascend.npu_network"]).status == 0
+    assert [made.facts(name).devices[0].ip for name in ("node1", "node2")] == ["10.20.2.1", "10.20.1.1"]
+    assert not made.file().parent.exists()
+
+
+def test_the_modules_alone(cluster):
+    made = cluster({"hardware": "a2", "links_down": [1]})
+    wish = {"devices": [{"physical_id": 0, "mtu": 4200}]}
+    (checked,) = made.module("npu_network", [wish], "--check", "--diff")
+    assert (checked["diff"], made.sets()) == ([{"before": {"NPU 0 mtu": "8192"}, "after": {"NPU 0 mtu": "4200"}}], [])
+    assert [result["changed"] for result in made.module("npu_network", [wish, wish])] == [True, False]
+    pings = [{"physical_id": npu, "address": f"10.20.1.{host}"} for npu, host in ((0, 3), (0, 2), (9, 3))]
+    pinged, bad = made.module("npu_ping_info", [{"pings": pings}, {"pings": [{"physical_id": 0, "address": "-h"}]}])
+    assert [(one["received"], bool(one["error"])) for one in pinged["pings"]] == [(3, False), (0, False), (None, True)]
+    assert "no usable IP address" in bad["msg"]
+
+
+def test_check_goes_on_past_a_dead_server_and_fails_unless_waived(cluster):
+    a2 = {"hardware": "a2"}
+    made = cluster({**a2, "unreachable": True}, a2, {**a2, "fabric": {5: "x"}})
+    run = made.bringup(playbook="check")
+    assert run.status != 0 and "node3: NPU 5 reaches no other over RoCE" in run
+    assert [(one["rule"], one["host"]) for one in report(made)["findings"]] == [
+        ("server-failed", "node1"),
+        ("npu-unreachable", "node3"),
+    ]
+    assert "npu-unreachable" in (made.folder / "ascend-out/report.html").read_text()
+    waived = made.bringup("-e", "ascend_waived_rules=server-failed,npu-unreachable ascend_pings=ALL", playbook="check")
+    assert (waived.status, len(report(made)["pings"])) == (0, 16 * 15)

@@ -1,0 +1,96 @@
+"""The launch files, with real torchrun and real Slurm."""
+
+import os
+import subprocess
+from pathlib import Path
+
+from tests.support.programs import need_namespaces, program
+
+A2 = {"hardware": "a2"}
+ALL_REDUCE = """
+import json, os, torch, torch.distributed as dist
+dist.init_process_group("gloo")
+npu = os.environ["ASCEND_RT_VISIBLE_DEVICES"].split(",")[int(os.environ["LOCAL_RANK"])]
+(server,) = [one for one in json.load(open(os.environ["RANK_TABLE_FILE"]))["server_list"] if one["host_ip"] == os.environ["HCCL_IF_IP"]]
+(in_table,) = [int(one["rank_id"]) for one in server["device"] if one["device_id"] == npu]
+total = torch.tensor([in_table + 1])
+dist.all_reduce(total)
+os.write(1, f"RESULT {dist.get_rank()} {in_table} {total.item()}\\n".encode())
+dist.barrier()
+dist.destroy_process_group()
+"""
+
+
+def start(made, job, names):
+    torch = Path(os.environ["NPUOPS_TORCH_PYTHON"]).absolute().parent
+    command = f"PATH='{torch}':$PATH OMP_NUM_THREADS=1 timeout 400 /etc/npuops/{job}/run.sh /usr/local/all_reduce.py"
+    return [made.start_on(name, command) for name in names]
+
+
+def results(processes):
+    outputs = [process.communicate()[0] for process in processes]
+    assert [process.returncode for process in processes] == [0] * len(processes), outputs
+    return [sorted(line.split()[1:] for line in output.splitlines() if line.startswith("RESULT")) for output in outputs]
+
+
+def test_torchrun_completes_an_all_reduce_with_the_ranks_of_the_table(ssh_cluster):
+    servers = [
+        {"hardware": "a3", "super_pod": pod, "files": {"usr/local/all_reduce.py": ALL_REDUCE}} for pod in (0, 1, 0)
+    ]
+    made = ssh_cluster(*servers, ascend_devices="10-11")
+    assert made.bringup().status == 0
+    ranks = [(0, 1), (4, 5), (2, 3)]
+    assert results(start(made, "default", ["node1", "node2", "node3"])) == [
+        [[str(n), str(n), "21"] for n in own] for own in ranks
+    ]
+
+
+def test_two_jobs_that_share_servers_run_at_once(ssh_cluster):
+    jobs = {"a": {"devices": 0}, "b": {"devices": 4, "hosts": ["node1", "node3", "node2"]}}
+    made = ssh_cluster({**A2, "count": 3, "files": {"usr/local/all_reduce.py": ALL_REDUCE}}, ascend_jobs=jobs)
+    assert made.bringup().status == 0
+    # The first servers start first, so both jobs' ports are bound before either job can end.
+    started = [start(made, job, [name])[0] for name in ("node1", "node2", "node3") for job in "ab"]
+    assert results(started) == [[[str(rank), str(rank), "6"]] for rank in (0, 0, 1, 2, 2, 1)]
+
+
+def slurmd(made, gres):
+    need_namespaces()
+    out = made.folder / "ascend-out"
+    (out / "gres.conf").write_text(gres)
+    lines = [
+        "ClusterName=test",
+        "SlurmctldHost=localhost",
+        "SlurmdParameters=config_overrides",
+        "ProctrackType=proctrack/linuxproc",
+    ]
+    (out / "slurm.conf").write_text("\n".join([*lines, f"Include {out}/nodes.conf", ""]))
+    nodes = "for n in 0 1 2 3 4 5 6 7; do mknod /dev/davinci$n c 235 $n; done"
+    script = f'mount -t tmpfs tmpfs /dev && mknod /dev/null c 1 3 && {nodes} && exec "$@"'
+    argv = [
+        "unshare",
+        "--mount",
+        "--net",
+        "sh",
+        "-c",
+        script,
+        "sh",
+        program("slurmd"),
+        "-G",
+        "-N",
+        "node1",
+        "-f",
+        out / "slurm.conf",
+    ]
+    return subprocess.run(argv, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, timeout=120)
+
+
+def test_slurmd_accepts_our_gres_conf(cluster):
+    made = cluster(A2, A2, ascend_exports="slurm")
+    assert made.bringup().status == 0
+    gres = (made.folder / "ascend-out/gres.conf").read_text()
+    done = slurmd(made, gres)
+    print(done.stdout)
+    assert (done.returncode, done.stdout.count("Gres Name=npu"), "error" in done.stdout) == (0, 8, False)
+    assert "File=/dev/davinci0 Cores=144-191 CoreCnt=192" in done.stdout
+    assert slurmd(made, gres.replace("144-191", "144-400")).returncode != 0

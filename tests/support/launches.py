@@ -1,0 +1,36 @@
+"""Runs generated launch files, with stand-ins that print what a launcher is given."""
+
+import json
+import os
+import subprocess
+import sys
+
+_STAND_IN = (
+    f"#!{os.path.realpath(sys.executable)} -I\nimport json, os, sys\nprint(json.dumps([sys.argv, dict(os.environ)]))\n"
+)
+
+
+def stand_in(path):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(_STAND_IN)
+    path.chmod(0o755)
+
+
+def launch(made, *arguments, name="node1", job="default", script="run.sh", prefix=(), **environ):
+    """The launcher's arguments and environment."""
+    for launcher in ("torchrun", "msrun", "vllm", "docker"):
+        stand_in(made.folder / "bin" / launcher)
+    environ = {"PATH": f"{made.folder}/bin:{os.environ['PATH']}", "LC_ALL": "C.UTF-8", **environ}
+    done = subprocess.run(
+        [*prefix, made.file(name, job, script), *arguments], env=environ, capture_output=True, text=True
+    )
+    if done.returncode:
+        raise RuntimeError(done.stderr)
+    argv, env = json.loads(done.stdout)
+    return [os.path.basename(argv[0]), *argv[1:]], env
+
+
+def seeing(*npus):
+    """A command prefix under which /dev holds just these NPUs, as in a container."""
+    nodes = " ".join(f"/dev/davinci{npu}" for npu in npus)
+    return ["unshare", "--mount", "sh", "-c", f'mount -t tmpfs tmpfs /dev && touch {nodes} && exec "$@"', "sh"]

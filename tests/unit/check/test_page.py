@@ -1,0 +1,61 @@
+"""report.html in a real browser."""
+
+import re
+import subprocess
+
+from benchmarks.facts import servers_of
+from plugins.plugin_utils.check.diagnosis import diagnose
+from plugins.plugin_utils.check.page import render
+from plugins.plugin_utils.check.report import describe_servers, make_report
+from tests.support.checks import answered, check, planned_pings
+from tests.support.plans import plan
+from tests.support.programs import need_namespaces, program
+
+MARKUP = "<img src=x><b id=injected>"
+
+
+def browse(report, folder):
+    """The page's DOM once loaded. The browser has no network, and leaves a screenshot beside the page."""
+    need_namespaces()
+    (folder / "report.html").write_bytes(render(report))
+    browser = [
+        "unshare",
+        "--net",
+        program("chromium"),
+        "--headless",
+        "--no-sandbox",
+        f"--user-data-dir={folder}/profile",
+    ]
+    actions = ["--dump-dom", f"--screenshot={folder}/report.png", "--window-size=1300,2400"]
+    done = subprocess.run(
+        [*browser, *actions, (folder / "report.html").as_uri()], capture_output=True, text=True, timeout=300
+    )
+    assert (folder / "report.png").stat().st_size > 10_000
+    return done.stdout
+
+
+def test_four_servers_show_findings_grid_pings_and_ranks_and_text_stays_text(cluster, tmp_path):
+    a2 = {"hardware": "a2"}
+    odd = {**a2, "links_down": [2], "lossy": [5], "ports": {2: {"switch_port": MARKUP}}}
+    dom = browse(check(cluster(a2, odd, {**a2, "name": "<i>节点", "fabric": {6: "x"}}, a2)), tmp_path)
+    assert re.findall("<h2>(.*?)</h2>", dom) == ["Findings", "Servers and NPUs", "Pings", "NUMA layout and ranks"]
+    assert re.findall(r'<a class="(\w+)" href="#f\d+"[^>]*>(\d+)</a>', re.sub(' title="[^"]*"', "", dom)) == [
+        ("error", "2"),
+        ("warning", "5"),
+        ("error", "6"),
+    ]
+    assert "<td>7</td><td>default</td><td>31</td><td>54-59</td>" in dom
+    assert "&lt;img src=x&gt;&lt;b id=injected&gt;" in dom and "&lt;i&gt;节点" in dom
+    assert not re.search("<(img|b|i|script|link)[ >]", re.sub(' title="[^"]*"', "", dom))
+
+
+def test_a_large_cluster_is_drawn_server_by_server(tmp_path):
+    entries = [{"hardware": "a2", "count": 256}]
+    cut, dead = {f"node{n}" for n in range(97, 129)}, ("node200", 3)
+    pings = answered(
+        planned_pings(entries), lambda one, other: (one[0] in cut) == (other[0] in cut) and dead not in (one, other)
+    )
+    servers = servers_of(entries)
+    dom = browse(make_report(list(diagnose(pings)), (), describe_servers(servers, plan(servers).made), pings), tmp_path)
+    assert (dom.count('<div class="server">'), dom.count('<rect class="')) == (256, 4 * 256)
+    assert "server by server" in dom and "node96 to node97: 48 of 48 lost" in dom

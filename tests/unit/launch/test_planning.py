@@ -1,0 +1,85 @@
+import json
+import re
+
+import pytest
+import yaml
+
+A2 = {"hardware": "a2"}
+PARTS = ("rank_table", "launch")
+
+
+def ports(planned, job, host):
+    return dict(re.findall(r"export (\w*PORT\w*)=(\S+)", planned.content(job, host, "env.sh").decode()))
+
+
+def test_jobs_on_one_server_get_different_ports_that_never_move(cluster):
+    first = {"hosts": "node1,node2", "devices": {"node1": "4-7", "node2": "2-5"}, "framework": "vllm"}
+    second = {"hosts": "node1", "devices": "0-3", "framework": "vllm"}
+    alone = cluster(A2, A2, ascend_jobs={"b": first}).plan(*PARTS)
+    together = cluster(A2, A2, ascend_jobs={"a": second, "b": first}).plan(*PARTS)
+    assert alone.content("b", "node1", "env.sh") == together.content("b", "node1", "env.sh")
+    assert not set(ports(together, "a", "node1").values()) & set(ports(together, "b", "node1").values())
+    assert ports(together, "b", "node2") == {
+        "MASTER_PORT": "29504",
+        "NPUOPS_RPC_PORT": "13393",
+        "HCCL_IF_BASE_PORT": "60064",
+        "HCCL_NPU_SOCKET_PORT_RANGE": "16730-16761",
+    }
+
+
+@pytest.mark.parametrize("env", [{"MASTER_PORT": 29504}, {"HCCL_IF_BASE_PORT": "60100"}, {"MASTER_PORT": 60130}])
+@pytest.mark.parametrize("only", [[], ["a"]])
+def test_a_port_clash_is_refused_even_with_a_job_that_is_not_chosen(cluster, env, only):
+    jobs = {"a": {"devices": "0-3", "env": env}, "b": {"devices": "4-7"}}
+    assert cluster(A2, ascend_jobs=jobs, ascend_only_jobs=only).plan(*PARTS).refusal("a") == [
+        ("port-clash", "node1", None)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("env", "cause"),
+    [
+        ({"A B": 1}, "no variable name"),
+        ({"1A": 1}, "no variable name"),
+        ({"X;id": 1}, "no variable name"),
+        ({"NODE_RANK": 3}, "follows from the job"),
+        ({"A": None}, "text or a number"),
+        ({"A": "a\0"}, "text or a number"),
+        ({"MASTER_PORT": "http"}, "a port from 1024"),
+        (["A=1"], "mapping"),
+    ],
+)
+def test_a_bad_variable_is_refused_before_anything_is_written(cluster, env, cause):
+    planned = cluster(A2, A2, ascend_jobs={"j": {"env": env}}).plan(*PARTS)
+    assert [one[0] for one in planned.refusal("j")] == ["bad-setting"]
+    assert cause in planned.text
+
+
+def test_a_master_port_must_be_the_same_on_all_servers(cluster):
+    planned = cluster(A2, A2, {**A2, "vars": {"ascend_env": {"MASTER_PORT": 6000}}}).plan(*PARTS)
+    assert planned.refusal() == [("setting-differs", "node3", None)]
+
+
+def test_slurm_gets_whole_sockets_of_logical_cores(cluster):
+    planned = cluster(A2, {"hardware": "a2_16"}, {"hardware": "a3"}, ascend_exports="Slurm").plan(*PARTS)
+    gres, nodes = (file.content.decode().splitlines() for file in planned.made.exports)
+    assert "NodeName=node1 Name=npu File=/dev/davinci0 Cores=144-191" in gres
+    assert "NodeName=node2 Name=npu File=/dev/davinci4 Cores=52-103" in gres
+    assert "NodeName=node3 Name=npu File=/dev/davinci15" in gres
+    assert (
+        nodes[3]
+        == "NodeName=node2 NodeAddr=10.0.0.12 CPUs=208 Sockets=2 CoresPerSocket=52 ThreadsPerCore=2 Gres=npu:16"
+    )
+
+
+def test_slurms_files_never_lack_a_dead_server(cluster):
+    jobs = {"j": {"hosts": "node1"}}
+    planned = cluster(A2, {**A2, "unreachable": True}, ascend_exports=["slurm"], ascend_jobs=jobs).plan(*PARTS)
+    assert (planned.made.exports, [one.rule for one in planned.errors]) == ([], ["export-refused"])
+
+
+def test_the_config_map_holds_the_table_as_ascend_operator_does(cluster):
+    planned = cluster(A2, A2, ascend_exports=["kubernetes"], ascend_jobs={"My_job": {}}).plan(*PARTS)
+    config_map = yaml.safe_load(planned.jobs["My_job"].copies[1].content)
+    assert (config_map["kind"], config_map["metadata"]) == ("ConfigMap", {"name": "rings-config-my-job"})
+    assert json.loads(config_map["data"]["hccl.json"]) == planned.table("My_job")

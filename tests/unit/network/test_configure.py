@@ -1,0 +1,136 @@
+"""The module npu_network's work, against the simulated hccn_tool."""
+
+import pytest
+
+from plugins.module_utils.errors import AscendError
+from plugins.module_utils.network.configure import configure
+
+A2 = {"hardware": "a2"}
+EVERYTHING = {
+    "physical_id": 1,
+    "address": "10.30.0.2/16",
+    "gateway": "10.30.0.1",
+    "netdetect": "10.30.0.1",
+    "mtu": 4200,
+    "tls": True,
+    "pfc": [0, 0, 0, 1, 0, 0, 0, 0],
+    "dscp_to_tc": {33: 2},
+}
+
+
+def apply(made, *wishes, force=False, check=False):
+    return configure(made.host(), wishes, force, check)
+
+
+def conf(made):
+    return (made.root() / "etc/hccn.conf").read_text()
+
+
+def address(npu, host):
+    return {"physical_id": npu, "address": f"10.20.1.{host}/13"}
+
+
+def test_what_differs_is_set_in_a_safe_order_once(cluster):
+    made = cluster({**A2, "files": {"etc/hccn.conf": "send_arp_status_1=1"}, "npu_network": "none"})
+    foreseen, _backup = apply(made, EVERYTHING, check=True)
+    assert (made.sets(), conf(made)) == ([], "send_arp_status_1=1\n")
+    changes, backup = apply(made, EVERYTHING)
+    assert changes == foreseen
+    assert [call.removeprefix("hccn_tool -i 1 ") for call in made.sets()] == [
+        "-mtu -s size 4200",
+        "-ip -s address 10.30.0.2 netmask 255.255.0.0",
+        "-gateway -s gateway 10.30.0.1",
+        "-netdetect -s address 10.30.0.1",
+        "-pfc -s bitmap 0,0,0,1,0,0,0,0",
+        "-tls -s enable 1",
+        "-dscp_to_tc -s dscp 33 tc 2",
+    ]
+    assert (made.root() / backup[1:]).read_text() == "send_arp_status_1=1\n"
+    assert conf(made).startswith("send_arp_status_1=1\n")
+    assert (apply(made, EVERYTHING), len(made.sets())) == (([], None), 7)
+
+
+def test_tls_is_neither_asked_nor_set_unless_declared(cluster):
+    made = cluster(A2)
+    apply(made, {"physical_id": 0, "mtu": 4200})
+    assert not [call for call in made.calls() if "-tls" in call]
+
+
+def test_ipv6(cluster):
+    made = cluster({**A2, "npu_network": "none"})
+    wish = {"physical_id": 0, "address": "FD20:0::5/64", "gateway": "fd20::1", "netdetect": "fd20::1"}
+    assert [len(apply(made, wish)[0]) for _run in range(2)] == [3, 0]
+    assert made.facts().devices[0].ip == "fd20::5"
+
+
+@pytest.mark.parametrize("order", [[2, 1, 3], [2, 3, 1]], ids=["swap", "rotation"])
+def test_npus_can_trade_addresses_and_keep_their_gateway(cluster, order):
+    made = cluster({**A2, "gateway": "10.16.0.1"})
+    apply(made, *(address(npu, host) for npu, host in enumerate(order)))
+    assert [device.ip for device in made.facts().devices[:3]] == [f"10.20.1.{host}" for host in order]
+    assert conf(made).count("=10.16.0.1") == 8
+
+
+@pytest.mark.parametrize("step", range(9))
+def test_after_an_interruption_at_any_step_a_rerun_converges(cluster, step):
+    wishes = [
+        {**address(npu, 2 - npu), "gateway": "10.16.0.1", "mtu": 4200, "netdetect": "10.16.0.1"} for npu in (0, 1)
+    ]
+    whole = cluster(A2)
+    apply(whole, *wishes)
+    expected, cut = sorted(conf(whole).splitlines()), whole.sets()[step]
+    made = cluster({**A2, "replies": [{"call": cut, "text": "Command execute failed!", "status": 1, "times": 1}]})
+    with pytest.raises(AscendError, match=r"Command execute failed.*old settings are in /etc/hccn\.conf\."):
+        apply(made, *wishes)
+    apply(made, *wishes)
+    assert (sorted(conf(made).splitlines()), apply(made, *wishes)[0]) == (expected, [])
+
+
+def test_a_value_that_reached_only_the_device_is_saved(cluster):
+    made = cluster({**A2, "files": {"etc/hccn.conf": ""}})
+    apply(made, address(0, 1))
+    assert conf(made) == "address_0=10.20.1.1\nnetmask_0=255.248.0.0\n"
+
+
+def test_a_set_that_did_not_take_is_caught_by_reading_back(cluster):
+    made = cluster(
+        {**A2, "replies": [{"call": "hccn_tool -i 0 -mtu -s size 4200", "text": "Cmd executed successfully!"}]}
+    )
+    with pytest.raises(AscendError, match="reads back: 8192"):
+        apply(made, {"physical_id": 0, "mtu": 4200})
+
+
+def test_a_busy_npu_is_touched_only_by_force(cluster):
+    made = cluster({**A2, "processes": {0: [{"pid": 9, "name": "python", "memory_mb": 1}]}})
+    assert len(apply(made, address(0, 1), address(1, 99))[0]) == 1
+    with pytest.raises(AscendError, match="Processes run on NPU 0"):
+        apply(made, address(0, 50))
+    assert len(apply(made, address(0, 50), force=True)[0]) == 1
+
+
+@pytest.mark.parametrize(
+    ("entry", "wishes", "cause"),
+    [
+        (A2, [address(0, 8)], "NPUs 0 and 7 would both have"),
+        (A2, [address(8, 9)], "NPU 8 is not here"),
+        (A2, [{"physical_id": 0, "address": "10.0.0.5"}], "lacks a valid prefix"),
+        (A2, [{"physical_id": 0, "address": "192.168.2.5/24"}], "keeps 192.168.2.0/24"),
+        ({"hardware": "a3", "super_pod": 0}, [{"physical_id": 0, "address": "192.0.2.5/24"}], "keeps 192.0.0.0/8"),
+        (A2, [{**address(0, 9), "gateway": "10.99.0.1"}], "gateway 10.99.0.1 is no other address"),
+        (A2, [{"physical_id": 0, "mtu": 1000}], "from 1280"),
+        (A2, [{"physical_id": 0, "pfc": "1,1,1,1,1,0,0,0"}], "more than four"),
+        (A2, [{"physical_id": 0, "dscp_to_tc": {64: 1}}], "from 0 to 63"),
+        ({"hardware": "910a"}, [{"physical_id": n, "gateway": "10.16.0.1"} for n in (0, 1)], "one gateway"),
+        ({**A2, "files": {"etc/hccn.conf": None}}, [address(0, 9)], "hccn.conf cannot be read"),
+    ],
+)
+def test_a_bad_wish_is_refused_before_anything_is_set(cluster, entry, wishes, cause):
+    made = cluster(entry)
+    with pytest.raises(AscendError, match=cause):
+        apply(made, *wishes)
+    assert made.sets() == []
+
+
+@pytest.mark.parametrize("hardware", ["duo", "950", "none"])
+def test_other_hardware_is_passed_over(cluster, hardware):
+    assert apply(cluster({"hardware": hardware}), EVERYTHING) is None
