@@ -1,0 +1,17 @@
+---
+- name: Write kernel_build.sh
+  npuops.ascend.kernel_env:
+    root: "{{ ascend_root }}"
+    config_dir: "{{ ascend_config_dir }}"
+    timeout: "{{ ascend_tool_timeout }}"
+    job_memory_gib: "{{ ascend_kernel_job_memory_gib }}"
+    reserved_memory_gib: "{{ ascend_kernel_reserved_memory_gib }}"
+    concurrent_builds: "{{ ascend_kernel_concurrent_builds }}"
+    log_dir: "{{ ascend_kernel_log_dir }}"
+    coverage: "{{ ascend_kernel_coverage }}"
+    ccache: "{{ ascend_kernel_ccache }}"
+  register: _ascend_kernel_env
+
+- name: Show the job count
+  ansible.builtin.debug:
+    msg: "{{ _ascend_kernel_env.summary }}"
