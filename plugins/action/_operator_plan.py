@@ -1,0 +1,56 @@
+"""Plans every build and install, once, on the controller."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ..module_utils.errors import AscendError
+from ..module_utils.kernels.build_environment import COVERAGE
+from ..module_utils.kernels.records import Record
+from ..plugin_utils.controller.action import Action, Result
+from ..plugin_utils.controller.host_variables import HostVariables
+from ..plugin_utils.kernels.builders import Server
+from ..plugin_utils.kernels.plan_folder import PlanFolder, declaration_from
+from ..plugin_utils.kernels.planner import make_plan
+from ..plugin_utils.kernels.supplies import Supplies, controller_refusal
+from ..plugin_utils.plain import plain
+
+# The variables in which the roles register each server's answers.
+_ENVIRONMENT, _SURVEY = "_ascend_kernel_env", "_ascend_operator_survey"
+
+
+class ActionModule(Action):
+    ARGUMENTS = {"output_dir": {"type": "path", "required": True}}
+    _requires_connection = False
+
+    def perform(self, options: dict[str, Any], task_vars: dict[str, Any]) -> Result:
+        play = self._task.get_play()
+        if play.serial or str(play.strategy).endswith(("free", "host_pinned")):
+            raise AscendError("Every build must end before any install starts. Remove the play's serial and strategy.")
+        reader, servers = HostVariables(self._task, self._templar), []
+        for name in task_vars["ansible_play_hosts"]:
+            variables = reader.raw(name)
+            if _SURVEY in variables:
+                servers.append(_server(plain(name), plain(variables[_ENVIRONMENT]), plain(variables[_SURVEY])))
+        folder = PlanFolder()
+        supplies = Supplies(options["output_dir"], folder)
+        try:
+            plan = make_plan(servers, supplies.checksum_of, supplies.is_at_hand)
+            supplies.lay_out(plan, bool(self._task.check_mode))
+        except OSError as error:
+            raise AscendError(controller_refusal(error)) from None
+        return {"changed": False, "folder": str(folder.path)}
+
+
+def _server(name: str, environment: dict[str, Any], survey: dict[str, Any]) -> Server:
+    return Server(
+        name,
+        list(map(declaration_from, survey["declarations"])),
+        environment["toolchain"],
+        environment["jobs"],
+        COVERAGE in environment["variables"],
+        survey["operator_dir"],
+        {vendor: Record(**record) for vendor, record in survey["installed"].items()},
+        survey["present"],
+        survey["built"],
+    )

@@ -1,0 +1,133 @@
+"""Builds one operator package on this server, and keeps it with its log."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import posixpath
+import shutil
+import tarfile
+from dataclasses import dataclass
+from typing import Any, Mapping
+
+from ..errors import AscendError
+from ..host import Host
+from ..packing import file_checksum
+from . import folders, make_guard, project
+from .build_environment import CCACHE, COVERAGE, LOG_DIR, OUTER_COUNT
+from .cann_jobs import DEPRECATED_COUNT, PROJECT_SWITCH
+from .logged_command import LoggedCommand, failure
+from .toolchain import Toolchain, find_toolchain
+from .vendor_folder import VendorFolder
+
+PACKAGE, LOG = "package.run", "build.log"
+_STAMP = "package.json"
+
+
+@dataclass(frozen=True)
+class Build:
+    """`variables` are those of kernel_build.sh. `sources` is an archive that the controller sent."""
+
+    folder: VendorFolder
+    release: str
+    recipe: project.Recipe
+    variables: Mapping[str, str]
+    timeout: float
+    sources: str | None
+    sources_checksum: str | None
+
+
+def last_build(host: Host, folder: VendorFolder) -> tuple[str, str] | None:
+    """The release and the checksum of the package that was last built here, if it is still whole."""
+    try:
+        stamp = json.loads(host.read(f"{folder.build}/{_STAMP}") or "")
+        whole = file_checksum(host.outside(f"{folder.build}/{PACKAGE}")) == stamp["checksum"]
+        return (str(stamp["release"]), stamp["checksum"]) if whole else None
+    except (OSError, ValueError, LookupError, TypeError):
+        return None
+
+
+def provide_package(host: Host, build: Build, drop: str, check_mode: bool) -> dict[str, Any]:
+    """Builds the package unless it is here already. `drop` is a folder of the login user's, who fetches `path`."""
+    release, checksum = last_build(host, build.folder) or (None, None)
+    changed = release != build.release
+    if check_mode:
+        return {"changed": changed}
+    with folders.locked(host.outside(build.folder.operator_dir)):
+        if changed:
+            checksum = _build(host, build)
+        package = host.outside(f"{build.folder.build}/{PACKAGE}")
+        # A user that we have become may not be let into that folder.
+        with contextlib.suppress(OSError):
+            package = shutil.copy(package, drop)
+    return {"changed": changed, "checksum": checksum, "path": package}
+
+
+def _build(host: Host, build: Build) -> str:
+    if build.sources is None or file_checksum(build.sources) != build.sources_checksum:
+        raise AscendError("The sources did not reach the server whole. Run again.")
+    with folders.under_plain_name(host.outside(build.folder.build)) as work:
+        copy, package = os.path.join(work, "project"), os.path.join(work, PACKAGE)
+        _unpack(build.sources, copy)
+        shutil.copyfile(_compile(host, find_toolchain(host), build, work, copy), package)
+        checksum = file_checksum(package)
+        with open(os.path.join(work, _STAMP), "w", encoding="utf-8") as stamp:
+            json.dump({"release": build.release, "checksum": checksum}, stamp)
+        # Coverage is read against the objects and sources of the build.
+        if not build.recipe.keep_intermediates and COVERAGE not in build.variables:
+            folders.remove(copy)
+    return checksum
+
+
+def _unpack(sources: str, copy: str) -> None:
+    with tarfile.open(sources) as archive:
+        # The controller made the archive, and has checked its links.
+        archive.extraction_filter = lambda member, _folder: member
+        archive.extractall(copy)
+
+
+def _compile(host: Host, toolchain: Toolchain, build: Build, work: str, copy: str) -> str:
+    make, guard, log = toolchain.tools["make"], os.path.join(work, "guard"), os.path.join(work, LOG)
+    if toolchain.home is None or make is None:
+        raise AscendError("CANN or make has gone since the server was surveyed. Run again.")
+    make_guard.write_guard(guard, _program(host, make), int(build.variables[OUTER_COUNT]))
+    argv = project.prepare(copy, build.recipe, host.outside(toolchain.home))
+    # Huawei's folders come first, so that no stock linker shadows theirs.
+    path_first = [guard, *map(host.outside, toolchain.folders)]
+    variables = {**_variables(host, build, work), "ASCEND_HOME_PATH": host.outside(toolchain.home)}
+    problem = LoggedCommand(argv, copy, log, build.timeout, toolchain.setup, path_first, variables).run(host)
+    problem = problem or _flaw(project.packages_made(copy), make_guard.failed_makefiles(guard))
+    if problem:
+        raise failure(f"The build {problem}", log, f"{build.folder.build}/{LOG}")
+    return project.packages_made(copy)[0]
+
+
+def _variables(host: Host, build: Build, work: str) -> dict[str, str | None]:
+    variables: dict[str, str | None] = {DEPRECATED_COUNT: None, COVERAGE: None, **build.variables}
+    # Each operator's make then draws on the project's job slots, and does not multiply them.
+    variables[PROJECT_SWITCH] = "1"
+    if CCACHE in build.variables:
+        variables[CCACHE] = _link(work, "ccache", _program(host, build.variables[CCACHE]))
+    if LOG_DIR in build.variables:
+        os.makedirs(host.outside(build.variables[LOG_DIR]), exist_ok=True)
+        variables[LOG_DIR] = _link(work, "cann-logs", host.outside(build.variables[LOG_DIR]))
+    return variables
+
+
+def _flaw(packages: list[str], failed_makefiles: list[str]) -> str | None:
+    if failed_makefiles:
+        return f"exited 0, but a kernel did not compile (make failed on {', '.join(failed_makefiles[:5])})"
+    if len(packages) > 1:
+        return f"left several packages, not one ({', '.join(map(os.path.basename, packages[:5]))})"
+    return None if packages else f"exited 0, but left no .run package in {', '.join(project.OUTPUT_FOLDERS)}"
+
+
+def _link(work: str, name: str, target: str) -> str:
+    """A name for `target` that needs no quotes."""
+    os.symlink(target, os.path.join(work, name))
+    return os.path.join(work, name)
+
+
+def _program(host: Host, path: str) -> str:
+    return os.path.join(host.outside(posixpath.dirname(path)), posixpath.basename(path))

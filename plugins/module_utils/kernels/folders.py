@@ -1,0 +1,90 @@
+"""Folders for Huawei's scripts to work in. All paths here are this process's, with the root prefix."""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import os
+import re
+import shutil
+import stat
+import tempfile
+from typing import Iterator
+
+from ..errors import AscendError
+
+
+@contextlib.contextmanager
+def locked(folder: str) -> Iterator[None]:
+    """Two runs at once would double a server's compiles, and lose each other's records."""
+    os.makedirs(folder, exist_ok=True)
+    handle = os.open(folder, os.O_RDONLY)
+    try:
+        try:
+            fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise AscendError(f"Another run is at work in {folder}. Wait for it to end, and run again.") from None
+        yield
+    finally:
+        os.close(handle)
+
+
+@contextlib.contextmanager
+def under_plain_name(folder: str) -> Iterator[str]:
+    """Makes `folder` anew, and lends it under a name that needs no quotes: Huawei's scripts use none.
+
+    A link would not do, since CMake follows it. So an awkward folder is filled elsewhere, and moved at the end.
+    """
+    remove(folder)
+    os.makedirs(os.path.dirname(folder), exist_ok=True)
+    if _is_plain(folder):
+        os.mkdir(folder)
+        yield os.path.realpath(folder)
+        return
+    usual = tempfile.gettempdir()
+    stand_in = os.path.realpath(tempfile.mkdtemp(prefix="npuops-", dir=usual if _is_plain(usual) else "/tmp"))
+    try:
+        yield stand_in
+    finally:
+        try:
+            os.chmod(stand_in, 0o755)
+            _open_folders(stand_in)
+            shutil.move(stand_in, folder)
+        finally:
+            remove(stand_in)
+
+
+def remove(path: str) -> None:
+    if os.path.isdir(path) and not os.path.islink(path):
+        _open_folders(path)
+        shutil.rmtree(path)
+    elif os.path.lexists(path):
+        os.unlink(path)
+
+
+def share(folder: str) -> None:
+    """Lets every user read what its owner can, and nobody else write: jobs seldom run as whoever installed."""
+    _open_folders(folder)
+    for parent, _folders, names in os.walk(folder):
+        for path in (parent, *(os.path.join(parent, name) for name in names)):
+            mode = os.lstat(path).st_mode
+            if not stat.S_ISLNK(mode):
+                os.chmod(path, (0o555 if mode & stat.S_IXUSR else 0o444) | (mode & stat.S_IWUSR))
+
+
+def _open_folders(top: str) -> None:
+    # Huawei's installers leave folders that even their owner cannot write.
+    for parent, folders, _names in os.walk(top):
+        for path in (os.path.join(parent, name) for name in folders):
+            if not os.path.islink(path):
+                os.chmod(path, os.stat(path).st_mode | stat.S_IRWXU)
+
+
+def _is_plain(path: str) -> bool:
+    return bool(re.fullmatch(r"[A-Za-z0-9_/.-]+", os.path.realpath(path)))
+
+
+def refusal_of(error: OSError) -> str:
+    denied = isinstance(error, PermissionError)
+    fix = "Run with become, or set ascend_operator_dir." if denied else "Put that right, and run again."
+    return f"{error.filename or 'A file'} cannot be used: {error.strerror or error}. {fix}"

@@ -1,0 +1,28 @@
+"""What a server holds of the declared operator packages."""
+
+from __future__ import annotations
+
+from dataclasses import asdict
+from typing import Any, Sequence
+
+from ..host import Host
+from .building import last_build
+from .records import files_are_current, has_its_files, read_records
+from .scripts import checked_folder
+from .vendor_folder import VendorFolder, checked_operator_dir
+
+
+def survey(host: Host, config_dir: str, operator_dir: str, vendors: Sequence[str]) -> dict[str, Any]:
+    config_dir, operator_dir = checked_folder(config_dir, "ascend_config_dir"), checked_operator_dir(operator_dir)
+    records = read_records(host, config_dir)
+    folders = [VendorFolder(operator_dir, vendor) for vendor in vendors]
+    builds = {folder.vendor: last_build(host, folder) for folder in folders}
+    declared = {vendor: record for vendor, record in records.items() if vendor in vendors}
+    return {
+        "config_dir": config_dir,
+        "operator_dir": operator_dir,
+        "files_are_current": files_are_current(host, config_dir, records),
+        "installed": {vendor: asdict(record) for vendor, record in declared.items() if has_its_files(host, record)},
+        "present": [folder.vendor for folder in folders if folder.vendor in records or folder.own_entries(host)],
+        "built": {vendor: build[0] for vendor, build in builds.items() if build},
+    }

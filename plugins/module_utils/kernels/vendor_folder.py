@@ -1,0 +1,64 @@
+"""Where one vendor's releases, logs and last build lie on a server."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+
+from ..errors import AscendError
+from ..host import Host
+from .scripts import checked_folder
+
+VENDOR_NAME = "[A-Za-z0-9][A-Za-z0-9_-]{0,63}"
+_RELEASE = "[0-9a-f]{16}"
+_BUILD, _INSTALL_LOG = "last-build", "last-install.log"
+
+
+@dataclass(frozen=True)
+class VendorFolder:
+    """A release is one package, installed under its own name. So a new one never touches the one in use."""
+
+    operator_dir: str
+    vendor: str
+
+    @classmethod
+    def of(cls, operators_path: str) -> tuple[VendorFolder, str] | None:
+        """The folder and the release that `operators` made a path from; None for any other path."""
+        match = re.fullmatch(rf"(/.*|)/({VENDOR_NAME})/({_RELEASE})/vendors/\2", operators_path)
+        return (cls(match[1] or "/", match[2]), match[3]) if match else None
+
+    @property
+    def path(self) -> str:
+        return f"{self.operator_dir.rstrip('/')}/{self.vendor}"
+
+    @property
+    def build(self) -> str:
+        return f"{self.path}/{_BUILD}"
+
+    @property
+    def install_log(self) -> str:
+        return f"{self.path}/{_INSTALL_LOG}"
+
+    def release(self, release: str) -> str:
+        """What the installer gets as --install-path."""
+        return f"{self.path}/{release}"
+
+    def operators(self, release: str) -> str:
+        """What CANN gets in ASCEND_CUSTOM_OPP_PATH."""
+        return f"{self.release(release)}/vendors/{self.vendor}"
+
+    def releases(self, host: Host) -> list[str]:
+        return [name for name in host.names(self.path) if re.fullmatch(_RELEASE, name)]
+
+    def own_entries(self, host: Host) -> list[str]:
+        """Whatever else is in the folder is not ours to remove."""
+        return [*self.releases(host), *(name for name in host.names(self.path) if name in (_BUILD, _INSTALL_LOG))]
+
+
+def checked_operator_dir(path: str) -> str:
+    if re.search("[:;]", path):
+        raise AscendError(
+            f"ascend_operator_dir is {path[:80]!r}, but a colon or a semicolon would split it in a search path. "
+            "Choose another folder."
+        )
+    return checked_folder(path, "ascend_operator_dir")

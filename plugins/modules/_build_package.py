@@ -1,0 +1,68 @@
+#!/usr/bin/python
+# Copyright (c) The npuops.ascend contributors
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: _build_package
+short_description: Private to the collection; builds one operator package
+description: Builds nothing if the server still has the package.
+author: The npuops.ascend contributors
+extends_documentation_fragment:
+  - npuops.ascend.attributes
+  - npuops.ascend.server
+options:
+  release: {description: The package's identity., type: str, required: true}
+  recipe: {description: "The vendor, the chip and the options.", type: dict, required: true}
+  sources: {description: The project's archive on the server., type: str}
+  checksum: {description: That archive's SHA-256., type: str}
+  variables: {description: What C(kernel_build.sh) exports., type: dict, required: true}
+  drop: {description: A folder from which the login user can fetch the package., type: str, required: true}
+  operator_dir: {description: The folder that holds the vendors' folders., type: str, required: true}
+  timeout: {description: The seconds that the build may take., type: float, required: true}
+"""
+
+EXAMPLES = ""
+
+from ansible.module_utils.basic import AnsibleModule
+
+from ..module_utils.errors import AscendError
+from ..module_utils.host import Host
+from ..module_utils.kernels.building import Build, provide_package
+from ..module_utils.kernels.folders import refusal_of
+from ..module_utils.kernels.logged_command import checked_timeout, prepare_process
+from ..module_utils.kernels.project import Recipe
+from ..module_utils.kernels.vendor_folder import VendorFolder
+
+
+def main() -> None:
+    arguments = {
+        "root": {"type": "path", "default": "/"},
+        "release": {"type": "str", "required": True},
+        "recipe": {"type": "dict", "required": True},
+        "sources": {"type": "str"},
+        "checksum": {"type": "str"},
+        "variables": {"type": "dict", "required": True},
+        "drop": {"type": "str", "required": True},
+        "operator_dir": {"type": "str", "required": True},
+        "timeout": {"type": "float", "required": True},
+    }
+    module = AnsibleModule(arguments, supports_check_mode=True)
+    options, recipe = module.params, Recipe(**module.params["recipe"])
+    prepare_process()
+    try:
+        folder, timeout = VendorFolder(options["operator_dir"], recipe.vendor), checked_timeout(options["timeout"])
+        build = Build(
+            folder, options["release"], recipe, options["variables"], timeout, options["sources"], options["checksum"]
+        )
+        result = provide_package(Host(options["root"]), build, options["drop"], module.check_mode)
+    except AscendError as error:
+        module.fail_json(msg=str(error))
+    except OSError as error:
+        module.fail_json(msg=refusal_of(error))
+    module.exit_json(**result)
+
+
+if __name__ == "__main__":
+    main()

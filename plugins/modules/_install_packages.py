@@ -1,0 +1,60 @@
+#!/usr/bin/python
+# Copyright (c) The npuops.ascend contributors
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: _install_packages
+short_description: Private to the collection; installs and removes operator packages
+description: Installs each package beside the one in use, and then rewrites C(operators.sh).
+author: The npuops.ascend contributors
+extends_documentation_fragment:
+  - npuops.ascend.attributes
+  - npuops.ascend.server
+options:
+  packages: {description: The wanted packages., type: list, elements: dict, required: true}
+  absent: {description: The vendors to remove., type: list, elements: str, required: true}
+  timeout: {description: The seconds that one installer may take., type: float, required: true}
+  config_dir: {description: The folder of C(operators.sh)., type: str, required: true}
+  operator_dir: {description: The folder that holds the vendors' folders., type: str, required: true}
+"""
+
+EXAMPLES = ""
+
+from ansible.module_utils.basic import AnsibleModule
+
+from ..module_utils.errors import AscendError
+from ..module_utils.host import Host
+from ..module_utils.kernels.folders import refusal_of
+from ..module_utils.kernels.installing import Installing, Package
+from ..module_utils.kernels.logged_command import checked_timeout, prepare_process
+
+
+def main() -> None:
+    arguments = {
+        "root": {"type": "path", "default": "/"},
+        "packages": {"type": "list", "elements": "dict", "required": True},
+        "absent": {"type": "list", "elements": "str", "required": True},
+        "timeout": {"type": "float", "required": True},
+        "config_dir": {"type": "str", "required": True},
+        "operator_dir": {"type": "str", "required": True},
+    }
+    module = AnsibleModule(arguments, supports_check_mode=True)
+    options = module.params
+    prepare_process()
+    try:
+        host, timeout = Host(options["root"]), checked_timeout(options["timeout"])
+        installing = Installing(
+            host, options["config_dir"], options["operator_dir"], timeout, module.check_mode, module._diff
+        )
+        result = installing.apply([Package(**package) for package in options["packages"]], options["absent"])
+    except AscendError as error:
+        module.fail_json(msg=str(error))
+    except OSError as error:
+        module.fail_json(msg=refusal_of(error))
+    module.exit_json(**result)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,23 @@
+#!/usr/bin/python
+# Copyright (c) The npuops.ascend contributors
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: _operator_install
+short_description: Private to the roles; gives a server its planned operator packages
+description: Makes one remote call, or none if the server is up to date.
+author: The npuops.ascend contributors
+extends_documentation_fragment:
+  - npuops.ascend.attributes
+  - npuops.ascend.server
+options:
+  plan: {description: The folder that the plan lies in., type: str, required: true}
+  files_are_current: {description: Whether C(operators.sh) is as it was written., type: bool, required: true}
+  config_dir: {description: The folder of C(operators.sh)., type: str, required: true}
+  operator_dir: {description: The folder that holds the vendors' folders., type: str, required: true}
+  timeout: {description: The seconds that one installer may take., type: float, required: true}
+"""
+
+EXAMPLES = ""

@@ -1,0 +1,5 @@
+---
+ascend_operators: {}
+ascend_operator_dir: /usr/local/npuops/operators
+ascend_operator_timeout: 7200
+ascend_output_dir: ascend-out
