@@ -1,0 +1,193 @@
+"""The playbook kernel_build, through ansible-playbook, on embedded servers."""
+
+import json
+import shutil
+
+import pytest
+
+from plugins.module_utils.host import Host
+from plugins.module_utils.kernels.records import installed_operators
+from simulator.toolchain import lend_program
+from tests.support.clusters import Cluster
+from tests.support.kernels import (
+    compiles,
+    equip,
+    kernels_in_use,
+    most_at_once,
+    need,
+    project,
+    ready_package,
+    shellcheck,
+    snapshot,
+    sourced,
+)
+
+A2 = {"hardware": "a2"}
+FROM_SOURCE = {"customize": {"source": "add op"}}
+
+
+def run(made, *arguments, **variables):
+    return made.bringup(*arguments, playbook="kernel_build", **variables)
+
+
+def installed(made, name):
+    return installed_operators(Host(str(made.root(name))), "/etc/npuops")
+
+
+def equipped(made):
+    for server in made.described.servers:
+        equip(made.root(server.name))
+    return made
+
+
+def test_the_environment_is_shown_in_check_mode_and_then_written_once(cluster):
+    made = cluster(A2, {"hardware": "none"})
+    equip(made.root(), cpus=192, memory_gib=72)
+    script = made.root() / "etc/npuops/kernel_build.sh"
+    settings = ("-e", "ascend_kernel_concurrent_builds=2 ascend_kernel_job_memory_gib=2.5 ascend_kernel_coverage=Yes")
+
+    checked = run(made, "--check", "--diff", *settings)
+    assert (checked.status, checked.changed, script.parent.exists()) == (0, True, False)
+    assert "+export MAX_JOBS=12" in checked
+    assert "jobs without it: 64 (the default for ascend910b)" in checked
+
+    written = run(made, *settings)
+    assert "No whole Ascend C toolchain was found" in written
+    assert written.output.count("Write kernel_build.sh") == 1
+    assert (sourced(script)["TILINGKEY_PARALLEL_JOB"], sourced(script)["ASCENDC_COV"]) == ("12", "1")
+    assert int(sourced(made.root("node2") / "etc/npuops/kernel_build.sh")["MAX_JOBS"]) >= 1
+
+    again = run(made, "--diff", *settings)
+    assert (again.status, again.changed) == (0, False)
+
+
+def test_the_info_module_follows_the_tasks_environment(cluster):
+    need("ld.lld")
+    made = cluster({"hardware": "310p"})
+    equip(made.root(), layout="cann", version="8.5.0")
+    lend_program(made.root(), "ld.lld")
+    task = {
+        "npuops.ascend.kernel_toolchain_info": {"root": "{{ ascend_root }}", "tiling_keys": "100"},
+        "environment": "{{ item }}",
+        "loop": [{"PATH": "/usr/bin:/bin"}, {"ASCENDC_PAR_COMPILE_JOB": "1"}],
+        "register": "results",
+    }
+    assert "/usr/bin/ld.lld cannot link kernels" in made.play([task], "--check")
+    plain, deprecated = made.results["results"]
+    assert (plain["soc"], plain["cann_version"], plain["changed"]) == ("ascend310p", "8.5.0", False)
+    assert (plain["cann_jobs"]["count"], deprecated["cann_jobs"]["count"]) == (8, 30)
+
+
+def test_each_kind_builds_once_and_every_server_installs(tmp_path):
+    variables = {"ascend_operators": FROM_SOURCE, "ascend_operator_dir": "/data/our operators"}
+    made = Cluster(tmp_path / "a folder", [A2, A2, {"hardware": "a3"}], variables)
+    equip(made.root("node1"), memory_gib=16)
+    equip(made.root("node2"))
+    equip(made.root("node3"), layout="cann", version="8.5.0", arch="x86_64")
+    source = project(made.folder / "add op", kernel="// meet 3\n")
+    names, servers = ("node1", "node2", "node3"), made.folder / "cluster/servers"
+
+    before = snapshot(servers)
+    checked = run(made, "--check", "--diff")
+    assert (checked.status, checked.changed, snapshot(servers)) == (0, True, before)
+    assert "+customize-x86_64-ascend910_93-8.5.0-" in checked
+    assert "+ASCEND_CUSTOM_OPP_PATH=$(_npuops_first '/data/our operators/customize/" in checked
+    assert not (made.folder / "ascend-out").exists()
+
+    assert run(made).status == 0
+    assert [{call[1] for call in compiles(made.root(name))} for name in names] == [
+        set(),
+        {"ascend910b"},
+        {"ascend910_93"},
+    ]
+    assert [len(compiles(made.root(name))) for name in names] == [0, 8, 8]
+    assert most_at_once(made.root("node2")) == 3
+    assert all("// meet 3" in kernels_in_use(made.root(name))[0] for name in names)
+    assert len({installed(made, name)["customize"]["version"] for name in names}) == 1
+    assert "Built target pack" in (made.root("node2") / "data/our operators/customize/last-build/build.log").read_text()
+    assert not (source / "build_out").exists()
+
+    (source / "build.sh").touch()
+    before = snapshot(servers)
+    again = run(made, "--diff")
+    assert (again.status, again.changed, snapshot(servers)) == (0, False, before)
+
+    (source / "op_kernel/kernel.cpp").write_text("// second\n")
+    assert run(made, "--limit", "node1,node2").status == 0
+    assert "// second" in kernels_in_use(made.root("node1"))[0]
+    assert installed(made, "node1")["customize"]["version"] != installed(made, "node3")["customize"]["version"]
+    shellcheck(*(made.root() / "etc/npuops").glob("*.sh"))
+
+
+def test_a_server_that_joins_later_gets_the_package_without_a_build(cluster):
+    made = cluster({**A2, "count": 3}, ascend_operators=FROM_SOURCE)
+    project(equipped(made).folder / "add op")
+    assert run(made, "--limit", "node1").status == 0
+    assert run(made, "--limit", "node2").status == 0
+    shutil.rmtree(made.folder / "ascend-out")
+    assert run(made).status == 0
+    assert [len(compiles(made.root(name))) for name in ("node1", "node2", "node3")] == [8, 0, 0]
+    assert kernels_in_use(made.root("node3")) == kernels_in_use(made.root("node2")) == kernels_in_use(made.root())
+
+
+def test_a_build_that_fails_on_one_kind_installs_that_vendor_nowhere(cluster):
+    made = cluster(A2, {"hardware": "a3"}, ascend_operators={**FROM_SOURCE, "other": {"package": "other.run"}})
+    source = project(equipped(made).folder / "add op")
+    ready_package(made.folder / "other.run", "other")
+    with (source / "build.sh").open("a") as script:
+        script.write("if grep -q 910_93 CMakePresets.json; then echo no kernel for this chip; exit 3; fi\n")
+    failed = run(made)
+    assert failed.status == 2
+    assert "no kernel for this chip" in failed
+    assert "customize was not installed. On node2: The build exited 3. The log is /usr/local/npuops/" in failed
+    assert list(installed(made, "node1")) == list(installed(made, "node2")) == ["other"]
+
+
+def test_a_dead_server_and_one_that_is_refused_stop_no_other(cluster):
+    made = cluster({**A2, "unreachable": True}, {"hardware": "none"}, A2, A2, ascend_operators=FROM_SOURCE)
+    project(equipped(made).folder / "add op")
+    made.change_host("node4", ascend_operators={})
+    partly = run(made)
+    assert partly.status != 0
+    assert "UNREACHABLE" in partly and "The chip is unknown" in partly
+    assert [list(installed(made, name)) for name in ("node2", "node3", "node4")] == [[], ["customize"], []]
+
+
+def test_priority_and_removal_of_ready_packages(cluster):
+    made = cluster(A2)
+    for vendor in ("first", "second"):
+        ready_package(made.folder / f"{vendor}.run", vendor, content=vendor)
+    both = {"first": {"package": "first.run"}, "second": {"package": "second.run", "priority": "5"}}
+    assert run(made, "-e", f"ascend_operators='{json.dumps(both)}'").status == 0
+    assert kernels_in_use(made.root()) == ["second", "first"]
+
+    assert run(made, ascend_operators={"first": {"package": "first.run", "priority": 9}}).status == 0
+    assert kernels_in_use(made.root()) == ["first", "second"]
+
+    absent = {"first": {"state": "Absent"}, "second": {"state": "absent"}}
+    assert run(made, ascend_operators=absent).changed
+    assert [path.name for path in (made.root() / "etc/npuops").iterdir()] == ["kernel_build.sh"]
+    assert list((made.root() / "usr/local/npuops/operators").iterdir()) == []
+    again = run(made, ascend_operators=absent)
+    assert (again.status, again.changed) == (0, False)
+
+
+@pytest.mark.parametrize(
+    ("variables", "said"),
+    [
+        ({"ascend_operators": {"a": {"sorce": "x"}}}, "Did you mean source?"),
+        ({"ascend_operators": FROM_SOURCE}, "add op is not a folder on the controller"),
+        ({"ascend_kernel_concurrent_builds": 0}, "ascend_kernel_concurrent_builds is 0. Give 1 to"),
+    ],
+)
+def test_bad_input_is_refused_with_its_fix(cluster, variables, said):
+    made = cluster(A2)
+    refused = run(made, **variables)
+    assert refused.status == 2 and said in refused
+    assert not (made.root() / "usr/local/npuops").exists()
+
+
+def test_a_play_in_batches_is_refused(cluster):
+    made = cluster(A2, ascend_operators=FROM_SOURCE)
+    refused = made.play([{"import_role": {"name": "npuops.ascend.custom_operators"}}], serial=1)
+    assert refused.status == 2 and "Remove the play's serial" in refused

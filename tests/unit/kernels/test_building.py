@@ -1,0 +1,161 @@
+"""One build on one server."""
+
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from plugins.module_utils.errors import AscendError
+from plugins.module_utils.host import Host
+from plugins.module_utils.kernels import folders, make_guard
+from plugins.module_utils.kernels.building import Build, last_build, provide_package
+from plugins.module_utils.kernels.project import Recipe
+from plugins.module_utils.kernels.vendor_folder import VendorFolder
+from plugins.module_utils.packing import file_checksum
+from plugins.plugin_utils.kernels.sources import read_project
+from simulator.toolchain import lend_program
+from tests.support.kernels import compiles, equip, most_at_once, need, project, put, shellcheck, snapshot
+
+RELEASE = "0123456789abcdef"
+COMPILER = "usr/local/Ascend/ascend-toolkit/latest/compiler/ccec_compiler/bin"
+
+
+class Builder:
+    def __init__(self, folder):
+        self.folder, self.root, self.source = folder, folder / "server", folder / "source"
+        self.kept = self.root / "ops/customize/last-build"
+        self.environ = {"PATH": os.environ["PATH"], "CCACHE_DIR": str(folder / "ccache")}
+        equip(self.root)
+
+    def build(self, variables=(), timeout=120, check_mode=False, checksum=None, vendor="customize", **options):
+        archive = str(self.folder / "sources.tar.gz")
+        read_project(str(self.source), "/nowhere").pack(archive)
+        variables = {"MAX_JOBS": "3", "TILINGKEY_PARALLEL_JOB": "3", **dict(variables)}
+        recipe, place = Recipe(vendor, "ascend910b", **options), VendorFolder("/ops", vendor)
+        build = Build(place, RELEASE, recipe, variables, timeout, archive, checksum or file_checksum(archive))
+        return provide_package(Host(str(self.root), environ=self.environ), build, str(self.folder), check_mode)
+
+
+@pytest.fixture
+def builder(tmp_path):
+    return Builder(tmp_path)
+
+
+def test_by_hand_the_project_starts_every_compile_at_once(builder):
+    project(builder.source, kernel="// meet 8\n")
+    presets = builder.source / "CMakePresets.json"
+    presets.write_text(presets.read_text().replace("/nowhere", str(builder.root)))
+    environ = {"PATH": f"{builder.root / COMPILER}:{os.environ['PATH']}", "MAX_JOBS": "3"}
+    subprocess.run(["bash", "build.sh"], cwd=builder.source, env=environ, check=True, capture_output=True)
+    assert most_at_once(builder.root) == 8
+
+
+@pytest.mark.parametrize("jobs", [1, 3])
+def test_the_limit_on_concurrent_compiles_holds(builder, jobs):
+    project(builder.source, kernel=f"// meet {jobs}\n")
+    builder.environ.update(TILINGKEY_PAR_COMPILE="0", ASCENDC_PAR_COMPILE_JOB="1", MAKEFLAGS="-j99")
+    builder.build({"MAX_JOBS": str(jobs)})
+    assert (len(compiles(builder.root)), most_at_once(builder.root)) == (8, jobs)
+
+
+@pytest.mark.parametrize(
+    ("asked", "added"),
+    [("-j16", "-j4"), ("-j 5", "-j4"), ("-j all", "-j4"), ("--jobs=9", "-j4"), ("-j1", ""), ("-j 4", ""), ("all", "")],
+)
+def test_the_guard_lowers_a_count_and_never_raises_one(tmp_path, asked, added):
+    make_guard.write_guard(str(tmp_path / "guard"), "echo", 4)
+    said = subprocess.run([tmp_path / "guard/make", *asked.split()], capture_output=True, text=True, check=True)
+    assert said.stdout.split() == f"{asked} {added}".split()
+    shellcheck(tmp_path / "guard/make")
+
+
+def test_a_package_is_built_once_and_not_in_check_mode(builder):
+    project(builder.source)
+    before = snapshot(builder.root)
+    assert (builder.build(check_mode=True), snapshot(builder.root)) == ({"changed": True}, before)
+    first, second = builder.build(), builder.build()
+    assert (first["changed"], second["changed"], len(compiles(builder.root))) == (True, False, 8)
+    assert first["checksum"] == second["checksum"] == file_checksum(second["path"])
+    assert not (builder.kept / "project").exists()
+
+    (builder.kept / "package.run").write_text("cut short")
+    assert builder.build()["changed"]
+
+
+def test_a_stock_linker_on_the_path_does_not_reach_the_build(builder):
+    need("ld.lld")
+    project(builder.source, kernel="// linked\n")
+    put(builder.root, {"usr/local/Ascend/ascend-toolkit/set_env.sh": ""})
+    builder.build(keep_intermediates=True)
+    assert (builder.kept / "project/build_out/add.bin").read_text() == "// linked\n" * 4
+
+
+@pytest.mark.parametrize("command", ["add_ops_compile_options", "npu_op_kernel_options"])
+def test_a_template_gets_its_chip_and_its_switches(builder, command):
+    project(builder.source, options_command=command)
+    builder.build(sanitizer=True, keep_intermediates=True)
+    assert {tuple(call[1:4]) for call in compiles(builder.root)} == {("ascend910b", "-sanitizer", "--save-temp-files")}
+    assert (builder.kept / "project/build_out/mul4.o").exists()
+    assert (builder.source / "op_kernel/CMakeLists.txt").read_text() == ""
+
+
+def test_a_project_that_takes_ops_gets_them_as_arguments(builder):
+    project(builder.source, takes_ops=True)
+    builder.build(vendor="my_own_transformer", ops=["add", "sub"], sanitizer=True, keep_intermediates=True)
+    assert (
+        "arguments: --pkg --ops=add;sub --soc=ascend910b --vendor_name=my_own --op_debug_config sanitizer,dump_cce; "
+        "MAX_JOBS=3"
+    ) in (builder.root / "ops/my_own_transformer/last-build/build.log").read_text()
+
+
+def test_ccache_coverage_and_a_log_folder_with_a_blank_reach_the_build(builder):
+    need("ccache")
+    lend_program(builder.root, "ccache")
+    project(builder.source)
+    builder.environ["CCACHE_LOGFILE"] = str(builder.folder / "ccache.log")
+    switches = {"ASCENDC_COV": "1", "ASCENDC_BUILD_LOG_DIR": "/my logs", "ASCENDC_CCACHE_EXECUTABLE": "/usr/bin/ccache"}
+    builder.build(switches)
+    assert (builder.root / "my logs/add.log").read_text() == "coverage 1\n"
+    assert "bisheng" in (builder.folder / "ccache.log").read_text()
+
+
+@pytest.mark.parametrize(
+    ("files", "said"),
+    [
+        ({"op_kernel/kernel.cpp": "#error bad tiling"}, r"exited 0, but a kernel did not(.|\n)*#error bad tiling"),
+        ({"build.sh": "seq 5000; exit 7"}, r"exited 7\. The log is /ops/customize/last-build/build.log(.|\n)*\n5000$"),
+        ({"build.sh": "kill -9 $$"}, "killed by signal 9"),
+        ({"build.sh": "true", "build_out/stale.run": "#!old"}, "left no .run package"),
+        ({"build.sh": "mkdir build_out; touch build_out/empty.run"}, "left no .run package"),
+        (
+            {"build.sh": "mkdir build; echo >build/a.run; echo >build/b.run"},
+            r"several packages, not one \(a.run, b.run",
+        ),
+    ],
+)
+def test_a_failed_build_says_why_and_leaves_no_package(builder, files, said):
+    put(project(builder.source), files)
+    with pytest.raises(AscendError, match=said) as refusal:
+        builder.build()
+    assert len(str(refusal.value).splitlines()) <= 31
+    assert last_build(Host(str(builder.root)), VendorFolder("/ops", "customize")) is None
+    assert (builder.kept / "build.log").exists() and (builder.kept / "project/build.sh").exists()
+
+
+def test_a_time_out_ends_the_compilers_too(builder):
+    project(builder.source, kernel="// hang\n", takes_ops=True)
+    with pytest.raises(AscendError, match="killed after 3 s; raise ascend_operator_timeout"):
+        builder.build(timeout=3, vendor="custom_transformer", ops=["add"])
+    ((pid, *_arguments),) = compiles(builder.root)
+    subprocess.run(["timeout", "60", "sh", "-c", f"while grep -qs . /proc/{pid}/cmdline; do sleep 0.1; done"])
+    assert not Path(f"/proc/{pid}").exists() or not Path(f"/proc/{pid}/cmdline").read_bytes()
+
+
+def test_damaged_sources_and_a_second_run_at_once_are_refused(builder):
+    project(builder.source)
+    with pytest.raises(AscendError, match="did not reach the server whole"):
+        builder.build(checksum="0" * 64)
+    with folders.locked(str(builder.root / "ops")), pytest.raises(AscendError, match="Another run is at work"):
+        builder.build()
+    assert compiles(builder.root) == []

@@ -1,0 +1,144 @@
+"""Installing and removing packages on one server."""
+
+import stat
+
+import pytest
+
+from plugins.module_utils.errors import AscendError
+from plugins.module_utils.host import Host
+from plugins.module_utils.kernels.installing import Installing, Package
+from plugins.module_utils.kernels.records import installed_operators
+from plugins.module_utils.kernels.survey import survey
+from plugins.module_utils.packing import file_checksum
+from tests.support.kernels import equip, kernels_in_use, put, ready_package, snapshot, sourced
+
+
+class Server:
+    def __init__(self, folder, operator_dir="/ops"):
+        self.folder, self.root, self.operator_dir = folder, folder / "server", operator_dir
+        self.root.mkdir()
+        self.host = Host(str(self.root))
+
+    def package(self, vendor="customize", content="one", priority=0, made_for=None, **options):
+        path = str(ready_package(self.folder / f"{vendor} {content}.run", made_for or vendor, content, **options))
+        checksum = file_checksum(path)
+        return Package(vendor, checksum[:16], checksum[:16], priority, path, checksum)
+
+    def apply(self, *packages, absent=(), check_mode=False, timeout=60):
+        return Installing(self.host, "/etc/npuops", self.operator_dir, timeout, check_mode, True).apply(
+            packages, absent
+        )
+
+    @property
+    def installed(self):
+        return installed_operators(self.host, "/etc/npuops")
+
+    def file(self, name, vendor="customize"):
+        return self.root / self.installed[vendor]["path"][1:] / name
+
+
+@pytest.fixture
+def server(tmp_path):
+    return Server(tmp_path)
+
+
+@pytest.mark.parametrize(("operator_dir", "stock"), [("/ops", False), ("/ops", True), ("/it's our $ops", False)])
+def test_a_package_is_installed_once_for_every_user(tmp_path, operator_dir, stock):
+    server = Server(tmp_path, operator_dir)
+    package = server.package(stock=stock)
+    path = f"{operator_dir}/customize/{package.release}/vendors/customize"
+    checked = server.apply(package, check_mode=True)
+    assert checked["changed"] and path in checked["diff"][0]["after"]
+    assert (list(server.root.iterdir()), server.installed) == ([], {})
+
+    assert server.apply(package) == checked
+    assert server.installed == {"customize": {"version": package.version, "path": path, "priority": 0, "intact": True}}
+    assert kernels_in_use(server.root) == ["one"]
+    assert sourced(server.file("bin/set_env.bash"))["ASCEND_CUSTOM_OPP_PATH"] == path
+    modes = [stat.S_IMODE(one.stat().st_mode) for one in server.file("").parents[1].rglob("*")]
+    assert all(mode & 0o026 == 0o004 for mode in modes)
+
+    before = snapshot(server.root)
+    assert (server.apply(package), snapshot(server.root)) == ({"changed": False, "diff": [], "failures": {}}, before)
+
+
+def test_the_installer_runs_in_canns_environment(server):
+    equip(server.root)
+    assert server.apply(server.package(ending='[ -d "$ASCEND_HOME_PATH" ] && echo SUCCESS'))["failures"] == {}
+
+
+@pytest.mark.parametrize(
+    ("options", "said"),
+    [
+        ({"ending": "echo cannot load libcust_opapi.so; exit 1"}, "cannot load libcust_opapi.so"),
+        ({"ending": "exit 0"}, "did not end with SUCCESS"),
+        ({"ending": "chmod -R u+w $target; rm -r $target/vendors; echo SUCCESS"}, "installed no operator"),
+        ({"ending": "sleep 600"}, "killed after 3 s"),
+        ({"made_for": "another"}, "is for the vendor another; use that name"),
+    ],
+)
+def test_a_failed_install_leaves_the_previous_version_and_stops_no_other(server, options, said):
+    good = server.package()
+    server.apply(good)
+    before = server.installed["customize"]
+    bad, other = server.package(content="two", **options), server.package("other", "three")
+    failures = server.apply(bad, other, timeout=3 if "killed" in said else 60)["failures"]
+    assert said in failures["customize"] and "/ops/customize/last-install.log" in failures["customize"]
+    assert (server.installed["customize"], kernels_in_use(server.root)) == (before, ["one", "three"])
+    assert sorted(path.name for path in (server.root / "ops/customize").iterdir()) == [good.release, "last-install.log"]
+
+
+def test_a_package_with_another_checksum_is_never_run(server):
+    package = server.package(ending=f"touch {server.folder}/ran")
+    with open(package.file, "ab") as file:
+        file.write(b"\0")
+    assert "damaged on its way" in server.apply(package)["failures"]["customize"]
+    assert not (server.folder / "ran").exists() and server.installed == {}
+
+
+def test_the_replaced_release_stays_for_running_jobs_and_older_ones_go(server):
+    files = []
+    for content in ("one", "two", "three"):
+        server.apply(server.package(content=content))
+        files.append(server.file("op_api/lib/kernels.a"))
+    assert [file.exists() and file.read_text() for file in files] == [False, "two", "three"]
+
+
+@pytest.mark.parametrize("damaged", ["kernel", "script"])
+def test_damage_is_reported_and_put_right(server, damaged):
+    package = server.package()
+    server.apply(package)
+    put(server.file(""), {"__pycache__/harmless.pyc": ""})
+    assert server.installed["customize"]["intact"]
+    (server.file("op_api/lib/kernels.a") if damaged == "kernel" else server.root / "etc/npuops/operators.sh").unlink()
+    held = survey(server.host, "/etc/npuops", "/ops", ["customize"])
+    assert not server.installed["customize"]["intact"] and not (held["installed"] and held["files_are_current"])
+    assert server.apply(package)["changed"]
+    assert server.installed["customize"]["intact"] and kernels_in_use(server.root) == ["one"]
+
+
+def test_removal_takes_only_what_we_put_there(server):
+    server.apply(server.package(), server.package("other", "two", priority=-1))
+    notes = put(server.root, {"ops/customize/notes.txt": "mine"}) / "ops/customize/notes.txt"
+    before = snapshot(server.root)
+    checked = server.apply(absent=["customize"], check_mode=True)
+    assert checked["changed"] and snapshot(server.root) == before
+    assert server.apply(absent=["customize"]) == checked
+    assert (list(notes.parent.iterdir()), kernels_in_use(server.root)) == ([notes], ["two"])
+    assert not server.apply(absent=["customize", "never"])["changed"]
+
+
+@pytest.mark.parametrize(
+    "text", ["", "[]", '{"format": 1, "operators": {"a": {"version": "1", "path": "/usr", "priority": 0}}}']
+)
+def test_damaged_records_are_refused_and_nothing_is_removed(server, text):
+    put(server.root, {"etc/npuops/operators.json": text, "usr/file": ""})
+    with pytest.raises(AscendError, match="is damaged"):
+        server.apply(absent=["a"])
+    assert (server.root / "usr/file").exists()
+
+
+@pytest.mark.parametrize("folder", ["/a:b", "/a;b", "ops"])
+def test_a_folder_that_no_search_path_can_hold_is_refused(server, folder):
+    with pytest.raises(AscendError, match="ascend_operator_dir is"):
+        survey(server.host, "/etc/npuops", folder, [])
