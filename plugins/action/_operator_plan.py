@@ -16,7 +16,8 @@ from ..plugin_utils.kernels.supplies import Supplies, controller_refusal
 from ..plugin_utils.plain import plain
 
 # The variables in which the roles register each server's answers.
-_ENVIRONMENT, _SURVEY = "_ascend_kernel_env", "_ascend_operator_survey"
+_ENVIRONMENT = "_ascend_kernel_env"
+_SURVEY = "_ascend_operator_survey"
 
 
 class ActionModule(Action):

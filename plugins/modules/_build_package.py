@@ -25,13 +25,13 @@ options:
 
 EXAMPLES = ""
 
+from typing import Any
+
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils.errors import AscendError
 from ..module_utils.host import Host
 from ..module_utils.kernels.building import Build, provide_package
-from ..module_utils.kernels.folders import refusal_of
-from ..module_utils.kernels.logged_command import checked_timeout, prepare_process
+from ..module_utils.kernels.long_module import run_module
 from ..module_utils.kernels.project import Recipe
 from ..module_utils.kernels.vendor_folder import VendorFolder
 
@@ -49,19 +49,18 @@ def main() -> None:
         "timeout": {"type": "float", "required": True},
     }
     module = AnsibleModule(arguments, supports_check_mode=True)
-    options, recipe = module.params, Recipe(**module.params["recipe"])
-    prepare_process()
-    try:
-        folder, timeout = VendorFolder(options["operator_dir"], recipe.vendor), checked_timeout(options["timeout"])
-        build = Build(
-            folder, options["release"], recipe, options["variables"], timeout, options["sources"], options["checksum"]
+    options = module.params
+
+    def work(host: Host, timeout: float) -> dict[str, Any]:
+        recipe = Recipe(**options["recipe"])
+        folder, sources = (
+            VendorFolder(options["operator_dir"], recipe.vendor),
+            (options["sources"], options["checksum"]),
         )
-        result = provide_package(Host(options["root"]), build, options["drop"], module.check_mode)
-    except AscendError as error:
-        module.fail_json(msg=str(error))
-    except OSError as error:
-        module.fail_json(msg=refusal_of(error))
-    module.exit_json(**result)
+        build = Build(folder, options["release"], recipe, options["variables"], timeout, *sources)
+        return provide_package(host, build, options["drop"], module.check_mode)
+
+    run_module(module, work)
 
 
 if __name__ == "__main__":

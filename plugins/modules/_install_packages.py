@@ -22,13 +22,13 @@ options:
 
 EXAMPLES = ""
 
+from typing import Any
+
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils.errors import AscendError
 from ..module_utils.host import Host
-from ..module_utils.kernels.folders import refusal_of
 from ..module_utils.kernels.installing import Installing, Package
-from ..module_utils.kernels.logged_command import checked_timeout, prepare_process
+from ..module_utils.kernels.long_module import run_module
 
 
 def main() -> None:
@@ -42,18 +42,13 @@ def main() -> None:
     }
     module = AnsibleModule(arguments, supports_check_mode=True)
     options = module.params
-    prepare_process()
-    try:
-        host, timeout = Host(options["root"]), checked_timeout(options["timeout"])
-        installing = Installing(
-            host, options["config_dir"], options["operator_dir"], timeout, module.check_mode, module._diff
-        )
-        result = installing.apply([Package(**package) for package in options["packages"]], options["absent"])
-    except AscendError as error:
-        module.fail_json(msg=str(error))
-    except OSError as error:
-        module.fail_json(msg=refusal_of(error))
-    module.exit_json(**result)
+
+    def work(host: Host, timeout: float) -> dict[str, Any]:
+        places = (options["config_dir"], options["operator_dir"])
+        installing = Installing(host, *places, timeout, module.check_mode, module._diff)
+        return installing.apply([Package(**package) for package in options["packages"]], options["absent"])
+
+    run_module(module, work)
 
 
 if __name__ == "__main__":

@@ -79,10 +79,3 @@ def log_end(path: str) -> list[str]:
 
 def failure(headline: str, log: str, shown_log: str) -> AscendError:
     return AscendError("\n".join([f"{headline}. The log is {shown_log}, and ends:", *log_end(log)]))
-
-
-def prepare_process() -> None:
-    """For a module's main: a lost connection must end the command too, and what we make must be readable."""
-    os.umask(0o022)
-    for number in (signal.SIGHUP, signal.SIGTERM):
-        signal.signal(number, signal.default_int_handler)

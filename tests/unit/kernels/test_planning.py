@@ -146,7 +146,10 @@ def server(name="node", kind=KIND, jobs=1, compiler=True, declaration=SOURCE, co
     toolchain = {
         **dict(zip(("architecture", "soc", "cann_version"), kind)),
         "tools": {"bisheng": compiler, "ld.lld": True, "make": True, "ar": True},
-        **{"set_env": True, "sanitizer_stubs": stubs, "cann_home": "/cann", "unknown": {}},
+        "set_env": True,
+        "sanitizer_stubs": stubs,
+        "cann_home": "/cann",
+        "unknown": {},
     }
     return Server(name, [declaration], toolchain, jobs, coverage, "/ops")
 
