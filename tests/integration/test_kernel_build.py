@@ -1,6 +1,7 @@
 """The playbook kernel_build, through ansible-playbook, on embedded servers."""
 
 import json
+import os
 import shutil
 
 import pytest
@@ -153,13 +154,22 @@ def test_a_dead_server_and_one_that_is_refused_stop_no_other(cluster):
     assert [list(installed(made, name)) for name in ("node2", "node3", "node4")] == [[], ["customize"], []]
 
 
-def test_priority_and_removal_of_ready_packages(cluster):
+@pytest.fixture
+def hardened_umask():
+    usual = os.umask(0o077)
+    yield
+    os.umask(usual)
+
+
+def test_priority_and_removal_of_ready_packages(cluster, hardened_umask):
     made = cluster(A2)
     for vendor in ("first", "second"):
         ready_package(made.folder / f"{vendor}.run", vendor, content=vendor)
     both = {"first": {"package": "first.run"}, "second": {"package": "second.run", "priority": "5"}}
     assert run(made, "-e", f"ascend_operators='{json.dumps(both)}'").status == 0
     assert kernels_in_use(made.root()) == ["second", "first"]
+    top = made.root() / "usr/local/npuops"
+    assert [path for path in (top, *top.rglob("*")) if not path.stat().st_mode & 0o004] == []
 
     assert run(made, ascend_operators={"first": {"package": "first.run", "priority": 9}}).status == 0
     assert kernels_in_use(made.root()) == ["first", "second"]

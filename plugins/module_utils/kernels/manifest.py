@@ -15,6 +15,7 @@ def write_manifest(folder: str) -> None:
     checksums = {os.path.relpath(path, folder): _fingerprint(path) for path in paths}
     with open(os.path.join(folder, _NAME), "w", encoding="utf-8") as file:
         json.dump(checksums, file, indent=0, sort_keys=True)
+        os.fchmod(file.fileno(), 0o644)
 
 
 def is_intact(folder: str) -> bool:
