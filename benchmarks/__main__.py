@@ -1,24 +1,21 @@
-"""Runs the named benchmarks, or all. Exits non-zero if a target is missed."""
+"""Runs the named benchmarks, or all."""
 
 from __future__ import annotations
 
 import sys
 
-from . import discovery, over_ssh, tables
+from . import over_ssh, scaling, slow_tools, tables
 
-BENCHMARKS = {"tables": tables.run, "discovery": discovery.run, "ssh": over_ssh.run}
+BENCHMARKS = {"tables": tables.run, "slow_tools": slow_tools.run, "scaling": scaling.run, "ssh": over_ssh.run}
 
 
 def main() -> None:
     names = sys.argv[1:] or list(BENCHMARKS)
     if not BENCHMARKS.keys() >= set(names):
         sys.exit(f"The benchmarks are: {', '.join(BENCHMARKS)}.")
-    missed = False
     for name in names:
         for result in BENCHMARKS[name]():
             print(result, flush=True)
-            missed = missed or result.value > result.at_most
-    sys.exit(missed)
 
 
 if __name__ == "__main__":

@@ -1,62 +1,67 @@
-"""The playbook rank_table on 16 A3 servers over SSH, against one ping task and against today's way."""
+"""The playbooks on 16 servers over SSH, against one ping task and against today's way."""
 
 from __future__ import annotations
 
 import itertools
 import json
-import os
-import subprocess
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
 from simulator import ssh
-from simulator.cluster import server_root
-from simulator.description import read_cluster
 
 from .facts import a3_pods
 from .measuring import Result, medians, ratio
+from .playbooks import Bed, cluster_of
 
-_HERE = Path(__file__).resolve().parent
-_SETTINGS = {
-    "Ansible's defaults": {},
-    "pipelining, 16 forks": {"ANSIBLE_PIPELINING": "1", "ANSIBLE_FORKS": "16"},
-}
+_PING = Path(__file__).resolve().with_name("ping.yml")
+_TODAY = Path(__file__).resolve().with_name("todays_way") / "playbook.yml"
+_ROUNDS = 3
 
 
 def run() -> Iterator[Result]:
     if ssh.obstacle():
-        print(f"SKIPPED the benchmark over SSH: {ssh.obstacle()}.")
+        print(f"SKIPPED the benchmarks over SSH: {ssh.obstacle()}.")
         return
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        inventory = ssh.start(read_cluster({"servers": a3_pods(16, 8)}), folder / "cluster")
-        try:
-            for label, settings in _SETTINGS.items():
-                yield from _compare(label, inventory, settings, folder)
-        finally:
-            ssh.stop(folder / "cluster")
+    with cluster_of(a3_pods(16, 8), over_ssh=True) as bed:
+        yield from _instant_tools(bed)
+    with cluster_of([{**server, "delay": 0.2} for server in a3_pods(16, 8)], over_ssh=True) as bed:
+        bed.play(_PING)
+        seconds = medians(
+            {"ours": lambda: _ours(bed, "rank_table", "/etc/a"), "today": lambda: _today(bed, "/etc/a.json")}, 1
+        )
+        yield ratio("rank_table / today's way, first run, 0.2 s a call", seconds["ours"], seconds["today"], 0.5)
+    with cluster_of([{"hardware": "a2", "count": 16}], over_ssh=True) as bed:
+        bed.play("npuops.ascend.bringup")
+        seconds = medians({"ping": lambda: bed.play(_PING), "check": lambda: bed.play("npuops.ascend.check")}, _ROUNDS)
+        yield ratio("check / ping", seconds["check"], seconds["ping"], 6)
 
 
-def _compare(label: str, inventory: Path, settings: dict[str, str], folder: Path) -> Iterator[Result]:
-    def play(playbook: object, *arguments: str) -> None:
-        command = ["ansible-playbook", "-i", str(inventory), str(playbook), *arguments]
-        done = subprocess.run(command, cwd=folder, env={**os.environ, **settings}, capture_output=True, text=True)
-        if done.returncode:
-            raise RuntimeError(done.stdout + done.stderr)
-
-    # Each timed run writes to a new folder, so that it really writes.
-    places = (f"/etc/bench-{len(settings)}-{number}" for number in itertools.count())
+def _instant_tools(bed: Bed) -> Iterator[Result]:
+    # A first run gets a new folder each time, so that it really writes.
+    places = (f"/etc/new-{number}" for number in itertools.count())
     steps = {
-        "ping": lambda: play(_HERE / "ping.yml"),
-        "ours": lambda: play("npuops.ascend.rank_table", "-e", f"ascend_config_dir={next(places)}"),
-        "today": lambda: play(_HERE / "todays_way/playbook.yml", "-e", f"folder={folder} table={next(places)}.json"),
+        "ping": lambda: bed.play(_PING),
+        "first": lambda: _ours(bed, "rank_table", next(places)),
+        "today first": lambda: _today(bed, f"{next(places)}.json"),
+        "again": lambda: _ours(bed, "rank_table", "/etc/new-0"),
+        "today again": lambda: _today(bed, "/etc/new-1.json"),
+        "bringup": lambda: _ours(bed, "bringup", next(places)),
     }
-    steps["ping"]()
-    seconds = medians(steps, 5)
-    etc = server_root(folder / "cluster", "node16") / "etc"
-    ours, theirs = etc / f"bench-{len(settings)}-0/default/hccl.json", etc / f"bench-{len(settings)}-1.json"
-    if json.loads(ours.read_text()) != json.loads(theirs.read_text()):
+    bed.play(_PING)
+    seconds = medians(steps, _ROUNDS)
+    if json.loads(bed.read("node16", "/etc/new-0/default/hccl.json")) != json.loads(
+        bed.read("node16", "/etc/new-1.json")
+    ):
         raise RuntimeError("The two ways gave different tables.")
-    yield ratio(f"rank_table / ping ({label})", seconds["ours"], seconds["ping"], 3)
-    yield ratio(f"rank_table / today's way ({label})", seconds["ours"], seconds["today"], 0.5)
+    yield ratio("rank_table / ping, first run", seconds["first"], seconds["ping"], 3)
+    yield ratio("rank_table / today's way, first run", seconds["first"], seconds["today first"], 0.5)
+    yield ratio("rank_table / today's way, nothing to change", seconds["again"], seconds["today again"], 0.5)
+    yield ratio("bringup / ping, first run", seconds["bringup"], seconds["ping"], 6)
+
+
+def _ours(bed: Bed, playbook: str, config_dir: str) -> None:
+    bed.play(f"npuops.ascend.{playbook}", f"ascend_config_dir={config_dir}")
+
+
+def _today(bed: Bed, table: str) -> None:
+    bed.play(_TODAY, f"folder={bed.folder}", f"table={table}")

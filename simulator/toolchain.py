@@ -11,7 +11,7 @@ import shutil
 from pathlib import Path
 
 from .description import SimulatorError
-from .tree import STATE
+from .ports import STATE
 
 COMPILE_LOG = f"{STATE}/compiles.log"
 

@@ -14,6 +14,7 @@ from .facts import ROCE_GENERATIONS, Facts, as_plain
 from .host import Host
 from .installation import Installation
 from .job_folders import job_folders
+from .kernels.records import installed_operators
 from .network.ports import CONF, read_conf, read_ports, saved_addresses
 from .tuning import plan_tuning
 
@@ -28,7 +29,7 @@ def survey(host: Host, options: Mapping[str, Any], login_uid: int | None) -> dic
         "ansible_facts": {"ascend": as_plain(facts)},
         "folders": job_folders(host, options["config_dir"], facts.host_ip, login_uid),
         "container": _container_needs(host),
-        "inspection": _inspect(host, options["tuning"]) if options["inspect"] else {},
+        "inspection": _inspect(host, options["tuning"], options["config_dir"]) if options["inspect"] else {},
         **_ports(host, facts, options["port_settings"], options["ask_tls"]),
     }
 
@@ -67,8 +68,12 @@ def _container_needs(host: Host) -> dict[str, list[str]]:
     }
 
 
-def _inspect(host: Host, tuning: str | None) -> dict[str, Any]:
+def _inspect(host: Host, tuning: str | None, config_dir: str) -> dict[str, Any]:
     found: dict[str, Any] = {"listening": _listening_ports(host), "root_info": (host.read(_ROOT_INFO) or "")[:4096]}
+    try:
+        found["operators"] = installed_operators(host, config_dir)
+    except AscendError as error:
+        found["operators_error"] = str(error)
     if tuning:
         try:
             found["tuning"] = [asdict(step) for step in plan_tuning(host, tuning == "present")]

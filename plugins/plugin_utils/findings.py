@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import difflib
 import reprlib
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,7 +20,10 @@ _SHORT.maxstring = _SHORT.maxother = 70
 
 @dataclass(frozen=True)
 class Finding:
-    """`device` is a physical id, `path` a JSON pointer, and `code` the error code that HCCL would print."""
+    """`device` is a physical id, `path` a JSON pointer, and `code` the error code that HCCL would print.
+
+    `hosts` takes the place of `host` where one fault lies with several servers.
+    """
 
     severity: str
     rule: str
@@ -32,6 +35,7 @@ class Finding:
     path: str | None = None
     line: int | None = None
     code: str | None = None
+    hosts: Sequence[str] | None = None
 
     def as_dict(self) -> dict[str, Any]:
         return {key: value for key, value in vars(self).items() if value is not None}

@@ -9,6 +9,7 @@ import pytest
 from plugins.module_utils.host import Host
 from plugins.module_utils.kernels.records import installed_operators
 from simulator.toolchain import lend_program
+from tests.support.checks import check, named
 from tests.support.clusters import Cluster
 from tests.support.kernels import (
     compiles,
@@ -22,6 +23,7 @@ from tests.support.kernels import (
     snapshot,
     sourced,
 )
+from tests.support.launches import launch
 
 A2 = {"hardware": "a2"}
 FROM_SOURCE = {"customize": {"source": "add op"}}
@@ -201,3 +203,23 @@ def test_a_play_in_batches_is_refused(cluster):
     made = cluster(A2, ascend_operators=FROM_SOURCE)
     refused = made.play([{"import_role": {"name": "npuops.ascend.custom_operators"}}], serial=1)
     assert refused.status == 2 and "Remove the play's serial" in refused
+
+
+def test_jobs_pick_the_operators_up_and_check_names_a_server_that_differs(cluster):
+    need("makeself")
+    made = equipped(cluster({**A2, "count": 3}))
+    made.write()
+    for content in ("one", "two"):
+        ready_package(made.folder / f"{content}.run", content=content)
+    assert run(made, ascend_operators={"customize": {"package": "one.run"}}).status == 0
+    path = installed(made, "node1")["customize"]["path"]
+    assert launch(made, "train.py")[1]["ASCEND_CUSTOM_OPP_PATH"] == path
+    assert f"--volume={path}:{path}:ro" in launch(made, "image", script="docker.sh")[0]
+    assert check(made, pings="none")["findings"] == []
+
+    assert run(made, "--limit", "node2", ascend_operators={"customize": {"package": "two.run"}}).status == 0
+    shutil.rmtree(made.root("node3") / path[1:])
+    assert named(check(made, pings="none")) == [
+        ("operators-damaged", "node3", None),
+        ("operators-differ", "node2", None),
+    ]

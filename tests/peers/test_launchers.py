@@ -11,7 +11,8 @@ ALL_REDUCE = """
 import json, os, torch, torch.distributed as dist
 dist.init_process_group("gloo")
 npu = os.environ["ASCEND_RT_VISIBLE_DEVICES"].split(",")[int(os.environ["LOCAL_RANK"])]
-(server,) = [one for one in json.load(open(os.environ["RANK_TABLE_FILE"]))["server_list"] if one["host_ip"] == os.environ["HCCL_IF_IP"]]
+table = json.load(open(os.environ["RANK_TABLE_FILE"]))
+(server,) = [one for one in table["server_list"] if one["host_ip"] == os.environ["HCCL_IF_IP"]]
 (in_table,) = [int(one["rank_id"]) for one in server["device"] if one["device_id"] == npu]
 total = torch.tensor([in_table + 1])
 dist.all_reduce(total)

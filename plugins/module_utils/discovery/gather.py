@@ -22,11 +22,11 @@ from .unknowns import Unknowns
 _THREADS = 34
 
 
-def gather(host: Host, subsets: Collection[str], host_ip: str | None = None, threads: int = _THREADS) -> Facts:
+def gather(host: Host, subsets: Collection[str], host_ip: str | None = None) -> Facts:
     wanted = tuple(name for name in SUBSETS if name == "devices" or name in subsets or "all" in subsets)
     installation, unknowns = Installation(host), Unknowns()
     tools = Tools(host, installation)
-    with ThreadPoolExecutor(threads) as pool:
+    with ThreadPoolExecutor(_THREADS) as pool:
         asked_identity = pool.submit(find_identity, host, host_ip, unknowns)
         chips = find_chips(host, tools, pool, unknowns, "processes" in wanted)
         # Without a map the devices are bare nodes, and the same cause would only be found again for each.

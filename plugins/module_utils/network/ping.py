@@ -36,7 +36,7 @@ def read_summary(reply: Reply) -> tuple[int, int]:
     raise UnreadableError(reply.account)
 
 
-def ping_all(tools: Tools, pings: Sequence[Ping], threads: int | None = None) -> list[Ping]:
+def ping_all(tools: Tools, pings: Sequence[Ping]) -> list[Ping]:
     """NPUs ping at once, each of them one target after the other."""
     npus = sorted({ping.physical_id for ping in pings})
 
@@ -52,7 +52,7 @@ def ping_all(tools: Tools, pings: Sequence[Ping], threads: int | None = None) ->
                 done[ping], hung = replace(ping, error=error.reason), error if error.hung else None
         return done
 
-    with ThreadPoolExecutor(threads or max(len(npus), 1)) as pool:
+    with ThreadPoolExecutor(max(len(npus), 1)) as pool:
         results = {asked: result for done in pool.map(from_npu, npus) for asked, result in done.items()}
     return [results[ping] for ping in pings]
 

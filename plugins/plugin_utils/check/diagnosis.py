@@ -35,7 +35,7 @@ def _ends(ping: Ping) -> tuple[End, End]:
 
 
 def _plane(pings: list[Ping], kind: str) -> Iterator[Finding]:
-    everyone = dict.fromkeys(end for ping in pings for end in _ends(ping))
+    everyone = dict.fromkeys(_ends(ping)[side] for side in (0, 1) for ping in pings)
     parts = components(everyone, (_ends(ping) for ping in pings if ping.received))
     silent = {part[0] for part in parts if len(part) == 1}
     if len(silent) == len(everyone):
@@ -75,8 +75,8 @@ def _split(parts: list[list[End]], everyone: Iterable[End], kind: str) -> Iterat
     for part in parts[1:]:
         cut_off, largest = _describe(part, everyone), _describe(parts[0], everyone)
         message = f"The {_NAMES[kind]} fabric is split: {cut_off} cannot reach {largest}."
-        hosts = {host for host, _npu in part}
-        yield error("split-fabric", message, fix, host=hosts.pop() if len(hosts) == 1 else None)
+        hosts = list(dict.fromkeys(host for host, _npu in part))
+        yield error("split-fabric", message, fix, **({"hosts": hosts} if len(hosts) > 1 else {"host": hosts[0]}))
 
 
 def _describe(part: list[End], everyone: Iterable[End]) -> str:

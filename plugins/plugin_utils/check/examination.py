@@ -18,6 +18,7 @@ from .drift import check_drift
 from .fabrics import find_fabrics
 from .ping_plan import Ping, plan_pings
 from .server_rules import check_cluster, check_idle, check_server
+from .version_rules import check_versions
 
 # Hardware for which there is no table to plan is not at fault for that.
 _NO_TABLE = ("no-npu-network", "unsupported-generation", "mixed-generations", "mixed-hardware", "fewer-npus")
@@ -44,7 +45,7 @@ def examine(servers: Mapping[str, Server], plan: Plan, idle: bool, pings: str) -
     for name, seat in seats.items():
         findings += check_server(seat, servers[name])
         findings += check_idle(seat, servers[name], claims.get(name, [])) if idle else ()
-    findings += check_cluster(seats, fabrics)
+    findings += [*check_cluster(fabrics), *check_versions(seats, servers, fabrics)]
     findings += [finding for fabric in fabrics for rule in port_rules.RULES for finding in rule(fabric)]
     findings += [*_from_plan(plan, findings, seats, idle), *check_drift(plan, servers)]
     try:

@@ -21,7 +21,8 @@ def render(report: Mapping[str, Any]) -> bytes:
     marks: dict[tuple[str | None, int | None], dict[str, Any]] = {}
     for number, finding in enumerate(report["findings"]):
         # Errors come first, so the first finding about a place is its worst.
-        marks.setdefault((finding.get("host"), finding.get("device")), {**finding, "number": number})
+        for host in finding.get("hosts") or [finding.get("host")]:
+            marks.setdefault((host, finding.get("device")), {**finding, "number": number})
     kinds = dict.fromkeys(ping["kind"] for ping in report["pings"])
     ids = [device["physical_id"] for server in report["servers"] for device in server["devices"]]
     environment = jinja2.Environment(

@@ -3,23 +3,20 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
-from operator import attrgetter
+from collections.abc import Iterator
 
-from ...module_utils.facts import GENERATIONS, ROCE_GENERATIONS
+from ...module_utils.facts import ROCE_GENERATIONS
 from ...module_utils.id_ranges import format_ids
 from ...module_utils.tuning import HCCL_BASE_PORT, HCCL_PORTS
-from ..findings import ERROR, WARNING, Finding, counted, listed, warning
+from ..findings import Finding, counted, listed, warning
 from ..launch.planning import PortClaim
 from ..plan.pods import check_sdids
 from ..plan.seats import Seat, check_health
 from ..plan.server import Server
-from ..rank_table.values import minority, repeats
+from ..rank_table.values import repeats
 from .fabrics import Fabric
 
 _WHOLE_SERVERS = (1, 2, 4, 8, 16)
-# HCCL refuses peers of another CANN version.
-_VERSIONS = (("driver", WARNING), ("firmware", WARNING), ("cann", ERROR))
 
 
 def check_server(seat: Seat, server: Server) -> Iterator[Finding]:
@@ -58,7 +55,7 @@ def check_idle(seat: Seat, server: Server, claims: list[PortClaim]) -> Iterator[
         yield seat.error("port-in-use", [], message, "Find it with: ss -ltnp")
 
 
-def check_cluster(seats: Mapping[str, Seat], fabrics: list[Fabric]) -> Iterator[Finding]:
+def check_cluster(fabrics: list[Fabric]) -> Iterator[Finding]:
     addressed = [npu for fabric in fabrics for npu in fabric.wired]
     for npu, first in repeats(addressed, lambda npu: npu.device.ip):
         message = f"NPU {npu.id} has the address {npu.device.ip}, as has NPU {first.id} of {first.seat.name}."
@@ -67,16 +64,3 @@ def check_cluster(seats: Mapping[str, Seat], fabrics: list[Fabric]) -> Iterator[
         )
     for fabric in fabrics:
         yield from check_sdids([seat for seat in fabric.seats if seat.facts.super_pod_id is not None])
-    unwired = [
-        [seat for seat in seats.values() if seat.generation == kind]
-        for kind in GENERATIONS
-        if kind not in ROCE_GENERATIONS
-    ]
-    for group in [*(fabric.seats for fabric in fabrics), *unwired]:
-        for part, severity in _VERSIONS:
-            version = attrgetter(f"facts.{part}_version")
-            for seat, usual in minority(group, version):
-                message = (
-                    f"The {part.replace('cann', 'CANN')} version is {version(seat)}, and most have {version(usual)}."
-                )
-                yield Finding(severity, f"{part}-differs", message, "Install the same on all servers.", host=seat.name)

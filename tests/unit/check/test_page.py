@@ -58,4 +58,5 @@ def test_a_large_cluster_is_drawn_server_by_server(tmp_path):
     servers = servers_of(entries)
     dom = browse(make_report(list(diagnose(pings)), (), describe_servers(servers, plan(servers).made), pings), tmp_path)
     assert (dom.count('<div class="server">'), dom.count('<rect class="')) == (256, 4 * 256)
+    assert re.findall(r'<a class="error"[^>]*>(node\d+)</a>', dom) == [f"node{n}" for n in range(97, 129)]
     assert "server by server" in dom and "node96 to node97: 48 of 48 lost" in dom

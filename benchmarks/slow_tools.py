@@ -1,0 +1,51 @@
+"""The work on one server whose tools take 0.2 s a call, against the sum of its calls."""
+
+from __future__ import annotations
+
+import tempfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from plugins.module_utils.discovery.tools import Tools
+from plugins.module_utils.host import Host
+from plugins.module_utils.installation import Installation
+from plugins.module_utils.network.ping import Ping, ping_all
+from plugins.module_utils.survey import survey
+from plugins.plugin_utils.plan.needs import survey_options
+from plugins.plugin_utils.plan.parts import PARTS, TABLE
+from simulator.cluster import build_embedded, server_root
+from simulator.description import read_cluster
+from simulator.tree import calls
+
+from .measuring import Result, medians, ratio
+
+_DELAY_S = 0.2
+_PINGS_PER_NPU = 5
+
+
+def run() -> Iterator[Result]:
+    yield _against_serial("discovery of an A3", {"hardware": "a3", "super_pod": 0}, _discover, 0.2)
+    yield _against_serial("check's queries and pings on an A2", {"hardware": "a2"}, _check, 0.25)
+
+
+def _against_serial(label: str, server: dict[str, object], work: Callable[[Host], None], at_most: float) -> Result:
+    with tempfile.TemporaryDirectory() as folder:
+        build_embedded(read_cluster({"servers": [{**server, "delay": _DELAY_S}]}), Path(folder))
+        root, rounds = server_root(Path(folder), "node1"), 3
+        seconds = medians({"ours": lambda: work(Host(str(root)))}, rounds)["ours"]
+        return ratio(f"{label} / one call at a time", seconds, len(calls(root)) / rounds * _DELAY_S, at_most)
+
+
+def _survey(host: Host, parts: tuple[str, ...], inspect: bool) -> None:
+    options = {"host_ip": None, "config_dir": "/etc/npuops", "ask_tls": False, **survey_options(parts, {}, {}, inspect)}
+    survey(host, options, None)
+
+
+def _discover(host: Host) -> None:
+    _survey(host, (TABLE,), inspect=False)
+
+
+def _check(host: Host) -> None:
+    _survey(host, PARTS, inspect=True)
+    pings = [Ping(npu, f"10.20.1.{(npu + n) % 8 + 1}") for npu in range(8) for n in range(1, _PINGS_PER_NPU + 1)]
+    ping_all(Tools(host, Installation(host)), pings)
