@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import shutil
 import sys
 from collections.abc import Callable, Mapping
@@ -14,7 +15,7 @@ from .description import Cluster, Server, SimulatorError
 from .tree import build_tree
 
 # Not the virtual environment's own path: that may hold a blank, which Ansible does not quote.
-PYTHON = str(Path(sys.executable).resolve())
+PYTHON = os.environ.get("NPUOPS_SERVER_PYTHON") or str(Path(sys.executable).resolve())
 _MARKER = ".simulated-cluster"
 # SSH fails at once, and sends no packet.
 _UNREACHABLE = {"ansible_connection": "ssh", "ansible_ssh_common_args": "-F /dev/null -o ProxyCommand=false"}

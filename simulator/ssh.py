@@ -99,7 +99,7 @@ def _write_client(folder: Path, program: str, hub: int) -> None:
     """Ansible's SSH client runs in the hub's namespace, from where only the simulated servers can be reached."""
     options = ["StrictHostKeyChecking=no", "UserKnownHostsFile=/dev/null", "LogLevel=ERROR"]
     # Of two values for an option the first counts. The id in the path keeps two clusters' master connections apart.
-    options += [f"ControlPath=/tmp/npuops-simulator-{hub}-%h", "ServerAliveInterval=2"]
+    options += [f"ControlPath=/tmp/npuops-simulator-{hub}-%r@%h", "ServerAliveInterval=2"]
     words = ["nsenter", f"--net=/proc/{hub}/ns/net", program, "-F", "/dev/null", "-i", str(folder / "key")]
     command = shlex.join([*words, *(f"-o{option}" for option in options)])
     (folder / program).write_text(f'#!/bin/sh\nexec {command} "$@"\n')

@@ -1,6 +1,7 @@
 """The launch files, with real torchrun and real Slurm."""
 
 import os
+import re
 import subprocess
 from pathlib import Path
 
@@ -91,7 +92,6 @@ def test_slurmd_accepts_our_gres_conf(cluster):
     assert made.bringup().status == 0
     gres = (made.folder / "ascend-out/gres.conf").read_text()
     done = slurmd(made, gres)
-    print(done.stdout)
     assert (done.returncode, done.stdout.count("Gres Name=npu"), "error" in done.stdout) == (0, 8, False)
     assert "File=/dev/davinci0 Cores=144-191 CoreCnt=192" in done.stdout
-    assert slurmd(made, gres.replace("144-191", "144-400")).returncode != 0
+    assert re.search("error|fatal", slurmd(made, gres.replace("144-191", "400-447")).stdout)

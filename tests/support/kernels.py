@@ -12,9 +12,8 @@ import subprocess
 from itertools import accumulate
 from pathlib import Path
 
-import pytest
-
 from simulator.toolchain import COMPILE_LOG, add_toolchain, set_resources
+from tests.support.programs import program
 
 INSTALLER = """\
 #!/bin/bash
@@ -88,9 +87,8 @@ cp *.run ../build_out
 
 
 def need(*programs):
-    missing = [program for program in programs if not shutil.which(program)]
-    if missing:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"this needs {', '.join(missing)}")
+    for name in programs:
+        program(name)
 
 
 def equip(root, cpus=16, memory_gib=20, **toolchain):
