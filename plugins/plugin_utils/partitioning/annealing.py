@@ -9,7 +9,8 @@ from random import Random
 from .graph import Problem
 from .layout import Change, Layout, Scorer, moving, swapping
 
-HOT, COLD, PENALTY = 0.08, 0.004, 3.0
+# The first and last temperature, and the first price of overfilling by a whole device, in units of the latency.
+_HOT, _COLD, _PENALTY = 0.08, 0.003, 3.0
 
 
 def anneal(scorer: Scorer, start: Layout, work: int, seed: int) -> Layout:
@@ -18,7 +19,7 @@ def anneal(scorer: Scorer, start: Layout, work: int, seed: int) -> Layout:
     best, best_rank = start, scorer.rank(start)
     layout, latency = start, best_rank[1]
     scale = latency or 1.0
-    per_byte = PENALTY * scale / max(device.memory for device in problem.devices)
+    per_byte = _PENALTY * scale / max(device.memory for device in problem.devices)
     begun = scorer.work
     while (progress := (scorer.work - begun) / work) < 1:
         node = int(random.random() * len(layout.owner))
@@ -28,8 +29,9 @@ def anneal(scorer: Scorer, start: Layout, work: int, seed: int) -> Layout:
             continue
         trial = scorer.changed(layout, change)
         price = per_byte * 8**progress
-        slack = -log(1 - random.random()) * scale * HOT * (COLD / HOT) ** progress
+        slack = -log(1 - random.random()) * scale * _HOT * (_COLD / _HOT) ** progress
         affordable = latency + slack + price * (layout.excess - trial.excess)
+        # One move seldom saves that much, so timing it is not worth the work.
         if affordable < 0.7 * latency:
             continue
         its_latency = scorer.timeline(trial).latency

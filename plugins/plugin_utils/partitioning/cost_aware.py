@@ -18,15 +18,23 @@ from .size_based import fill
 from .sparse_nn import spread_embeddings
 
 _PLACES = 96
-WORK, STARTS = 600_000, 3
+# How many runs of annealing each round has. The best of one round go on to the next.
+_ROUNDS = (8, 3, 1)
+_SMALL = 48
 
 
 def fastest(scorer: Scorer) -> Layout:
     distinct = {frozenset(shares): shares for shares in _first_plans(scorer.problem)}
-    starts = sorted(map(scorer.layout, distinct.values()), key=scorer.rank)
-    found = [anneal(scorer, starts[n % len(starts)], WORK // (STARTS + 1), n) for n in range(STARTS)]
-    best = anneal(scorer, min(found, key=scorer.rank), WORK // (STARTS + 1), STARTS)
-    return _merged(scorer, refine(scorer, best))
+    field = sorted(map(scorer.layout, distinct.values()), key=scorer.rank)[:4]
+    # Annealing gains most on a small graph, whose best plan often has many partitions side by side.
+    small = len(scorer.problem.graph) <= _SMALL
+    if small:
+        field += [scorer.layout(((n,), devices) for nodes, devices in one.shares() for n in nodes) for one in field]
+    work = 400_000 if small else 100_000
+    for size in _ROUNDS:
+        runs = [anneal(scorer, field[n % len(field)], work // size, seed=100 * size + n) for n in range(size)]
+        field = sorted(runs, key=scorer.rank)
+    return _merged(scorer, refine(scorer, field[0]))
 
 
 def _first_plans(problem: Problem) -> Iterator[list[Share]]:

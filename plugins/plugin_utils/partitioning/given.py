@@ -22,7 +22,7 @@ def parsed(value: Any, label: str, max_mb: int) -> Any:
         # As bytes, so that json tells the encoding: the lookup `file` hands UTF-16 over undecoded.
         return json.loads(value.encode("utf-8", "surrogateescape") if isinstance(value, str) else value)
     except json.JSONDecodeError as failure:
-        fix = "Correct that line." if failure.pos else "Give the file's content, as lookup('file', PATH) returns it."
+        fix = "Correct that line." if "{" in failure.doc else "Give the file's content, as lookup('file', PATH) does."
         raise AscendError(f"{label} is not JSON: {failure.msg}, in line {failure.lineno}. {fix}") from None
     except UnicodeError:
         raise AscendError(f"{label} holds bytes that are not text. Save it as UTF-8.") from None
