@@ -1,0 +1,74 @@
+"""Filters that place graphs and models on NPUs. Each is documented in the YAML file of its name."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from ansible.errors import AnsibleFilterError
+
+from ..module_utils.errors import AscendError
+from ..plugin_utils.jobs.settings import is_unset
+from ..plugin_utils.models.planner import fewest_servers, size_of
+from ..plugin_utils.partitioning.discovered import read_discovered
+from ..plugin_utils.partitioning.request import partition
+
+
+def partition_graph(
+    graph: Any,
+    mode: Any = None,
+    *,
+    devices: Any = None,
+    facts: Any = None,
+    rate: Any = None,
+    plan: Any = None,
+    saturate_host: Any = None,
+) -> dict[str, Any]:
+    options = {"mode": mode, "devices": devices, "facts": facts, "rate": rate, "plan": plan}
+    with _as_filter_error():
+        return partition(graph, {**options, "saturate_host": saturate_host})
+
+
+def model_size(config: Any, dtype: Any = None) -> dict[str, Any]:
+    with _as_filter_error():
+        return size_of(config, dtype)
+
+
+def plan_model(
+    config: Any,
+    *,
+    npus_per_server: Any = None,
+    memory_gib: Any = None,
+    generation: Any = None,
+    facts: Any = None,
+    max_servers: Any = None,
+    dtype: Any = None,
+    context_length: Any = None,
+    concurrency: Any = None,
+    memory_fraction: Any = None,
+    tp: Any = None,
+    pp: Any = None,
+) -> dict[str, Any]:
+    workload = {"dtype": dtype, "context_length": context_length, "concurrency": concurrency, "tp": tp, "pp": pp}
+    server = {"npus_per_server": npus_per_server, "memory_gib": memory_gib, "generation": generation}
+    with _as_filter_error():
+        return fewest_servers(
+            config,
+            {**workload, "memory_fraction": memory_fraction},
+            {**server, "max_servers": max_servers},
+            None if is_unset(facts) else read_discovered(facts),
+        )
+
+
+@contextmanager
+def _as_filter_error() -> Iterator[None]:
+    try:
+        yield
+    except AscendError as failure:
+        raise AnsibleFilterError(str(failure)) from None
+
+
+class FilterModule:
+    def filters(self) -> dict[str, Callable[..., Any]]:
+        return {"partition_graph": partition_graph, "model_size": model_size, "plan_model": plan_model}

@@ -1,0 +1,30 @@
+"""Reads a model's config.json, on a server or on the controller."""
+
+from __future__ import annotations
+
+import os
+
+from .errors import AscendError
+from .host import Host
+
+MAX_MB = 4
+
+
+def read_config_file(host: Host, path: str) -> bytes:
+    """`path` names the file, or the model's folder."""
+    if not os.path.isabs(path) or "\0" in path:
+        raise AscendError(f"{path!r} is not an absolute path. Give the model's whole path.")
+    if os.path.isdir(host.outside(path)):
+        path = os.path.join(path, "config.json")
+    real = host.outside(path)
+    if os.path.exists(real) and not os.path.isfile(real):
+        raise AscendError(f"{path} is not a file. Give the path of the model's config.json.")
+    try:
+        with open(real, "rb") as file:
+            data = file.read(MAX_MB * 2**20 + 1)
+    except OSError as error:
+        fix = "Run with become." if isinstance(error, PermissionError) else "Check the path, and which host has it."
+        raise AscendError(f"{path} cannot be read: {error.strerror}. {fix}") from None
+    if len(data) > MAX_MB * 2**20:
+        raise AscendError(f"{path} is larger than the limit of {MAX_MB} MB. Give the model's config.json.")
+    return data

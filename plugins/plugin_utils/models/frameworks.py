@@ -1,0 +1,92 @@
+"""A plan in each framework's own words."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from .memory import requests_per_replica
+from .search import ModelPlan
+
+
+@dataclass(frozen=True)
+class Settings:
+    """`config` holds keys to merge into the framework's file. With a `problem`, it cannot run the plan."""
+
+    args: tuple[str, ...] = ()
+    env: Mapping[str, str] = field(default_factory=dict)
+    config: Mapping[str, Any] = field(default_factory=dict)
+    problem: str | None = None
+
+
+def vllm(plan: ModelPlan) -> Settings:
+    split, workload = plan.split, plan.question.workload
+    flags: dict[str, object] = {
+        "tensor-parallel-size": split.tp,
+        "pipeline-parallel-size": split.pp,
+        "data-parallel-size": split.dp,
+    }
+    if 1 < plan.servers <= split.dp:
+        flags["data-parallel-size-local"] = split.dp // plan.servers
+    flags["max-model-len"] = workload.context_length
+    flags["max-num-seqs"] = requests_per_replica(workload, split)
+    flags["gpu-memory-utilization"] = workload.memory_fraction
+    dtype = {"bf16": "bfloat16", "fp16": "float16"}.get(workload.dtype)
+    flags.update({"dtype": dtype} if dtype else {"quantization": "ascend"})
+    args = _args(flags) + (("--enable-expert-parallel",) if split.ep > 1 else ())
+    return Settings(args, {"VLLM_PP_LAYER_PARTITION": _layer_list(plan)} if split.pp > 1 else {})
+
+
+def mindie(plan: ModelPlan) -> Settings:
+    split, workload = plan.split, plan.question.workload
+    if split.pp > 1:
+        return Settings(
+            problem=f"The plan has {split.pp} pipeline stages, and MindIE's tp x dp must be all of its NPUs."
+        )
+    # Across servers, MindIE takes the size from the rank table.
+    model = {"worldSize": plan.question.hardware.npus, "tp": split.tp, **({"dp": split.dp} if split.dp > 1 else {})}
+    # It documents EP for DeepSeek alone. By default it cuts each expert over all NPUs, which takes the same memory.
+    if split.ep > 1 and plan.question.shape.model_type.startswith("deepseek"):
+        model.update(moe_tp=1, moe_ep=split.ep)
+    backend = {
+        "multiNodesInferEnabled": plan.servers > 1,
+        "ModelDeployConfig": {"maxSeqLen": workload.context_length, "ModelConfig": [model]},
+    }
+    return Settings(env={"NPU_MEMORY_FRACTION": str(workload.memory_fraction)}, config={"BackendConfig": backend})
+
+
+def mindspeed(plan: ModelPlan) -> Settings:
+    split, kv_heads = plan.split, plan.question.shape.attention.kv_heads
+    if kv_heads and kv_heads % split.tp:
+        return Settings(problem=f"MindSpeed needs tp to divide the {kv_heads} key-value heads. Set tp to {kv_heads}.")
+    flags: dict[str, object] = {"tensor-model-parallel-size": split.tp, "pipeline-model-parallel-size": split.pp}
+    if split.ep > 1:
+        flags.update({"expert-model-parallel-size": split.ep, "expert-tensor-parallel-size": 1})
+    if split.pp > 1:
+        flags["num-layer-list"] = _layer_list(plan)
+    return Settings(_args(flags))
+
+
+def mindformers(plan: ModelPlan) -> Settings:
+    split, even = plan.split, sum(plan.layers) // plan.split.pp
+    sizes = {"data_parallel": split.dp, "model_parallel": split.tp, "pipeline_stage": split.pp}
+    offset = [layers - even for layers in plan.layers] if split.pp > 1 else 0
+    parallel = {**sizes, "expert_parallel": split.ep}
+    return Settings(config={"parallel_config": parallel, "model": {"model_config": {"offset": offset}}})
+
+
+FRAMEWORKS: dict[str, Callable[[ModelPlan], Settings]] = {
+    "vllm": vllm,
+    "mindie": mindie,
+    "mindspeed": mindspeed,
+    "mindformers": mindformers,
+}
+
+
+def _args(flags: Mapping[str, object]) -> tuple[str, ...]:
+    return tuple(word for flag, value in flags.items() for word in (f"--{flag}", str(value)))
+
+
+def _layer_list(plan: ModelPlan) -> str:
+    return ",".join(map(str, plan.layers))

@@ -1,0 +1,187 @@
+"""plan_model, and the plan for a job's own servers."""
+
+import re
+
+import pytest
+from ansible.errors import AnsibleFilterError
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from plugins.filter.placement import model_size, plan_model
+from plugins.module_utils.errors import AscendError
+from plugins.module_utils.facts import as_plain
+from plugins.plugin_utils.models.frameworks import FRAMEWORKS
+from plugins.plugin_utils.models.planner import plan_for_job
+from tests.unit.placement.configs import DENSE, MIXTRAL, VISION, shared_config
+from tests.unit.placement.damage import JUNK, damaged
+
+A2 = {"npus_per_server": 8, "memory_gib": 64}
+A3 = {"npus_per_server": 16, "memory_gib": 64}
+
+
+def sizes(plan):
+    return tuple(plan[key] for key in ("servers", "tp", "pp", "dp", "ep"))
+
+
+@pytest.mark.parametrize(
+    ("name", "dtype", "server", "servers"),
+    [
+        ("DeepSeek-V3", "bf16", A2, 4),
+        ("DeepSeek-V3", "w8a8", A2, 2),
+        ("DeepSeek-V3", "w8a8", A3, 1),
+        ("Qwen3-235B-A22B", "bf16", A2, 1),
+        ("Qwen3-235B-A22B", "bf16", A3, 1),
+    ],
+)
+def test_the_vendors_stated_minimums_come_out(name, dtype, server, servers):
+    plan = plan_model(shared_config(name), dtype=dtype, **server)
+    assert (plan["servers"], plan["pp"], plan["ep"]) == (servers, 1, servers * server["npus_per_server"])
+
+
+def test_a_vision_tower_takes_qwen3_235b_to_the_vendors_two_servers():
+    text = {**shared_config("Qwen3-235B-A22B"), "model_type": "qwen3_vl_moe_text"}
+    assert (
+        plan_model({"model_type": "qwen3_vl_moe", "text_config": text, "vision_config": VISION}, **A2)["servers"] == 2
+    )
+
+
+def test_28_heads_cannot_use_tp_8():
+    assert sizes(plan_model(shared_config("Qwen2.5-7B"), **A2)) == (1, 4, 1, 2, 1)
+    refused = plan_model(shared_config("Qwen2.5-7B"), tp=8, **A2)
+    assert "These do: 4, 2, 1." in refused["reason"] and refused["remedies"] == ["Leave tp unset."]
+
+
+def test_a_dense_model_crosses_servers_by_pp():
+    plan = plan_model(shared_config("Llama-3.1-405B"), **A2)
+    assert (sizes(plan), plan["layers"]) == ((2, 8, 2, 1, 1), [63, 63])
+
+
+def test_too_few_experts_are_cut_by_tp():
+    assert [sizes(plan_model(MIXTRAL, **server)) for server in (A2, A3)] == [(1, 8, 1, 1, 8), (1, 16, 1, 1, 1)]
+
+
+def test_a_stages_memory_is_its_share_of_the_weights_and_the_cache():
+    (stage,) = plan_model(DENSE, context_length=1000, concurrency=5, tp=4, **A2)["stages"]
+    assert stage["weight_bytes"] == 2 * ((12 * 160 * 2**20 + 2 * 1024 * 4096) // 4 + 25 * 4096)
+    assert stage["kv_cache_bytes"] == 3 * 1000 * 12 * 16384 // 4
+
+
+def test_the_last_stage_gets_fewer_layers_for_a_heavy_head():
+    head_of_three_layers = {**DENSE, "vocab_size": 3 * 160 * 2**20 // 4096}
+    assert plan_model(head_of_three_layers, pp=3, npus_per_server=1, memory_gib=64)["layers"] == [5, 5, 2]
+
+
+@pytest.mark.parametrize(("hardware", "tp"), [("a2", 8), ("a2_16", 8), ("a3", 16), ("950", 4), ("duo", 8)])
+def test_tp_stays_within_the_discovered_fast_links(cluster, hardware, tp):
+    assert plan_model(DENSE, facts=as_plain(cluster({"hardware": hardware}).facts()))["tp"] == tp
+
+
+def test_a_described_16_npu_a2_has_two_groups():
+    assert plan_model(DENSE, generation="A2", **A3)["tp"] == 8
+
+
+def test_a_mixed_cluster_offers_the_kind_that_needs_the_fewest(cluster):
+    made = cluster({"hardware": "a2", "count": 2}, {"hardware": "a3"}, {"hardware": "none"})
+    facts = {f"node{n}": as_plain(made.facts(f"node{n}", ["links"])) for n in range(1, 5)}
+    assert plan_model(shared_config("DeepSeek-V3"), dtype="w8a8", facts=facts)["hosts"] == ["node3"]
+    assert "Use 4 servers." in plan_model(shared_config("DeepSeek-V3"), facts=facts)["remedies"]
+
+
+def test_each_framework_gets_the_pipeline_in_its_own_syntax():
+    plan = plan_model(shared_config("DeepSeek-V3"), pp=4, **A2)
+    assert (sizes(plan), plan["layers"]) == ((4, 8, 4, 1, 8), [16, 16, 15, 14])
+    assert plan["vllm"]["env"] == {"VLLM_PP_LAYER_PARTITION": "16,16,15,14"}
+    assert "--tensor-parallel-size 8 --pipeline-parallel-size 4" in " ".join(plan["vllm"]["args"])
+    assert plan["mindspeed"]["args"][-2:] == ["--num-layer-list", "16,16,15,14"]
+    assert plan["mindformers"]["config"]["model"]["model_config"]["offset"] == [1, 1, 0, -1]
+    assert plan["mindie"]["problem"] and not plan["mindie"]["config"]
+
+
+def test_each_framework_gets_expert_parallelism_in_its_own_syntax():
+    plan = plan_model(shared_config("DeepSeek-V3"), dtype="w8a8", context_length="8192", concurrency="16", **A2)
+    assert " ".join(plan["vllm"]["args"]) == (
+        "--tensor-parallel-size 8 --pipeline-parallel-size 1 --data-parallel-size 2 --data-parallel-size-local 1 "
+        "--max-model-len 8192 --max-num-seqs 8 --gpu-memory-utilization 0.9 --quantization ascend "
+        "--enable-expert-parallel"
+    )
+    model = {"worldSize": 8, "tp": 8, "dp": 2, "moe_tp": 1, "moe_ep": 16}
+    assert plan["mindie"]["config"]["BackendConfig"]["ModelDeployConfig"] == {"maxSeqLen": 8192, "ModelConfig": [model]}
+    assert "--expert-model-parallel-size 16" in " ".join(plan["mindspeed"]["args"])
+    assert "--num-layer-list" not in plan["mindspeed"]["args"]
+
+
+def test_mindspeed_cannot_copy_key_value_heads():
+    assert "Set tp to 4" in plan_model(shared_config("Qwen3-235B-A22B"), **A2)["mindspeed"]["problem"]
+
+
+def test_a_job_uses_all_of_its_servers():
+    plan = plan_for_job(DENSE, {"dtype": "FP16"}, 3, 8, "a2", 65536)
+    assert (plan.servers, plan.split.tp, plan.split.dp, plan.layers) == (3, 8, 3, [12])
+    assert FRAMEWORKS["vllm"](plan).args[-2:] == ("--dtype", "float16")
+
+
+def test_a_job_that_cannot_fit_is_told_what_would():
+    with pytest.raises(AscendError, match=r"256 experts do not divide evenly over 24 NPUs.* Use 2 servers. Use 4 serv"):
+        plan_for_job(shared_config("DeepSeek-V3"), {"dtype": "w8a8"}, 3, 8, "a2", 65536)
+    with pytest.raises(AscendError, match="Did you mean concurrency"):
+        plan_for_job(DENSE, {"concurency": 1}, 1, 8, "a2", 65536)
+
+
+MODELS = st.sampled_from([DENSE, MIXTRAL, {**DENSE, "num_hidden_layers": 61, "num_key_value_heads": 4}])
+QUESTIONS = st.fixed_dictionaries(
+    {
+        "npus_per_server": st.sampled_from([1, 2, 4, 6, 8, 16]),
+        "memory_gib": st.sampled_from([2, 4, 8, 21, 64]),
+        "max_servers": st.integers(1, 6),
+        "dtype": st.sampled_from(["bf16", "w8a8", "w4a8"]),
+        "context_length": st.sampled_from([128, 4096, 131072]),
+        "concurrency": st.integers(1, 64),
+    }
+)
+REMEDIES = {
+    r"Use (\d+) servers?\.": "max_servers",
+    r"Use weights quantised to (\w+)\.": "dtype",
+    r"Lower context_length to (\d+)\.": "context_length",
+    r"Lower concurrency to (\d+)\.": "concurrency",
+    r"Set pp to (\d+)\.": "pp",
+    r"Set memory_fraction to ([\d.]+)\.": "memory_fraction",
+    r"Use NPUs with (\d+) GiB or more\.": "memory_gib",
+}
+
+
+@settings(max_examples=150)
+@given(MODELS, QUESTIONS)
+def test_a_plan_keeps_the_rules_and_every_remedy_works(config, options):
+    plan = plan_model(config, **options)
+    for remedy in plan.get("remedies", ()):
+        ((key, match),) = [(key, m) for pattern, key in REMEDIES.items() if (m := re.fullmatch(pattern, remedy))]
+        assert plan_model(config, **{**options, key: match[1]})["fits"]
+    if not plan["fits"]:
+        assert plan["remedies"] or "No single change" in plan["reason"]
+        return
+    servers, tp, pp, dp, ep = sizes(plan)
+    assert tp * pp * dp == servers * options["npus_per_server"] and servers <= options["max_servers"]
+    assert options["npus_per_server"] % tp == config["num_attention_heads"] % tp == 0
+    assert (len(plan["layers"]), sum(plan["layers"])) == (pp, config["num_hidden_layers"]) and min(plan["layers"]) > 0
+    assert max(stage["total_bytes"] for stage in plan["stages"]) <= 0.9 * options["memory_gib"] * 2**30
+    held = max(tp, ep) * sum(stage["weight_bytes"] for stage in plan["stages"])
+    assert held >= model_size(config, options["dtype"])["weight_bytes"]
+    assert servers == 1 or not plan_model(config, **{**options, "max_servers": servers - 1})["fits"]
+
+
+@settings(max_examples=300)
+@given(damaged({"text_config": {**MIXTRAL, "head_dim": 128, "dtype": "float16"}, "vision_config": VISION}))
+def test_any_damage_gives_an_answer_or_a_message(config):
+    try:
+        assert plan_model(config, max_servers=2, **A2)["summary"]
+    except AnsibleFilterError as refusal:
+        assert str(refusal).endswith(".")
+
+
+@settings(max_examples=300)
+@given(st.sampled_from([*A2, *REMEDIES.values(), "tp", "generation", "facts"]), JUNK)
+def test_any_option_gives_an_answer_or_a_message(option, value):
+    try:
+        assert plan_model(DENSE, **{**A2, option: value})["summary"]
+    except AnsibleFilterError as refusal:
+        assert str(refusal).endswith(".")
