@@ -1,0 +1,80 @@
+"""Plans one model for the play's servers or for a described cluster."""
+
+from __future__ import annotations
+
+import os
+import re
+from typing import Any
+
+from ansible.utils.display import Display
+
+from ..module_utils.errors import AscendError
+from ..module_utils.host import Host
+from ..module_utils.model_config_file import read_config_file
+from ..module_utils.packing import unpack
+from ..plugin_utils.controller.action import Action, Result
+from ..plugin_utils.controller.cluster import failure_of
+from ..plugin_utils.controller.host_variables import HostVariables
+from ..plugin_utils.findings import shown, suggestion
+from ..plugin_utils.models.planner import fewest_servers
+from ..plugin_utils.partitioning.discovered import Discovered, read_server
+from ..plugin_utils.plain import plain
+
+# The variable in which the role registers this run's discovery.
+_DISCOVERY = "_ascend_model_discovery"
+
+
+class ActionModule(Action):
+    ARGUMENTS = {
+        "path": {"type": "str"},
+        "host": {"type": "str"},
+        "root": {"type": "path", "default": "/"},
+        "discovered": {"type": "bool", "required": True},
+        "workload": {"type": "dict", "required": True},
+        "cluster": {"type": "dict", "required": True},
+    }
+
+    def perform(self, options: dict[str, Any], task_vars: dict[str, Any]) -> Result:
+        config = self._config(options["path"], options["host"], options["root"], task_vars)
+        servers = self._servers(task_vars) if options["discovered"] else None
+        try:
+            answer = fewest_servers(config, options["workload"], options["cluster"], servers)
+        except AscendError as refusal:
+            raise AscendError(_with_variables(str(refusal), options)) from None
+        summary = [_with_variables(one, options) if one.startswith("To make") else one for one in answer["summary"]]
+        result = {"changed": False, "summary": summary, "_ansible_verbose_always": True}
+        return result if answer["fits"] else {**result, "failed": True, "msg": answer["reason"]}
+
+    def _config(self, path: str | None, host: str | None, root: str, task_vars: dict[str, Any]) -> bytes:
+        if not path:
+            raise AscendError("No model is named. Add -e ascend_model_config=PATH, the path of its config.json.")
+        if not host or host == "localhost":
+            return read_config_file(Host(), os.path.abspath(os.path.expanduser(path)))
+        known = plain(task_vars["groups"]["all"])
+        if host not in known:
+            fix = f"{suggestion(host, known)}Name one host, or leave it unset for the controller."
+            raise AscendError(f"ascend_model_host is {shown(host)}, which is not in the inventory. {fix}")
+        found = self.call("_read_model_config", {"path": path, "root": root}, task_vars)
+        if found.get("failed"):
+            raise AscendError(f"{host}: {failure_of(found)}.")
+        return unpack(found["content"])
+
+    def _servers(self, task_vars: dict[str, Any]) -> list[Discovered]:
+        """The question is what the cluster can hold today, so a server that did not answer is named and left out."""
+        reader, servers = HostVariables(self._task, self._templar), []
+        for name in plain(task_vars["ansible_play_hosts_all"]):
+            result = plain(reader.raw(name).get(_DISCOVERY)) or {"msg": "it left the play"}
+            try:
+                if "ascend" not in result.get("ansible_facts", {}):
+                    raise AscendError(f"{name}: discovery failed: {failure_of(result)}.")
+                servers.append(read_server(name, result["ansible_facts"]["ascend"]))
+            except AscendError as failure:
+                Display().warning(f"{failure} The server is left out of the plan.")
+        return servers
+
+
+def _with_variables(message: str, options: dict[str, Any]) -> str:
+    """The planner speaks of the filter's options, and the role's user knows them as variables."""
+    names = {key: f"ascend_model_{key}" for key in options["workload"]}
+    names.update({key: f"ascend_plan_{key}" for key in options["cluster"]})
+    return re.sub(r"(?<![\w'])\w+", lambda word: names.get(word[0], word[0]), message)

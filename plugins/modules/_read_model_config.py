@@ -1,0 +1,43 @@
+#!/usr/bin/python
+# Copyright (c) The npuops.ascend contributors
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: _read_model_config
+short_description: Private to the collection; reads a model's config.json
+description: Returns the packed content.
+author: The npuops.ascend contributors
+extends_documentation_fragment:
+  - npuops.ascend.attributes.reads_only
+  - npuops.ascend.server
+options:
+  path:
+    description: The file, or the model's folder.
+    type: path
+    required: true
+"""
+
+EXAMPLES = ""
+
+from ansible.module_utils.basic import AnsibleModule
+
+from ..module_utils.errors import AscendError
+from ..module_utils.host import Host
+from ..module_utils.model_config_file import read_config_file
+from ..module_utils.packing import pack
+
+
+def main() -> None:
+    arguments = {"root": {"type": "path", "default": "/"}, "path": {"type": "path", "required": True}}
+    module = AnsibleModule(arguments, supports_check_mode=True)
+    try:
+        content = read_config_file(Host(module.params["root"]), module.params["path"])
+    except AscendError as error:
+        module.fail_json(msg=str(error))
+    module.exit_json(changed=False, content=pack(content))
+
+
+if __name__ == "__main__":
+    main()
