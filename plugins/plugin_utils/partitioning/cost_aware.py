@@ -21,11 +21,14 @@ _PLACES = 96
 # How many runs of annealing each round has. The best of one round go on to the next.
 _ROUNDS = (8, 3, 1)
 _SMALL = 48
+# The same times, summed in another order, may differ in the last bits.
+_ROUNDING = 1 + 1e-12
 
 
 def fastest(scorer: Scorer) -> Layout:
     distinct = {frozenset(shares): shares for shares in _first_plans(scorer.problem)}
     field = sorted(map(scorer.layout, distinct.values()), key=scorer.rank)[:4]
+    simplest = field[0]
     # Annealing gains most on a small graph, whose best plan often has many partitions side by side.
     small = len(scorer.problem.graph) <= _SMALL
     if small:
@@ -34,7 +37,9 @@ def fastest(scorer: Scorer) -> Layout:
     for size in _ROUNDS:
         runs = [anneal(scorer, field[n % len(field)], work // size, seed=100 * size + n) for n in range(size)]
         field = sorted(runs, key=scorer.rank)
-    return _merged(scorer, refine(scorer, field[0]))
+    best = refine(scorer, field[0])
+    gained = simplest.excess or scorer.rank(best)[1] * _ROUNDING < scorer.rank(simplest)[1]
+    return _merged(scorer, best if gained else simplest)
 
 
 def _first_plans(problem: Problem) -> Iterator[list[Share]]:
@@ -67,8 +72,7 @@ def _merged(scorer: Scorer, layout: Layout) -> Layout:
             if layout.parts[target][1] == devices:
                 trial = scorer.changed(layout, moving(layout, piece.nodes, origin, target, devices))
                 its_rank = scorer.rank(trial)
-                # Summing the same times in another order may differ in the last bit.
-                if its_rank[1] <= rank[1] * (1 + 1e-12):
+                if its_rank[1] <= rank[1] * _ROUNDING:
                     layout, rank = trial, its_rank
                     break
     return layout

@@ -66,7 +66,7 @@ def test_residual_graphs_reach_the_reference_latencies(size, size_based_ms, torc
         assert_sound(graph, plan)
     filled, refined, searched = (round(1000 * plan["latency_s"], 2) for plan in plans)
     assert filled == size_based_ms and refined <= torchs_kl_ms and searched <= best_known_ms
-    assert len(plans[2]["partitions"]) <= 6
+    assert len(plans[2]["partitions"]) == 4
 
 
 @pytest.mark.parametrize(
