@@ -4,7 +4,7 @@ BIN := .venv/bin
 COLLECTIONS := .build/collections
 LINKED := $(COLLECTIONS)/ansible_collections/npuops/ascend
 COPY := .build/copy/ansible_collections/npuops/ascend
-SHIPPED := galaxy.yml README.md CHANGELOG.md LICENSE docs meta playbooks plugins roles schemas templates
+SHIPPED := galaxy.yml README.md CHANGELOG.md LICENSE docs meta playbooks plugins roles schemas scripts templates
 # The other sanity tests download their own tools.
 SANITY := action-plugin-docs compile empty-init ignores line-endings no-assert no-get-exception \
 	no-illegal-filenames no-smart-quotes replace-urlopen shebang symlinks use-argspec-type-path use-compat-six

@@ -4,9 +4,15 @@ from __future__ import annotations
 
 import sys
 
-from . import over_ssh, scaling, slow_tools, tables
+from . import over_ssh, placement, scaling, slow_tools, tables
 
-BENCHMARKS = {"tables": tables.run, "slow_tools": slow_tools.run, "scaling": scaling.run, "ssh": over_ssh.run}
+BENCHMARKS = {
+    "tables": tables.run,
+    "slow_tools": slow_tools.run,
+    "scaling": scaling.run,
+    "ssh": over_ssh.run,
+    "placement": placement.run,
+}
 
 
 def main() -> None:

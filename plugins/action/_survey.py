@@ -2,17 +2,26 @@
 
 from __future__ import annotations
 
+import os
 from typing import Any
 
+from ..module_utils.host import Host
+from ..module_utils.survey import model_config
 from ..plugin_utils.controller.action import Action, Result
 from ..plugin_utils.controller.host_variables import HostVariables
-from ..plugin_utils.plan.needs import VARIABLES, survey_options
+from ..plugin_utils.plan.needs import survey_options, variables_to_evaluate
 
 
 class ActionModule(Action):
     """Takes `parts` in place of the module's options that follow from them."""
 
     def perform(self, options: dict[str, Any], task_vars: dict[str, Any]) -> Result:
-        variables = HostVariables(self._task, self._templar).settings(task_vars, VARIABLES)
-        needs = survey_options(options.pop("parts"), variables, task_vars, options["inspect"] is True)
-        return self.call("_survey", {**options, **needs, **self.login()}, task_vars)
+        parts = options.pop("parts")
+        variables = HostVariables(self._task, self._templar).settings(
+            task_vars, variables_to_evaluate(parts, task_vars)
+        )
+        needs = survey_options(parts, variables, task_vars, options["inspect"] is True)
+        result = self.call("_survey", {**options, **needs, **self.login()}, task_vars)
+        for path in (path for path, found in result.get("model_configs", {}).items() if "error" in found):
+            result["model_configs"][path] = model_config(Host(), os.path.abspath(os.path.expanduser(path)))
+        return result

@@ -15,7 +15,9 @@ from .host import Host
 from .installation import Installation
 from .job_folders import job_folders
 from .kernels.records import installed_operators
+from .model_config_file import read_config_file
 from .network.ports import CONF, read_conf, read_ports, saved_addresses
+from .packing import pack
 from .tuning import plan_tuning
 
 _CONTROL_NODES = ("/dev/davinci_manager", "/dev/devmm_svm", "/dev/hisi_hdc")
@@ -29,9 +31,17 @@ def survey(host: Host, options: Mapping[str, Any], login_uid: int | None) -> dic
         "ansible_facts": {"ascend": as_plain(facts)},
         "folders": job_folders(host, options["config_dir"], facts.host_ip, login_uid),
         "container": _container_needs(host),
+        "model_configs": {path: model_config(host, path) for path in options["model_paths"]},
         "inspection": _inspect(host, options["tuning"], options["config_dir"]) if options["inspect"] else {},
         **_ports(host, facts, options["port_settings"], options["ask_tls"]),
     }
+
+
+def model_config(host: Host, path: str) -> dict[str, str]:
+    try:
+        return {"content": pack(read_config_file(host, path))}
+    except AscendError as error:
+        return {"error": str(error)}
 
 
 def _ports(host: Host, facts: Facts, names: Collection[str], may_ask_tls: bool) -> dict[str, Any]:

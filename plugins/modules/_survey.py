@@ -25,6 +25,11 @@ options:
     type: list
     elements: str
     default: []
+  model_paths:
+    description: The models whose configs to read.
+    type: list
+    elements: str
+    default: []
   ask_tls:
     description: Ask for the TLS switch even where that writes to C(hccn.conf).
     type: bool
@@ -57,6 +62,7 @@ def main() -> None:
         **login_arguments(),
         "config_dir": {"type": "str", "required": True},
         "port_settings": {"type": "list", "elements": "str", "default": []},
+        "model_paths": {"type": "list", "elements": "str", "default": []},
         "ask_tls": {"type": "bool", "default": False},
         "inspect": {"type": "bool", "default": False},
         "tuning": {"type": "str"},

@@ -6,6 +6,7 @@ import sys
 import pytest
 
 from tests.support.processes import CPUS, masks
+from tests.unit.placement.configs import DENSE
 
 A2 = {"hardware": "a2"}
 
@@ -87,3 +88,11 @@ def test_without_psutil_the_module_says_how_to_get_it(cluster, tmp_path):
     made = cluster(A2)
     task = {"npuops.ascend.process_affinity": {"pids": [1], "cpus": "0"}, "environment": {"PYTHONPATH": str(tmp_path)}}
     assert "install the package python3-psutil" in made.play([task], "--check")
+
+
+def test_a_jobs_model_may_lie_on_the_controller(cluster):
+    made = cluster(A2, ascend_jobs={"j": {"framework": "vllm", "model": {"config": "{{ 'model' }}.json"}}})
+    assert "neither on node1 nor on the controller" in made.bringup()
+    (made.folder / "model.json").write_text(json.dumps(DENSE))
+    assert made.bringup().status == 0
+    assert "--max-model-len" in made.file(job="j", file="run.sh").read_text()

@@ -34,3 +34,16 @@ def seeing(*npus):
     """A command prefix under which /dev holds just these NPUs, as in a container."""
     nodes = " ".join(f"/dev/davinci{npu}" for npu in npus)
     return ["unshare", "--mount", "sh", "-c", f'mount -t tmpfs tmpfs /dev && touch {nodes} && exec "$@"', "sh"]
+
+
+def mindie_service(made, text=None):
+    service = made.folder / "mindie service"
+    stand_in(service / "bin/mindieservice_daemon")
+    config = {
+        "ServerConfig": {"ipAddress": "127.0.0.1", "port": 1025, "managementPort": 9000, "httpsEnabled": True},
+        "BackendConfig": {"interNodeTLSEnabled": True, "ModelDeployConfig": {"ModelConfig": [{"modelName": "深度"}]}},
+    }
+    (service / "conf").mkdir(exist_ok=True)
+    (service / "conf/config.json").write_text(text or json.dumps(config), encoding="utf-8-sig")
+    (service / "conf/config.json").chmod(0o640)
+    return service

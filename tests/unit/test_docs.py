@@ -7,11 +7,16 @@ import re
 import pytest
 import yaml
 
-from plugins.filter.rank_tables import FilterModule
 from plugins.plugin_utils.jobs.settings import job_keys
+from plugins.plugin_utils.plan.parts import PARTS
 from tests.support.data import REPOSITORY
 
 MODULES = sorted(path.stem for path in (REPOSITORY / "plugins/modules").glob("*.py"))
+FILTERS = {
+    name: function
+    for path in sorted((REPOSITORY / "plugins/filter").glob("*.py"))
+    for name, function in importlib.import_module(f"plugins.filter.{path.stem}").FilterModule().filters().items()
+}
 ROLES = sorted(path.name for path in (REPOSITORY / "roles").iterdir())
 PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").glob("*.md"))]
 
@@ -56,8 +61,9 @@ def test_a_modules_options_are_as_documented(name, monkeypatch):
     assert essentials(documented_options(documentation)) == essentials(argument_spec(name, monkeypatch))
 
 
-@pytest.mark.parametrize(("name", "function"), FilterModule().filters().items())
-def test_a_filters_options_are_as_documented(name, function):
+@pytest.mark.parametrize("name", FILTERS)
+def test_a_filters_options_are_as_documented(name):
+    function = FILTERS[name]
     documentation = yaml.safe_load((REPOSITORY / f"plugins/filter/{name}.yml").read_text())["DOCUMENTATION"]
     assert set(documented_options(documentation)) == {"_input", *list(inspect.signature(function).parameters)[1:]}
 
@@ -90,3 +96,12 @@ def test_a_page_names_only_variables_and_files_that_exist(page):
     variables = {"ascend_hosts", *(name for role in ROLES for name in role_defaults(role))}
     assert set(re.findall(r"\bascend_[a-z_]+\b(?![.<])", text)) <= variables
     assert [link for link in re.findall(r"\]\((?!http)([^)#]+)", text) if not (page.parent / link).exists()] == []
+
+
+def test_the_roles_defaults_are_what_the_planner_assumes_without_them(cluster):
+    """bringup loads no part's defaults."""
+    defaults = {name: value for role in PARTS for name, value in role_defaults(role).items()}
+    servers = [{"hardware": "a3", "super_pod": 0, "count": 2}]
+    bare, spelled_out = (cluster(*servers, **variables).plan(*PARTS).made for variables in ({}, defaults))
+    assert bare.jobs[0].files == spelled_out.jobs[0].files != {}
+    assert (spelled_out.networks, spelled_out.tuning, spelled_out.exports, spelled_out.findings) == ({}, {}, [], [])

@@ -39,6 +39,7 @@ class Job:
     allow_uneven: bool = False
     cpu_binding: bool = True
     memory_pools: Any = None
+    model: Any = None
     numa_config: bool = False
     logical_super_pods: tuple[tuple[str, tuple[str, ...]], ...] = ()
 

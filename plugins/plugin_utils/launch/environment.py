@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ from ..cpus.binding import Share
 from ..findings import shown
 from ..jobs.job import Job
 from ..plan.seats import Seat
+from .model import Model
 
 _MASTER_PORT = 29500
 _NPU_PORT = 16666
@@ -43,6 +45,12 @@ class Placement:
     world_size: int
     shares: Mapping[int, Share]
     own: Mapping[str, str]
+    model: Model | None = None
+
+    @property
+    def local_replicas(self) -> int:
+        """The data-parallel ranks of a vLLM job on this server; 0 where one spans several servers."""
+        return self.model.split.dp // self.nodes if self.model else 1
 
 
 def read_env(given: Mapping[Any, Any]) -> dict[str, str]:
@@ -89,10 +97,16 @@ def variables(place: Placement) -> dict[str, str]:
         env["HCCL_NPU_SOCKET_PORT_RANGE"] = f"{lowest}-{lowest + HCCL_PORTS - 1}"
     if framework == "mindie" and place.nodes > 1:
         env.update(_MINDIE_ACROSS_SERVERS, MIES_CONTAINER_IP=address, HOST_IP=seat.host_ip or "")
-    if place.shares and framework != "mindspore":
+    # Each of vLLM's replicas numbers its NPUs from 0, so several on one server are left to its own binder.
+    if place.shares and framework != "mindspore" and not (framework == "vllm" and place.local_replicas > 1):
         env["CPU_AFFINITY_CONF"] = _affinity_conf(place)
     if place.shares and framework == "mindie":
         env["BIND_CPU"] = "0"
+    if place.model:
+        settings = place.model.settings
+        env.update(settings.env)
+        env.update({"NPUOPS_MODEL_ARGS": " ".join(settings.args)} if framework == "torch" else {})
+        env.update({"NPUOPS_MODEL_CONFIG": json.dumps(settings.config)} if framework == "mindspore" else {})
     return {**env, **place.own}
 
 

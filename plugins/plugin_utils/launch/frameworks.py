@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from typing import Any
 
-from .environment import Placement
+from .environment import Placement, variables
 
 _MINDIE_PORTS = {"port": 1025, "managementPort": 1026, "metricsPort": 1027}
 _VLLM_API_PORT = 8000
@@ -27,14 +27,19 @@ def _mindspore(place: Placement) -> dict[str, Any]:
 
 
 def _vllm(place: Placement) -> dict[str, Any]:
-    """Tensor parallel within a server, and data parallel between them."""
-    arguments = ["--tensor-parallel-size", str(len(place.seat.devices))]
-    if place.nodes > 1:
+    """Without a model, tensor parallel within a server and data parallel between them."""
+    arguments = (
+        list(place.model.settings.args) if place.model else ["--tensor-parallel-size", str(len(place.seat.devices))]
+    )
+    if place.nodes > 1 and not place.model:
         arguments += ["--data-parallel-size", str(place.nodes), "--data-parallel-size-local", "1"]
-    if place.node_rank:
-        arguments += ["--headless", "--data-parallel-start-rank", str(place.node_rank)]
-    else:
-        arguments += ["--port", str(_VLLM_API_PORT + min(place.seat.devices))]
+    arguments += ["--headless"] if place.node_rank else ["--port", str(_VLLM_API_PORT + min(place.seat.devices))]
+    if not place.local_replicas:
+        env = variables(place)
+        arguments += ["--nnodes", str(place.nodes), "--node-rank", str(place.node_rank)]
+        arguments += ["--master-addr", env["MASTER_ADDR"], "--master-port", env["MASTER_PORT"]]
+    elif place.node_rank:
+        arguments += ["--data-parallel-start-rank", str(place.node_rank * place.local_replicas)]
     return {"arguments": arguments}
 
 
@@ -43,12 +48,15 @@ def _mindie(place: Placement) -> dict[str, Any]:
     server: dict[str, str | None] = {}
     if place.nodes > 1:
         server = dict.fromkeys(("ipAddress", "managementIpAddress"), place.master.container_ip or place.master.host_ip)
+    deployment = dict(place.model.settings.config["BackendConfig"]["ModelDeployConfig"]) if place.model else {}
+    (model,) = deployment.pop("ModelConfig", [{}])
     keys = {
         "server": server,
         # Only a port that is still MindIE's default moves.
         "ports": {key: [port, port + len(_MINDIE_PORTS) * min(seat.devices)] for key, port in _MINDIE_PORTS.items()},
         "backend": {"npuDeviceIds": [list(range(count))], "multiNodesInferEnabled": place.nodes > 1},
-        "model": {"worldSize": count},
+        "deployment": deployment,
+        "model": {"worldSize": count, **model},
     }
     return {"keys": keys}
 

@@ -17,6 +17,7 @@ from ..plan.server import Server
 from ..rank_table.values import minority
 from .environment import PORTS, Placement, read_env, variables
 from .frameworks import run_arguments
+from .model import fit_model
 from .scripts import docker_script, env_script, run_script
 
 
@@ -29,7 +30,7 @@ class PortClaim:
 
 
 def place_job(
-    job: Job, seats: list[Seat], shares: Mapping[str, Mapping[int, Share]]
+    job: Job, seats: list[Seat], shares: Mapping[str, Mapping[int, Share]], servers: Mapping[str, Server]
 ) -> tuple[list[Placement], list[Finding]]:
     """`seats` are in rank order."""
     envs = {}
@@ -39,9 +40,17 @@ def place_job(
             envs[member.host] = read_env(dict(member.env or ()))
         except AscendError as refusal:
             findings.setdefault(str(refusal), error("bad-setting", str(refusal), ""))
+    model = None
+    try:
+        if job.model and len(seats) == len(job.members) and any(servers[seat.name].in_run for seat in seats):
+            model = fit_model(job, seats, servers)
+    except AscendError as refusal:
+        findings[str(refusal)] = error("model-refused", str(refusal), "")
     world_size = sum(len(seat.devices) for seat in seats)
     places = [
-        Placement(job, seat, seats[0], rank, len(seats), world_size, shares.get(seat.name, {}), envs.get(seat.name, {}))
+        Placement(
+            job, seat, seats[0], rank, len(seats), world_size, shares.get(seat.name, {}), envs.get(seat.name, {}), model
+        )
         for rank, seat in enumerate(seats)
     ]
     return places, [*findings.values(), *_check(job, places)]

@@ -61,7 +61,7 @@ class Drafter:
         if MEMORY in self._parts:
             _draft_memory(draft)
         if LAUNCH in self._parts and draft.seats:
-            places, findings = place_job(job, draft.seats, shares)
+            places, findings = place_job(job, draft.seats, shares, self._servers)
             draft.findings.extend(findings)
             draft.places.extend(places if draft.table else ())
             for place in places if not errors(draft.findings) else ():

@@ -1,3 +1,4 @@
 ---
 ascend_env: {}
+ascend_model:
 ascend_exports: []

@@ -13,6 +13,9 @@ argument_specs:
         description: More variables for C(env.sh); the default for the job key C(env).
         type: raw
         default: {}
+      ascend_model:
+        description: The model that a job must fit, and is split for; the default for the job key C(model).
+        type: raw
       ascend_exports:
         description: Also write files for V(slurm) or V(kubernetes) on the controller.
         type: raw

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.support.clusters import Cluster
-from tests.support.launches import launch, seeing, stand_in
+from tests.support.launches import launch, mindie_service, seeing
 from tests.support.programs import need_namespaces, program
 
 A2 = {"hardware": "a2"}
@@ -117,22 +117,9 @@ def test_without_our_binding_the_frameworks_own_is_left_alone(cluster, framework
     ]
 
 
-def mindie(made, text=None):
-    service = made.folder / "mindie service"
-    stand_in(service / "bin/mindieservice_daemon")
-    config = {
-        "ServerConfig": {"ipAddress": "127.0.0.1", "port": 1025, "managementPort": 9000, "httpsEnabled": True},
-        "BackendConfig": {"interNodeTLSEnabled": True, "ModelDeployConfig": {"ModelConfig": [{"modelName": "深度"}]}},
-    }
-    (service / "conf").mkdir(exist_ok=True)
-    (service / "conf/config.json").write_text(text or json.dumps(config), encoding="utf-8-sig")
-    (service / "conf/config.json").chmod(0o640)
-    return service
-
-
 def test_mindie_gets_its_variables_and_our_keys_once_with_a_backup(cluster):
     made = written(cluster, A3, A3, ascend_framework="mindie")
-    service = mindie(made)
+    service = mindie_service(made)
     old = (service / "conf/config.json").read_bytes()
     for _run in range(2):
         argv, env = launch(made, name="node2", MIES_INSTALL_PATH=str(service))
@@ -158,7 +145,7 @@ def test_mindie_gets_its_variables_and_our_keys_once_with_a_backup(cluster):
 
 def test_mindie_on_one_server_gets_no_table(cluster):
     made = written(cluster, A2, ascend_framework="mindie", ascend_devices="4-7")
-    service = mindie(made)
+    service = mindie_service(made)
     env = launch(made, MIES_INSTALL_PATH=str(service), RANK_TABLE_FILE="/stale.json")[1]
     config = json.loads((service / "conf/config.json").read_text())
     assert "RANK_TABLE_FILE" not in env
@@ -173,7 +160,7 @@ def test_mindie_on_one_server_gets_no_table(cluster):
         False,
     )
     with pytest.raises(RuntimeError, match=r"^[^\n]*config\.json cannot be updated"):
-        launch(made, MIES_INSTALL_PATH=str(mindie(made, "{ // mine")))
+        launch(made, MIES_INSTALL_PATH=str(mindie_service(made, "{ // mine")))
 
 
 def test_docker_gets_the_jobs_npus_the_driver_and_the_folder(cluster):
