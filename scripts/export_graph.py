@@ -1,4 +1,4 @@
-#!/usr/bin/env python3
+#!/usr/bin/env python
 """Exports a torch module as a graph for the filter npuops.ascend.partition_graph. It needs torch, and no Ansible."""
 
 # mypy: disable-error-code="import-not-found"

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import os
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any, Collection, Mapping
 
 from .discovery.gather import gather
 from .discovery.tools import Tools
 from .errors import AscendError
-from .facts import ROCE_GENERATIONS, Facts, as_plain
+from .facts import ROCE_GENERATIONS, Device, Facts, as_plain
 from .host import Host
 from .installation import Installation
 from .job_folders import job_folders
@@ -27,13 +27,16 @@ _LISTENING = "0A"
 
 def survey(host: Host, options: Mapping[str, Any], login_uid: int | None) -> dict[str, Any]:
     facts = gather(host, options["subsets"], options["host_ip"])
+    ports = _ports(host, facts, options["port_settings"], options["ask_tls"])
+    if ports and "ipv6_address" in options["port_settings"]:
+        facts = replace(facts, devices=tuple(_in_ipv6(device, ports["ports"]) for device in facts.devices))
     return {
         "ansible_facts": {"ascend": as_plain(facts)},
         "folders": job_folders(host, options["config_dir"], facts.host_ip, login_uid),
         "container": _container_needs(host),
         "model_configs": {path: model_config(host, path) for path in options["model_paths"]},
         "inspection": _inspect(host, options["tuning"], options["config_dir"]) if options["inspect"] else {},
-        **_ports(host, facts, options["port_settings"], options["ask_tls"]),
+        **ports,
     }
 
 
@@ -50,7 +53,7 @@ def _ports(host: Host, facts: Facts, names: Collection[str], may_ask_tls: bool) 
     conf = read_conf(host)
     asked = {
         # An NPU whose address is IPv6 is asked the same things in that family.
-        device.physical_id: _in_family(names, ":" in (device.ip or ""))
+        device.physical_id: _in_family(names, ":" in (device.ip or "") or "ipv6_address" in names)
         for device in facts.devices
         if device.physical_id is not None and device.card_id is not None
     }
@@ -59,6 +62,11 @@ def _ports(host: Host, facts: Facts, names: Collection[str], may_ask_tls: bool) 
         "ports": {str(npu): asdict(port) for npu, port in ports.items()},
         "saved_addresses": None if conf is None else saved_addresses(conf),
     }
+
+
+def _in_ipv6(device: Device, ports: Mapping[str, Any]) -> Device:
+    address = ports.get(str(device.physical_id), {}).get("live", {}).get("ipv6_address")
+    return replace(device, ip=address.partition("/")[0]) if address else device
 
 
 def _in_family(names: Collection[str], ipv6: bool) -> list[str]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import json
 import os
+import re
 from dataclasses import dataclass
 
 from . import managed_file, sysfs
@@ -17,6 +18,7 @@ HCCL_BASE_PORT = 60000
 HCCL_PORTS = 32
 # Late in the order of files, since the last value of a key wins.
 _SYSCTL_FILE = "/etc/sysctl.d/99-zz-npuops.conf"
+_SYSCTL_FOLDERS = ("/etc/sysctl.d", "/run/sysctl.d", "/usr/lib/sysctl.d")
 _GOVERNOR_FILE = "/etc/tmpfiles.d/npuops.conf"
 _POLICIES = "/sys/devices/system/cpu/cpufreq"
 _RESERVED = "/proc/sys/net/ipv4/ip_local_reserved_ports"
@@ -47,11 +49,14 @@ def plan_tuning(host: Host, present: bool) -> list[Step]:
     added = set(parse_ids(undo.get(_RESERVED, ""), 65535))
     if present:
         ours = set(range(HCCL_BASE_PORT, HCCL_BASE_PORT + HCCL_PORTS * (max(sysfs.device_nodes(host), default=0) + 1)))
+        reserved |= _reserved_by_others(host)
         wanted = {path: _SYSCTLS.get(path, "performance") for path in live}
         undo = {**live, **undo, _RESERVED: format_ids(added | (ours - reserved))}
         targets = {**_files(_with_ports(wanted, reserved | ours), undo), **_with_ports(wanted, reserved | ours)}
     else:
-        restored = _with_ports({path: undo[path] for path in live if path in undo}, reserved - added)
+        restored = _with_ports(
+            {path: undo[path] for path in live if path in undo}, reserved - (added - _reserved_by_others(host))
+        )
         targets = {**restored, _GOVERNOR_FILE: None, _SYSCTL_FILE: None}
     steps = [Step(path, live[path] if path in live else host.read(path), after) for path, after in targets.items()]
     return [step for step in steps if step.before != step.after]
@@ -84,6 +89,17 @@ def _tunables(host: Host) -> list[str]:
         if "performance" in (host.read(f"{_POLICIES}/{name}/scaling_available_governors") or "").split()
     ]
     return [*_SYSCTLS, _RESERVED, *policies]
+
+
+def _reserved_by_others(host: Host) -> set[int]:
+    """Our file is read last, so it must repeat what the other files reserve."""
+    paths = [f"{folder}/{name}" for folder in _SYSCTL_FOLDERS for name in host.names(folder) if name.endswith(".conf")]
+    ports: set[int] = set()
+    for path in {"/etc/sysctl.conf", *paths} - {_SYSCTL_FILE}:
+        for text in re.findall(r"(?m)^[ \t-]*net[./]ipv4[./]ip_local_reserved_ports[ \t]*=(.*)", host.read(path) or ""):
+            with contextlib.suppress(ValueError):
+                ports.update(parse_ids(text, 65535))
+    return ports
 
 
 def _with_ports(values: dict[str, str], ports: set[int]) -> dict[str, str]:

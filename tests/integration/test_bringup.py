@@ -90,6 +90,7 @@ def test_ascend_hosts_picks_the_servers_and_their_order(cluster):
     assert made.bringup("-e", "ascend_hosts=node3,node1").status == 0
     assert [server["server_id"] for server in made.table()["server_list"]] == ["10.0.0.13", "10.0.0.11"]
     assert not made.file("node2").exists()
+    assert "the play's servers only, without node2, node3" in made.bringup("-e", "ascend_hosts=node1")
 
 
 def test_a_server_that_left_the_play_earlier_still_counts(cluster):

@@ -81,3 +81,9 @@ def test_check_goes_on_past_a_dead_server_and_fails_unless_waived(cluster):
     assert "npu-unreachable" in (made.folder / "ascend-out/report.html").read_text()
     waived = made.bringup("-e", "ascend_waived_rules=server-failed,npu-unreachable ascend_pings=ALL", playbook="check")
     assert (waived.status, len(report(made)["pings"])) == (0, 16 * 15)
+
+
+def test_check_under_limit_says_what_it_could_not_check(cluster):
+    made = cluster({"hardware": "a2", "count": 2})
+    assert made.bringup("--limit", "node1", playbook="check").status == 0
+    assert [one["rule"] for one in report(made)["findings"]] == ["not-checked"]

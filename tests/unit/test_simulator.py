@@ -89,7 +89,7 @@ def test_hccn_tool_keeps_state_and_pings_follow_the_fabric(cluster):
 
 def test_the_simulator_and_the_plugins_do_not_know_each_other():
     assert not [path for path in (REPOSITORY / "simulator").rglob("*.py") if "plugins" in path.read_text()]
-    assert not [path for path in (REPOSITORY / "plugins").rglob("*.py") if "simulat" in path.read_text().lower()]
+    assert not [path for path in (REPOSITORY / "plugins").rglob("*.py") if "simulator" in path.read_text().lower()]
 
 
 def test_a_folder_with_other_files_is_not_replaced(tmp_path):

@@ -35,11 +35,12 @@ def read_conf(host: Host) -> dict[str, str] | None:
 
 
 def saved_addresses(conf: Mapping[str, str]) -> dict[str, list[str]]:
-    """By physical id, those of NPUs that are dead or hidden too."""
+    """By physical id, dead and hidden NPUs included; and under "gateway" and "netdetect", those of all NPUs."""
     found: dict[str, list[str]] = {}
     for key, value in conf.items():
-        if re.fullmatch("(IPv6)?address_[0-9]+", key):
-            found.setdefault(key.rpartition("_")[2], []).append(value.strip())
+        match = re.fullmatch("(?:IPv6)?(address|gateway|netdetect)_([0-9]+)", key)
+        if match:
+            found.setdefault(match[2] if match[1] == "address" else match[1], []).append(value.strip())
     return found
 
 

@@ -52,10 +52,11 @@ def _plane(pings: list[Ping], kind: str) -> Iterator[Finding]:
     remote = [ping for ping in rest if ping.host != ping.target_host]
     crossed = [ping for ping in remote if ping.device != ping.target_device]
     if crossed and not any(ping.received for ping in crossed) and any(ping.received for ping in remote):
+        hosts = list(dict.fromkeys(host for host, _npu in everyone))
         message = (
-            f"Over {_NAMES[kind]}, an NPU reaches only the NPU of the same id on other servers, as with direct cables."
+            f"On {listed(hosts)}, an NPU reaches over {_NAMES[kind]} only those of its own id, as with direct cables."
         )
-        yield error("direct-cabling", message, "Connect them through a switch: most jobs need every pair.")
+        yield error("direct-cabling", message, "Connect them through a switch: most jobs need every pair.", hosts=hosts)
         within = [ping for ping in within if ping.device == ping.target_device]
     elif len(within) < len(rest):
         yield from _split(parts, everyone, kind)

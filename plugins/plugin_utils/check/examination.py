@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from ...module_utils.errors import AscendError
 from ...module_utils.facts import ROCE_GENERATIONS
-from ..findings import Finding, error
+from ..findings import Finding, error, warning
 from ..jobs.job import DEFAULT_JOB, Member
 from ..launch.planning import PortClaim, claim_ports
 from ..plan.plans import Plan
@@ -38,7 +38,7 @@ def examine(servers: Mapping[str, Server], plan: Plan, idle: bool, pings: str) -
         findings += [finding for finding in found if finding.rule != "no-npu"]
         seats.update({server.name: seat} if seat else {})
     drafts = [job.draft for job in plan.jobs if job.draft]
-    fabrics = find_fabrics(seats, servers, ([member.host for member in draft.job.members] for draft in drafts))
+    fabrics = find_fabrics(seats, servers, ([member.host for member in job.members] for job in plan.declared))
     claims: dict[str, list[PortClaim]] = {}
     for claim in (claim for draft in drafts for claim in claim_ports(draft.places)):
         claims.setdefault(claim.host, []).append(claim)
@@ -47,19 +47,25 @@ def examine(servers: Mapping[str, Server], plan: Plan, idle: bool, pings: str) -
         findings += check_idle(seat, servers[name], claims.get(name, [])) if idle else ()
     findings += [*check_cluster(fabrics), *check_versions(seats, servers, fabrics)]
     findings += [finding for fabric in fabrics for rule in port_rules.RULES for finding in rule(fabric)]
-    findings += [*_from_plan(plan, findings, seats, idle), *check_drift(plan, servers)]
+    findings += [*_from_plan(plan, findings, servers, seats, idle), *check_drift(plan, servers)]
     try:
         return Examination(findings, [] if pings == "none" else plan_pings(fabrics, pings == "all"))
     except AscendError as refusal:
         return Examination([*findings, error("too-many-pings", str(refusal), "")], plan_pings(fabrics, all_pairs=False))
 
 
-def _from_plan(plan: Plan, known: list[Finding], seats: Mapping[str, Seat], idle: bool) -> Iterator[Finding]:
+def _from_plan(
+    plan: Plan, known: list[Finding], servers: Mapping[str, Server], seats: Mapping[str, Seat], idle: bool
+) -> Iterator[Finding]:
     """Why bringup would refuse or warn, less what is already said of the hardware."""
     said = {(finding.rule, finding.host, finding.device) for finding in known}
     said.update(("fewer-npus", finding.host, None) for finding in known if finding.rule == "missing-card")
     unwired = not any(seat.generation in ROCE_GENERATIONS for seat in seats.values())
-    for finding in plan.findings:
+    outside = {name for name, server in servers.items() if not server.in_run and server.facts is None}
+    for job in dict.fromkeys(finding.job for finding in plan.findings if finding.host in outside):
+        message = "The job has servers outside --limit without cached facts, so its files were not checked."
+        yield warning("not-checked", message, "Run without --limit.", job=job)
+    for finding in (finding for finding in plan.findings if finding.host not in outside):
         expected = (finding.rule == "memory-not-free" and not idle) or (
             unwired and finding.job == DEFAULT_JOB and finding.rule in _NO_TABLE
         )

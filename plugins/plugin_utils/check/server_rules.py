@@ -62,5 +62,9 @@ def check_cluster(fabrics: list[Fabric]) -> Iterator[Finding]:
         yield npu.seat.error(
             "duplicate-address", [npu.id], message, "Set ascend_network, or readdress it with hccn_tool."
         )
+    gateways = {npu.live("gateway") for npu in addressed}
+    for npu in (npu for npu in addressed if npu.device.ip in gateways):
+        message = f"NPU {npu.id} has the address of other NPUs' gateway, {npu.device.ip}."
+        yield npu.seat.error("duplicate-address", [npu.id], message, "Give it another.")
     for fabric in fabrics:
         yield from check_sdids([seat for seat in fabric.seats if seat.facts.super_pod_id is not None])

@@ -109,7 +109,11 @@ class PlanStore(Store):
             self.put("settings", {"network": network, "tuning": plan.tuning.get(host)}, host)
         exports = [self._store("", file) for file in plan.exports]
         summary = Summary(
-            jobs, plan.findings, list(describe_networks(plan.networks)), [*{**networks, **plan.tuning}], exports
+            jobs,
+            plan.findings,
+            [*plan.notes, *describe_networks(plan.networks)],
+            [*{**networks, **plan.tuning}],
+            exports,
         )
         self.put("summary", asdict(summary))
         return summary

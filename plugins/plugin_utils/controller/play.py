@@ -38,7 +38,7 @@ class Play:
         self, servers: Mapping[str, Server], patterns: HostPatterns, parts: Collection[str], spare_busy: bool
     ) -> Plan:
         outside = [name for name in plain(self._task_vars["groups"].get("ascend", [])) if name not in servers]
-        others = {name: self._reader.settings(self._reader.raw(name)) for name in (outside if NETWORK in parts else ())}
+        others = {name: self._reader.settings(self._reader.raw(name)) if NETWORK in parts else {} for name in outside}
         return make_plan(servers, patterns.select, parts, others, spare_busy)
 
     def results(self, variable: str, hosts: Iterable[str]) -> dict[str, dict[str, Any]]:

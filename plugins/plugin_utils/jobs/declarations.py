@@ -31,7 +31,7 @@ def read_jobs(variables: Variables, select: Select) -> Declared:
     implicit = not definitions
     if implicit:
         definitions, declared_on = {DEFAULT_JOB: None}, {DEFAULT_JOB: list(variables)}
-    jobs = []
+    jobs, outlines = [], []
     texts = [str(name) for name in definitions]
     for name, definition in definitions.items():
         if type(name) not in (str, int) or not _NAME.fullmatch(str(name)) or texts.count(str(name)) > 1:
@@ -44,7 +44,8 @@ def read_jobs(variables: Variables, select: Select) -> Declared:
                 jobs.append(job)
             else:
                 faulty[str(name)] = reader.findings
-    return Declared(jobs, faulty, implicit)
+                outlines += [reader.outline] if reader.outline else []
+    return Declared(jobs, faulty, implicit, outlines)
 
 
 def _jobs_of(host: str, values: Mapping[str, Any]) -> dict[Any, Any]:

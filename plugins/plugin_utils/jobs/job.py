@@ -51,6 +51,12 @@ class Declared:
     jobs: list[Job]
     faulty: dict[str, list[Finding]]
     implicit: bool
+    outlines: list[Job]
+
+    @property
+    def claims(self) -> list[Job]:
+        """The jobs that hold NPUs. A faulty one still does, as far as its `outlines` entry tells."""
+        return [job for job in (*self.jobs, *self.outlines) if job.state == "present"]
 
     @property
     def names(self) -> list[str]:

@@ -15,12 +15,16 @@ Variables = Mapping[str, Mapping[str, Any]]
 Select = Callable[[Sequence[str]], list[str]]
 
 _OWN_KEYS = ("hosts", "state")
+_CLAIM_KEYS = ("hosts", "devices", "state")
 _SERVER_KEYS = ("devices", "owner", "group", "env")
 
 
 class JobReader:
     def __init__(self, name: str, variables: Variables, select: Select) -> None:
         self.findings: list[Finding] = []
+        # A faulty job's servers and NPUs, unless the fault lies in these.
+        self.outline: Job | None = None
+        self._vague = False
         self._name = name
         self._variables = variables
         self._select = select
@@ -43,17 +47,22 @@ class JobReader:
         shared["logical_super_pods"] = self._pods(shared["logical_super_pods"] or {})
         members = self._members(own, hosts)
         if self.findings:
+            vague = self._vague or any(finding.rule == "unknown-host" for finding in self.findings)
+            self.outline = None if vague else Job(self._name, members)
             return None
-        return Job(self._name, members, **{key: value for key, value in shared.items() if value is not None})
+        given = {key: value for key, value in shared.items() if value is not None}
+        return Job(self._name, members, names_hosts="hosts" in own, **given)
 
     def _own_settings(self, definition: Any) -> dict[str, Any]:
         if not isinstance(definition, (dict, type(None))):
             self._refuse("bad-setting", f"The job is {shown(definition)}.", "Make it a mapping: {hosts: [a, b]}")
+            self._vague = True
             return {}
         own = {}
         for key, value in (definition or {}).items():
             if key not in settings.job_keys():
                 nearest = suggestion(str(key).lower().removeprefix("ascend_"), settings.job_keys())
+                self._vague |= not nearest or any(f" {name}?" in nearest for name in _CLAIM_KEYS)
                 fix = f"{nearest}The keys are: {', '.join(settings.job_keys())}."
                 self._refuse("unknown-key", f"The key {shown(key)} is unknown.", fix)
             # Left empty by mistake, these two would claim every server or every NPU.
@@ -73,7 +82,15 @@ class JobReader:
         if key in own and (not isinstance(given, dict) or host in given):
             return given[host] if isinstance(given, dict) else given
         value = self._variable(key, host)
-        return value.get(host) if isinstance(value, dict) else value
+        if isinstance(value, dict) and host in value:
+            return value[host]
+        # Left out of a mapping by mistake, a server would give all of its NPUs.
+        if isinstance(value, dict) or (value is None and isinstance(given, dict)):
+            self._refuse(
+                "unknown-host", "The mapping of devices lacks the server.", "Add it, with its ids or all.", host
+            )
+            return None
+        return value
 
     def _agreed(self, key: str, hosts: list[str]) -> Any:
         values = [self._variable(key, host) for host in hosts]
@@ -98,6 +115,7 @@ class JobReader:
             return settings.read_setting(key, value, label)
         except AscendError as failure:
             self._refuse("bad-setting", str(failure), "", host)
+            self._vague |= key in _CLAIM_KEYS
             return None
 
     def _pods(self, pods: dict[Any, Any]) -> tuple[tuple[str, tuple[str, ...]], ...]:

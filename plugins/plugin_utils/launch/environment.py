@@ -19,6 +19,7 @@ from .model import Model
 
 _MASTER_PORT = 29500
 _NPU_PORT = 16666
+_SERVICE_PORTS = {"vllm": (8000, 1), "mindie": (1025, 3)}
 _RPC_PORTS = {"vllm": 13389, "mindie": 1120}
 # Each port variable with the number of ports that it takes, and whether only the first server listens on it.
 PORTS = {"MASTER_PORT": (1, True), "NPUOPS_RPC_PORT": (1, True), "HCCL_IF_BASE_PORT": (HCCL_PORTS, False)}
@@ -108,6 +109,12 @@ def variables(place: Placement) -> dict[str, str]:
         env.update({"NPUOPS_MODEL_ARGS": " ".join(settings.args)} if framework == "torch" else {})
         env.update({"NPUOPS_MODEL_CONFIG": json.dumps(settings.config)} if framework == "mindspore" else {})
     return {**env, **place.own}
+
+
+def service_ports(place: Placement) -> range:
+    """Where vLLM or MindIE answers requests."""
+    first, count = _SERVICE_PORTS.get(place.job.framework, (0, 0))
+    return range(first + count * min(place.seat.devices), first + count * (min(place.seat.devices) + 1))
 
 
 def files(place: Placement) -> dict[str, str]:

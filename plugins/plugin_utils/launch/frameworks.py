@@ -5,10 +5,7 @@ from __future__ import annotations
 import json
 from typing import Any
 
-from .environment import Placement, variables
-
-_MINDIE_PORTS = {"port": 1025, "managementPort": 1026, "metricsPort": 1027}
-_VLLM_API_PORT = 8000
+from .environment import Placement, service_ports, variables
 
 
 def run_arguments(place: Placement) -> dict[str, Any]:
@@ -33,18 +30,16 @@ def _vllm(place: Placement) -> dict[str, Any]:
     )
     if place.nodes > 1 and not place.model:
         arguments += ["--data-parallel-size", str(place.nodes), "--data-parallel-size-local", "1"]
-    arguments += ["--headless"] if place.node_rank else ["--port", str(_VLLM_API_PORT + min(place.seat.devices))]
+    arguments += ["--headless"] if place.node_rank else ["--port", str(service_ports(place).start)]
     if not place.local_replicas:
         env = variables(place)
         arguments += ["--nnodes", str(place.nodes), "--node-rank", str(place.node_rank)]
         arguments += ["--master-addr", env["MASTER_ADDR"], "--master-port", env["MASTER_PORT"]]
-    elif place.node_rank:
-        arguments += ["--data-parallel-start-rank", str(place.node_rank * place.local_replicas)]
-    return {"arguments": arguments}
+    return {"arguments": arguments, "replicas": str(place.local_replicas)}
 
 
 def _mindie(place: Placement) -> dict[str, Any]:
-    seat, count = place.seat, len(place.seat.devices)
+    count = len(place.seat.devices)
     server: dict[str, str | None] = {}
     if place.nodes > 1:
         server = dict.fromkeys(("ipAddress", "managementIpAddress"), place.master.container_ip or place.master.host_ip)
@@ -52,8 +47,7 @@ def _mindie(place: Placement) -> dict[str, Any]:
     (model,) = deployment.pop("ModelConfig", [{}])
     keys = {
         "server": server,
-        # Only a port that is still MindIE's default moves.
-        "ports": {key: [port, port + len(_MINDIE_PORTS) * min(seat.devices)] for key, port in _MINDIE_PORTS.items()},
+        "ports": dict(zip(("port", "managementPort", "metricsPort"), service_ports(place))),
         "backend": {"npuDeviceIds": [list(range(count))], "multiNodesInferEnabled": place.nodes > 1},
         "deployment": deployment,
         "model": {"worldSize": count, **model},

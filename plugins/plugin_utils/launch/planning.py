@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import posixpath
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from itertools import permutations
@@ -15,10 +16,12 @@ from ..plan.destinations import table_path
 from ..plan.seats import Seat
 from ..plan.server import Server
 from ..rank_table.values import minority
-from .environment import PORTS, Placement, read_env, variables
+from .environment import PORTS, Placement, read_env, service_ports, variables
 from .frameworks import run_arguments
 from .model import fit_model
 from .scripts import docker_script, env_script, run_script
+
+_HOST_RANGE = "HCCL_HOST_SOCKET_PORT_RANGE"
 
 
 @dataclass(frozen=True)
@@ -87,10 +90,17 @@ def launch_files(place: Placement, server: Server) -> dict[str, bytes]:
 
 def claim_ports(places: list[Placement]) -> Iterator[PortClaim]:
     for place in places:
-        env = variables(place)
+        env, owner = variables(place), (place.job.name, place.seat.name)
+        if not place.node_rank:
+            yield PortClaim(*owner, "service", service_ports(place))
+        # HCCL takes this in place of its base port.
+        spans = re.findall("([0-9]{1,5})(?:-([0-9]{1,5}))?", env.get(_HOST_RANGE, ""))
+        yield from (PortClaim(*owner, _HOST_RANGE, range(int(low), int(high or low) + 1)) for low, high in spans)
+        if spans:
+            del env["HCCL_IF_BASE_PORT"]
         for name, (count, master_only) in PORTS.items():
             if name in env and not (master_only and place.node_rank):
-                yield PortClaim(place.job.name, place.seat.name, name, range(int(env[name]), int(env[name]) + count))
+                yield PortClaim(*owner, name, range(int(env[name]), int(env[name]) + count))
 
 
 def check_ports(claims: list[PortClaim]) -> Iterator[Finding]:

@@ -36,7 +36,7 @@ def env_script(place: Placement, folder: str) -> bytes:
         [_part("env")],
         [f'export {name}="$NPUOPS_JOB_DIR/{file}"' for name, file in named.items()],
         [f"unset {' '.join(stale)}"] if stale else [],
-        _assignments(values, "export "),
+        _assignments({"NPUOPS_SET": " ".join(name for name in values if name not in place.own), **values}, "export "),
     )
 
 

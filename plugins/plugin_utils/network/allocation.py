@@ -9,17 +9,19 @@ from dataclasses import dataclass, field
 from ...module_utils.errors import AscendError
 from ...module_utils.facts import Facts
 from ...module_utils.network.wishes import plain_address, refused_ranges
+from ..rank_table.values import address as parse_address
 from .declaration import Network, Subnet
 
 
 @dataclass(frozen=True)
 class Site:
-    """A server whose network is planned. `live` holds its NPUs' addresses now, and `addresses` the planned ones."""
+    """A server whose network is planned. Its NPUs' addresses are `live` and `saved` now, and `addresses` as planned."""
 
     name: str
     facts: Facts
     network: Network
     live: Mapping[int, str | None]
+    saved: Mapping[int, str | None]
     addresses: dict[int, str] = field(default_factory=dict)
 
     def subnet_of(self, npu: int) -> Subnet:
@@ -56,11 +58,15 @@ def keep_valid(sites: Iterable[Site], reserved: set[str]) -> None:
     """Of two NPUs with one address a busy one keeps it, and otherwise the first. `reserved` grows by what is kept."""
     busy = {(site.name, one.physical_id) for site in sites for one in site.facts.devices if one.processes}
     holders = [(site, npu) for site in sites for npu in site.lacking]
-    for site, npu in sorted(holders, key=lambda holder: (holder[0].name, holder[1]) not in busy):
-        ip = ip_of(site.live[npu] or "")
-        if ip and ip not in reserved and _is_usable(ipaddress.ip_address(ip), site.subnet_of(npu), site):
+    holders.sort(key=lambda holder: (holder[0].name, holder[1]) not in busy)
+    claims = [(site, npu, site.live[npu]) for site, npu in holders] + [
+        (site, npu, site.saved[npu]) for site, npu in holders
+    ]
+    for site, npu, address in claims:
+        ip = parse_address(ip_of(address or ""))
+        if ip and npu not in site.addresses and str(ip) not in reserved and _is_usable(ip, site.subnet_of(npu), site):
             site.addresses[npu] = f"{ip}/{site.subnet_of(npu).prefixlen}"
-            reserved.add(ip)
+            reserved.add(str(ip))
 
 
 class Allocator:

@@ -25,6 +25,12 @@ class ServerNetwork:
     pending: dict[int, dict[str, str]]
     force: bool
 
+    @property
+    def new_addresses(self) -> dict[int, str]:
+        return {
+            npu: value for npu, due in self.pending.items() for name, value in due.items() if name.endswith("address")
+        }
+
 
 @dataclass(frozen=True)
 class NetworkPlan:
@@ -75,9 +81,9 @@ class _Planner:
         for npu, port in server.ports.items():
             if network.address_name in port.unread:
                 raise AscendError(f"The address of NPU {npu} cannot be read: {port.unread[network.address_name]}.")
-        site = Site(
-            server.name, facts, network, {n: port.live.get(network.address_name) for n, port in server.ports.items()}
-        )
+        live = {npu: port.live.get(network.address_name) for npu, port in server.ports.items()}
+        saved = {npu: port.saved.get(network.address_name) for npu, port in server.ports.items()}
+        site = Site(server.name, facts, network, live, saved)
         take_listed(site)
         self.sites[server.name] = site
 
@@ -86,20 +92,30 @@ class _Planner:
             return
         sites = list(self.sites.values())
         reserved = {ip for server in self._servers.values() for ip in self._fixed_addresses(server)}
-        reserved.update(ip_of(one) for site in sites for one in (*site.addresses.values(), *site.network.gateways))
+        declared = {
+            name: _declared(one)
+            for name, one in {**{s.name: s.variables for s in self._servers.values()}, **others}.items()
+        }
+        reserved.update(
+            ip_of(one) for network in declared.values() for one in (*network.listed.values(), *network.gateways)
+        )
+        reserved.update(ip_of(one) for site in sites for one in site.addresses.values())
         keep_valid(sites, reserved)
         # An address that moves away is not handed out in the same run: its holder may fail to give it up.
         in_use = {ip_of(one) for site in sites for one in (*site.live.values(), *site.network.netdetect) if one}
+        in_use.update(
+            ip for server in self._servers.values() for ip in (server.saved_addresses or {}).get("netdetect", ())
+        )
         allocator = Allocator(reserved | in_use)
-        unknown = {name: one.variables for name, one in self._servers.items() if _is_unaccounted(one)}
-        subnets = {name: _subnets(variables) for name, variables in {**unknown, **others}.items()}
+        unknown = [*(name for name, server in self._servers.items() if _is_unaccounted(server)), *others]
+        subnets = {name: declared[name].subnets for name in unknown}
         for site in (site for site in sites if site.lacking):
             rivals = [name for name, theirs in subnets.items() if _may_share(theirs, site.network)]
             if rivals:
                 self._refuse(
                     site.name,
                     f"No address is allocated for {npus(site.lacking)} while those of {listed(rivals)} are unknown. "
-                    "Run on all servers with all of them answering, or list the addresses in ascend_npu_addresses.",
+                    "Run on all servers, with the dead ones out of the group; or set this one's ascend_npu_addresses.",
                 )
             else:
                 self.attempt(site.name, partial(allocator.fill, site))
@@ -145,8 +161,8 @@ class _Planner:
                 return
 
     def _fixed_addresses(self, server: Server) -> list[str]:
-        """What stays as it is: the host's own, those of servers that are not planned, and those of unseen NPUs."""
-        seen = set(map(str, server.ports)) if server.name in self.sites else ()
+        """What stays as it is: the host's own, gateways, and those of unseen NPUs and of unplanned servers."""
+        seen = {"netdetect", *(map(str, server.ports) if server.name in self.sites else ())}
         saved = [ip for npu, ips in (server.saved_addresses or {}).items() if npu not in seen for ip in ips]
         live = [] if server.name in self.sites else list(map(ip_of, _live_addresses(server).values()))
         return [*saved, *live, *([server.facts.host_ip] if server.facts and server.facts.host_ip else [])]
@@ -195,12 +211,11 @@ def _is_unaccounted(server: Server) -> bool:
     return not server.in_run or any(one.fact == "ip" and one.cause == FAILED for one in facts.unknown)
 
 
-def _subnets(variables: Mapping[str, Any]) -> tuple[Any, ...]:
+def _declared(variables: Mapping[str, Any]) -> Network:
     try:
-        network = read_network(variables)
+        return read_network(variables) or Network()
     except AscendError:
-        return ()
-    return network.subnets if network else ()
+        return Network()
 
 
 def _may_share(theirs: tuple[Any, ...], network: Network) -> bool:

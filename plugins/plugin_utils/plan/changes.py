@@ -13,6 +13,7 @@ from ..network.planning import ServerNetwork
 from .destinations import table_path
 from .drafts import Draft
 from .parts import CPUS, MEMORY
+from .plans import JobPlan
 from .seats import Seat
 from .server import Server
 
@@ -86,13 +87,35 @@ def describe_networks(networks: Mapping[str, ServerNetwork]) -> Iterator[str]:
     """The addresses that the plan gives out."""
     lines = []
     for host, network in networks.items():
-        new = {
-            npu: value
-            for npu, due in network.pending.items()
-            for name, value in due.items()
-            if name.endswith("address")
-        }
+        new = network.new_addresses
         lines += [f"{host}: new addresses of {npus(new)}: {', '.join(new.values())}"] if new else []
     yield from lines[:_MOST_NAMED]
     if lines[_MOST_NAMED:]:
         yield f"{len(lines) - _MOST_NAMED} more servers get new addresses; --diff shows them"
+
+
+def find_outdated_tables(networks: Mapping[str, ServerNetwork], servers: Mapping[str, Server]) -> Iterator[Finding]:
+    """For a run that sets the network and writes no table."""
+    jobs = dict.fromkeys(
+        job for host, network in networks.items() if network.new_addresses for job in servers[host].held
+    )
+    if jobs:
+        message = f"NPU addresses change on servers that hold tables of {listed(jobs)}."
+        yield warning("outdated-table", message, "Run bringup before you start these jobs.")
+
+
+def find_narrowed_jobs(
+    jobs: list[JobPlan], servers: Mapping[str, Server], outside: Collection[str]
+) -> Iterator[Finding]:
+    """A job without `hosts` holds the play's servers, so ascend_hosts can make it smaller."""
+    for job in (job for job in jobs if outside and job.draft and not job.draft.job.names_hosts):
+        tables = [(servers[host].held.get(job.name, {}).get(TABLE_NAME), files) for host, files in job.files.items()]
+        if any(
+            held and file.name == TABLE_NAME and held.checksum != file.checksum
+            for held, files in tables
+            for file in files
+        ):
+            message = f"The job's table is replaced by one of the play's servers only, without {listed(outside)}."
+            yield warning(
+                "narrowed-job", message, "To keep the job whole, use --limit, not ascend_hosts.", job=job.name
+            )

@@ -27,7 +27,7 @@ def check_destinations(job: Job, servers: Mapping[str, Server]) -> Iterator[Find
         elif job.framework == "mindie":
             yield from check_mindie_path(path)
     yield from check_mode(int(job.mode, 8), job.framework)
-    if job.framework == "mindie" and any(member.owner is None for member in job.members):
+    if job.framework == "mindie" and len(job.members) > 1 and any(member.owner is None for member in job.members):
         message = "MindIE reads only a table that belongs to the uid that runs it, and this one is the login user's."
         yield warning("file-owner", message, "Set the job's owner; in a container, to the container's numeric uid.")
 

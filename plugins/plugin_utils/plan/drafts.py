@@ -12,6 +12,7 @@ from ..cpus import binding
 from ..findings import Finding, error, errors, warning
 from ..jobs.job import Job
 from ..launch.environment import Placement
+from ..launch.exports import config_map
 from ..launch.planning import launch_files, place_job
 from ..memory.fit import check_fit, options_file
 from ..memory.numa_config import numa_configs
@@ -23,18 +24,20 @@ from .seats import Seat, take_seat
 from .server import Server
 from .tables import plan_table
 
+CONFIG_MAP = "configmap.yaml"
 Shares = Mapping[int, binding.Share]
 
 
 @dataclass(frozen=True)
 class Draft:
-    """`files` is keyed by server and file name. With a table, `seats` are in rank order."""
+    """`files` is keyed by server and name. `copies` are the controller's. With a table, `seats` are in rank order."""
 
     job: Job
     seats: list[Seat]
     table: dict[str, Any] | None
     findings: list[Finding]
     files: dict[str, dict[str, bytes]] = field(default_factory=dict)
+    copies: dict[str, bytes] = field(default_factory=dict)
     places: list[Placement] = field(default_factory=list)
 
     def add(self, name: str, contents: Mapping[str, bytes]) -> None:
@@ -44,7 +47,8 @@ class Draft:
 
 
 class Drafter:
-    def __init__(self, servers: Mapping[str, Server], parts: Collection[str]) -> None:
+    def __init__(self, servers: Mapping[str, Server], parts: Collection[str], kubernetes: bool) -> None:
+        self._kubernetes = kubernetes
         self._servers = servers
         self._parts = parts
         self._bindings: dict[object, Shares] = {}
@@ -54,7 +58,7 @@ class Drafter:
         draft.findings.extend(check_destinations(job, self._servers))
         draft.files.update({seat.name: {} for seat in draft.seats if self._servers[seat.name].in_run})
         if draft.table and TABLE in self._parts:
-            draft.add(TABLE_NAME, dict.fromkeys(draft.files, serialise(draft.table)))
+            self._add_table(draft, serialise(draft.table))
         shares = self._bind(draft) if job.cpu_binding and {CPUS, LAUNCH} & set(self._parts) else {}
         if CPUS in self._parts:
             draft.add("cpu_binding.json", {host: binding.as_file(own.values()) for host, own in shares.items()})
@@ -68,6 +72,14 @@ class Drafter:
                 if place.seat.name in draft.files:
                     draft.files[place.seat.name].update(launch_files(place, self._servers[place.seat.name]))
         return draft
+
+    def _add_table(self, draft: Draft, table: bytes) -> None:
+        draft.add(TABLE_NAME, dict.fromkeys(draft.files, table))
+        draft.copies[TABLE_NAME] = table
+        try:
+            draft.copies.update({CONFIG_MAP: config_map(draft.job.name, table)} if self._kubernetes else {})
+        except AscendError as refusal:
+            draft.findings.append(error("export-refused", str(refusal), ""))
 
     def _seat(self, job: Job) -> Draft:
         if {TABLE, LAUNCH} & set(self._parts) or (MEMORY in self._parts and job.numa_config):

@@ -26,8 +26,12 @@ def survey_options(
     """A faulty variable is passed over here: the planner reports it, once."""
     subsets, settings, tuning = ["network", "super_pod"], [], None
     with contextlib.suppress(AscendError):
-        network = read_network(variables) if NETWORK in parts else None
-        settings = network.setting_names() if network else []
+        network = read_network(variables)
+        if network and NETWORK in parts:
+            settings = network.setting_names()
+        elif network and network.address_name != "address":
+            # An NPU may still have its old IPv4 address, and every part must go by the declared family.
+            settings = [network.address_name]
     with contextlib.suppress(AscendError):
         tuning = tuning_state(variables)
     wanted = {

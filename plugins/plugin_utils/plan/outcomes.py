@@ -10,17 +10,17 @@ from ...module_utils.packing import checksum
 from ..findings import Finding, counted, error, errors, listed, warning
 from ..jobs.job import Job
 from .changes import describe_moves
-from .drafts import Draft
+from .drafts import CONFIG_MAP, Draft
+from .example import suggest_jobs
 from .plans import JobPlan, PlannedFile
 from .server import Server
 
-CONFIG_MAP = "configmap.yaml"
 REFUSED = "refused"
 ABSENT = "absent"
 _SCRIPTS = ("run.sh", "docker.sh")
 
 
-def writing(draft: Draft, servers: Mapping[str, Server], copies: Mapping[str, bytes]) -> tuple[JobPlan, list[Finding]]:
+def writing(draft: Draft, servers: Mapping[str, Server]) -> tuple[JobPlan, list[Finding]]:
     job = draft.job
     # A table is one object for all servers, and is hashed once.
     digest = lru_cache(maxsize=None)(checksum)
@@ -41,14 +41,19 @@ def writing(draft: Draft, servers: Mapping[str, Server], copies: Mapping[str, by
         for member in job.members
         if draft.files.get(member.host)
     }
-    findings = []
+    findings = list(draft.findings)
     cached = [member.host for member in job.members if not servers[member.host].in_run]
     if cached:
         message = f"These servers are outside --limit, so their cached facts were used: {listed(cached)}."
         findings.append(warning("cached-facts", message, "They get no files; if any changed, run without --limit."))
-    notes = list(describe_moves(job, draft.seats, servers)) if TABLE_NAME in copies else []
-    kept = [PlannedFile.of(name, content, job.mode) for name, content in copies.items()]
+    notes = list(describe_moves(job, draft.seats, servers)) if TABLE_NAME in draft.copies else []
+    kept = [PlannedFile.of(name, content, job.mode) for name, content in draft.copies.items()]
     return JobPlan(job.name, _size(draft), files, kept, notes, draft), findings
+
+
+def refusal(draft: Draft, implicit: bool) -> tuple[JobPlan, list[Finding]]:
+    example = suggest_jobs(draft.seats, draft.findings) if implicit else ()
+    return JobPlan(draft.job.name, REFUSED, draft=draft), [*draft.findings, *example]
 
 
 def _size(draft: Draft) -> str:

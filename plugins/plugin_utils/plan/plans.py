@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from ...module_utils.packing import checksum
 from ..findings import Finding
+from ..jobs.job import Job
 from ..network.planning import ServerNetwork
 from .drafts import Draft
 from .server import HeldFile
@@ -48,10 +49,15 @@ class JobPlan:
 
 @dataclass(frozen=True)
 class Plan:
-    """`tuning` holds each server's wanted state. `exports` go to the controller's output folder itself."""
+    """`tuning` holds each server's wanted state. `exports` go to the controller's output folder itself.
+
+    `declared` holds the jobs that claim NPUs, chosen or not.
+    """
 
     jobs: list[JobPlan]
     findings: list[Finding]
     networks: Mapping[str, ServerNetwork] = field(default_factory=dict)
     tuning: Mapping[str, str] = field(default_factory=dict)
     exports: list[PlannedFile] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    declared: list[Job] = field(default_factory=list)

@@ -186,3 +186,14 @@ def test_stale_device_lists_and_overlapping_cpus_show_as_drift(cluster):
         "d",
         "hccl.json has other content; cpu_binding.json has other content.",
     )
+
+
+def test_choosing_a_job_does_not_make_the_others_servers_its_spares(cluster):
+    jobs = {"a": {"hosts": "node1,node2"}, "b": {"hosts": "node3,node4"}}
+    assert (
+        named(check(cluster(A2, A2, {**A2, "fabric": "b", "count": 2}, ascend_jobs=jobs, ascend_only_jobs="b"))) == []
+    )
+
+
+def test_an_npu_that_has_the_gateways_address_is_named(cluster):
+    assert ("duplicate-address", "node2", 0) in named(check(cluster({**A2, "gateway": "10.20.2.1"}, A2)))

@@ -78,7 +78,7 @@ def test_the_training_frameworks_get_the_split_in_a_variable(cluster, framework,
     [
         ({"servers": 1, "devices": "0-1"}, "would make it fit"),
         ({"dtyp": "w8a8"}, "dtype"),
-        ({"devices": {"node1": 0}}, "same number"),
+        ({"devices": {"node1": 0, "node2": "all"}}, "same number"),
     ],
 )
 def test_a_job_whose_model_cannot_fit_is_refused(cluster, options, cause):

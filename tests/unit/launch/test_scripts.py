@@ -200,3 +200,20 @@ def test_shellcheck_passes_on_every_script(cluster, framework):
     scripts = [*made.file().parent.glob("*.sh"), *made.file("node2").parent.glob("*.sh")]
     done = subprocess.run([program("shellcheck"), *scripts], capture_output=True, text=True)
     assert (len(scripts), done.stdout) == (6, "")
+
+
+def test_vllms_start_rank_follows_the_callers_replicas(cluster):
+    made = written(cluster, A2, A2, ascend_framework="vllm")
+    argv = launch(made, "/m", "--data-parallel-size", "4", "--data-parallel-size-local=2", name="node2")[0]
+    assert "--data-parallel-start-rank 2" in " ".join(argv)
+
+
+def test_mindie_keeps_nothing_of_an_earlier_job(cluster):
+    jobs = {"wide": {"devices": "4-7"}, "small": {"hosts": "node2", "devices": "0-3"}}
+    made = written(cluster, A2, A2, ascend_jobs=jobs, ascend_framework="mindie")
+    service = mindie_service(made)
+    wide = launch(made, name="node2", job="wide", MIES_INSTALL_PATH=str(service))[1]
+    small = launch(made, name="node2", job="small", **wide)[1]
+    server = json.loads((service / "conf/config.json").read_text())["ServerConfig"]
+    assert (server["ipAddress"], server["port"], server["managementPort"]) == ("127.0.0.1", 1025, 9000)
+    assert not {"HCCL_EXEC_TIMEOUT", "HOST_IP", "RANKTABLEFILE"} & small.keys()

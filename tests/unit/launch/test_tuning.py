@@ -61,3 +61,10 @@ def test_a_damaged_record_is_named(made):
     (made.root() / SYSCTL_FILE).write_text("# undo: [\n")
     with pytest.raises(AscendError, match="undo lines"):
         tune(made, present=False)
+
+
+def test_what_other_sysctl_files_reserve_is_kept_even_if_it_is_not_live(made):
+    tune(made)
+    (made.root() / "etc/sysctl.d/50-k8s.conf").write_text("net.ipv4.ip_local_reserved_ports = 30000-32767\n")
+    tune(made)
+    assert "ip_local_reserved_ports = 8080,30000-32767,60000-60255" in read(made, SYSCTL_FILE)[0]

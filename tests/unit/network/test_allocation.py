@@ -149,3 +149,55 @@ def test_allocation_is_unique_keeps_what_is_valid_and_is_stable(held):
     assert len(set(after)) == len(after) and set(after) <= usable
     assert all(after[before.index(ip)] == ip for ip in usable.intersection(before))
     assert planned_addresses(planned) == planned
+
+
+def test_an_undeclared_gateway_and_a_saved_or_listed_address_are_not_handed_out(cluster):
+    old = {**BARE, "visible": [0], "addresses": {0: "10.30.0.9"}, "prefix": 24, "gateway": "10.30.0.1"}
+    new = {**BARE, "visible": [0, 1], "files": {"etc/hccn.conf": "address_1=10.30.0.3\nnetmask_1=255.255.255.0"}}
+    unchosen = {**BARE, "vars": {"ascend_npu_addresses": "10.30.0.2"}}
+    jobs = {"j": {"hosts": "node1,node2", "devices": 0}, "k": {"hosts": "node3"}}
+    made = cluster(
+        old, new, unchosen, ascend_network={"subnet": "10.30.0.0/24"}, ascend_jobs=jobs, ascend_only_jobs="j"
+    )
+    assert wishes(made.plan(*PARTS))["node2"] == ["10.30.0.4/24", "10.30.0.3/24"]
+
+
+WIRED = {"hardware": "a2"}
+BUSY = {**WIRED, "processes": {7: [{"pid": 9, "name": "python", "memory_mb": 1}]}}
+
+
+@pytest.mark.parametrize(
+    ("first", "settings"), [(BUSY, {}), (WIRED, {"framework": "pytorch"}), (WIRED, {"mode": "0040"})]
+)
+def test_nothing_changes_under_a_refused_job_or_one_that_shares_its_servers(cluster, first, settings):
+    jobs = {
+        "bad": {"hosts": "node1,node2", "devices": "0-3", **settings},
+        "sharing": {"hosts": "node2,node3", "devices": "4-7"},
+        "apart": {"hosts": "node4"},
+    }
+    made = cluster(first, {**WIRED, "count": 3}, ascend_network=NETWORK, ascend_jobs=jobs, ascend_host_tuning=True)
+    planned = made.plan(*PARTS, "host_tuning")
+    assert list(planned.made.networks) == list(planned.made.tuning) == ["node4"]
+    assert [name for name, job in planned.jobs.items() if job.files] == ["apart"]
+
+
+def test_an_address_does_not_move_to_a_server_while_its_holder_is_held_back(cluster):
+    servers = [{**WIRED, "vars": {"ascend_npu_addresses": [f"10.20.{n}.1/13"]}} for n in (2, 1)]
+    planned = cluster(*servers, ascend_jobs={"bad": {"hosts": "node1", "mode": 1}, "good": {"hosts": "node2"}}).plan(
+        *PARTS
+    )
+    assert (planned.made.networks, planned.jobs["good"].files) == ({}, {})
+
+
+def test_the_npus_of_a_job_that_is_not_chosen_keep_their_addresses(cluster):
+    jobs = {"a": {"devices": "0-3"}, "b": {"devices": "4-7"}, "old": {"state": "absent"}}
+    planned = cluster(WIRED, WIRED, ascend_network=NETWORK, ascend_jobs=jobs, ascend_only_jobs="a").plan(*PARTS)
+    assert "NPUs 4-7 would change under job b" in refused(planned)["node1"]
+    removal = cluster(WIRED, ascend_network=NETWORK, ascend_jobs=jobs, ascend_only_jobs="old").plan(*PARTS)
+    assert (planned.made.networks, removal.made.networks, removal.errors) == ({}, {}, [])
+
+
+def test_the_table_alone_goes_by_the_declared_family(cluster):
+    both = {**WIRED, "ports": {0: {"ipv6": "fd00::5", "prefix": 64}}}
+    made = cluster(both, ascend_network={"subnet": "fd00::/64"}, ascend_devices=0)
+    assert made.plan("rank_table").devices("device_ip") == made.plan(*PARTS).devices("device_ip") == [["fd00::5"]]

@@ -88,7 +88,8 @@ def test_a_job_declared_on_some_servers_holds_those():
         ({"hosts": []}, "bad-setting", "rank order"),
         ({"hosts": None}, "bad-setting", "rank order"),
         ({"hosts": "node1", "devices": "6-8"}, "unknown-npu", "no NPU 8"),
-        ({"hosts": "node1", "devices": {"node2": 1}}, "unknown-host", "not in the job"),
+        ({"hosts": "node1", "devices": {"node1": 0, "node2": 1}}, "unknown-host", "not in the job"),
+        ({"hosts": "rack1", "devices": {"node1": 0}}, "unknown-host", "node2: The mapping of devices lacks"),
         ({"hosts": "node1", "devices": "3-1"}, "bad-setting", "backwards"),
         ({"hosts": "node1", "devices": "0-99999999"}, "bad-setting", "highest id"),
         ({"hosts": "node1", "devices": True}, "bad-setting", "Physical NPU ids"),
@@ -135,6 +136,17 @@ def test_one_servers_odd_variable_refuses_its_job(variables, rule):
     planned = jobs({"j": {}}, changes={"node3": {"variables": variables}}, ascend_framework="torch")
     assert [one[0] for one in planned.refusal("j")] == [rule]
     assert "node3" in planned.text
+
+
+def test_a_job_with_a_typo_keeps_its_npus():
+    planned = jobs({"a": {"hosts": "node1", "devices": "0-3", "framwork": "vllm"}, "b": {"devices": "3-5"}})
+    assert planned.refusal("b") == [("npu-claimed-twice", "node1", 3)]
+
+
+def test_a_mistyped_server_in_the_variable_does_not_give_all_its_npus():
+    assert jobs({"j": {"hosts": "node1"}}, ascend_devices={"nod1": "0-3"}).refusal("j") == [
+        ("unknown-host", "node1", None)
+    ]
 
 
 def test_a_failed_server_blocks_only_its_jobs():
@@ -193,7 +205,11 @@ def test_mindie_gets_version_1_0_unless_told_otherwise():
     [
         ([{"hardware": "a2", "count": 61}], {}, "mindie-servers"),
         ([{"hardware": "a2_16", "count": 33}], {}, "mindie-ranks"),
-        ([{"hardware": "a2", "count": 3}], {"devices": {"node2": "0-3"}}, "mindie-uneven"),
+        (
+            [{"hardware": "a2", "count": 3}],
+            {"devices": {"node1": "all", "node2": "0-3", "node3": "all"}},
+            "mindie-uneven",
+        ),
         ([{"hardware": "a2", "count": 2}], {"mode": "0644"}, "file-mode"),
     ],
 )
