@@ -29,7 +29,7 @@ def build_embedded(cluster: Cluster, folder: Path) -> Path:
     """Returns the inventory."""
     folder = folder.resolve()
     build_trees(cluster, folder, embedded=True)
-    shared = {"ansible_connection": "local", "ansible_python_interpreter": PYTHON}
+    shared = {"ansible_connection": "local", "ansible_python_interpreter": PYTHON, "ansible_remote_tmp": "/tmp"}
     return write_inventory(cluster, folder, shared, lambda one: {"ascend_root": str(server_root(folder, one.name))})
 
 
