@@ -17,9 +17,7 @@ class ActionModule(Action):
 
     def perform(self, options: dict[str, Any], task_vars: dict[str, Any]) -> Result:
         parts = options.pop("parts")
-        variables = HostVariables(self._task, self._templar).settings(
-            task_vars, variables_to_evaluate(parts, task_vars)
-        )
+        variables = HostVariables(self._task, self._templar).settings(task_vars, variables_to_evaluate(task_vars))
         needs = survey_options(parts, variables, task_vars, options["inspect"] is True)
         result = self.call("_survey", {**options, **needs, **self.login()}, task_vars)
         for path in (path for path, found in result.get("model_configs", {}).items() if "error" in found):

@@ -33,6 +33,17 @@ def group_id(group: str | None, uid: int) -> int | None:
         raise AscendError(f"There is no group {group!r} here. Set the group to a group or a numeric gid.") from None
 
 
+def missing_accounts(names: dict[str, list[str]]) -> dict[str, dict[str, str]]:
+    """Under `owner` and `group`, the refusal for each name that is unknown here."""
+    missing: dict[str, dict[str, str]] = {}
+    for key, name in ((key, name) for key, listed in names.items() for name in listed):
+        try:
+            user_id(name) if key == "owner" else group_id(name, 0)
+        except AscendError as error:
+            missing.setdefault(key, {})[name] = str(error)
+    return missing
+
+
 def login_arguments() -> dict[str, dict[str, object]]:
     return {"became": {"type": "bool", "default": False}, "login_user": {"type": "str"}}
 

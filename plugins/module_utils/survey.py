@@ -7,6 +7,7 @@ import os
 from dataclasses import asdict, replace
 from typing import Any, Collection, Mapping
 
+from .accounts import missing_accounts
 from .discovery.gather import gather
 from .discovery.tools import Tools
 from .errors import AscendError
@@ -33,6 +34,7 @@ def survey(host: Host, options: Mapping[str, Any], login_uid: int | None) -> dic
     return {
         "ansible_facts": {"ascend": as_plain(facts)},
         "folders": job_folders(host, options["config_dir"], facts.host_ip, login_uid),
+        "missing_accounts": missing_accounts(options["accounts"]),
         "container": _container_needs(host),
         "model_configs": {path: model_config(host, path) for path in options["model_paths"]},
         "inspection": _inspect(host, options["tuning"], options["config_dir"]) if options["inspect"] else {},

@@ -30,6 +30,10 @@ options:
     type: list
     elements: str
     default: []
+  accounts:
+    description: Under C(owner) and C(group), the names to look up.
+    type: dict
+    default: {}
   ask_tls:
     description: Ask for the TLS switch even where that writes to C(hccn.conf).
     type: bool
@@ -63,6 +67,7 @@ def main() -> None:
         "config_dir": {"type": "str", "required": True},
         "port_settings": {"type": "list", "elements": "str", "default": []},
         "model_paths": {"type": "list", "elements": "str", "default": []},
+        "accounts": {"type": "dict", "default": {}},
         "ask_tls": {"type": "bool", "default": False},
         "inspect": {"type": "bool", "default": False},
         "tuning": {"type": "str"},

@@ -166,3 +166,11 @@ def test_it_works_without_fact_injection(cluster):
     made.environment["ANSIBLE_INJECT_FACT_VARS"] = "false"
     assert made.bringup().status == 0
     assert made.table()["server_count"] == "2"
+
+
+def test_an_owner_that_one_server_lacks_keeps_the_job_from_all(cluster):
+    jobs = {"a": {"devices": 0}, "b": {"devices": 1, "group": "no-such-group"}}
+    made = cluster(A2, {**A2, "vars": {"ascend_owner": "no-such-user"}}, ascend_jobs=jobs)
+    run = made.bringup()
+    assert "job a, node2: There is no user 'no-such-user'" in run and "job b, node1: There is no group" in run
+    assert not made.file().parent.parent.exists()

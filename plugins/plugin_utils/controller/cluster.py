@@ -60,6 +60,7 @@ def surveyed_server(name: str, result: Mapping[str, Any]) -> Server:
         ports={int(npu): Port(**port) for npu, port in result.get("ports", {}).items()},
         saved_addresses=result.get("saved_addresses"),
         container=result["container"],
+        missing_accounts=result["missing_accounts"],
         model_configs=result["model_configs"],
         inspection=result["inspection"],
     )

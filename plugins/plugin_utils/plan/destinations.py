@@ -26,6 +26,10 @@ def check_destinations(job: Job, servers: Mapping[str, Server]) -> Iterator[Find
             yield error("file-name", message, "Correct ascend_config_dir.", host=host)
         elif job.framework == "mindie":
             yield from check_mindie_path(path)
+    for member in job.members:
+        for key, missing in servers[member.host].missing_accounts.items():
+            if getattr(member, key) in missing:
+                yield error("file-owner", missing[getattr(member, key)], "", host=member.host)
     yield from check_mode(int(job.mode, 8), job.framework)
     if job.framework == "mindie" and len(job.members) > 1 and any(member.owner is None for member in job.members):
         message = "MindIE reads only a table that belongs to the uid that runs it, and this one is the login user's."

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 from ...module_utils.errors import AscendError
@@ -14,10 +14,12 @@ from ..network.declaration import read_network
 from .parts import CPUS, FILE_PARTS, LAUNCH, MEMORY, NETWORK
 from .server_settings import tuning_state
 
+_JOB_KEYS = ("model", "owner", "group")
 
-def variables_to_evaluate(parts: Collection[str], as_written: Mapping[str, Any]) -> list[str]:
-    names = ["ascend_network", "ascend_npu_addresses", "ascend_host_tuning", "ascend_model"]
-    return [*names, "ascend_jobs"] if LAUNCH in parts and _a_job_may_set("model", as_written) else names
+
+def variables_to_evaluate(as_written: Mapping[str, Any]) -> list[str]:
+    names = [f"ascend_{key}" for key in ("network", "npu_addresses", "host_tuning", *_JOB_KEYS)]
+    return [*names, "ascend_jobs"] if any(_a_job_may_set(key, as_written) for key in _JOB_KEYS) else names
 
 
 def survey_options(
@@ -43,20 +45,25 @@ def survey_options(
     return {
         "subsets": subsets + [name for name, needed in wanted.items() if needed],
         "port_settings": list(dict.fromkeys([*settings, *(PORT_SETTINGS if inspect else ())])),
-        "model_paths": _model_paths(variables) if LAUNCH in parts else [],
+        "model_paths": _texts(map(config_path, _in_any_job("model", variables))) if LAUNCH in parts else [],
+        "accounts": {key: _texts(_in_any_job(key, variables)) for key in ("owner", "group")},
         "inspect": inspect,
         "tuning": tuning,
     }
 
 
-def _model_paths(variables: Mapping[str, Any]) -> list[str]:
-    models = []
+def _in_any_job(key: str, variables: Mapping[str, Any]) -> list[Any]:
+    values = []
     with contextlib.suppress(AscendError):
-        models.append(evaluated(variables.get("ascend_model"), ""))
+        values.append(evaluated(variables.get(f"ascend_{key}"), ""))
         jobs = evaluated(variables.get("ascend_jobs"), "")
         defined = [job for job in (jobs.values() if isinstance(jobs, dict) else ()) if isinstance(job, dict)]
-        models += [evaluated(job.get("model"), "") for job in defined]
-    return list(dict.fromkeys(filter(None, map(config_path, models))))
+        values += [evaluated(job.get(key), "") for job in defined]
+    return values
+
+
+def _texts(values: Iterable[Any]) -> list[str]:
+    return list(dict.fromkeys(value.strip() for value in values if isinstance(value, str) and value.strip()))
 
 
 def _may_want_vnic(as_written: Mapping[str, Any]) -> bool:

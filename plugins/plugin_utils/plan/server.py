@@ -40,5 +40,6 @@ class Server:
     ports: Mapping[int, Port] = field(default_factory=dict)
     saved_addresses: Mapping[str, Sequence[str]] | None = None
     container: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    missing_accounts: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     model_configs: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     inspection: Mapping[str, Any] = field(default_factory=dict)

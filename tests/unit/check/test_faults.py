@@ -127,6 +127,7 @@ LISTENING = "header\n 0: 00000000:EA60 00000000:0000 0A\n 1: 00000000:EA61 01000
 TLS_FAILS = [
     {"call": "hccn_tool -i 0 -tls -g", "text": "No certificate found, please set certs firstly!", "status": 14}
 ]
+NPU_16 = [{"call": "npu-smi info -t phyid-remap -p 16", "text": "NPU ID :0\nChip ID :0"}]
 FIELD_REPORTS = {
     "a placeholder address": ([A2, {**A2, "addresses": {0: "0.0.0.0"}}], ("missing-address", "node2", 0)),
     "a stale entry in hccn.conf": (
@@ -157,6 +158,10 @@ FIELD_REPORTS = {
     "one server has an old driver": (
         [A2, A2, {**A2, **version("driver", "23.0.0")}],
         ("driver-differs", "node3", None),
+    ),
+    "a device id above 15": (
+        [{**A2, "visible": [0], "files": {"dev/davinci0": None, "dev/davinci16": ""}, "replies": NPU_16}],
+        ("out-of-range", "node1", 16),
     ),
     "hccn_tool is missing": ([A2, {**A2, "missing_tools": ["hccn_tool"]}], ("missing-address", "node2", None)),
 }
