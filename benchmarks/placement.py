@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import multiprocessing
 import os
-import re
 import statistics
 import sys
 from collections.abc import Callable, Iterator
@@ -16,7 +15,7 @@ from plugins.filter.placement import partition_graph
 from plugins.plugin_utils.partitioning.partitioner import MODES
 
 from .graphs import Document, ask_torch, residual_graph
-from .measuring import Result, medians, ratio
+from .measuring import Result, medians, peak_mb, ratio
 
 _GRAPHS = Path(os.environ.get("NPUOPS_TEST_DATA", Path(__file__).resolve().parents[2] / "shared" / "data")) / "graphs"
 # Torch's cost_aware needs many minutes. Stopping it early can only make our ratio look worse.
@@ -63,4 +62,4 @@ def _step(mode: str, size: int) -> Callable[[], Document]:
 def _peak_mb() -> float:
     for mode in MODES:
         _step(mode, 10_000)()
-    return int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) * 1024 / 1e6
+    return peak_mb()

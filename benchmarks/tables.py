@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import json
 import multiprocessing
-import re
 from collections.abc import Iterator, Mapping
-from pathlib import Path
 
 from plugins.plugin_utils.jobs.job import Job, Member
 from plugins.plugin_utils.plan.server import Server
@@ -15,7 +13,7 @@ from plugins.plugin_utils.rank_table import values
 from plugins.plugin_utils.rank_table.repair import serialise
 
 from .facts import a3_pods, servers_of
-from .measuring import Result, medians, ratio
+from .measuring import Result, medians, peak_mb, ratio
 
 
 def run() -> Iterator[Result]:
@@ -45,4 +43,4 @@ def _build(servers: Mapping[str, Server]) -> bytes:
 
 def _peak_mb() -> float:
     _build(servers_of(a3_pods(1024)))
-    return int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) * 1024 / 1e6
+    return peak_mb()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from ..module_utils.network.settings import ip_of
 from ..plugin_utils.controller.action import PLANNED_TOOL_ARGUMENTS, Action, Result
 from ..plugin_utils.controller.cluster import failure_of
 from ..plugin_utils.controller.plan_store import PlanStore
@@ -36,11 +37,7 @@ class ActionModule(Action):
 
 def _readdressed(facts: dict[str, Any], settings: dict[str, Any]) -> dict[str, Any]:
     """So that the fact cache, on which a later run under --limit stands, has the new addresses."""
-    new = {
-        one["physical_id"]: one["address"].partition("/")[0]
-        for one in settings["network"]["devices"]
-        if "address" in one
-    }
+    new = {one["physical_id"]: ip_of(one["address"]) for one in settings["network"]["devices"] if "address" in one}
     devices = [{**device, "ip": new.get(device["physical_id"], device["ip"])} for device in facts["devices"]]
     unknown = [entry for entry in facts["unknown"] if entry["fact"] != "ip" or not new.keys() >= set(entry["devices"])]
     return {**facts, "devices": devices, "unknown": unknown}

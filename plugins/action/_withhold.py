@@ -35,11 +35,10 @@ class ActionModule(Action):
             name: sum(part in one.get("changed_parts", ()) for one in results.values()) for part, name in _NAMES.items()
         }
         notes = [f"{name} {verb} on {counted(count, 'server')}" for name, count in counts.items() if count]
-        notes += [
-            f"{job.name}: do not start it: NPU settings of its servers may have changed under its old files"
-            for job in summary.jobs
-            if unwired.intersection(job.members) and not self._task.check_mode
-        ]
-        store.put("withheld", [job.name for job in summary.jobs if unwired.intersection(job.members)])
+        withheld = [job.name for job in summary.jobs if unwired.intersection(job.members)]
+        if not self._task.check_mode:
+            risk = "do not start it: NPU settings of its servers may have changed under its old files"
+            notes += [f"{name}: {risk}" for name in withheld]
+        store.put("withheld", withheld)
         store.put("configured", {"notes": notes, "findings": list(map(vars, findings))})
         return {"changed": False}

@@ -6,6 +6,8 @@ FAILED = "failed"
 NOT_SET = "not_set"
 UNSUPPORTED = "unsupported"
 
+SEE_OUTPUT = "Run that command on the server and see to what it reports."
+
 
 class AscendError(Exception):
     """A refusal. Its text names the cause and the fix."""

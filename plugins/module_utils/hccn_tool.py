@@ -5,11 +5,10 @@ from __future__ import annotations
 import ipaddress
 from typing import Callable
 
-from .errors import NOT_SET, UNSUPPORTED, PassingError, UnreadableError
+from .errors import NOT_SET, SEE_OUTPUT, UNSUPPORTED, PassingError, UnreadableError
 from .host import Reply
 
 _BUSY_STATUS = 11
-_SEE_OUTPUT = "Run that command on the server and see to what it reports."
 _FIXES = (
     ("permission denied", "Run with become."),
     ("hccn.conf can't access", "Create /etc/hccn.conf, or mount it into the container."),
@@ -24,7 +23,7 @@ def read_address(reply: Reply, key: str) -> str:
         name, _colon, value = line.partition(":")
         if name.strip() == key:
             return _usable(value.strip(), reply)
-    raise UnreadableError(reply.account, _SEE_OUTPUT)
+    raise UnreadableError(reply.account, SEE_OUTPUT)
 
 
 def read_with(parse: Callable[[str], str], reply: Reply) -> str:
@@ -32,7 +31,7 @@ def read_with(parse: Callable[[str], str], reply: Reply) -> str:
         return parse(reply.text)
     except ValueError:
         raise_failure(reply)
-        raise UnreadableError(reply.account, _SEE_OUTPUT) from None
+        raise UnreadableError(reply.account, SEE_OUTPUT) from None
 
 
 def raise_failure(reply: Reply) -> None:
@@ -46,7 +45,7 @@ def raise_failure(reply: Reply) -> None:
     if reply.status == _BUSY_STATUS or "is busy" in reply.text or not reply.text.strip():
         raise PassingError(reply.account, "Wait for other users of hccn_tool to finish, then run again.")
     if reply.status != 0:
-        raise UnreadableError(reply.account, next((fix for text, fix in _FIXES if text in reply.text), _SEE_OUTPUT))
+        raise UnreadableError(reply.account, next((fix for text, fix in _FIXES if text in reply.text), SEE_OUTPUT))
 
 
 def _usable(text: str, reply: Reply) -> str:

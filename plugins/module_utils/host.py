@@ -127,7 +127,7 @@ class Host:
         try:
             output = process.communicate(timeout=self._timeout)[0]
         except subprocess.TimeoutExpired:
-            _kill(process)
+            kill_group(process, patience=1)
             raise HungError(
                 f"'{command}' did not answer in {self._timeout:g} s and was killed",
                 "Look for a hung NPU with npu-smi info, or raise ascend_tool_timeout.",
@@ -135,11 +135,11 @@ class Host:
         return Reply(command, process.returncode, output.decode("utf-8", "replace"))
 
 
-def _kill(process: subprocess.Popen[bytes]) -> None:
+def kill_group(process: subprocess.Popen[bytes], patience: float) -> None:
     with contextlib.suppress(OSError):
         os.killpg(process.pid, signal.SIGKILL)
     if process.stdout:
         process.stdout.close()
     # A process stuck inside the driver outlives SIGKILL, so the wait is bounded too.
     with contextlib.suppress(subprocess.TimeoutExpired):
-        process.wait(timeout=1)
+        process.wait(timeout=patience)

@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass
 from typing import Callable, TypeVar
 
-from .errors import NOT_SET, UNSUPPORTED, PassingError, UnreadableError
+from .errors import NOT_SET, SEE_OUTPUT, UNSUPPORTED, PassingError, UnreadableError
 from .facts import Process
 from .host import Reply
 
@@ -19,7 +19,6 @@ _NUMBER = re.compile(r"-?[0-9]{1,10}")
 _USAGE = re.compile(r"(\S+?)\s*/\s*(\S+)$")
 _BUS_ID = re.compile(r"[0-9a-f]{4}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]")
 _LINK_LABEL = re.compile(r"(NPU|Phy-ID)([0-9]{1,10})")
-_SEE_OUTPUT = "Run that command on the server and see to what it reports."
 
 # The text decides, not the exit status: some refusals exit 0.
 _ERRORS = (
@@ -88,13 +87,13 @@ def interpret(reply: Reply, parse: Callable[[str], T]) -> T:
         if text in reply.text:
             raise UnreadableError(reply.account, fix)
     if not reply.text.strip() or (reply.status != 0 and "busy" in reply.text):
-        raise PassingError(reply.account, _SEE_OUTPUT)
+        raise PassingError(reply.account, SEE_OUTPUT)
     if reply.status != 0:
-        raise UnreadableError(reply.account, _SEE_OUTPUT)
+        raise UnreadableError(reply.account, SEE_OUTPUT)
     try:
         return parse(reply.text)
     except ValueError as error:
-        raise UnreadableError(f"{reply.account} ({error})", _SEE_OUTPUT) from None
+        raise UnreadableError(f"{reply.account} ({error})", SEE_OUTPUT) from None
 
 
 def parse_map(text: str) -> ChipMap:

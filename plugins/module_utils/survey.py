@@ -18,6 +18,7 @@ from .job_folders import job_folders
 from .kernels.records import installed_operators
 from .model_config_file import read_config_file
 from .network.ports import CONF, read_conf, read_ports, saved_addresses
+from .network.settings import ip_of
 from .packing import pack
 from .tuning import plan_tuning
 
@@ -68,7 +69,7 @@ def _ports(host: Host, facts: Facts, names: Collection[str], may_ask_tls: bool) 
 
 def _in_ipv6(device: Device, ports: Mapping[str, Any]) -> Device:
     address = ports.get(str(device.physical_id), {}).get("live", {}).get("ipv6_address")
-    return replace(device, ip=address.partition("/")[0]) if address else device
+    return replace(device, ip=ip_of(address)) if address else device
 
 
 def _in_family(names: Collection[str], ipv6: bool) -> list[str]:

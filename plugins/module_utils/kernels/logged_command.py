@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
 import shlex
-import signal
 import subprocess
 from dataclasses import dataclass, field
 from typing import Mapping, Sequence
 
 from ..errors import AscendError
-from ..host import Host
+from ..host import Host, kill_group
 
 _LONGEST_S = 7 * 24 * 3600
 _TAIL_LINES, _TAIL_BYTES = 30, 8192
@@ -56,10 +54,7 @@ class LoggedCommand:
         except subprocess.TimeoutExpired:
             return f"was killed after {self.timeout:g} s; raise ascend_operator_timeout if it needs longer"
         finally:
-            with contextlib.suppress(OSError):
-                os.killpg(process.pid, signal.SIGKILL)
-            with contextlib.suppress(subprocess.TimeoutExpired):
-                process.wait(5)
+            kill_group(process, patience=5)
         if status < 0:
             return f"was killed by signal {-status}"
         return f"exited {status}" if status else None

@@ -17,6 +17,7 @@ from ..host import Host
 from ..id_ranges import format_ids
 from ..installation import Installation
 from .ports import CONF, Port, read_conf, read_ports
+from .settings import ip_of
 from .wishes import as_settings
 
 Wanted = Mapping[int, Mapping[str, str]]
@@ -165,4 +166,4 @@ def _move_addresses(tools: Tools, name: str, due: dict[int, str], held: dict[int
 
 
 def _ip(address: str | None) -> str | None:
-    return address.partition("/")[0] if address else None
+    return ip_of(address) if address else None

@@ -60,6 +60,11 @@ _SETTINGS = {
 _DSCP = "dscp_"
 
 
+def ip_of(address: str) -> str:
+    """An address setting without its prefix."""
+    return address.partition("/")[0]
+
+
 def dscp_name(dscp: int) -> str:
     return f"{_DSCP}{dscp}"
 

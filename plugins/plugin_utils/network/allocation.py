@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 from ...module_utils.errors import AscendError
 from ...module_utils.facts import Facts
+from ...module_utils.network.settings import ip_of
 from ...module_utils.network.wishes import plain_address, refused_ranges
 from ..rank_table.values import address as parse_address
 from .declaration import Network, Subnet
@@ -35,10 +36,6 @@ class Site:
     @property
     def lacking(self) -> list[int]:
         return [npu for npu in self.live if npu not in self.addresses] if self.network.subnets else []
-
-
-def ip_of(address: str) -> str:
-    return address.partition("/")[0]
 
 
 def take_listed(site: Site) -> None:

@@ -10,10 +10,11 @@ from typing import Any
 
 from ...module_utils.errors import FAILED, AscendError
 from ...module_utils.facts import ROCE_GENERATIONS
+from ...module_utils.network.settings import ip_of
 from ...module_utils.network.wishes import as_settings
 from ..findings import Finding, error, listed, npus
 from ..plan.server import Server
-from .allocation import Allocator, Site, ip_of, keep_valid, take_listed
+from .allocation import Allocator, Site, keep_valid, take_listed
 from .declaration import Network, read_network
 
 

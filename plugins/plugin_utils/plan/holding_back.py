@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+from ...module_utils.network.settings import ip_of
 from ..findings import Finding, error, listed, npus
 from ..jobs.job import Job
-from ..network.allocation import ip_of
 from ..network.planning import ServerNetwork
 from .server import Server
 
