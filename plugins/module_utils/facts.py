@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, fields
-from typing import Any
+from typing import Any, Collection
+
+from .errors import FAILED, AscendError
 
 FORMAT = 1
 GENERATIONS = ("310", "310b", "310p", "910a", "a2", "a3", "950")
@@ -77,6 +79,9 @@ class Unknown:
     fix: str
 
 
+_NO_PHYSICAL_ID = Unknown("physical_id", (), FAILED, "an NPU has no physical id", "Check npu-smi info -m.")
+
+
 @dataclass(frozen=True)
 class Facts:
     format: int = FORMAT
@@ -102,6 +107,19 @@ class Facts:
             if entry.fact == fact and (device is None or not entry.devices or device in entry.devices):
                 return entry
         return None
+
+    def why_unreadable(self, wanted: Collection[int] | None = None) -> Unknown | None:
+        """Why the NPUs cannot be worked with. One that lacks its id does not count if all `wanted` ones are there."""
+        unread = self.why("devices") or self.why("generation")
+        ids = {device.physical_id for device in self.devices}
+        if unread or None not in ids or (wanted is not None and ids.issuperset(wanted)):
+            return unread
+        return self.why("physical_id") or _NO_PHYSICAL_ID
+
+    def require_npus(self, wanted: Collection[int] | None = None) -> None:
+        unread = self.why_unreadable(wanted)
+        if unread:
+            raise AscendError(f"The NPUs cannot be read: {unread.reason}. {unread.fix}")
 
 
 def as_plain(value: Any) -> Any:

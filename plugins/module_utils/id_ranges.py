@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import re
 from itertools import groupby
-from typing import Iterable
+from typing import Any, Iterable
+
+from .errors import AscendError
+from .typed_lists import words
 
 HIGHEST_CPU = 8191
 _PART = re.compile(r"\s*([0-9]{1,9})\s*(?:-\s*([0-9]{1,9})\s*)?")
@@ -24,6 +27,14 @@ def parse_ids(text: str, highest: int) -> list[int]:
             raise ValueError(f"{last} is past the highest id, {highest}")
         ids.update(range(first, last + 1))
     return sorted(ids)
+
+
+def read_ids(value: Any, label: str, highest: int = HIGHEST_CPU, kind: str = "CPU numbers") -> tuple[int, ...]:
+    """Ids that a user gave: a number, a list, or text."""
+    try:
+        return tuple(parse_ids(",".join(words(value)), highest))
+    except ValueError as failure:
+        raise AscendError(f"{label}: {failure}. Write {kind} such as 0-3,6.") from None
 
 
 def format_ids(ids: Iterable[int]) -> str:

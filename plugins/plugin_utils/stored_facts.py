@@ -6,16 +6,34 @@ from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
 from ..module_utils.errors import AscendError
-from ..module_utils.facts import FORMAT, GENERATIONS, Cpus, Device, Facts, NumaNode, PciNpu, Process, Unknown
+from ..module_utils.facts import FORMAT, GENERATIONS, Cpus, Device, Facts, Links, NumaNode, PciNpu, Process, Unknown
 from .findings import shown
+from .plain import plain
 
 T = TypeVar("T")
 
+MAX_SERVERS = 4096
 _FIX = "Gather them again with npuops.ascend.npu_facts."
 
 
+def read_named_facts(stored: Any) -> dict[str, Facts]:
+    """One server's facts, a list of them, or a mapping from names to them. Unnamed ones go by their addresses."""
+    named = isinstance(stored, Mapping) and "format" not in stored
+    several = stored if isinstance(stored, (list, tuple)) else [stored]
+    given = stored if named else {f"server{number}": one for number, one in enumerate(several, 1)}
+    if len(given) > MAX_SERVERS:
+        raise AscendError(f"These are the facts of {len(given):,} servers. Give those of at most {MAX_SERVERS:,}.")
+    servers = {}
+    for name, one in given.items():
+        try:
+            servers[str(plain(name))] = read_facts(plain(one))
+        except AscendError as failure:
+            raise AscendError(f"{name}: {failure}") from None
+    by_address = {facts.host_ip or name: facts for name, facts in servers.items()}
+    return servers if named or len(by_address) < len(servers) else by_address
+
+
 def read_facts(stored: Any) -> Facts:
-    """Only what planning and validation use is read."""
     if not isinstance(stored, Mapping) or "format" not in stored:
         raise AscendError(f"The facts are not the value of ansible_facts.ascend. {_FIX}")
     if stored["format"] != FORMAT:
@@ -34,6 +52,7 @@ def read_facts(stored: Any) -> Facts:
         numa_nodes=_optional(stored, "numa_nodes", _numa_node),
         cpus=_cpus(_field(stored, "cpus", dict)),
         pci_npus=_optional(stored, "pci_npus", _pci_npu),
+        links=_links(_field(stored, "links", dict)),
         super_pod_id=_field(stored, "super_pod_id", int),
         dead_cards=_field(stored, "dead_cards", int),
         devices=tuple(map(_device, _items(stored, "devices", dict))),
@@ -61,7 +80,8 @@ def _device(stored: Mapping[str, Any]) -> Device:
 
 
 def _process(stored: Mapping[str, Any]) -> Process:
-    return Process(_field(stored, "pid", int) or 0, _field(stored, "name", str), _field(stored, "memory_mb", int))
+    pid, memory_mb, container_pid = (_field(stored, key, int) for key in ("pid", "memory_mb", "container_pid"))
+    return Process(pid or 0, _field(stored, "name", str), memory_mb, container_pid)
 
 
 def _numa_node(stored: Mapping[str, Any]) -> NumaNode:
@@ -77,6 +97,13 @@ def _cpus(stored: Mapping[str, Any] | None) -> Cpus | None:
         return None
     architecture, online = (_field(stored, key, str) or "" for key in ("architecture", "online"))
     return Cpus(architecture, online, _items(stored, "shared_cores", str), _items(stored, "sockets", str))
+
+
+def _links(stored: Mapping[str, Any] | None) -> Links | None:
+    if stored is None:
+        return None
+    rows = tuple(_items({"matrix": row}, "matrix", str, type(None)) for row in _items(stored, "matrix", list))
+    return Links(_items(stored, "physical_ids", int, type(None)), rows)
 
 
 def _optional(stored: Mapping[str, Any], key: str, read: Callable[[Mapping[str, Any]], T]) -> tuple[T, ...] | None:
@@ -95,8 +122,8 @@ def _field(stored: Mapping[str, Any], key: str, kind: type[T]) -> T | None:
     raise AscendError(f"The facts are damaged: {key} is {shown(value)}. {_FIX}")
 
 
-def _items(stored: Mapping[str, Any], key: str, kind: type[T]) -> tuple[T, ...]:
+def _items(stored: Mapping[str, Any], key: str, *kinds: type) -> tuple[Any, ...]:
     items = _field(stored, key, list) or []
-    if not all(isinstance(item, kind) for item in items):
+    if not all(isinstance(item, kinds) for item in items):
         raise AscendError(f"The facts are damaged: {key} is {shown(items)}. {_FIX}")
     return tuple(items)

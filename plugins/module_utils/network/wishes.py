@@ -7,6 +7,7 @@ import re
 from typing import Any, Mapping
 
 from ..errors import AscendError
+from ..typed_lists import words
 from .settings import dscp_name
 
 _REFUSED = {
@@ -81,8 +82,7 @@ def _address(value: Any, generation: str | None, in_pod: bool) -> str:
 
 
 def _bitmap(flags: Any, generation: str | None) -> str:
-    text = ",".join(map(str, flags)) if isinstance(flags, list) else str(flags)
-    text = "".join(text.split())
+    text = ",".join(words(flags))
     if not re.fullmatch("[01](,[01]){7}", text):
         raise AscendError(f"pfc is {text[:60]!r}. Give a flag for each of the eight priorities: 0,0,0,0,1,0,0,0")
     if text.count("1") > 4 and generation != "910a":

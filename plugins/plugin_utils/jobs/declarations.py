@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ...module_utils.errors import AscendError
+from ...module_utils.typed_lists import words
 from ..findings import Finding, error, listed, shown, suggestion
 from .job import DEFAULT_JOB, Declared
 from .reader import JobReader, Select, Variables
@@ -35,7 +36,7 @@ def read_jobs(variables: Variables, select: Select) -> Declared:
     texts = [str(name) for name in definitions]
     for name, definition in definitions.items():
         if type(name) not in (str, int) or not _NAME.fullmatch(str(name)) or texts.count(str(name)) > 1:
-            fix = "Use a name of its own, of up to 64 letters, digits, _ and -. Put a name such as 'on' in quotes."
+            fix = "Use a name of its own, of up to 64 ASCII letters, digits, _ and -. Put one such as 'on' in quotes."
             faulty[str(name)] = [error("job-name", f"The job name {shown(name)} is no safe folder name.", fix)]
         elif str(name) not in faulty:
             reader = JobReader(str(name), variables, select)
@@ -75,6 +76,4 @@ def chosen_names(variables: Variables, declared: Declared) -> list[str]:
 
 
 def _choice(host: str, values: Mapping[str, Any]) -> tuple[str, ...]:
-    value = evaluated(values.get("ascend_only_jobs"), f"{host}: ascend_only_jobs")
-    items = value if isinstance(value, list) else [] if value is None else str(value).split(",")
-    return tuple(sorted({str(item).strip() for item in items} - {""}))
+    return tuple(sorted(set(words(evaluated(values.get("ascend_only_jobs"), f"{host}: ascend_only_jobs")))))

@@ -122,7 +122,7 @@ class JobReader:
         return tuple((str(name), tuple(self._hosts(hosts, f"Pod {name}"))) for name, hosts in pods.items())
 
     def _hosts(self, value: str | list[Any], label: str) -> list[str]:
-        terms = [value] if isinstance(value, str) else [str(item) for item in value]
+        terms = settings.host_terms(value)
         try:
             hosts = self._select(terms)
         except AscendError as failure:

@@ -2,21 +2,27 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import math
 import re
-import unicodedata
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
+import yaml
+from ansible.module_utils.parsing.convert_bool import boolean
+
 from ...module_utils.errors import AscendError
-from ...module_utils.id_ranges import HIGHEST_CPU, parse_ids
+from ...module_utils.id_ranges import read_ids
+from ...module_utils.typed_lists import in_ascii, words
 from .. import schemas
 from ..findings import shown
+from ..plain import plain
 
 _HIGHEST_ID = 1023
-_WORDS = ("framework", "state", "table_version", "device_addresses", "host_tuning", "pings")
-_SWITCHES = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
+# Longer text is a program's, and so JSON. YAML is far slower to read.
+_MOST_YAML = 65536
 
 
 @dataclass(frozen=True)
@@ -37,65 +43,72 @@ def is_unset(value: Any) -> bool:
 
 def read_setting(key: str, value: Any, label: str) -> Any:
     """`label` is what the user called it. Devices come back as ids, None for all, or a mapping to these."""
-    value = _respelled(key, evaluated(value, label))
-    if not schemas.validator(_schema_of(key), key).is_valid(value) or (isinstance(value, float) and math.isnan(value)):
-        wanted = schemas.load(_schema_of(key))["definitions"][key]["description"]
-        raise AscendError(f"{label} is {shown(value)}. It takes: {wanted}")
+    schema = "jobs" if key in schemas.load("jobs")["definitions"] else "variables"
+    definition = schemas.load(schema)["definitions"][key]
+    value = evaluated(value, label)
+    # GE's own syntax is strict, so the pools stay as they were typed.
+    value = value if key == "memory_pools" else _respelled(value, definition)
+    if not schemas.validator(schema, key).is_valid(value) or (isinstance(value, float) and math.isnan(value)):
+        raise AscendError(f"{label} is {shown(value)}. It takes: {definition['description']}")
     if key == "devices" and isinstance(value, dict):
-        return {str(host): _ids(ids, f"{label} of {host}") for host, ids in value.items()}
+        return {str(host): _npus(ids, f"{label} of {host}") for host, ids in value.items()}
     if key == "devices":
-        return _ids(value, label)
+        return _npus(value, label)
     if key == "reserved_cpus":
-        return _numbers(value, label, HIGHEST_CPU, "CPU numbers")
+        return read_ids(value, label)
     if key == "env":
         return tuple(value.items())
-    return str(value) if key in ("owner", "group", "table_version") else value
+    if key == "table_version" and value != "auto":
+        return str(float(value))
+    return str(value) if key in ("owner", "group") else value
 
 
 def evaluated(value: Any, label: str) -> Any:
-    """A value whose template worked. `-e` and INI files hand lists and mappings over as JSON text."""
+    """A value whose template worked. `-e key=value` and INI files hand lists and mappings over as text."""
     if isinstance(value, Unevaluable):
         raise AscendError(f"{label} cannot be evaluated: {value.reason}. Correct the variable.")
-    if isinstance(value, str) and value.lstrip()[:1] in ("{", "["):
-        try:
-            return json.loads(value)
-        except (ValueError, RecursionError):
-            return value
-    return value
+    return _structure(str(plain(value))) if isinstance(value, str) and value.lstrip()[:1] in ("{", "[") else value
 
 
-def _schema_of(key: str) -> str:
-    return "jobs" if key in schemas.load("jobs")["definitions"] else "variables"
+def host_terms(value: Any) -> list[str]:
+    """The hosts, groups and patterns in a list or a text."""
+    value = evaluated(value, "hosts")
+    return [re.sub("[\uff0c\u3001]", ",", str(term)) for term in (value if isinstance(value, list) else [value])]
 
 
-def _respelled(key: str, value: Any) -> Any:
-    kind = schemas.load(_schema_of(key))["definitions"][key].get("type")
-    if (kind == "boolean" or key == "host_tuning") and isinstance(value, (str, int)):
-        value = _SWITCHES.get(str(value).strip().lower(), value)
-    if not isinstance(value, str) or key == "memory_pools":
+# A group's text comes once for each of its servers.
+@lru_cache(maxsize=64)
+def _structure(text: str) -> Any:
+    """What the text would mean in a YAML file; failing that, the text."""
+    with contextlib.suppress(ValueError, RecursionError, AscendError):
+        return plain(json.loads(text))
+    with contextlib.suppress(yaml.YAMLError, ValueError, RecursionError, AscendError):
+        # YAML would swallow the host patterns in [all, !node2, &rack1] as a tag and an anchor.
+        marks = (yaml.TagToken, yaml.AnchorToken)
+        if len(text) <= _MOST_YAML and not any(isinstance(token, marks) for token in yaml.scan(text)):
+            return plain(yaml.safe_load(text))
+    return text
+
+
+def _respelled(value: Any, definition: dict[str, Any]) -> Any:
+    kind, choices = definition.get("type"), definition.get("enum", ())
+    value = value.strip() if isinstance(value, str) else value
+    if kind == "boolean" or any(choice is True for choice in choices):
+        with contextlib.suppress(TypeError):
+            return boolean(value)
+    if not isinstance(value, str):
         return value
-    text = value.strip()
-    if kind in ("integer", "number") and re.fullmatch("[0-9]{1,9}", text):
-        return int(text)
-    if kind == "number" and re.fullmatch(r"[0-9]{0,9}\.[0-9]{1,9}", text):
-        return float(text)
-    return text.lower() if key in _WORDS else text
+    if kind in ("integer", "number") and re.fullmatch("[0-9]{1,9}", in_ascii(value)):
+        return int(in_ascii(value))
+    if kind == "number" and re.fullmatch(r"[0-9]{0,9}\.[0-9]{1,9}", in_ascii(value)):
+        return float(in_ascii(value))
+    return value.lower() if choices else value
 
 
-def _ids(value: Any, label: str) -> tuple[int, ...] | None:
-    if str(value).strip().lower() == "all":
+def _npus(value: Any, label: str) -> tuple[int, ...] | None:
+    if [word.lower() for word in words(value)] == ["all"]:
         return None
-    ids = _numbers(value, label, _HIGHEST_ID, "physical ids")
+    ids = read_ids(value, label, _HIGHEST_ID, "physical ids")
     if not ids:
         raise AscendError(f"{label} names no NPU. Write physical ids such as 0-3,6, or all.")
     return ids
-
-
-def _numbers(value: Any, label: str, highest: int, kind: str) -> tuple[int, ...]:
-    text = ",".join(map(str, value)) if isinstance(value, list) else str(value)
-    # A Chinese keyboard types full-width commas and digits.
-    text = unicodedata.normalize("NFKC", text).strip().removeprefix("[").removesuffix("]")
-    try:
-        return tuple(parse_ids(text, highest))
-    except ValueError as failure:
-        raise AscendError(f"{label} is {shown(value)}: {failure}. Write {kind} such as 0-3,6.") from None

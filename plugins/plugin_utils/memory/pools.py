@@ -9,7 +9,9 @@ from fractions import Fraction
 from typing import Any
 
 from ...module_utils.errors import AscendError
+from ...module_utils.typed_lists import in_ascii
 from ..findings import shown, suggestion
+from ..jobs.settings import evaluated
 
 OPTION = "ge.flowGraphMemMaxSize"
 KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
@@ -48,6 +50,7 @@ class Group:
 
 def read_group(value: Any) -> Group:
     """An empty text is GE's default, which is then spelled out: GE refuses an empty option."""
+    value = evaluated(value, "The pools")
     if isinstance(value, (int, float)):
         raise AscendError(
             f"The pools are the bare number {shown(value)}, and YAML makes a number of 4096:0 too. "
@@ -55,10 +58,11 @@ def read_group(value: Any) -> Group:
         )
     if not isinstance(value, (str, list)) or value == []:
         raise AscendError(f"The pools are {shown(value)}. {_FORM}")
+    ge_syntax = isinstance(value, str) and not re.search("[A-Za-z]", value)
+    value = in_ascii(value) if isinstance(value, str) and not ge_syntax else value
     items = (value or _DEFAULT).split(",", _MOST_POOLS) if isinstance(value, str) else value
     if len(items) > _MOST_POOLS:
         raise AscendError(f"Pool {_MOST_POOLS + 1} is one too many. GE takes at most {_MOST_POOLS} pools.")
-    ge_syntax = isinstance(value, str) and not re.search("[A-Za-z]", value)
     pools = tuple(_pool(item, number, ge_syntax) for number, item in enumerate(items, 1))
     faults = list(_faults(pools))
     if faults:
@@ -87,7 +91,7 @@ def _pool(item: Any, number: int, ge_syntax: bool) -> Pool:
             raise AscendError(f"Pool {number} has the key {shown(key)}. {nearest}Give size, and alloc_limit if any.")
         size, limit = item.get("size"), item.get("alloc_limit")
     elif isinstance(item, str):
-        size, colon, limit = item.partition(":")
+        size, colon, limit = in_ascii(item).partition(":")
         limit = limit if colon else None
     else:
         raise AscendError(f"Pool {number} is {shown(item)}. Write it as {{size: 8GiB, alloc_limit: 2MiB}}.")

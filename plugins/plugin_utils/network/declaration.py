@@ -10,6 +10,7 @@ from typing import Any, Union
 
 from ...module_utils.errors import AscendError
 from ...module_utils.network.wishes import as_settings, family_name, plain_address
+from ...module_utils.typed_lists import words
 from ..findings import shown, suggestion
 from ..jobs.settings import evaluated, is_unset, read_setting
 
@@ -59,11 +60,11 @@ def read_network(variables: Mapping[str, Any]) -> Network | None:
         port["tls"] = read_setting("switch", port["tls"], "ascend_network's tls")
     if not isinstance(port.get("dscp_to_tc", {}), dict):
         raise AscendError(f"dscp_to_tc is {shown(port['dscp_to_tc'])}. Make it a mapping: {{33: 2}}")
-    probes = _items(given.get("netdetect"))
+    probes = [word.lower() for word in words(given.get("netdetect"))]
     network = Network(
-        subnets=tuple(map(_subnet, _items(given.get("subnet")))),
+        subnets=tuple(map(_subnet, words(given.get("subnet")))),
         listed=_listed(listed),
-        gateways=tuple(str(plain_address(text, "gateway")) for text in _items(given.get("gateway"))),
+        gateways=tuple(str(plain_address(text, "gateway")) for text in words(given.get("gateway"))),
         netdetect=tuple(text if probes == ["gateway"] else str(plain_address(text, "netdetect")) for text in probes),
         port=port,
         force=read_setting("switch", given.get("force", False), "ascend_network's force"),
@@ -74,12 +75,8 @@ def read_network(variables: Mapping[str, Any]) -> Network | None:
 
 def _check_whole(network: Network) -> None:
     probes = [text for text in network.netdetect if text != "gateway"]
-    if (
-        len(
-            {":" in text for text in (*map(str, network.subnets), *network.listed.values(), *network.gateways, *probes)}
-        )
-        > 1
-    ):
+    texts = [*map(str, network.subnets), *network.listed.values(), *network.gateways, *probes]
+    if len({":" in text for text in texts}) > 1:
         raise AscendError("ascend_network and ascend_npu_addresses mix IPv4 and IPv6. Keep to one family.")
     if network.netdetect == ("gateway",) and not network.gateways:
         raise AscendError("netdetect is 'gateway', but ascend_network has no gateway. Add one.")
@@ -87,12 +84,6 @@ def _check_whole(network: Network) -> None:
         if not any(ipaddress.ip_address(gateway) in subnet for subnet in network.subnets):
             raise AscendError(f"The gateway {gateway} is in none of ascend_network's subnets. Correct one of them.")
     network.setting_names()
-
-
-def _items(value: Any) -> list[str]:
-    if isinstance(value, list):
-        return [str(item).strip() for item in value]
-    return [] if value is None else [item for item in re.split(r"[,\uff0c\s]+", str(value)) if item]
 
 
 def _subnet(text: str) -> Subnet:
@@ -110,7 +101,8 @@ def _subnet(text: str) -> Subnet:
 def _listed(value: Any) -> dict[int, str]:
     """A list goes by physical id from 0."""
     if not isinstance(value, dict):
-        return dict(enumerate(_items(value or None)))
+        # Not the words of a list: without an empty item, the later addresses would move to other NPUs.
+        return dict(enumerate([str(one).strip() for one in value] if isinstance(value, list) else words(value or None)))
     if not all(re.fullmatch("[0-9]{1,4}", str(npu)) for npu in value):
         raise AscendError(f"ascend_npu_addresses is {shown(value)}. Give a list, or a mapping from physical ids.")
     return {int(npu): str(address).strip() for npu, address in value.items()}

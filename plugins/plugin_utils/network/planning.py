@@ -74,9 +74,7 @@ class _Planner:
         network, facts = read_network(server.variables), server.facts
         if network is None or facts is None or facts.generation not in ROCE_GENERATIONS or not server.in_run:
             return
-        unread = facts.why("devices") or facts.why("physical_id")
-        if unread:
-            raise AscendError(f"The NPUs cannot be read: {unread.reason}. {unread.fix}")
+        facts.require_npus()
         if server.saved_addresses is None:
             raise AscendError("/etc/hccn.conf cannot be read. Run with become; if it is missing, create or mount it.")
         for npu, port in server.ports.items():

@@ -60,7 +60,7 @@ def _server(node: Node, devices: list[Node], facts: Facts, in_pods: bool) -> Ite
         if stated and facts.host_ip and not stated.is_loopback and stated != address(facts.host_ip):
             message = f"{key} is {stated}, but the server's address is {facts.host_ip}."
             yield node.warning(key, "host-address-differs", message, "Correct it, unless the server has both.")
-    unread = facts.why("devices") or facts.why("physical_id")
+    unread = facts.why_unreadable()
     if unread:
         yield node.warning("", "not-compared", f"The NPUs could not be read: {unread.reason}.", unread.fix)
         return
