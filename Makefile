@@ -14,7 +14,7 @@ export ANSIBLE_COLLECTIONS_PATH := $(CURDIR)/$(COLLECTIONS)
 export NPUOPS_TORCH_PYTHON := $(CURDIR)/.build/torch/bin/python
 export PIP_DISABLE_PIP_VERSION_CHECK := 1
 
-.PHONY: demo test lint docs-check sanity pytest molecule test-peers bench copy clean
+.PHONY: demo test lint docs-check sanity pytest molecule test-peers test-faults fuzz bench copy clean
 .NOTPARALLEL:
 
 demo: .venv/demo.installed $(LINKED)
@@ -53,7 +53,13 @@ molecule: .venv/test.installed $(LINKED)
 test-peers: .venv/test.installed .build/peers/installed .build/torch/installed $(LINKED)
 	NPUOPS_PEER_PYTHON=.build/peers/bin/python $(BIN)/pytest -q tests/peers
 
-bench: .venv/demo.installed .build/torch/installed $(LINKED)
+test-faults: .venv/test.installed $(LINKED)
+	NPUOPS_FAULT_RUNS=all $(BIN)/pytest -q -n 2 tests/faults
+
+fuzz: .build/fuzz/installed
+	.build/fuzz/bin/python -m fuzz $(if $(SECONDS_EACH),--seconds $(SECONDS_EACH)) $(ONLY)
+
+bench: .venv/demo.installed .build/torch/installed .build/mitogen/installed $(LINKED)
 	$(BIN)/python -m benchmarks $(ONLY)
 
 clean:
@@ -75,6 +81,16 @@ clean:
 .build/torch/installed: requirements/torch.txt
 	$(PYTHON) -m venv .build/torch
 	.build/torch/bin/python -m pip install -q -r $<
+	@touch $@
+
+.build/fuzz/installed: requirements/fuzz.txt requirements/demo.txt requirements/pins.txt
+	$(PYTHON) -m venv .build/fuzz
+	.build/fuzz/bin/python -m pip install -q -r $<
+	@touch $@
+
+.build/mitogen/installed: requirements/mitogen.txt | .venv/pyvenv.cfg
+	@rm -rf $(@D)
+	$(BIN)/python -m pip install -q --target $(@D) -r $<
 	@touch $@
 
 # Links to the parts, not to the checkout: that would be a loop.

@@ -20,6 +20,7 @@ build_ignore:
   - Makefile
   - ascend-out
   - benchmarks
+  - fuzz
   - molecule
   - pyproject.toml
   - requirements
