@@ -8,6 +8,7 @@ from typing import Any
 
 from .accounts import user_id
 from .errors import AscendError
+from .file_names import on_disk
 from .host import Host
 from .packing import pack
 from .table_limits import READ_MAX_BYTES, UNCHECKABLE, size_problem
@@ -36,7 +37,7 @@ def read_table_file(host: Host, path: str, owner: str | None) -> dict[str, Any]:
         "content": None if problem else pack(data),
         "size_problem": problem,
         "real_path": host.resolve(path),
-        "is_link": os.path.islink(os.path.join(host.outside(folder), name)),
+        "is_link": os.path.islink(os.path.join(host.outside(folder), on_disk(name))),
         "size": found.st_size,
         "mode": stat.S_IMODE(found.st_mode),
         "uid": found.st_uid,
