@@ -7,6 +7,7 @@ import os
 from typing import Any
 
 from ..module_utils.packing import checksum, pack
+from ..module_utils.typed_lists import words
 from ..plugin_utils.check.diagnosis import diagnose
 from ..plugin_utils.check.page import render
 from ..plugin_utils.check.ping_plan import Ping
@@ -32,7 +33,7 @@ class ActionModule(Action):
         servers = store.get("servers")
         pings = [Ping(**ping) for server in servers for ping in store.get("pings", server["name"]) or ()]
         findings = [*(Finding(**one) for one in store.get("findings")), *diagnose(pings)]
-        report = make_report(findings, [rule.strip().lower() for rule in options["waived_rules"]], servers, pings)
+        report = make_report(findings, [rule.lower() for rule in words(options["waived_rules"])], servers, pings)
         folder = os.path.abspath(options["output_dir"])
         files = {"report.json": (json.dumps(report, indent=1) + "\n").encode(), "report.html": render(report)}
         wanted = [

@@ -11,7 +11,7 @@
 - name: Examine the servers
   npuops.ascend._examine:
     idle: "{{ ascend_idle }}"
-    pings: "{{ ascend_pings }}"
+    pings: "{{ ascend_pings | string }}"
   register: _ascend_examination
   run_once: true # noqa: run-once[task]
 
@@ -24,6 +24,6 @@
 - name: Report
   npuops.ascend._report:
     plan: "{{ _ascend_examination.folder }}"
-    output_dir: "{{ ascend_output_dir }}"
+    output_dir: "{{ ascend_output_dir or 'ascend-out' }}"
     waived_rules: "{{ ascend_waived_rules }}"
   run_once: true # noqa: run-once[task]
