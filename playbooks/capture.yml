@@ -1,0 +1,10 @@
+---
+- name: Capture what the servers' tools answer
+  hosts: "{{ lookup('npuops.ascend._servers', ascend_hosts | default('ascend')) }}"
+  gather_facts: false
+  strategy: linear
+  tasks:
+    - name: Capture
+      ansible.builtin.import_role:
+        name: npuops.ascend.bringup
+        tasks_from: capture

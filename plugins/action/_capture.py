@@ -1,0 +1,21 @@
+"""Records one server's answers, and keeps them in a file, not in the host's variables."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ..plugin_utils.controller.action import Action, Result
+from ..plugin_utils.controller.plan_store import Store
+from ..plugin_utils.plan.needs import survey_options
+from ..plugin_utils.plan.parts import PARTS
+
+
+class ActionModule(Action):
+    def perform(self, options: dict[str, Any], task_vars: dict[str, Any]) -> Result:
+        survey = {**survey_options(PARTS, {}, {}, inspect=True), "subsets": ["all"], **options["survey"]}
+        result = self.call("_capture", {**options, "survey": survey}, task_vars)
+        if "record" in result:
+            store = Store()
+            store.put("record", result.pop("record"))
+            result["folder"] = str(store.folder)
+        return result

@@ -1,0 +1,21 @@
+#!/usr/bin/python
+# Copyright (c) The npuops.ascend contributors
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: _archive
+short_description: Private to the playbooks; writes the archive of a capture
+description: Runs once, and names the servers that gave no answer.
+author: The npuops.ascend contributors
+extends_documentation_fragment:
+  - npuops.ascend.attributes
+options:
+  output_dir:
+    description: The folder for the archive.
+    type: path
+    required: true
+"""
+
+EXAMPLES = ""
