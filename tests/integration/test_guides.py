@@ -1,0 +1,181 @@
+"""The README and the guides, followed as a new user would."""
+
+import json
+import os
+import sys
+from unittest import mock
+
+import yaml
+
+from tests.support.guides import example
+from tests.support.launches import launch, mindie_service, stand_in
+from tests.support.processes import CPUS, masks
+from tests.support.readers import Reader
+from tests.unit.placement.configs import shared_config
+
+A2 = {"hardware": "a2"}
+
+
+def statuses(runs):
+    return [run.status for run in runs]
+
+
+def load(path):
+    return json.loads(path.read_text())
+
+
+def ranks(table):
+    return [[(one["device_id"], one["rank_id"]) for one in server["device"]] for server in table["server_list"]]
+
+
+def test_the_readme_brings_up_two_servers_that_pass_their_check(cluster):
+    made = cluster(A2, A2)
+    assert statuses(Reader(made).type(example("README.md", "npuops.ascend.bringup"))) == [0, 0]
+    for rank, name in enumerate(("node1", "node2")):
+        argv, env = launch(made, "train.py", name=name)
+        assert (argv[0], argv[-1], env["NODE_RANK"], env["WORLD_SIZE"]) == ("torchrun", "train.py", str(rank), "16")
+        assert made.file(name).read_bytes() == (made.folder / "ascend-out/default/hccl.json").read_bytes()
+    assert load(made.folder / "ascend-out/report.json")["findings"] == []
+
+
+def test_check_names_a_fault_in_both_reports_and_exits_non_zero(cluster):
+    made = cluster(A2, {**A2, "links_down": [3]})
+    (run,) = Reader(made).type(example("docs/check.md", "npuops.ascend.check"))
+    assert (run.status != 0, run.changed, "node2: The link of NPU 3 is down." in run) == (True, False, True)
+    report = load(made.folder / "ascend-out/report.json")
+    assert list(report) == ["format", "ok", "findings", "waived", "servers", "pings"]
+    assert [one["rule"] for one in report["findings"]] == ["link-down", "not-brought-up"]
+    assert "link-down" in (made.folder / "ascend-out/report.html").read_text()
+
+
+def test_two_jobs_share_servers_whose_network_is_declared(cluster, as_root):
+    made = cluster({**A2, "npu_network": "none", "count": 3})
+    reader = Reader(made)
+    jobs, network = example("docs/jobs.md", "ascend_jobs:"), example("docs/network.md", "ascend_network:")
+    reader.save("group_vars/ascend.yml", jobs + network)
+    reader.save("host_vars/node1.yml", example("docs/network.md", "ascend_npu_addresses:"))
+    assert reader.bringup().status == 0
+
+    assert [ranks(made.table("node2", job))[1][0] for job in ("train", "serve")] == [("0", "4"), ("4", "4")]
+    served = made.file(job="serve").stat()
+    assert (served.st_uid, served.st_mode & 0o777) == (1001, 0o640)
+    assert not (made.root("node3") / "etc/npuops").exists()
+    addresses = [one["device_ip"] for one in made.table(job="train")["server_list"][0]["device"]]
+    assert addresses == ["10.20.1.1", "10.20.1.2", "10.20.0.2", "10.20.0.3"]
+    saved = set((made.root("node3") / "etc/hccn.conf").read_text().split())
+    assert {"netmask_7=255.255.0.0", "gateway_7=10.20.0.1", "netdetect_7=10.20.0.1"} <= saved
+
+
+def test_deepseek_starts_on_four_servers(cluster, as_root):
+    config = json.dumps(shared_config("DeepSeek-V3"))
+    made = cluster({**A2, "npu_network": "none", "count": 4, "files": {"data/DeepSeek-R1/config.json": config}})
+    reader = Reader(made)
+    reader.save("group_vars/ascend.yml", example("docs/launch.md", "ascend_jobs:"))
+    assert statuses(reader.type(example("docs/launch.md", "npuops.ascend.bringup"))) == [0, 0]
+    assert load(made.folder / "ascend-out/report.json")["findings"] == []
+
+    stand_in(made.folder / "bin/docker")
+    made.environment["DOCKER"] = str(made.folder / "bin/docker")
+    (started,) = reader.type(example("docs/launch.md", "docker.sh -d"))
+    calls = [json.loads(line)[0] for line in started.output.splitlines() if line.startswith('[["')]
+    assert (started.status, len(calls)) == (0, 4)
+    for argv in calls:
+        assert argv[-2:] == ["IMAGE", "/etc/npuops/deepseek/run.sh"] and "--device=/dev/davinci7" in argv
+        assert any(word.endswith(":/etc/npuops/deepseek:ro") for word in argv)
+
+    service = mindie_service(made)
+    _argv, env = launch(made, name="node4", job="deepseek", MIES_INSTALL_PATH=str(service))
+    own = [env[name] for name in ("PYTORCH_NPU_ALLOC_CONF", "HCCL_DETERMINISTIC", "OMP_NUM_THREADS", "WORLD_SIZE")]
+    assert own == ["expandable_segments:True", "true", "1", "32"]
+    server = load(service / "conf/config.json")["ServerConfig"]
+    assert (server["ipAddress"], server["port"], server["httpsEnabled"]) == ("10.0.0.11", 1025, True)
+
+
+def test_memory_pools_reach_the_program_that_loads_them(cluster):
+    made = cluster(A2, A2)
+    reader = Reader(made)
+    (checked,) = reader.type(example("docs/memory-groups.md", "npuops.ascend.memory_group"))
+    assert checked.status == 0 and "CHANGED" not in checked and "8589934592:2097152,2147483648" in checked
+    reader.save("group_vars/ascend.yml", example("docs/memory-groups.md", "ascend_jobs:"))
+    assert reader.bringup().status == 0
+    dataflow = mock.Mock()
+    with mock.patch.dict(os.environ, launch(made, "train.py", job="flow")[1]):
+        exec(example("docs/memory-groups.md", "dataflow.init"), {"dataflow": dataflow, "your_options": {"a": "b"}})
+    dataflow.init.assert_called_once_with({"a": "b", "ge.flowGraphMemMaxSize": "8589934592:2097152,2147483648"})
+
+
+def test_an_a2s_first_npu_gets_the_cpus_that_are_shown(cluster):
+    written = cluster(A2, ascend_devices=0).plan("cpu_binding").content(name="cpu_binding.json")
+    assert json.loads(written) == json.loads(example("docs/cpu-binding.md", '"format"'))
+
+
+def test_what_already_runs_is_pinned(cluster, threaded, tmp_path):
+    (tmp_path / "dev").mkdir()
+    (tmp_path / "dev/davinci0").touch()
+    process = threaded(tmp_path / "dev/davinci0")
+    server = {
+        **A2,
+        "processes": {0: [{"pid": process.pid, "name": "python", "memory_mb": 1}]},
+        # NPU 0 and one other share this node.
+        "files": {"sys/devices/system/node/node6/cpulist": f"{CPUS[0]},{CPUS[1]}"},
+    }
+    reader = Reader(cluster(server, A2, ansible_python_interpreter=sys.executable))
+    assert reader.play(example("docs/cpu-binding.md", "process_affinity")).status == 0
+    assert masks(process) == [{CPUS[0]}] * 4
+
+
+def test_a_table_is_written_checked_repaired_and_adopted(cluster):
+    made = cluster(A2, A2)
+    reader, copies = Reader(made), [made.root(name) / "data/hccl.json" for name in ("node1", "node2")]
+    assert reader.play(example("docs/rank-tables.md", "npuops.ascend.npu_facts")).status == 0
+    good, table = copies[0].read_text(), load(copies[1])
+    assert ranks(table) == [[(str(npu), str(first + npu)) for npu in range(4)] for first in (0, 4)]
+
+    reader.save("hccl.json", good.replace("10.20.2.1", "10.20.1.1")).chmod(0o640)
+    here, there = reader.type(example("docs/rank-tables.md", "rank_table_info"))
+    result, _end = json.JSONDecoder().raw_decode(here.output.partition("=> ")[2])
+    assert (result["valid"], result["findings"]) == (False, [yaml.safe_load(example("docs/rank-tables.md", "rule:"))])
+    assert there.output.count('"valid": false') == 2 and "1001" in there
+
+    saved = good.replace('"1.0",', '"1.0"， // by hand').encode("utf-16")  # noqa: RUF001
+    copies[0].write_bytes(saved)
+    assert statuses(reader.type(example("docs/rank-tables.md", "backup=true"))) == [0]
+    assert load(copies[0]) == table
+    assert [path.read_bytes() for path in copies[0].parent.glob("*~")] == [saved]
+
+    reader.save("hccl.json", good)
+    reader.save("old.rank_table.yml", example("docs/rank-tables.md", "plugin:"))
+    for server in made.described.servers:
+        made.root(server.host_ip).symlink_to(server.name)
+    assert made.ansible("ansible-playbook", "-i", "old.rank_table.yml", "npuops.ascend.rank_table").status == 0
+    assert made.table("node2") == table
+
+
+def test_two_tables_are_merged(cluster):
+    made = cluster(A2, A2, ascend_jobs={"first": {"hosts": "node1"}, "second": {"hosts": "node2"}})
+    reader, planned = Reader(made), made.plan()
+    for job in planned.jobs:
+        reader.save(f"{job}.json", planned.content(job).decode())
+    assert reader.play(example("docs/rank-tables.md", "merge_rank_tables")).status == 0
+    merged = load(made.root("node2") / "data/hccl.json")
+    assert ranks(merged) == [[(str(npu), str(first + npu)) for npu in range(8)] for first in (0, 8)]
+
+
+def test_facts_are_gathered_cached_and_made_into_groups(cluster):
+    made = cluster({"hardware": "a3", "super_pod": 0}, {"hardware": "none"})
+    reader = Reader(made)
+    (shown,) = reader.type(example("docs/facts.md", "-m npuops.ascend.npu_facts"))
+    assert [f'"generation": {name}' in shown for name in ('"a3"', "null")] == [True, True]
+    reader.save("ansible.cfg", example("docs/facts.md", "fact_caching"))
+    gathered = reader.playbook(example("docs/facts.md", "ansible_facts_modules"))
+    assert gathered.status == 0 and '"ansible_facts.ascend.generation": "a3"' in gathered
+    cached = (made.folder / ".facts").glob("*node1")
+    assert "ansible_distribution" in next(cached).read_text()
+    reader.save("npus.yml", example("docs/facts.md", "keyed_groups"))
+    made.ansible("ansible-inventory", "-i", "hosts.ini", "-i", "npus.yml", "--list", "--output", "groups.json")
+    groups = load(made.folder / "groups.json")
+    assert {name: group["hosts"] for name, group in groups.items() if name.startswith(("npu", "super"))} == {
+        "npu_a3": ["node1"],
+        "npu_none": ["node2"],
+        "super_pod_0": ["node1"],
+    }
