@@ -28,6 +28,7 @@ class Reply:
     status: int = 0
     times: int | None = None
     hang: bool = False
+    flood: bool = False
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ import subprocess
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
 from .cluster import build_trees, server_root, write_inventory
 from .description import Cluster, SimulatorError
@@ -19,6 +20,7 @@ from .description import Cluster, SimulatorError
 LOGIN_UID = 4200
 _BOOT = Path(__file__).with_name("tools") / "boot.sh"
 _PROGRAMS = ("/usr/sbin/sshd", "/usr/bin/python3", "ssh", "ssh-keygen", "ip", "sudo", "unshare", "nsenter")
+_RECORD = "processes.jsonl"
 _GATEWAY = "10.0.0.1"
 _SSHD_CONFIG = """HostKey /etc/ssh/simulator_key
 AuthorizedKeysFile /etc/ssh/authorized_keys
@@ -26,8 +28,17 @@ StrictModes no
 PasswordAuthentication no
 UsePAM no
 PidFile none
+LogLevel VERBOSE
 Subsystem sftp internal-sftp
 """
+
+
+class Traffic(NamedTuple):
+    """`calls` are SSH sessions. The bytes are those on the server's link."""
+
+    calls: int
+    received: int
+    sent: int
 
 
 def obstacle() -> str | None:
@@ -65,19 +76,36 @@ def start(cluster: Cluster, folder: Path) -> Path:
 
 def stop(folder: Path) -> None:
     """Ends the processes that `start` recorded. A namespace, and all that is in it, ends with its first process."""
-    record = folder / "processes.jsonl"
-    started = [json.loads(line) for line in record.read_text().splitlines()] if record.exists() else []
+    started = _started(folder).values()
     for pid, born in started:
         if _birth(pid) == born:
             with contextlib.suppress(ProcessLookupError):
                 os.kill(pid, signal.SIGKILL)
     _wait_until(lambda: all(_birth(pid) != born for pid, born in started), "the servers to stop")
-    record.unlink(missing_ok=True)
+    (folder / _RECORD).unlink(missing_ok=True)
+
+
+def process_of(folder: Path, name: str) -> int:
+    """A process in the server's mount and network namespaces."""
+    return _started(folder)[name][0]
+
+
+def traffic(folder: Path, name: str) -> Traffic:
+    """What a server has had since it started."""
+    interfaces = Path(f"/proc/{process_of(folder, name)}/net/dev").read_text()
+    counters = interfaces.partition("eth0:")[2].split()
+    calls = (folder / f"{name}.log").read_text().count("Starting session: ")
+    return Traffic(calls, int(counters[0]), int(counters[8]))
+
+
+def _started(folder: Path) -> dict[str, tuple[int, str]]:
+    lines = (folder / _RECORD).read_text().splitlines() if (folder / _RECORD).exists() else []
+    return {name: (pid, born) for name, pid, born in map(json.loads, lines)}
 
 
 def _start(cluster: Cluster, folder: Path) -> None:
     _run("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", folder / "key")
-    hub = _spawn(folder, "hub", "unshare", "--net", "sleep", "infinity")
+    hub = _spawn(folder, "_hub", "unshare", "--net", "sleep", "infinity")
     _ip(hub, "link set lo up", "link add br0 type bridge", f"addr add {_GATEWAY}/16 dev br0", "link set br0 up")
     for program in ("ssh", "sftp", "scp"):
         _write_client(folder, program, hub)
@@ -135,8 +163,8 @@ def _spawn(folder: Path, name: str, *argv: object) -> int:
         (os.POSIX_SPAWN_DUP2, 1, 2),
     ]
     pid = os.posix_spawnp(str(argv[0]), [str(word) for word in argv], os.environ, file_actions=streams, setsid=True)
-    with (folder / "processes.jsonl").open("a") as record:
-        print(json.dumps([pid, _birth(pid)]), file=record)
+    with (folder / _RECORD).open("a") as record:
+        print(json.dumps([name, pid, _birth(pid)]), file=record)
     _wait_until(lambda: os.readlink(f"/proc/{pid}/ns/net") != os.readlink("/proc/self/ns/net"), f"{name}; see {log}")
     return pid
 

@@ -62,7 +62,8 @@ def _controls(server: Server, root: Path) -> dict[str, str]:
         "addresses": str(ports.address_book(root)),
     }
     for reply in server.replies:
-        files[f"faults/{reply.call}"] = f"{'hang' if reply.hang else reply.status}\n{reply.text}".rstrip("\n")
+        status = "hang" if reply.hang else "flood" if reply.flood else reply.status
+        files[f"faults/{reply.call}"] = f"{status}\n{reply.text}".rstrip("\n")
         if reply.times:
             files[f"faults/{reply.call}.times"] = str(reply.times)
     return {f"{STATE}/{name}": text for name, text in files.items()}

@@ -27,19 +27,11 @@ class ActionModule(Action):
             file.wanted(posixpath.join(options["config_dir"], file.job, file.name), on_server=True) for file in files
         ]
         arguments = {"root": options["root"], "backup": options["backup"], "files": wanted, **self.login()}
-
-        def send(chosen: list[StoredFile]) -> Result:
-            contents = {file.checksum: store.packed(file.checksum) for file in chosen if file.checksum}
-            return self.call("_files", {**arguments, "contents": contents}, task_vars)
-
-        answer = send([file for file in files if not file.held and self._needs_content(file)])
-        outcomes = answer.get("files", [])
-        if any(outcome.get("missing") for outcome in outcomes):
-            # The server's files changed since the survey.
-            answer = send(files)
-            outcomes = [new if old.get("missing") else old for old, new in zip(outcomes, answer.get("files", []))]
+        contents = {file.checksum: store.packed(file.checksum) for file in files if file.checksum and self._sends(file)}
+        answer = self.call("_files", {**arguments, "contents": contents}, task_vars)
         if answer.get("failed"):
             return answer
+        outcomes = answer["files"]
         failures = {file.job: outcome["error"] for file, outcome in zip(files, outcomes) if "error" in outcome}
         return {
             "changed": any(outcome["changed"] for outcome in outcomes),
@@ -49,5 +41,6 @@ class ActionModule(Action):
             **({"failed": True, "msg": " ".join(dict.fromkeys(failures.values()))} if failures else {}),
         }
 
-    def _needs_content(self, file: StoredFile) -> bool:
-        return not self._task.check_mode or (self._task.diff and file.size <= DIFF_MAX_BYTES)
+    def _sends(self, file: StoredFile) -> bool:
+        shown_or_written = not self._task.check_mode or (self._task.diff and file.size <= DIFF_MAX_BYTES)
+        return file.replaces != file.checksum and bool(shown_or_written)

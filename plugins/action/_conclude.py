@@ -6,6 +6,7 @@ import os
 from collections.abc import Iterator
 from typing import Any
 
+from ..module_utils.errors import OTHER_RUN
 from ..plugin_utils.controller.action import Action, Result
 from ..plugin_utils.controller.cluster import failure_of
 from ..plugin_utils.controller.output import verdict, write_here
@@ -25,12 +26,16 @@ class ActionModule(Action):
         findings = [*summary.findings, *(Finding(**one) for one in configured["findings"])]
         lines = [*summary.notes, *configured["notes"]]
         copies: list[dict[str, Any]] = []
-        applied = Play(self, task_vars).results("_ascend_applied", {host for job in summary.jobs for host in job.due})
+        play = Play(self, task_vars)
+        applied = play.results("_ascend_applied", {host for job in summary.jobs for host in job.due})
+        confirmed = play.results("_ascend_confirmed", {host for job in summary.jobs for host in job.read_back})
         for job in summary.jobs:
             if job.name in withheld:
                 lines.append(f"{job.name}: not written, since the NPU network of one of its servers failed")
                 continue
-            failures = list(_write_failures(job, applied))
+            # A server's own failure to write says more than the reading back does.
+            found = (*_read_back_failures(job, confirmed), *_write_failures(job, applied))
+            failures = list({finding.host: finding for finding in found}.values())
             own = [] if job.hosts and len(failures) == len(job.hosts) else self._copy(job.copies, store, options)
             lines += [f"{job.name}: {line}" for line in self._describe(job, failures, applied)]
             lines += [f"{job.name}: on the controller: {one['path']}" for one in own if one["kept"]]
@@ -58,14 +63,24 @@ class ActionModule(Action):
         if job.hosts:
             verb = "would change" if self._task.check_mode else "changed"
             yield f"{verb} on {changed} of {counted(len(job.hosts), 'server')}"
-        if failed and (changed or len(failed) < len(job.hosts)):
+        if failed and len(job.members) > 1 and not self._task.check_mode:
             yield f"do not start it: its files on {listed(failed, len(failed))} may differ from the others"
 
 
 def _write_failures(job: StoredJob, applied: dict[str, Any]) -> Iterator[Finding]:
     for host in job.due:
         if "failures" not in applied[host]:
-            message = f"The files were not written: {failure_of(applied[host])}."
+            message = f"The files may not be written: {failure_of(applied[host])}."
             yield error("write-failed", message, "Put that right, and run again.", job=job.name, host=host)
         elif job.name in applied[host]["failures"]:
             yield error("write-failed", applied[host]["failures"][job.name], "", job=job.name, host=host)
+
+
+def _read_back_failures(job: StoredJob, confirmed: dict[str, Any]) -> Iterator[Finding]:
+    for host in job.read_back:
+        if "differing" not in confirmed[host]:
+            message = f"The files could not be read back: {failure_of(confirmed[host])}."
+            yield error("write-unconfirmed", message, "Put that right, and run again.", job=job.name, host=host)
+        elif job.name in confirmed[host]["differing"]:
+            message = "Its files are not the planned ones: another run wrote them, or servers share the folder."
+            yield error("write-unconfirmed", message, OTHER_RUN, job=job.name, host=host)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 from ..module_utils.errors import AscendError
@@ -9,9 +10,10 @@ from ..module_utils.packing import checksum
 from ..module_utils.table_limits import path_problem
 from ..plugin_utils.controller.action import Result
 from ..plugin_utils.controller.file_action import FILE_ARGUMENTS, FileAction, reported
+from ..plugin_utils.controller.once import once_for_task
 from ..plugin_utils.controller.table_building import build_table
 from ..plugin_utils.controller.table_source import fetch_table
-from ..plugin_utils.findings import Finding, shown
+from ..plugin_utils.findings import Finding, errors, shown
 from ..plugin_utils.jobs.settings import read_setting
 from ..plugin_utils.plan.destinations import check_mode
 from ..plugin_utils.rank_table.context import Context, make_context
@@ -48,12 +50,21 @@ class ActionModule(FileAction):
         if options["state"] == "absent":
             return self.write(None, options, task_vars)
         context = make_context(options["generation"], options["framework"])
-        repaired, findings = self._table(options, context, task_vars)
+        work = partial(self._made, options, context, task_vars)
+        inputs = [options[key] for key in ("hosts", "devices", "table", "src", "generation", "framework")]
+        made = work() if options["remote_src"] else once_for_task(self._task, task_vars, inputs, work)
+        findings = [Finding(**one) for one in made["findings"]]
         findings += check_mode(int(read_setting("mode", options["mode"] or "0640", "mode"), 8), context.framework)
         findings += check_mindie_path(path) if context.framework == "mindie" else ()
-        report = {"findings": reported("The table is refused.", findings), "repairs": repaired.repairs}
-        content = serialise(repaired.table)
+        report = {"findings": reported("The table is refused.", findings), "repairs": made["repairs"]}
+        content = made["text"].encode()
         return {**self.write(content, options, task_vars, for_hccl=True), "checksum": checksum(content), **report}
+
+    def _made(self, options: dict[str, Any], context: Context, task_vars: dict[str, Any]) -> dict[str, Any]:
+        """All that is the same for each server."""
+        repaired, findings = self._table(options, context, task_vars)
+        text = "" if errors(findings) else serialise(repaired.table).decode()
+        return {"text": text, "findings": list(map(vars, findings)), "repairs": repaired.repairs}
 
     def _table(
         self, options: dict[str, Any], context: Context, task_vars: dict[str, Any]

@@ -3,20 +3,30 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import os
 from dataclasses import dataclass
 from typing import Any, Callable, Mapping
 
 from . import accounts, managed_file
-from .errors import AscendError
+from .errors import OTHER_RUN, AscendError
 from .host import Host
 from .packing import unpack
 from .table_limits import path_problem
 
+_FIXES: dict[int | None, str] = {
+    **dict.fromkeys((errno.EACCES, errno.EPERM), "Run with become, or choose another folder and owner."),
+    **dict.fromkeys((errno.ENOSPC, errno.EDQUOT), "Free some space there, and run again."),
+    errno.EROFS: "Mount it writable, or choose another folder.",
+}
+
 
 @dataclass(frozen=True)
 class Wanted:
-    """A checksum of None removes the file, and with `own_folder` its folder too, if that is then empty."""
+    """A checksum of None removes the file, and with `own_folder` its folder too, if that is then empty.
+
+    `replaces` is the checksum that the plan found, or "" if it found no file. Other content is then left alone.
+    """
 
     path: str
     checksum: str | None = None
@@ -25,6 +35,7 @@ class Wanted:
     mode: str | None = None
     own_folder: bool = False
     for_hccl: bool = False
+    replaces: str | None = None
 
 
 @dataclass(frozen=True)
@@ -46,8 +57,7 @@ class Delivery:
         except AscendError as error:
             return {**result, "error": str(error)}
         except OSError as error:
-            denied = isinstance(error, PermissionError)
-            fix = "Run with become, or choose another folder and owner." if denied else "Put that right, and run again."
+            fix = _FIXES.get(error.errno, "Put that right, and run again.")
             return {**result, "error": f"{wanted.path} cannot be changed: {error.strerror}. {fix}"}
 
     def _deliver(self, wanted: Wanted) -> dict[str, Any]:
@@ -61,6 +71,9 @@ class Delivery:
         change = managed_file.compare(os.path.join(self.host.outside(folder), name), self._state(wanted))
         if not change.needed:
             return {}
+        found = change.before.checksum if change.before else ""
+        if wanted.replaces is not None and found not in (wanted.replaces, wanted.checksum or ""):
+            raise AscendError(f"{wanted.path} changed after it was read. {OTHER_RUN}")
         packed = self.contents.get(wanted.checksum or "")
         if change.rewrites and packed is None and not self.check_mode:
             return {"missing": True}

@@ -6,6 +6,7 @@ FAILED = "failed"
 NOT_SET = "not_set"
 UNSUPPORTED = "unsupported"
 
+OTHER_RUN = "If another run is under way, let it end. Then run again."
 SEE_OUTPUT = "Run that command on the server and see to what it reports."
 
 

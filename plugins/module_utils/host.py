@@ -4,19 +4,21 @@ from __future__ import annotations
 
 import contextlib
 import os
+import selectors
 import signal
 import subprocess
 import time
 from dataclasses import dataclass
-from typing import Callable, Mapping, Sequence, TypeVar
+from typing import IO, Callable, Mapping, Sequence, TypeVar, cast
 
-from .errors import AscendError, HungError, PassingError, UnreadableError
+from .errors import SEE_OUTPUT, AscendError, HungError, PassingError, UnreadableError
 
 T = TypeVar("T")
 
 _TOOL_DIRS = ("/usr/local/bin", "/usr/local/sbin", "/usr/bin", "/usr/sbin", "/bin", "/sbin")
 _BACKOFF_S = (0.2, 0.5, 1.0, 2.0)
 _MAX_LINKS = 40
+_MAX_OUTPUT = 16 << 20
 
 
 @dataclass(frozen=True)
@@ -125,14 +127,34 @@ class Host:
                 f"{argv[0]} cannot be started: {error.strerror}", "Run with become, or reinstall the tool."
             ) from None
         try:
-            output = process.communicate(timeout=self._timeout)[0]
+            output = _output_of(process, self._timeout)
         except subprocess.TimeoutExpired:
             kill_group(process, patience=1)
             raise HungError(
                 f"'{command}' did not answer in {self._timeout:g} s and was killed",
                 "Look for a hung NPU with npu-smi info, or raise ascend_tool_timeout.",
             ) from None
+        if output is None:
+            kill_group(process, patience=1)
+            raise UnreadableError(f"'{command}' printed over {_MAX_OUTPUT >> 20} MiB and was killed", SEE_OUTPUT)
         return Reply(command, process.returncode, output.decode("utf-8", "replace"))
+
+
+def _output_of(process: subprocess.Popen[bytes], timeout: float) -> bytes | None:
+    """None past the limit. Not `communicate`: a tool that prints without end would fill the server's memory."""
+    deadline, output = time.monotonic() + timeout, bytearray()
+    with cast(IO[bytes], process.stdout) as pipe, selectors.PollSelector() as selector:
+        selector.register(pipe, selectors.EVENT_READ)
+        while len(output) <= _MAX_OUTPUT:
+            left = deadline - time.monotonic()
+            if left <= 0 or not selector.select(left):
+                raise subprocess.TimeoutExpired(process.args, timeout)
+            block = os.read(pipe.fileno(), 1 << 16)
+            if not block:
+                process.wait(max(deadline - time.monotonic(), 0))
+                return bytes(output)
+            output += block
+    return None
 
 
 def kill_group(process: subprocess.Popen[bytes], patience: float) -> None:

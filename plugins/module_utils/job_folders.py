@@ -10,7 +10,7 @@ import pwd
 import stat
 from typing import Any
 
-from . import accounts
+from . import accounts, temporary_file
 from .host import Host
 from .id_ranges import format_ids
 from .packing import checksum
@@ -33,11 +33,17 @@ def job_folders(host: Host, config_dir: str, host_ip: str | None, login_uid: int
     """By job and name, enough of each file to tell on the controller that it is as wanted."""
     held: dict[str, dict[str, Any]] = {}
     for job in host.names(config_dir):
-        for name in JOB_FILES:
-            path = os.path.join(host.outside(f"{config_dir}/{job}"), name)
+        folder = host.outside(f"{config_dir}/{job}")
+        for name in (*JOB_FILES, *temporary_file.abandoned(folder)):
+            path = os.path.join(folder, name)
             if os.path.lexists(path):
                 held.setdefault(job, {})[name] = _describe(path, host_ip, login_uid)
     return held
+
+
+def folder_paths(host: Host, config_dir: str) -> dict[str, str]:
+    """Where a shell finds each job's folder, root prefix and links included; under "", their parent."""
+    return {job: host.outside(f"{config_dir}/{job}") for job in ("", *host.names(config_dir))}
 
 
 def _describe(path: str, host_ip: str | None, login_uid: int | None) -> dict[str, Any]:

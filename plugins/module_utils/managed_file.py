@@ -6,11 +6,11 @@ import contextlib
 import errno
 import os
 import stat
-import tempfile
 import time
 from dataclasses import dataclass
 from typing import Any
 
+from . import temporary_file
 from .errors import AscendError
 from .packing import file_checksum
 
@@ -67,9 +67,7 @@ def compare(path: str, wanted: State | None) -> Change:
 
 def rehearse(change: Change) -> None:
     """Raise the commonest errors that `apply` would, so that check mode does not promise what a run cannot do."""
-    folder = os.path.dirname(change.path)
-    while not os.path.exists(folder):
-        folder = os.path.dirname(folder)
+    folder = os.path.dirname([*_missing_folders(os.path.dirname(change.path)), change.path][0])
     gives_away = change.after is not None and os.geteuid() not in (0, change.after.uid)
     if gives_away or ((change.rewrites or change.after is None) and not os.access(folder, os.W_OK)):
         code = errno.EROFS if os.statvfs(folder).f_flag & os.ST_RDONLY else errno.EACCES
@@ -105,19 +103,13 @@ def back_up(change: Change) -> str:
 def _replace(path: str, content: bytes, wanted: State) -> None:
     # Not AnsibleModule.atomic_move: the owner and mode must be right before a reader can see the file,
     # and a link must be replaced, not followed.
-    folder, name = os.path.split(path)
-    _make_folder(folder)
-    handle, temporary = tempfile.mkstemp(prefix=f".{name[:40]}.", suffix=".npuops-tmp", dir=folder)
-    try:
-        with os.fdopen(handle, "wb") as file:
-            file.write(content)
-            file.flush()
-            _set_attributes(handle, wanted)
-            os.fsync(handle)
+    _make_folder(os.path.dirname(path))
+    with temporary_file.beside(path) as (file, temporary):
+        file.write(content)
+        file.flush()
+        _set_attributes(file.fileno(), wanted)
+        os.fsync(file.fileno())
         os.replace(temporary, path)
-    finally:
-        with contextlib.suppress(FileNotFoundError):
-            os.unlink(temporary)
 
 
 def _set_attributes(handle: int, wanted: State) -> None:
@@ -127,11 +119,23 @@ def _set_attributes(handle: int, wanted: State) -> None:
 
 def _make_folder(folder: str) -> None:
     """Whatever the umask, the file's owner must be able to reach it."""
-    if not os.path.isdir(folder):
-        _make_folder(os.path.dirname(folder))
-        with contextlib.suppress(FileExistsError):
-            os.mkdir(folder)
-            os.chmod(folder, _FOLDER_MODE)
+    for missing in _missing_folders(folder):
+        # Not chmod afterwards: a run that is killed between the two would leave the folder closed for good.
+        umask = os.umask(0)
+        try:
+            with contextlib.suppress(FileExistsError):
+                os.mkdir(missing, _FOLDER_MODE)
+        finally:
+            os.umask(umask)
+
+
+def _missing_folders(folder: str) -> list[str]:
+    """From the top down."""
+    if os.path.isdir(folder):
+        return []
+    if os.path.islink(folder):
+        raise AscendError(f"{folder} is a link to {os.readlink(folder)}, which is no folder. Mount that, or remove it.")
+    return [*_missing_folders(os.path.dirname(folder)), folder]
 
 
 def differences(change: Change, shown_path: str, content: bytes | None) -> list[dict[str, Any]]:

@@ -14,7 +14,7 @@ from .errors import AscendError
 from .facts import ROCE_GENERATIONS, Device, Facts, as_plain
 from .host import Host
 from .installation import Installation
-from .job_folders import job_folders
+from .job_folders import folder_paths, job_folders
 from .kernels.records import installed_operators
 from .model_config_file import read_config_file
 from .network.ports import CONF, read_conf, read_ports, saved_addresses
@@ -35,6 +35,7 @@ def survey(host: Host, options: Mapping[str, Any], login_uid: int | None) -> dic
     return {
         "ansible_facts": {"ascend": as_plain(facts)},
         "folders": job_folders(host, options["config_dir"], facts.host_ip, login_uid),
+        "folder_paths": folder_paths(host, options["config_dir"]),
         "missing_accounts": missing_accounts(options["accounts"]),
         "container": _container_needs(host),
         "model_configs": {path: model_config(host, path) for path in options["model_paths"]},

@@ -14,6 +14,7 @@ play() {
             echo $$ >>"$state/hung.pids"
             exec sleep 600
         fi
+        [ "$status" != flood ] || exec yes
         cat
     } <"$1"
     exit "$status"

@@ -174,3 +174,26 @@ def test_an_owner_that_one_server_lacks_keeps_the_job_from_all(cluster):
     run = made.bringup()
     assert "job a, node2: There is no user 'no-such-user'" in run and "job b, node1: There is no group" in run
     assert not made.file().parent.parent.exists()
+
+
+def test_what_a_killed_run_left_goes_even_if_nothing_else_changes(cluster):
+    made = cluster(A2, A2)
+    made.bringup()
+    stray = made.file("node2", file=".hccl.json.x1y2.npuops-tmp")
+    stray.write_text("half a tab")
+    assert made.bringup("--check").changed and stray.exists()
+    assert (made.bringup().status, stray.exists()) == (0, False)
+
+
+def test_servers_that_share_their_folder_are_told_so(cluster):
+    """They may share a table, but each needs its own env.sh."""
+    made = cluster(A2, A2)
+    made.file().parent.mkdir(parents=True)
+    for name in ("node1", "node2"):
+        made.change_host(name, ascend_root=str(made.root()), ascend_host_ip=f"10.0.0.{name[-1]}")
+        made.change_host(name, ascend_devices="0-3" if name == "node1" else "4-7")
+    assert made.bringup(playbook="rank_table").status == 0
+    for _run in range(2):
+        run = made.bringup()
+        assert run.status != 0 and "default: do not start it" in run
+    assert "servers share the folder" in run

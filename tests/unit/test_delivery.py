@@ -4,6 +4,7 @@ import stat
 
 import pytest
 
+from plugins.module_utils import temporary_file
 from plugins.module_utils.delivery import Delivery, Wanted
 from plugins.module_utils.host import Host
 from plugins.module_utils.packing import checksum, pack
@@ -116,3 +117,29 @@ def test_a_bad_option_names_the_cause(deliver, file, options, cause):
 def test_a_folder_in_the_files_place_is_refused(deliver, file):
     file.mkdir()
     assert "is a folder" in deliver()["error"]
+
+
+def test_a_file_that_changed_after_the_plan_read_it_is_left_alone(deliver, file):
+    file.write_text("another run's")
+    for replaces in ("", checksum(b"old")):
+        for content in (NEW, None):
+            assert "changed after it was read" in deliver(content, replaces=replaces)["error"]
+    assert file.read_text() == "another run's"
+    assert deliver(replaces=checksum(b"another run's"))["changed"]
+    assert deliver(replaces="") == {"path": PATH, "changed": False}
+
+
+def test_a_write_sweeps_what_a_killed_writer_left_and_spares_a_living_one(deliver, file):
+    with temporary_file.beside(str(file)) as (_open, in_use):
+        for name in (".env.sh.abc.npuops-tmp", "mine.npuops-tmp", ".other"):
+            (file.parent / name).touch()
+        deliver()
+        assert set(os.listdir(file.parent)) == {"hccl.json", os.path.basename(in_use), "mine.npuops-tmp", ".other"}
+
+
+@pytest.mark.parametrize("check", [True, False])
+def test_a_folder_link_that_leads_nowhere_is_named(tmp_path, check):
+    (tmp_path / "job").symlink_to("/not/mounted")
+    delivery = Delivery(Host(), {checksum(NEW): pack(NEW)}, os.geteuid, check, False)
+    result = delivery.deliver(Wanted(f"{tmp_path}/job/deeper/hccl.json", checksum(NEW), mode="0640"))
+    assert f"{tmp_path}/job is a link to /not/mounted" in result["error"]

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
+import fcntl
 import ipaddress
 import os
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Any, Mapping, Sequence
+from typing import Any, Iterator, Mapping, Sequence
 
 from .. import managed_file
 from ..discovery.gather import gather
@@ -43,6 +45,29 @@ def configure(
     host: Host, wishes: Sequence[Mapping[str, Any]], force: bool, check_mode: bool
 ) -> tuple[list[Change], str | None] | None:
     """The changes and the backup of hccn.conf; None on hardware that has no such ports."""
+    with contextlib.nullcontext() if check_mode else _alone(host):
+        return _configure(host, wishes, force, check_mode)
+
+
+@contextlib.contextmanager
+def _alone(host: Host) -> Iterator[None]:
+    """Two runs would mix their settings. The lock is on the tool, so it leaves no file and ends with its holder."""
+    tool = host.find_tool("hccn_tool", [Installation(host).tools])
+    with contextlib.ExitStack() as stack:
+        try:
+            if tool:
+                fcntl.flock(stack.enter_context(open(host.outside(tool), "rb")), fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise AscendError("Another run is setting this server's NPU network. Let it end, and run again.") from None
+        except OSError:
+            # Whoever cannot open the tool hears why when it is run.
+            pass
+        yield
+
+
+def _configure(
+    host: Host, wishes: Sequence[Mapping[str, Any]], force: bool, check_mode: bool
+) -> tuple[list[Change], str | None] | None:
     facts = gather(host, ["processes", "super_pod"])
     unread = facts.why("devices") or facts.why("generation") or facts.why("physical_id")
     if unread:

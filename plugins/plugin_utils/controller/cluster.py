@@ -57,6 +57,7 @@ def surveyed_server(name: str, result: Mapping[str, Any]) -> Server:
         name,
         read_facts(result["ansible_facts"]["ascend"]),
         held={job: {file: HeldFile(**one) for file, one in files.items()} for job, files in result["folders"].items()},
+        folder_paths=result["folder_paths"],
         ports={int(npu): Port(**port) for npu, port in result.get("ports", {}).items()},
         saved_addresses=result.get("saved_addresses"),
         container=result["container"],

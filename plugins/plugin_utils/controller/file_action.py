@@ -10,6 +10,7 @@ from ansible.utils.display import Display
 from ...module_utils.errors import AscendError
 from ...module_utils.facts import Device, Facts
 from ...module_utils.id_ranges import format_ids
+from ...module_utils.managed_file import DIFF_MAX_BYTES
 from ...module_utils.packing import checksum, pack
 from ..findings import Finding, RefusedError, errors, npus
 from ..jobs.settings import is_unset, read_setting
@@ -39,10 +40,14 @@ class FileAction(Action):
             return {"changed": False}
         keys = [key for key in ("owner", "group", "mode") if not is_unset(options[key])]
         wanted = {"path": options["path"], **{key: read_setting(key, options[key], key) for key in keys}, **more}
-        contents = {} if content is None else {checksum(content): pack(content)}
-        files = [{"mode": "0640", **wanted, "checksum": next(iter(contents), None)}]
-        arguments = {"root": options["root"], "backup": options["backup"], "files": files, "contents": contents}
-        answer = self.call("_files", {**arguments, **self.login()}, task_vars)
+        digest = None if content is None else checksum(content)
+        files = [{"mode": "0640", **wanted, "checksum": digest}]
+        arguments = {"root": options["root"], "backup": options["backup"], "files": files, **self.login()}
+        # Asking first costs a second call where the file differs, which pays only for a large one.
+        asks_first = content is None or len(content) > DIFF_MAX_BYTES
+        answer = self.call("_files", arguments, task_vars) if asks_first else {}
+        if content is not None and (not asks_first or any(one.get("missing") for one in answer.get("files", ()))):
+            answer = self.call("_files", {**arguments, "contents": {digest: pack(content)}}, task_vars)
         if answer.get("failed"):
             return answer
         outcome = answer.pop("files")[0]

@@ -15,17 +15,17 @@ from typing import Any
 
 from ansible import constants
 
-from ...module_utils.job_folders import TABLE_NAME
+from ...module_utils.job_folders import JOB_FILES, TABLE_NAME
 from ...module_utils.packing import checksum, pack
 from ..findings import Finding
 from ..plan.changes import describe_networks
-from ..plan.plans import Plan, PlannedFile
+from ..plan.plans import JobPlan, Plan, PlannedFile
 from ..plan.server import Server
 
 
 @dataclass(frozen=True)
 class StoredFile:
-    """A file of a job's folder. A checksum of None removes it; `held` means that the server has this content."""
+    """A file of a job's folder. A checksum of None removes it. `replaces` is as in delivery.Wanted."""
 
     job: str
     name: str
@@ -34,18 +34,27 @@ class StoredFile:
     owner: str | None
     group: str | None
     mode: str
-    held: bool = False
+    replaces: str | None = None
 
     def wanted(self, path: str, on_server: bool) -> dict[str, Any]:
         """As the module _files takes it."""
-        attributes = {"owner": self.owner, "group": self.group, "mode": self.mode}
+        attributes = {"owner": self.owner, "group": self.group, "mode": self.mode, "replaces": self.replaces}
         for_hccl = on_server and self.name == TABLE_NAME
         return {"path": path, "checksum": self.checksum, **attributes, "own_folder": True, "for_hccl": for_hccl}
 
 
 @dataclass(frozen=True)
+class Expected:
+    """What a job's folder on one server must hold after the run, by file name."""
+
+    job: str
+    folder: str
+    checksums: dict[str, str]
+
+
+@dataclass(frozen=True)
 class StoredJob:
-    """`hosts` hold the job's files, and those in `due` must change for that."""
+    """`hosts` hold the job's files, those in `due` must change for that, and those in `read_back` are then read."""
 
     name: str
     outcome: str
@@ -53,6 +62,7 @@ class StoredJob:
     members: list[str]
     hosts: list[str]
     due: list[str]
+    read_back: list[str]
     copies: list[StoredFile]
 
 
@@ -87,22 +97,25 @@ class Store:
 
 class PlanStore(Store):
     def save(self, plan: Plan, servers: Mapping[str, Server]) -> Summary:
-        by_host: dict[str, list[StoredFile]] = {}
+        files: dict[str, list[StoredFile]] = {}
+        expected: dict[str, list[Expected]] = {}
         jobs = []
         for job in plan.jobs:
-            due = []
-            for host, files in job.files.items():
-                held = servers[host].held.get(job.name, {})
-                differing = [file for file in files if not file.is_like(held.get(file.name))]
-                for file in differing:
-                    has_content = file.name in held and held[file.name].checksum == file.checksum
-                    by_host.setdefault(host, []).append(self._store(job.name, file, has_content))
-                due += [host] if differing else []
+            due = {host: own for host in job.files if (own := self._differing(job, servers[host]))}
+            # One server cannot differ from itself, and a job that is removed has nothing to read.
+            read_back = list(job.files) if due and job.draft and len(job.files) > 1 else []
+            for host, own in due.items():
+                files.setdefault(host, []).extend(own)
+            for host in read_back:
+                checksums = {file.name: file.checksum for file in job.files[host] if file.checksum}
+                expected.setdefault(host, []).append(Expected(job.name, servers[host].folder_path(job.name), checksums))
             members = [member.host for member in job.draft.job.members] if job.draft else []
             copies = [self._store(job.name, file) for file in job.copies]
-            jobs.append(StoredJob(job.name, job.outcome, job.notes, members, list(job.files), due, copies))
-        for host, stored in by_host.items():
-            self.put("files", list(map(asdict, stored)), host)
+            hosts = list(job.files)
+            jobs.append(StoredJob(job.name, job.outcome, job.notes, members, hosts, list(due), read_back, copies))
+        for key, by_host in (("files", files), ("expected", expected)):
+            for host, stored in by_host.items():
+                self.put(key, list(map(vars, stored)), host)
         networks = {host: network for host, network in plan.networks.items() if network.pending}
         for host in {*networks, *plan.tuning}:
             network = {"devices": networks[host].wishes, "force": networks[host].force} if host in networks else None
@@ -119,8 +132,10 @@ class PlanStore(Store):
         return summary
 
     def files_of(self, host: str) -> list[StoredFile]:
-        withheld = self.get("withheld") or ()
-        return [StoredFile(**file) for file in self.get("files", host) or () if file["job"] not in withheld]
+        return [StoredFile(**file) for file in self._not_withheld("files", host)]
+
+    def expected_of(self, host: str) -> list[Expected]:
+        return [Expected(**one) for one in self._not_withheld("expected", host)]
 
     def packed(self, digest: str) -> str:
         return (self.folder / digest).read_text()
@@ -134,9 +149,24 @@ class PlanStore(Store):
         )
         return Summary(**{**stored, "jobs": jobs, "findings": findings, "exports": exports})
 
-    def _store(self, job: str, file: PlannedFile, held: bool = False) -> StoredFile:
+    def _not_withheld(self, key: str, host: str) -> list[dict[str, Any]]:
+        withheld = self.get("withheld") or ()
+        return [one for one in self.get(key, host) or () if one["job"] not in withheld]
+
+    def _differing(self, job: JobPlan, server: Server) -> list[StoredFile]:
+        """First, to free their space, the temporary files that a killed run left."""
+        held = server.held.get(job.name, {})
+        planned = {name: PlannedFile(name, None) for name in held if name not in JOB_FILES}
+        planned.update((file.name, file) for file in job.files[server.name])
+        return [
+            self._store(job.name, file, held[name].checksum if name in held else "")
+            for name, file in planned.items()
+            if not file.is_like(held.get(name))
+        ]
+
+    def _store(self, job: str, file: PlannedFile, replaces: str | None = None) -> StoredFile:
         if file.content is not None and file.checksum and not (self.folder / file.checksum).exists():
             (self.folder / file.checksum).write_text(pack(file.content))
         return StoredFile(
-            job, file.name, file.checksum, len(file.content or b""), file.owner, file.group, file.mode, held
+            job, file.name, file.checksum, len(file.content or b""), file.owner, file.group, file.mode, replaces
         )

@@ -24,11 +24,14 @@ class Play:
         self._task_vars = task_vars
         self._reader = HostVariables(action._task, action._templar)
 
-    def servers(self) -> tuple[dict[str, Server], HostPatterns]:
+    def refuse_batches(self) -> None:
         if self._play.serial:
             raise AscendError("The play sets serial, but a plan needs all of its servers at once. Remove serial.")
         if str(self._play.strategy).endswith(("free", "host_pinned")):
             raise AscendError(f"Under the strategy {self._play.strategy}, no server waits. Use strategy: linear.")
+
+    def servers(self) -> tuple[dict[str, Server], HostPatterns]:
+        self.refuse_batches()
         patterns = HostPatterns(self._task_vars["groups"], self._loader)
         return read_servers(
             patterns.match(plain(self._play.hosts)), self._reader, self._task_vars, surveyed=True

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import posixpath
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -37,9 +38,14 @@ class Server:
     in_run: bool = True
     variables: Mapping[str, Any] = field(default_factory=dict)
     held: Mapping[str, Mapping[str, HeldFile]] = field(default_factory=dict)
+    folder_paths: Mapping[str, str] = field(default_factory=dict)
     ports: Mapping[int, Port] = field(default_factory=dict)
     saved_addresses: Mapping[str, Sequence[str]] | None = None
     container: Mapping[str, Sequence[str]] = field(default_factory=dict)
     missing_accounts: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     model_configs: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     inspection: Mapping[str, Any] = field(default_factory=dict)
+
+    def folder_path(self, job: str) -> str:
+        """For a shell on the server."""
+        return self.folder_paths.get(job) or posixpath.join(self.folder_paths[""], job)

@@ -8,3 +8,10 @@
   register: _ascend_applied
   ignore_errors: true
   ignore_unreachable: true
+
+- name: Read them back
+  npuops.ascend._confirm:
+    plan: "{{ _ascend_plan.folder }}"
+  register: _ascend_confirmed
+  ignore_errors: true
+  ignore_unreachable: true

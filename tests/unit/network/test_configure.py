@@ -1,5 +1,7 @@
 """The module npu_network's work, against the simulated hccn_tool."""
 
+import fcntl
+
 import pytest
 
 from plugins.module_utils.errors import AscendError
@@ -134,3 +136,13 @@ def test_a_bad_wish_is_refused_before_anything_is_set(cluster, entry, wishes, ca
 @pytest.mark.parametrize("hardware", ["duo", "950", "none"])
 def test_other_hardware_is_passed_over(cluster, hardware):
     assert apply(cluster({"hardware": hardware}), EVERYTHING) is None
+
+
+def test_a_second_run_at_the_same_time_sets_nothing(cluster):
+    made = cluster(A2)
+    with (made.root() / "usr/local/Ascend/driver/tools/hccn_tool").open() as tool:
+        fcntl.flock(tool, fcntl.LOCK_EX)
+        assert apply(made, EVERYTHING, check=True)[0]
+        with pytest.raises(AscendError, match="Another run is setting"):
+            apply(made, EVERYTHING)
+    assert made.sets() == []

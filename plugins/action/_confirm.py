@@ -1,0 +1,34 @@
+"""Reads back, once every server has been written, that this one holds the planned files.
+
+Of two runs that write a job at once, at least one then sees the other's files, with no lock to go stale.
+"""
+
+from __future__ import annotations
+
+import shlex
+from typing import Any
+
+from ..module_utils.errors import AscendError
+from ..plugin_utils.controller.action import Action, Result
+from ..plugin_utils.controller.plan_store import Expected, PlanStore
+
+
+class ActionModule(Action):
+    ARGUMENTS = {"plan": {"type": "str", "required": True}}
+
+    def perform(self, options: dict[str, Any], task_vars: dict[str, Any]) -> Result:
+        expected = PlanStore(options["plan"]).expected_of(str(task_vars["inventory_hostname"]))
+        if not expected or self._task.check_mode:
+            return {"changed": False, "differing": []}
+        # Not a module: starting one would cost as much again as writing the files did.
+        answer = self._low_level_execute_command("; ".join(["sha256sum /dev/null || exit", *map(_test, expected)]))
+        if answer["rc"]:
+            raise AscendError(f"sha256sum failed: {answer['stderr'] or answer['stdout']}")
+        same = answer["stdout"].split()
+        return {"changed": False, "differing": [one.job for one in expected if f"same:{one.job}" not in same]}
+
+
+def _test(expected: Expected) -> str:
+    lines = shlex.join(f"{checksum}  {name}" for name, checksum in expected.checksums.items())
+    folder, word = shlex.quote(expected.folder), shlex.quote(f"same:{expected.job}")
+    return f"if (cd {folder} && printf '%s\\n' {lines} | sha256sum -c) >/dev/null 2>&1; then echo {word}; fi"

@@ -1,0 +1,57 @@
+"""The temporary file behind each atomic write.
+
+Its writer holds a lock on it, so one that a killed writer left can be told from one in use.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import os
+import tempfile
+from typing import BinaryIO, Iterator
+
+_SUFFIX = ".npuops-tmp"
+
+
+@contextlib.contextmanager
+def beside(path: str) -> Iterator[tuple[BinaryIO, str]]:
+    """An open file in the folder of `path`, and its name. It is removed unless it was renamed."""
+    folder, name = os.path.split(path)
+    sweep(folder)
+    while True:
+        handle, temporary = tempfile.mkstemp(prefix=f".{name[:40]}.", suffix=_SUFFIX, dir=folder)
+        try:
+            with os.fdopen(handle, "wb") as file:
+                # Some network file systems have no locks. There nothing is swept either.
+                with contextlib.suppress(OSError):
+                    fcntl.flock(handle, fcntl.LOCK_EX)
+                # Another writer may have swept it before the lock was ours.
+                if os.fstat(handle).st_nlink:
+                    yield file, temporary
+                    return
+        finally:
+            with contextlib.suppress(FileNotFoundError):
+                os.unlink(temporary)
+
+
+def abandoned(folder: str) -> Iterator[str]:
+    """Each name comes while its lock is held."""
+    try:
+        names = sorted(name for name in os.listdir(folder) if name.startswith(".") and name.endswith(_SUFFIX))
+    except OSError:
+        return
+    for name in names:
+        with contextlib.suppress(OSError):
+            handle = os.open(os.path.join(folder, name), os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+            try:
+                fcntl.flock(handle, fcntl.LOCK_SH | fcntl.LOCK_NB)
+                yield name
+            finally:
+                os.close(handle)
+
+
+def sweep(folder: str) -> None:
+    for name in abandoned(folder):
+        with contextlib.suppress(OSError):
+            os.unlink(os.path.join(folder, name))
