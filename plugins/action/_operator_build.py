@@ -10,7 +10,7 @@ from ..module_utils.errors import AscendError
 from ..module_utils.packing import file_checksum
 from ..plugin_utils.controller.action import Result
 from ..plugin_utils.kernels.action import SendingAction, message_of
-from ..plugin_utils.kernels.plan_folder import Outcome, PlanFolder
+from ..plugin_utils.kernels.operator_store import OperatorStore, Outcome
 from ..plugin_utils.kernels.planner import Task
 from ..plugin_utils.kernels.shelf import Shelf
 from ..plugin_utils.kernels.supplies import controller_refusal
@@ -27,7 +27,7 @@ class ActionModule(SendingAction):
     }
 
     def perform(self, options: dict[str, Any], task_vars: dict[str, Any]) -> Result:
-        plan = PlanFolder(options["plan"])
+        plan = OperatorStore(options["plan"])
         tasks = [task for task in plan.tasks() if task.builder == task_vars["inventory_hostname"]]
         if not tasks:
             return {"skipped": True, "changed": False, "msg": "This server has nothing to build."}
@@ -45,7 +45,7 @@ class ActionModule(SendingAction):
             result["diff"] = {"before": "", "after": "".join(f"{name}\n" for name in packages), "after_header": "built"}
         return {**result, "failed": True, "msg": "\n".join(errors)} if errors else result
 
-    def _obtain(self, task: Task, plan: PlanFolder, options: dict[str, Any], task_vars: dict[str, Any]) -> Outcome:
+    def _obtain(self, task: Task, plan: OperatorStore, options: dict[str, Any], task_vars: dict[str, Any]) -> Outcome:
         release, declaration = task.release, task.release.declaration
         arguments = {name: options[name] for name in ("root", "operator_dir", "timeout", "variables")}
         arguments.update(release=release.id, drop=self.remote_folder())

@@ -6,7 +6,7 @@ from typing import Any
 
 from ..plugin_utils.controller.action import Result
 from ..plugin_utils.kernels.action import SendingAction, message_of
-from ..plugin_utils.kernels.plan_folder import PlanFolder
+from ..plugin_utils.kernels.operator_store import OperatorStore
 from ..plugin_utils.kernels.planner import Release
 
 
@@ -14,6 +14,7 @@ class ActionModule(SendingAction):
     ARGUMENTS = {
         "plan": {"type": "str", "required": True},
         "root": {"type": "path", "default": "/"},
+        "prune": {"type": "bool", "required": True},
         "config_dir": {"type": "str", "required": True},
         "operator_dir": {"type": "str", "required": True},
         "timeout": {"type": "float", "required": True},
@@ -21,13 +22,13 @@ class ActionModule(SendingAction):
     }
 
     def perform(self, options: dict[str, Any], task_vars: dict[str, Any]) -> Result:
-        plan, host = PlanFolder(options["plan"]), str(task_vars["inventory_hostname"])
+        plan, host = OperatorStore(options["plan"]), str(task_vars["inventory_hostname"])
         work = plan.work_of(host)
         failures = {**_failed_builds(plan, work.releases, host), **work.refusals}
         releases = [release for release in work.releases if release.declaration.vendor not in failures]
         result: Result = {"changed": False}
         if releases or work.absent or not options["files_are_current"]:
-            arguments = {name: options[name] for name in ("root", "config_dir", "operator_dir", "timeout")}
+            arguments = {name: options[name] for name in ("root", "config_dir", "operator_dir", "timeout", "prune")}
             packages = [self._package(plan, release, release.id in work.lacking) for release in releases]
             result = self.call(
                 "_install_packages", {**arguments, "packages": packages, "absent": work.absent}, task_vars
@@ -37,7 +38,7 @@ class ActionModule(SendingAction):
         lines += [f"{vendor} was not installed. {reason}" for vendor, reason in failures.items()]
         return {**result, "failed": True, "msg": "\n".join(lines)} if lines else result
 
-    def _package(self, plan: PlanFolder, release: Release, lacking: bool) -> dict[str, Any]:
+    def _package(self, plan: OperatorStore, release: Release, lacking: bool) -> dict[str, Any]:
         vendor, priority = release.declaration.vendor, release.declaration.priority
         package = {"vendor": vendor, "version": release.version, "release": release.id, "priority": priority}
         if lacking and not self._task.check_mode:
@@ -46,7 +47,7 @@ class ActionModule(SendingAction):
         return package
 
 
-def _failed_builds(plan: PlanFolder, releases: list[Release], host: str) -> dict[str, str]:
+def _failed_builds(plan: OperatorStore, releases: list[Release], host: str) -> dict[str, str]:
     """A failure on one kind of server holds the vendor back on all, so that their versions stay alike."""
     vendors, failures = {release.declaration.vendor for release in releases}, {}
     for task in plan.tasks():

@@ -10,7 +10,7 @@ from ..module_utils.kernels.records import Record
 from ..plugin_utils.controller.action import Action, Result
 from ..plugin_utils.controller.host_variables import HostVariables
 from ..plugin_utils.kernels.builders import Server
-from ..plugin_utils.kernels.plan_folder import PlanFolder, declaration_from
+from ..plugin_utils.kernels.operator_store import OperatorStore, declaration_from
 from ..plugin_utils.kernels.planner import make_plan
 from ..plugin_utils.kernels.supplies import Supplies, controller_refusal
 from ..plugin_utils.plain import plain
@@ -33,14 +33,14 @@ class ActionModule(Action):
             variables = reader.raw(name)
             if _SURVEY in variables:
                 servers.append(_server(plain(name), plain(variables[_ENVIRONMENT]), plain(variables[_SURVEY])))
-        folder = PlanFolder()
-        supplies = Supplies(options["output_dir"], folder)
+        store = OperatorStore()
+        supplies = Supplies(options["output_dir"], store)
         try:
             plan = make_plan(servers, supplies.checksum_of, supplies.is_at_hand)
             supplies.lay_out(plan, bool(self._task.check_mode))
         except OSError as error:
             raise AscendError(controller_refusal(error)) from None
-        return {"changed": False, "folder": str(folder.path)}
+        return {"changed": False, "folder": str(store.folder)}
 
 
 def _server(name: str, environment: dict[str, Any], survey: dict[str, Any]) -> Server:
@@ -53,5 +53,6 @@ def _server(name: str, environment: dict[str, Any], survey: dict[str, Any]) -> S
         survey["operator_dir"],
         {vendor: Record(**record) for vendor, record in survey["installed"].items()},
         survey["present"],
+        survey["untidy"],
         survey["built"],
     )

@@ -16,6 +16,7 @@ options:
   packages: {description: The wanted packages., type: list, elements: dict, required: true}
   absent: {description: The vendors to remove., type: list, elements: str, required: true}
   timeout: {description: The seconds that one installer may take., type: float, required: true}
+  prune: {description: Whether releases that are no longer in use are to go., type: bool, required: true}
   config_dir: {description: The folder of C(operators.sh)., type: str, required: true}
   operator_dir: {description: The folder that holds the vendors' folders., type: str, required: true}
 """
@@ -37,6 +38,7 @@ def main() -> None:
         "packages": {"type": "list", "elements": "dict", "required": True},
         "absent": {"type": "list", "elements": "str", "required": True},
         "timeout": {"type": "float", "required": True},
+        "prune": {"type": "bool", "required": True},
         "config_dir": {"type": "str", "required": True},
         "operator_dir": {"type": "str", "required": True},
     }
@@ -45,7 +47,7 @@ def main() -> None:
 
     def work(host: Host, timeout: float) -> dict[str, Any]:
         places = (options["config_dir"], options["operator_dir"])
-        installing = Installing(host, *places, timeout, module.check_mode, module._diff)
+        installing = Installing(host, *places, timeout, options["prune"], module.check_mode, module._diff)
         return installing.apply([Package(**package) for package in options["packages"]], options["absent"])
 
     run_module(module, work)

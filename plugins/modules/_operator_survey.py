@@ -14,6 +14,7 @@ extends_documentation_fragment:
   - npuops.ascend.server
 options:
   operators: {description: The packages by vendor. The server is sent only the names., type: raw, required: true}
+  prune: {description: Whether releases that are no longer in use are to go., type: bool, required: true}
   config_dir: {description: The folder of C(operators.sh)., type: str, required: true}
   operator_dir: {description: The folder that holds the vendors' folders., type: str, required: true}
 """
@@ -31,13 +32,15 @@ def main() -> None:
     arguments = {
         "root": {"type": "path", "default": "/"},
         "operators": {"type": "raw", "required": True},
+        "prune": {"type": "bool", "required": True},
         "config_dir": {"type": "str", "required": True},
         "operator_dir": {"type": "str", "required": True},
     }
     module = AnsibleModule(arguments, supports_check_mode=True)
     options = module.params
     try:
-        held = survey(Host(options["root"]), options["config_dir"], options["operator_dir"], options["operators"])
+        places = (options["config_dir"], options["operator_dir"])
+        held = survey(Host(options["root"]), *places, options["operators"], options["prune"])
     except AscendError as error:
         module.fail_json(msg=str(error))
     module.exit_json(changed=False, **held)

@@ -2,15 +2,18 @@
 
 import json
 import os
+import shlex
 import shutil
 
 import pytest
+import yaml
 
 from plugins.module_utils.host import Host
 from plugins.module_utils.kernels.records import installed_operators
 from simulator.toolchain import lend_program
 from tests.support.checks import check, named
 from tests.support.clusters import Cluster
+from tests.support.guides import example
 from tests.support.kernels import (
     compiles,
     equip,
@@ -25,6 +28,7 @@ from tests.support.kernels import (
 )
 from tests.support.launches import launch
 
+GUIDE = "docs/kernel-builds.md"
 A2 = {"hardware": "a2"}
 FROM_SOURCE = {"customize": {"source": "add op"}}
 
@@ -64,21 +68,38 @@ def test_the_environment_is_shown_in_check_mode_and_then_written_once(cluster):
     assert (again.status, again.changed) == (0, False)
 
 
-def test_the_info_module_follows_the_tasks_environment(cluster):
+def test_the_guides_task_shows_what_cann_would_do_in_the_tasks_environment(cluster):
     need("ld.lld")
     made = cluster({"hardware": "310p"})
     equip(made.root(), layout="cann", version="8.5.0")
     lend_program(made.root(), "ld.lld")
-    task = {
-        "npuops.ascend.kernel_toolchain_info": {"root": "{{ ascend_root }}", "tiling_keys": "100"},
-        "environment": "{{ item }}",
-        "loop": [{"PATH": "/usr/bin:/bin"}, {"ASCENDC_PAR_COMPILE_JOB": "1"}],
-        "register": "results",
-    }
-    assert "/usr/bin/ld.lld cannot link kernels" in made.play([task], "--check")
-    plain, deprecated = made.results["results"]
-    assert (plain["soc"], plain["cann_version"], plain["changed"]) == ("ascend310p", "8.5.0", False)
-    assert (plain["cann_jobs"]["count"], deprecated["cann_jobs"]["count"]) == (8, 30)
+    module = "npuops.ascend.kernel_toolchain_info"
+    plain = {module: {"tiling_keys": "100"}, "environment": {"PATH": "/usr/bin:/bin"}, "register": "results"}
+    tasks = [*yaml.safe_load(example(GUIDE, module)), plain]
+    shown = made.play(tasks, "--check", module_defaults={module: {"root": "{{ ascend_root }}"}})
+    assert '"count": 30' in shown and "/usr/bin/ld.lld cannot link kernels" in shown
+    found = made.results
+    assert (found["soc"], found["cann_version"], found["changed"]) == ("ascend310p", "8.5.0", False)
+    assert found["cann_jobs"]["count"] == 8
+
+
+def test_the_guides_packages_are_installed_and_its_shell_lines_find_them(tmp_path):
+    made = equipped(Cluster(tmp_path / "算子", [A2], {"ansible_become": False}))
+    project(made.folder / "ops/add_custom", kernel="// add\n")
+    project(made.folder / "vllm-ascend/csrc", kernel="// attention\n", takes_ops=True)
+    (made.folder / "packages").mkdir()
+    ready_package(made.folder / "packages/custom_opp_ubuntu_aarch64.run", "partner", content="partner")
+    (made.inventory.parent / "group_vars").mkdir()
+    saved_on_windows = example(GUIDE, "ascend_operators:").replace("\n", "\r\n").encode("utf-8-sig")
+    (made.inventory.parent / "group_vars/ascend.yml").write_bytes(saved_on_windows)
+    command = example(GUIDE, "ansible-playbook").replace("INVENTORY", shlex.quote(str(made.inventory)))
+    assert made.ansible(*shlex.split(command)).status == 0
+    assert [text.split()[-1] for text in kernels_in_use(made.root())] == ["attention", "add", "partner"]
+
+    (made.folder / "by-hand.sh").write_text(example(GUIDE, "source /etc").replace("source /", f"source {made.root()}/"))
+    environment = sourced(made.folder / "by-hand.sh", ASCENDC_PAR_COMPILE_JOB="1")
+    assert environment["MAX_JOBS"] == "3" and "ASCENDC_PAR_COMPILE_JOB" not in environment
+    assert shutil.which("bisheng", path=environment["PATH"])
 
 
 def test_each_kind_builds_once_and_every_server_installs(tmp_path):
@@ -163,7 +184,7 @@ def hardened_umask():
     os.umask(usual)
 
 
-def test_priority_and_removal_of_ready_packages(cluster, hardened_umask):
+def test_priority_pruning_and_removal_of_ready_packages(cluster, hardened_umask):
     made = cluster(A2)
     for vendor in ("first", "second"):
         ready_package(made.folder / f"{vendor}.run", vendor, content=vendor)
@@ -173,8 +194,13 @@ def test_priority_and_removal_of_ready_packages(cluster, hardened_umask):
     top = made.root() / "usr/local/npuops"
     assert [path for path in (top, *top.rglob("*")) if not path.stat().st_mode & 0o004] == []
 
-    assert run(made, ascend_operators={"first": {"package": "first.run", "priority": 9}}).status == 0
-    assert kernels_in_use(made.root()) == ["first", "second"]
+    ready_package(made.folder / "first.run", "first", content="upgraded")
+    upgraded = {"first": {"package": "first.run", "priority": 9}}
+    assert run(made, ascend_operators=upgraded).status == 0
+    assert kernels_in_use(made.root()) == ["upgraded", "second"]
+    assert len(list(top.glob("operators/first/*/vendors"))) == 2
+    assert run(made, "-e", "ascend_operator_prune=Yes", ascend_operators=upgraded).changed
+    assert len(list(top.glob("operators/first/*/vendors"))) == 1
 
     absent = {"first": {"state": "Absent"}, "second": {"state": "absent"}}
     assert run(made, ascend_operators=absent).changed

@@ -85,13 +85,19 @@ def _unpack(sources: str, copy: str) -> None:
         # The controller made the archive, and has checked its links.
         archive.extraction_filter = lambda member, _folder: member
         archive.extractall(copy)
+    # Ansible cannot remove it if the connection is lost during the build.
+    with contextlib.suppress(OSError):
+        os.unlink(sources)
 
 
 def _compile(host: Host, toolchain: Toolchain, build: Build, work: str, copy: str) -> str:
     make, guard, log = toolchain.tools["make"], os.path.join(work, "guard"), os.path.join(work, LOG)
     if toolchain.home is None or make is None:
         raise AscendError("CANN or make has gone since the server was surveyed. Run again.")
-    make_guard.write_guard(guard, _program(host, make), int(build.variables[OUTER_COUNT]))
+    ninja = host.find_tool("ninja")
+    make_guard.write_guard(
+        guard, _program(host, make), ninja and _program(host, ninja), int(build.variables[OUTER_COUNT])
+    )
     argv = project.prepare(copy, build.recipe, host.outside(toolchain.home))
     # Huawei's folders come first, so that no stock linker shadows theirs.
     path_first = [guard, *map(host.outside, toolchain.folders)]

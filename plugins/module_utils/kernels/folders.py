@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import fcntl
+import glob
 import os
 import re
 import shutil
@@ -12,11 +13,15 @@ import tempfile
 from typing import Iterator
 
 from ..errors import AscendError
+from ..packing import checksum
 
 
 @contextlib.contextmanager
 def locked(folder: str) -> Iterator[None]:
-    """Two runs at once would double a server's compiles, and lose each other's records."""
+    """Two runs at once would double a server's compiles, and lose each other's records.
+
+    So whatever stand-in the lock's holder finds was left by a run that was killed.
+    """
     os.makedirs(folder, exist_ok=True)
     handle = os.open(folder, os.O_RDONLY)
     try:
@@ -24,6 +29,7 @@ def locked(folder: str) -> Iterator[None]:
             fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             raise AscendError(f"Another run is at work in {folder}. Wait for it to end, and run again.") from None
+        _remove_stand_ins(folder)
         yield
     finally:
         os.close(handle)
@@ -41,8 +47,9 @@ def under_plain_name(folder: str) -> Iterator[str]:
         os.mkdir(folder)
         yield os.path.realpath(folder)
         return
-    usual = tempfile.gettempdir()
-    stand_in = os.path.realpath(tempfile.mkdtemp(prefix="npuops-", dir=usual if _is_plain(usual) else "/tmp"))
+    # It is always a vendor's folder that holds `folder`, and the locked one that holds that.
+    place, prefix = _stand_ins(os.path.dirname(os.path.dirname(folder)))
+    stand_in = tempfile.mkdtemp(prefix=prefix, dir=place)
     try:
         yield stand_in
     finally:
@@ -70,6 +77,19 @@ def share(folder: str) -> None:
             mode = os.lstat(path).st_mode
             if not stat.S_ISLNK(mode):
                 os.chmod(path, (0o555 if mode & stat.S_IXUSR else 0o444) | (mode & stat.S_IWUSR))
+
+
+def _stand_ins(operator_dir: str) -> tuple[str, str]:
+    """The folder that they lie in, and the start of their names."""
+    usual, owner = tempfile.gettempdir(), checksum(os.fsencode(os.path.realpath(operator_dir)))
+    return os.path.realpath(usual if _is_plain(usual) else "/tmp"), f"npuops-{owner[:8]}-"
+
+
+def _remove_stand_ins(operator_dir: str) -> None:
+    place, prefix = _stand_ins(operator_dir)
+    for path in glob.glob(os.path.join(place, f"{prefix}*")):
+        if os.lstat(path).st_uid == os.geteuid():
+            remove(path)
 
 
 def _open_folders(top: str) -> None:

@@ -14,7 +14,7 @@ from .logged_command import LoggedCommand, failure, log_end
 from .manifest import write_manifest
 from .operators_script import operators_script
 from .toolchain import find_toolchain
-from .vendor_folder import VendorFolder
+from .vendor_folder import SET_ASIDE, VendorFolder
 
 
 def install_release(
@@ -24,7 +24,7 @@ def install_release(
     if file_checksum(package) != checksum:
         raise AscendError("The package was damaged on its way to the server. Run again.")
     target = host.outside(folder.release(release))
-    damaged = f"{target}.damaged"
+    damaged = target + SET_ASIDE
     folders.remove(damaged)
     if os.path.lexists(target):
         os.rename(target, damaged)

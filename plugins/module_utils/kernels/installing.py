@@ -11,7 +11,7 @@ from ..errors import AscendError
 from ..host import Host
 from . import folders
 from .installer import install_release
-from .records import Record, has_its_files, read_records, record_files
+from .records import Record, has_its_files, read_records, record_files, unwanted_releases
 from .scripts import write_files
 from .vendor_folder import VendorFolder
 
@@ -34,6 +34,7 @@ class Installing:
     config_dir: str
     operator_dir: str
     timeout: float
+    prune: bool
     check_mode: bool
     diff_mode: bool
 
@@ -62,9 +63,10 @@ class Installing:
                 failures[package.vendor] = folders.refusal_of(error)
         result = write_files(self.host, record_files(self.config_dir, after), self.check_mode, self.diff_mode)
         removed = [path for vendor in absent for path in self._remove_vendor(vendor, before.get(vendor))]
-        for vendor, record in after.items():
-            if vendor in before and record.path != before[vendor].path:
-                removed += self._remove_older(record, before[vendor])
+        for package in packages:
+            folder = VendorFolder(self.operator_dir, package.vendor)
+            prune = self.prune and package.vendor not in failures
+            removed += self._remove(folder, unwanted_releases(self.host, folder, after.get(package.vendor), prune))
         if self.diff_mode and (placed or removed):
             lists = {
                 side: "".join(f"{path}\n" for path in paths) for side, paths in (("before", removed), ("after", placed))
@@ -88,12 +90,6 @@ class Installing:
                 with contextlib.suppress(OSError):
                     os.rmdir(self.host.outside(folder.path))
         return removed
-
-    def _remove_older(self, record: Record, replaced: Record) -> list[str]:
-        """The replaced release stays, since running jobs still load kernels from it."""
-        folder, release = record.place
-        kept = (release, replaced.place[1])
-        return self._remove(folder, [name for name in folder.releases(self.host) if name not in kept])
 
     def _remove(self, folder: VendorFolder, names: list[str]) -> list[str]:
         if not self.check_mode:

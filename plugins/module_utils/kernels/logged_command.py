@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import shlex
 import subprocess
@@ -9,12 +10,13 @@ from dataclasses import dataclass, field
 from typing import Mapping, Sequence
 
 from ..errors import AscendError
-from ..host import Host, kill_group
+from ..host import Host
+from .session_keeper import kept_session
 
 _LONGEST_S = 7 * 24 * 3600
 _TAIL_LINES, _TAIL_BYTES = 30, 8192
-# Our own settings come after set_env.sh, so that it cannot undo them.
-_LAUNCHER = '[ -z "$1" ] || . "$1"; PATH=$2$PATH; shift 2; exec env "$@"'
+# Its input is the keeper's pipe. Our own settings come after set_env.sh, so that it cannot undo them.
+_LAUNCHER = 'echo $$ >&0; exec </dev/null; [ -z "$1" ] || . "$1"; PATH=$2$PATH; shift 2; exec env "$@"'
 # With a display and no terminal, a .run package opens a window.
 _NOT_INHERITED = ("DISPLAY", "ASCEND_CUSTOM_OPP_PATH", "MAKEFLAGS", "MFLAGS", "GNUMAKEFLAGS", "MAKELEVEL")
 
@@ -38,23 +40,23 @@ class LoggedCommand:
         settings += [f"{name}={value}" for name, value in self.variables.items() if value is not None]
         first = "".join(folder + os.pathsep for folder in self.path_first)
         setup = host.outside(self.setup) if self.setup else ""
-        with open(self.log, "ab", buffering=0) as log:
+        with open(self.log, "ab", buffering=0) as log, kept_session() as keeper:
             log.write(os.fsencode(f"$ {' '.join(map(shlex.quote, self.argv))}\n"))
             process = subprocess.Popen(
                 ["bash", "-c", _LAUNCHER, "bash", setup, first, *settings, *self.argv],
                 cwd=self.folder,
-                stdin=subprocess.DEVNULL,
+                stdin=keeper,
                 stdout=log,
                 stderr=subprocess.STDOUT,
                 env=host.environ,
                 start_new_session=True,
             )
-        try:
-            status = process.wait(self.timeout)
-        except subprocess.TimeoutExpired:
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                process.wait(self.timeout)
+        status = process.returncode
+        if status is None:
+            process.poll()
             return f"was killed after {self.timeout:g} s; raise ascend_operator_timeout if it needs longer"
-        finally:
-            kill_group(process, patience=5)
         if status < 0:
             return f"was killed by signal {-status}"
         return f"exited {status}" if status else None

@@ -1,7 +1,7 @@
-"""A `make` that stands before the real one during a build.
+"""A `make` and a `ninja` that stand before the real ones during a build.
 
-Project scripts ask for -j$(nproc) or -j16 whatever the environment says, so it lowers their -j. And CANN ignores
-the status of the makefile that compiles an operator's tiling keys, so it notes when one of those fails.
+Project scripts ask for -j$(nproc) or -j16 whatever the environment says, so these lower their -j. And CANN ignores
+the status of the makefile that compiles an operator's tiling keys, so they note when one of those fails.
 """
 
 from __future__ import annotations
@@ -11,7 +11,7 @@ import shlex
 
 _FAILURES = "failed-makefiles"
 _SCRIPT = """\
-asked=0 previous='' makefile=''
+asked=1 previous='' makefile=''
 for word; do
     case $previous in
         -j | --jobs) case $word in '' | *[!0-9]*) ;; *) asked=$word ;; esac ;;
@@ -24,23 +24,25 @@ for word; do
     esac
     previous=$word
 done
-[ "$asked" -le "$limit" ] || set -- "$@" "-j$limit"
-"$make" "$@" && exit
+if [ "$asked" -eq 0 ] || [ "$asked" -gt "$limit" ]; then set -- "$@" "-j$limit"; fi
+# Without -j, or with -j0, Ninja starts more jobs than there are CPUs. The last -j counts.
+case ${0##*/} in ninja) set -- "-j$limit" "$@" ;; esac
+"$program" "$@" && exit
 status=$?
 case $makefile in *.mk) printf '%s\\n' "${makefile##*/}" >>"$failures" ;; esac
 exit "$status"
 """
 
 
-def write_guard(folder: str, make: str, jobs: int) -> None:
-    failures = os.path.join(folder, _FAILURES)
-    text = f"#!/bin/sh\nmake={shlex.quote(make)} limit={jobs} failures={shlex.quote(failures)}\n{_SCRIPT}"
+def write_guard(folder: str, make: str, ninja: str | None, jobs: int) -> None:
+    failures = shlex.quote(os.path.join(folder, _FAILURES))
     os.makedirs(folder)
     # CMake looks for gmake first.
-    for path in (os.path.join(folder, name) for name in ("make", "gmake")):
-        with open(path, "wb") as file:
-            file.write(os.fsencode(text))
-        os.chmod(path, 0o755)
+    for name, program in {"make": make, "gmake": make, **({"ninja": ninja} if ninja else {})}.items():
+        with open(os.path.join(folder, name), "wb") as file:
+            settings = f"program={shlex.quote(program)} limit={jobs} failures={failures}"
+            file.write(os.fsencode(f"#!/bin/sh\n{settings}\n{_SCRIPT}"))
+            os.fchmod(file.fileno(), 0o755)
 
 
 def failed_makefiles(folder: str) -> list[str]:

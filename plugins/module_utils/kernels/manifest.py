@@ -18,6 +18,11 @@ def write_manifest(folder: str) -> None:
         os.fchmod(file.fileno(), 0o644)
 
 
+def has_manifest(folder: str) -> bool:
+    """Writing it is an install's last step."""
+    return os.path.exists(os.path.join(folder, _NAME))
+
+
 def is_intact(folder: str) -> bool:
     """Further files do no harm: Python leaves its caches beside an operator's sources."""
     try:

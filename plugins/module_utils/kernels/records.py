@@ -53,6 +53,10 @@ def has_its_files(host: Host, record: Record) -> bool:
     return is_intact(host.outside(folder.release(release)))
 
 
+def unwanted_releases(host: Host, folder: VendorFolder, record: Record | None, prune: bool) -> list[str]:
+    return folder.unwanted(host, record.place[1] if record else None, prune)
+
+
 def read_records(host: Host, config_dir: str) -> dict[str, Record]:
     path = posixpath.join(config_dir, RECORDS_NAME)
     text = host.read(path)

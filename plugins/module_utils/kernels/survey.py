@@ -7,12 +7,12 @@ from typing import Any, Sequence
 
 from ..host import Host
 from .building import last_build
-from .records import files_are_current, has_its_files, read_records
+from .records import files_are_current, has_its_files, read_records, unwanted_releases
 from .scripts import checked_folder
 from .vendor_folder import VendorFolder, checked_operator_dir
 
 
-def survey(host: Host, config_dir: str, operator_dir: str, vendors: Sequence[str]) -> dict[str, Any]:
+def survey(host: Host, config_dir: str, operator_dir: str, vendors: Sequence[str], prune: bool) -> dict[str, Any]:
     config_dir, operator_dir = checked_folder(config_dir, "ascend_config_dir"), checked_operator_dir(operator_dir)
     records = read_records(host, config_dir)
     folders = [VendorFolder(operator_dir, vendor) for vendor in vendors]
@@ -24,5 +24,6 @@ def survey(host: Host, config_dir: str, operator_dir: str, vendors: Sequence[str
         "files_are_current": files_are_current(host, config_dir, records),
         "installed": {vendor: asdict(record) for vendor, record in declared.items() if has_its_files(host, record)},
         "present": [folder.vendor for folder in folders if folder.vendor in records or folder.own_entries(host)],
+        "untidy": [one.vendor for one in folders if unwanted_releases(host, one, records.get(one.vendor), prune)],
         "built": {vendor: build[0] for vendor, build in builds.items() if build},
     }

@@ -7,9 +7,12 @@ from dataclasses import dataclass
 
 from ..errors import AscendError
 from ..host import Host
+from .manifest import has_manifest
 from .scripts import checked_folder
 
 VENDOR_NAME = "[A-Za-z0-9][A-Za-z0-9_-]{0,63}"
+# Ends the name of a damaged release while it is installed anew.
+SET_ASIDE = ".damaged"
 _RELEASE = "[0-9a-f]{16}"
 _BUILD, _INSTALL_LOG = "last-build", "last-install.log"
 
@@ -48,7 +51,16 @@ class VendorFolder:
         return f"{self.release(release)}/vendors/{self.vendor}"
 
     def releases(self, host: Host) -> list[str]:
-        return [name for name in host.names(self.path) if re.fullmatch(_RELEASE, name)]
+        """Also the unfinished ones."""
+        return [name for name in host.names(self.path) if re.fullmatch(rf"{_RELEASE}({re.escape(SET_ASIDE)})?", name)]
+
+    def unwanted(self, host: Host, in_use: str | None, prune: bool) -> list[str]:
+        """What a killed install left; with `prune`, the older releases too, from which a running job may still load."""
+        others = (name for name in self.releases(host) if name != in_use)
+        return [name for name in others if prune or name.endswith(SET_ASIDE) or not self._is_finished(host, name)]
+
+    def _is_finished(self, host: Host, release: str) -> bool:
+        return has_manifest(host.outside(self.release(release)))
 
     def own_entries(self, host: Host) -> list[str]:
         """Whatever else is in the folder is not ours to remove."""

@@ -17,7 +17,8 @@ _SANITIZER_SOCS = ("ascend310p", "ascend910b", "ascend910_93", "ascend950")
 class Server:
     """`toolchain` is as kernel_toolchain_info reports it. `installed` holds only packages whose files are whole.
 
-    `present` names the vendors of which anything is left, and `built` each vendor's last built release.
+    `present` names the vendors of which anything is left, `untidy` those with releases to remove, and `built` each
+    vendor's last built release.
     """
 
     name: str
@@ -28,6 +29,7 @@ class Server:
     operator_dir: str
     installed: Mapping[str, Record] = field(default_factory=dict)
     present: Collection[str] = ()
+    untidy: Collection[str] = ()
     built: Mapping[str, str] = field(default_factory=dict)
 
     @property

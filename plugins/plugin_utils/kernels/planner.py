@@ -92,7 +92,7 @@ def _plan_vendor(
         release.version, VendorFolder(server.operator_dir, vendor).operators(release.id), declaration.priority
     )
     installed = server.installed.get(vendor)
-    if installed != wanted:
+    if installed != wanted or vendor in server.untidy:
         work.releases.append(release)
     if installed is None or installed.path != wanted.path:
         work.lacking.append(release.id)

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import os
-import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
@@ -27,12 +25,15 @@ class Shelf:
 
     def put(self, name: str, checksum: str, fetch_to: Callable[[str], object]) -> str:
         self._folder.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".", dir=self._folder) as scratch:
-            arriving = os.path.join(scratch, "package.run")
-            fetch_to(arriving)
-            if file_checksum(arriving) != checksum:
+        # Always the same name, so that the next run replaces what a killed one left.
+        arriving = self._folder / f".{name}.part"
+        try:
+            fetch_to(str(arriving))
+            if file_checksum(str(arriving)) != checksum:
                 raise AscendError("The package was damaged on its way to the controller. Run again.")
-            os.replace(arriving, self._path(name, checksum))
+            arriving.replace(self._path(name, checksum))
+        finally:
+            arriving.unlink(missing_ok=True)
         return str(self._path(name, checksum))
 
     def _path(self, name: str, checksum: str) -> Path:

@@ -79,7 +79,13 @@ def read_project(folder: str, output_dir: str) -> Project:
 
 
 def check_project(declaration: Declaration, folder: str) -> None:
-    """Refuses, before any server is busy, a template that could not be told its chip or its options."""
+    """Refuses, before any server is busy, a project that could not start, or not be told its chip or its options."""
+    with open(os.path.join(folder, "build.sh"), "rb") as script:
+        if script.readline(4096).endswith(b"\r\n"):
+            raise AscendError(
+                f"{folder}/build.sh has Windows line ends, which bash cannot run. Check the project out with "
+                "core.autocrlf=false, or run dos2unix on its scripts."
+            )
     if declaration.ops:
         return
     if not os.path.isfile(os.path.join(folder, PRESETS)):

@@ -6,16 +6,16 @@ import os
 
 from ...module_utils.errors import AscendError
 from .declarations import Declaration
-from .plan_folder import Outcome, PlanFolder
+from .operator_store import OperatorStore, Outcome
 from .planner import Plan, Release
 from .shelf import Shelf
 from .sources import Project, check_project, package_checksum, read_project
 
 
 class Supplies:
-    def __init__(self, output_dir: str, folder: PlanFolder) -> None:
+    def __init__(self, output_dir: str, store: OperatorStore) -> None:
         self._output_dir = output_dir
-        self._folder = folder
+        self._store = store
         self._projects: dict[str, Project] = {}
         self._checksums: dict[Declaration, str | AscendError] = {}
 
@@ -35,21 +35,21 @@ class Supplies:
     def is_at_hand(self, release: Release) -> bool:
         found = Shelf(self._output_dir).find(release.name)
         if found:
-            self._folder.record(release, Outcome(*found))
+            self._store.record(release, Outcome(*found))
         return found is not None
 
     def lay_out(self, plan: Plan, check_mode: bool) -> None:
-        """Leaves in the plan's folder all that the later tasks send."""
+        """Leaves in the store all that the later tasks send."""
         ready = {one.id: one for work in plan.work.values() for one in work.releases if one.declaration.package}
         for release in ready.values():
-            self._folder.record(release, Outcome(release.declaration.package, self.checksum_of(release.declaration)))
+            self._store.record(release, Outcome(release.declaration.package, self.checksum_of(release.declaration)))
         for task in plan.tasks:
             # The builder puts the true outcome in its place, if it lives.
-            self._folder.record(task.release, Outcome(error="The server was lost before it had handed over a package."))
-            archive = self._folder.sources(task.release)
+            self._store.record(task.release, Outcome(error="The server was lost before it had handed over a package."))
+            archive = self._store.sources(task.release)
             if task.compiles and not check_mode and not os.path.exists(archive):
                 self._projects[task.release.declaration.source or ""].pack(archive)
-        self._folder.save(plan)
+        self._store.save(plan)
 
     def _read(self, declaration: Declaration) -> str:
         source = declaration.source

@@ -21,6 +21,12 @@ argument_specs:
         description: The folder on each server that operators are built and installed in.
         type: str
         default: /usr/local/npuops/operators
+      ascend_operator_prune:
+        description:
+          - Remove the declared vendors' earlier releases, and keep only the one in use.
+          - A job that started before an upgrade still loads kernels from its own release, so restart such jobs first.
+        type: bool
+        default: false
       ascend_operator_timeout:
         description: The seconds after which one build or one installer is killed.
         type: float

@@ -4,6 +4,7 @@
     root: "{{ ascend_root }}"
     config_dir: "{{ ascend_config_dir }}"
     operator_dir: "{{ ascend_operator_dir }}"
+    prune: "{{ ascend_operator_prune }}"
     operators: "{{ ascend_operators }}"
   register: _ascend_operator_survey
 
@@ -32,4 +33,5 @@
     config_dir: "{{ _ascend_operator_survey.config_dir }}"
     operator_dir: "{{ _ascend_operator_survey.operator_dir }}"
     timeout: "{{ ascend_operator_timeout }}"
+    prune: "{{ ascend_operator_prune }}"
     files_are_current: "{{ _ascend_operator_survey.files_are_current }}"

@@ -1,7 +1,10 @@
 """One build on one server."""
 
 import os
+import signal
 import subprocess
+import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -15,26 +18,54 @@ from plugins.module_utils.kernels.vendor_folder import VendorFolder
 from plugins.module_utils.packing import file_checksum
 from plugins.plugin_utils.kernels.sources import read_project
 from simulator.toolchain import lend_program
+from tests.support.data import REPOSITORY
 from tests.support.kernels import compiles, equip, most_at_once, need, project, put, shellcheck, snapshot
 
 RELEASE = "0123456789abcdef"
+TAKES_OPS = {"vendor": "custom_transformer", "ops": ["add"]}
 COMPILER = "usr/local/Ascend/ascend-toolkit/latest/compiler/ccec_compiler/bin"
 
 
 class Builder:
-    def __init__(self, folder):
+    def __init__(self, folder, operator_dir="/ops"):
+        self.operator_dir = operator_dir
         self.folder, self.root, self.source = folder, folder / "server", folder / "source"
         self.kept = self.root / "ops/customize/last-build"
         self.environ = {"PATH": os.environ["PATH"], "CCACHE_DIR": str(folder / "ccache")}
-        equip(self.root)
+        if not self.root.exists():
+            equip(self.root)
 
     def build(self, variables=(), timeout=120, check_mode=False, checksum=None, vendor="customize", **options):
         archive = str(self.folder / "sources.tar.gz")
         read_project(str(self.source), "/nowhere").pack(archive)
         variables = {"MAX_JOBS": "3", "TILINGKEY_PARALLEL_JOB": "3", **dict(variables)}
-        recipe, place = Recipe(vendor, "ascend910b", **options), VendorFolder("/ops", vendor)
+        recipe, place = Recipe(vendor, "ascend910b", **options), VendorFolder(self.operator_dir, vendor)
         build = Build(place, RELEASE, recipe, variables, timeout, archive, checksum or file_checksum(archive))
         return provide_package(Host(str(self.root), environ=self.environ), build, str(self.folder), check_mode)
+
+
+def with_ninja(builder, kernel, jobs=""):
+    need("ninja")
+    lend_program(builder.root, "ninja")
+    steps = "".join(f"build {n}.o: compile kernel.cpp\n" for n in range(6))
+    files = {
+        "build.ninja": f"rule compile\n  command = bisheng -o $out $in\n{steps}",
+        "build.sh": f"ninja {jobs} && mkdir build && echo >build/made.run",
+        "kernel.cpp": kernel,
+    }
+    put(builder.source, files)
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+def still_compiling(root):
+    states = (Path(f"/proc/{call[0]}/stat") for call in compiles(root))
+    return subprocess.run(["grep", "-qsv", ") Z ", os.devnull, *states]).returncode == 0
 
 
 @pytest.fixture
@@ -59,12 +90,19 @@ def test_the_limit_on_concurrent_compiles_holds(builder, jobs):
     assert (len(compiles(builder.root)), most_at_once(builder.root)) == (8, jobs)
 
 
+@pytest.mark.parametrize("asked", ["", "-j16", "-j 0"])
+def test_the_limit_holds_under_ninja(builder, asked):
+    with_ninja(builder, "// meet 2\n", asked)
+    builder.build({"MAX_JOBS": "2"}, **TAKES_OPS)
+    assert (len(compiles(builder.root)), most_at_once(builder.root)) == (6, 2)
+
+
 @pytest.mark.parametrize(
     ("asked", "added"),
     [("-j16", "-j4"), ("-j 5", "-j4"), ("-j all", "-j4"), ("--jobs=9", "-j4"), ("-j1", ""), ("-j 4", ""), ("all", "")],
 )
 def test_the_guard_lowers_a_count_and_never_raises_one(tmp_path, asked, added):
-    make_guard.write_guard(str(tmp_path / "guard"), "echo", 4)
+    make_guard.write_guard(str(tmp_path / "guard"), "echo", None, 4)
     said = subprocess.run([tmp_path / "guard/make", *asked.split()], capture_output=True, text=True, check=True)
     assert said.stdout.split() == f"{asked} {added}".split()
     shellcheck(tmp_path / "guard/make")
@@ -143,13 +181,45 @@ def test_a_failed_build_says_why_and_leaves_no_package(builder, files, said):
     assert (builder.kept / "build.log").exists() and (builder.kept / "project/build.sh").exists()
 
 
-def test_a_time_out_ends_the_compilers_too(builder):
-    project(builder.source, kernel="// hang\n", takes_ops=True)
+def test_a_time_out_ends_the_compilers_though_ninja_gives_each_its_own_group(builder):
+    with_ninja(builder, "// hang\n")
     with pytest.raises(AscendError, match="killed after 3 s; raise ascend_operator_timeout"):
-        builder.build(timeout=3, vendor="custom_transformer", ops=["add"])
-    ((pid, *_arguments),) = compiles(builder.root)
-    subprocess.run(["timeout", "60", "sh", "-c", f"while grep -qs . /proc/{pid}/cmdline; do sleep 0.1; done"])
-    assert not Path(f"/proc/{pid}").exists() or not Path(f"/proc/{pid}/cmdline").read_bytes()
+        builder.build(timeout=3, **TAKES_OPS)
+    assert compiles(builder.root) and not still_compiling(builder.root)
+
+
+AS_A_MODULE = """
+import pathlib, sys, types
+from plugins.module_utils.kernels.long_module import run_module
+from tests.unit.kernels.test_building import TAKES_OPS, Builder
+
+builder = Builder(pathlib.Path(sys.argv[1]), "/our ops")
+run_module(types.SimpleNamespace(params={"root": "/", "timeout": 600}), lambda *_: builder.build(**TAKES_OPS))
+"""
+
+
+@pytest.mark.parametrize("fate", ["connection lost", "SIGHUP", "SIGKILL"])
+def test_a_build_ends_with_its_module_and_a_rerun_leaves_nothing_behind(tmp_path, monkeypatch, fate):
+    temporary = tmp_path / "tmp"
+    temporary.mkdir()
+    monkeypatch.setenv("TMPDIR", str(temporary))
+    monkeypatch.setattr("tempfile.tempdir", None)
+    builder = Builder(tmp_path, "/our ops")
+    with_ninja(builder, "// hang\n")
+    with subprocess.Popen(
+        [sys.executable, "-c", AS_A_MODULE, tmp_path], cwd=REPOSITORY, stdout=subprocess.PIPE
+    ) as module:
+        try:
+            wait_until(lambda: len(compiles(builder.root)) == 3)
+            assert still_compiling(builder.root)
+            module.stdout.close() if fate == "connection lost" else module.send_signal(getattr(signal, fate))
+            assert module.wait(60) != 0
+        finally:
+            module.kill()
+    wait_until(lambda: not still_compiling(builder.root))
+    put(builder.source, {"kernel.cpp": ""})
+    assert builder.build(**TAKES_OPS)["changed"]
+    assert list(temporary.iterdir()) == []
 
 
 def test_damaged_sources_and_a_second_run_at_once_are_refused(builder):

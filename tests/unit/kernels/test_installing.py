@@ -24,10 +24,12 @@ class Server:
         checksum = file_checksum(path)
         return Package(vendor, checksum[:16], checksum[:16], priority, path, checksum)
 
-    def apply(self, *packages, absent=(), check_mode=False, timeout=60):
-        return Installing(self.host, "/etc/npuops", self.operator_dir, timeout, check_mode, True).apply(
-            packages, absent
-        )
+    def apply(self, *packages, absent=(), check_mode=False, timeout=60, prune=False):
+        installing = Installing(self.host, "/etc/npuops", self.operator_dir, timeout, prune, check_mode, True)
+        return installing.apply(packages, absent)
+
+    def survey(self, prune=False):
+        return survey(self.host, "/etc/npuops", self.operator_dir, ["customize"], prune)
 
     @property
     def installed(self):
@@ -96,12 +98,33 @@ def test_a_package_with_another_checksum_is_never_run(server):
     assert not (server.folder / "ran").exists() and server.installed == {}
 
 
-def test_the_replaced_release_stays_for_running_jobs_and_older_ones_go(server):
+def test_earlier_releases_stay_for_running_jobs_until_they_are_pruned(server):
     files = []
     for content in ("one", "two", "three"):
-        server.apply(server.package(content=content))
+        package = server.package(content=content)
+        server.apply(package)
         files.append(server.file("op_api/lib/kernels.a"))
-    assert [file.exists() and file.read_text() for file in files] == [False, "two", "three"]
+    assert (server.survey()["untidy"], server.survey(prune=True)["untidy"]) == ([], ["customize"])
+    assert server.apply(server.package(content="four", ending="exit 1"), prune=True)["failures"]
+    checked = server.apply(package, prune=True, check_mode=True)
+    assert [file.read_text() for file in files] == ["one", "two", "three"]
+
+    assert server.apply(package, prune=True) == checked and checked["changed"]
+    assert [file.exists() for file in files] == [False, False, True]
+    assert not server.survey(prune=True)["untidy"] and not server.apply(package, prune=True)["changed"]
+
+
+@pytest.mark.parametrize("absent", [(), ["customize"]])
+def test_what_a_killed_install_left_goes_with_the_next_run(server, absent):
+    package = server.package()
+    server.apply(package)
+    folder = server.root / "ops/customize"
+    left = [f"{'0' * 16}/unpacked/package.run", f"{package.release}.damaged/npuops-files.json"]
+    put(folder, dict.fromkeys([*left, "notes.txt"], ""))
+    assert server.survey()["untidy"] == ["customize"]
+    assert server.apply(*([] if absent else [package]), absent=absent)["changed"]
+    ours = set() if absent else {package.release, "last-install.log"}
+    assert {path.name for path in folder.iterdir()} == {"notes.txt", *ours}
 
 
 @pytest.mark.parametrize("damaged", ["kernel", "script"])
@@ -111,7 +134,7 @@ def test_damage_is_reported_and_put_right(server, damaged):
     put(server.file(""), {"__pycache__/harmless.pyc": ""})
     assert server.installed["customize"]["intact"]
     (server.file("op_api/lib/kernels.a") if damaged == "kernel" else server.root / "etc/npuops/operators.sh").unlink()
-    held = survey(server.host, "/etc/npuops", "/ops", ["customize"])
+    held = server.survey()
     assert not server.installed["customize"]["intact"] and not (held["installed"] and held["files_are_current"])
     assert server.apply(package)["changed"]
     assert server.installed["customize"]["intact"] and kernels_in_use(server.root) == ["one"]
@@ -141,4 +164,4 @@ def test_damaged_records_are_refused_and_nothing_is_removed(server, text):
 @pytest.mark.parametrize("folder", ["/a:b", "/a;b", "ops"])
 def test_a_folder_that_no_search_path_can_hold_is_refused(server, folder):
     with pytest.raises(AscendError, match="ascend_operator_dir is"):
-        survey(server.host, "/etc/npuops", folder, [])
+        survey(server.host, "/etc/npuops", folder, [], False)

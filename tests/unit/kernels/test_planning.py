@@ -114,6 +114,7 @@ def test_the_archive_holds_what_was_checksummed(tree, tmp_path):
         (lambda tree: (tree / "out").symlink_to(".."), "outside the project"),
         (lambda tree: os.mkfifo(tree / "pipe"), "is a pipe"),
         (lambda tree: os.truncate(tree / "build.sh", 5 << 30), "more than 200000 files or 4 GiB"),
+        (lambda tree: (tree / "build.sh").write_bytes(b"#!/bin/bash\r\n"), "Windows line ends"),
         (lambda tree: None, "has no CMakePresets.json"),
         (lambda tree: put(tree, {"CMakePresets.json": '{"configurePresets": [3]}'}), "no readable list"),
         (lambda tree: put(tree, {"CMakePresets.json": '{"configurePresets": [{}]}'}), "to take compile options"),
@@ -136,7 +137,9 @@ def test_a_damaged_copy_on_the_controller_is_not_used(tree, tmp_path):
     sha256_of_a = "ca978112ca1bbdcafac231b39a23dc4da786eff8147c4e72b9807785afee48bb"
     with pytest.raises(AscendError, match="damaged on its way"):
         shelf.put("v", sha256_of_a, lambda to: shutil.copy(tree / "build.sh", to))
+    put(tmp_path, {"out [1]/operators/.v.part": "left by a killed run"})
     path = shelf.put("v", sha256_of_a, lambda to: shutil.copy(tree / "op_kernel/build/a.cpp", to))
+    assert os.listdir(os.path.dirname(path)) == [os.path.basename(path)]
     assert shelf.find("v") == (path, sha256_of_a)
     os.truncate(path, 0)
     assert shelf.find("v") is None
