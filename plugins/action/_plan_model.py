@@ -9,6 +9,7 @@ from typing import Any
 from ansible.utils.display import Display
 
 from ..module_utils.errors import AscendError
+from ..module_utils.facts import Facts
 from ..module_utils.host import Host
 from ..module_utils.model_config_file import read_config_file
 from ..module_utils.packing import unpack
@@ -16,9 +17,10 @@ from ..plugin_utils.controller.action import Action, Result
 from ..plugin_utils.controller.cluster import failure_of
 from ..plugin_utils.controller.host_variables import HostVariables
 from ..plugin_utils.findings import shown, suggestion
+from ..plugin_utils.models.hardware import discovered_hardware
 from ..plugin_utils.models.planner import fewest_servers
-from ..plugin_utils.partitioning.discovered import Discovered, read_server
 from ..plugin_utils.plain import plain
+from ..plugin_utils.stored_facts import read_facts
 
 # The variable in which the role registers this run's discovery.
 _DISCOVERY = "_ascend_model_discovery"
@@ -59,15 +61,17 @@ class ActionModule(Action):
             raise AscendError(f"{host}: {failure_of(found)}.")
         return unpack(found["content"])
 
-    def _servers(self, task_vars: dict[str, Any]) -> list[Discovered]:
+    def _servers(self, task_vars: dict[str, Any]) -> dict[str, Facts]:
         """The question is what the cluster can hold today, so a server that did not answer is named and left out."""
-        reader, servers = HostVariables(self._task, self._templar), []
+        reader, servers = HostVariables(self._task, self._templar), {}
         for name in plain(task_vars["ansible_play_hosts_all"]):
             result = plain(reader.raw(name).get(_DISCOVERY)) or {"msg": "it left the play"}
             try:
                 if "ascend" not in result.get("ansible_facts", {}):
                     raise AscendError(f"{name}: discovery failed: {failure_of(result)}.")
-                servers.append(read_server(name, result["ansible_facts"]["ascend"]))
+                facts = read_facts(result["ansible_facts"]["ascend"])
+                if discovered_hardware(name, facts):
+                    servers[name] = facts
             except AscendError as failure:
                 Display().warning(f"{failure} The server is left out of the plan.")
         return servers

@@ -25,14 +25,20 @@ EXAMPLES: |
 
 RETURN:
   _value:
-    description: The sizes, with C(model_type), C(dtype) and the numbers of C(layers) and C(experts).
+    description: The model's sizes.
     type: dict
     contains:
+      model_type:
+        description: The language model's architecture.
+        type: str
+      layers:
+        description: Its number of layers.
+        type: int
+      dtype:
+        description: The precision that RV(_value.weight_bytes) is for.
+        type: str
       parameters:
         description: The language model's parameters, without a vision tower or an MTP layer.
-        type: int
-      active_parameters:
-        description: The same, less the experts that any one token does not use.
         type: int
       weight_bytes:
         description: One copy of the weights, with an estimate for a vision tower.

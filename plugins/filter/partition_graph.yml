@@ -61,9 +61,6 @@ RETURN:
     description: The plan and its scores.
     type: dict
     contains:
-      mode:
-        description: The mode that was used.
-        type: str
       partitions:
         description:
           - Each has C(nodes), C(devices) (logical ids) and C(used_mem_bytes).

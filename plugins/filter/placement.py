@@ -11,8 +11,8 @@ from ansible.errors import AnsibleFilterError
 from ..module_utils.errors import AscendError
 from ..plugin_utils.jobs.settings import is_unset
 from ..plugin_utils.models.planner import fewest_servers, size_of
-from ..plugin_utils.partitioning.discovered import read_discovered
 from ..plugin_utils.partitioning.request import partition
+from ..plugin_utils.stored_facts import read_named_facts
 
 
 def partition_graph(
@@ -57,7 +57,7 @@ def plan_model(
             config,
             {**workload, "memory_fraction": memory_fraction},
             {**server, "max_servers": max_servers},
-            None if is_unset(facts) else read_discovered(facts),
+            None if is_unset(facts) else read_named_facts(facts),
         )
 
 

@@ -93,15 +93,12 @@ RETURN:
         type: list
         elements: int
       stages:
-        description: Each has C(layers) and, for one NPU, C(weight_bytes), C(kv_cache_bytes), C(overhead_bytes) and C(total_bytes).
+        description: What one NPU of each stage holds, as C(weight_bytes), C(kv_cache_bytes), C(overhead_bytes) and C(total_bytes).
         type: list
         elements: dict
         returned: if it fits
       usable_bytes:
         description: What one NPU may hold.
-        type: int
-      parameters:
-        description: The model's parameters.
         type: int
       reason:
         description: Why it does not fit.

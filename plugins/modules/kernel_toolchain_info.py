@@ -71,7 +71,6 @@ cann_jobs:
   contains:
     count: {description: "Null if CANN would raise an error, or if an unknown chip decides.", type: int}
     cap: {description: The most that CANN allows on this server., type: int}
-    decided_by: {description: "The variable that decides, or V(default).", type: str}
     reason: {description: "Why, in words.", type: str}
 unknown:
   description: Why RV(soc), RV(cann_home) or RV(cann_version) is null.

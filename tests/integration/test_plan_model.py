@@ -1,43 +1,74 @@
 """The playbook plan_model and the placement filters, through Ansible."""
 
 import json
+import re
+import shlex
 
-from tests.unit.placement.configs import DENSE, MIXTRAL
+import yaml
+
+from tests.support.guides import example
+from tests.support.launches import launch
+from tests.unit.placement.configs import DENSE, MIXTRAL, shared_config
 from tests.unit.placement.oracle import chain
 
+GUIDE = "docs/model-planning.md"
 # 612 GiB in bf16: too much for one A2 server.
 LARGE = {**DENSE, "num_hidden_layers": 144, "hidden_size": 16384, "intermediate_size": 32768, "num_key_value_heads": 8}
 
 
-def save(made, config, encoding="utf-8"):
-    (made.folder / "model").mkdir()
-    (made.folder / "model" / "config.json").write_text(json.dumps(config, indent=2), encoding=encoding)
+def save(top, config, encoding="utf-8", name="model"):
+    (top / name).mkdir(parents=True, exist_ok=True)
+    (top / name / "config.json").write_text(json.dumps(config, indent=2), encoding=encoding, newline="\r\n")
 
 
-def test_a_described_cluster_needs_no_inventory(cluster):
+def command(marker):
+    return shlex.split(example(GUIDE, marker).replace("\\\n", ""))
+
+
+def shows(run, marker):
+    """The guide's output, line by line."""
+    return [line for line in example(GUIDE, marker).splitlines() if line not in run.output] == []
+
+
+def test_the_guides_described_cluster_needs_no_inventory(cluster):
     made = cluster({"hardware": "none"})
-    save(made, MIXTRAL, "utf-16")
-    given = "ascend_model_config=model ascend_plan_npus_per_server=8 ascend_plan_memory_gib=32 ascend_model_dtype=W8A8"
-    run = made.ansible("ansible-playbook", "npuops.ascend.plan_model", "-e", given)
+    save(made.folder, shared_config("DeepSeek-V3"), name="DeepSeek-R1")
+    run = made.ansible(*command("DeepSeek-R1/config.json"))
     assert (run.status, run.changed) == (0, False)
-    assert "fits in w8a8 on 1 server of 8 x 32 GiB: TP 8, PP 1, DP 1, EP 8." in run
-    assert "stage layers weights KV cache overhead total spare" in run and "Assumed: Inference only" in run
+    assert shows(run, "The model fits") and "Assumed: Inference only" in run
 
 
-def test_the_discovered_cluster_is_planned_without_its_dead_server(cluster):
+def test_the_guides_discovered_cluster_is_planned_without_its_dead_server(cluster):
+    made = cluster({"hardware": "a2"}, {"hardware": "a2", "unreachable": True}, {"hardware": "a2"})
+    save(made.root(), shared_config("Qwen3-32B"), name="data/Qwen3-32B")
+    (made.folder / "inventory.yml").symlink_to(made.inventory)
+    run = made.ansible(*command("ascend_model_host"))
+    assert run.status == 0 and "node2: discovery failed" in run
+    assert "on 1 server of 8 x 64 GiB (node1): TP 8, PP 1" in run and "--max-model-len 32768 --max-num-seqs 16" in run
+
+
+def test_a_model_that_does_not_fit_fails_the_run_as_the_guide_shows(cluster):
+    made = cluster({"hardware": "a2", "count": 2})
+    save(made.folder, shared_config("DeepSeek-V3"))
+    run = made.bringup(playbook="plan_model", ascend_model_config="model/config.json")
+    assert run.status != 0 and shows(run, "does not fit")
+
+
+def test_the_guides_job_gets_its_split(cluster):
+    files = {"data/DeepSeek-R1/config.json": json.dumps(shared_config("DeepSeek-V3"))}
+    made = cluster({"hardware": "a2", "count": 2, "files": files}, **yaml.safe_load(example(GUIDE, "ascend_jobs")))
+    made.write()
+    line = " ".join(launch(made, "/data/DeepSeek-R1", job="serve")[0])
+    assert re.search("--tensor-parallel-size 8 .*--data-parallel-size 2 .*--max-model-len 16384 ", line)
+
+
+def test_a_windows_file_in_a_chinese_folder_on_a_server_is_planned_from_text_variables(cluster):
     made = cluster({"hardware": "a2", "unreachable": True}, {"hardware": "a2", "count": 2})
-    path = "/etc/config.json"
-    (made.root("node3") / "etc" / "config.json").write_text(json.dumps(LARGE))
-    run = made.bringup("--check", playbook="plan_model", ascend_model_config=path, ascend_model_host="node3")
+    save(made.root("node3"), LARGE, "utf-16", "模型 1")
+    given = "ascend_model_config='/模型 1' ascend_model_host=node3 ascend_model_dtype=BF16 ascend_model_pp=2"
+    run = made.bringup("--check", "-e", given, playbook="plan_model")
     assert run.status == 0 and "node1: discovery failed" in run
     assert "on 2 servers of 8 x 64 GiB (node2, node3): TP 8, PP 2" in run and "VLLM_PP_LAYER_PARTITION=72,72" in run
-
-
-def test_a_model_that_does_not_fit_fails_the_run_with_remedies(cluster):
-    made = cluster({"hardware": "a2"})
-    save(made, LARGE)
-    run = made.bringup(playbook="plan_model", ascend_model_config="model/config.json")
-    assert run.status != 0 and "Use 2 servers." in run and "Use weights quantised to w8a8." in run
 
 
 def test_a_described_cluster_calls_no_tool_and_a_missing_file_is_named(cluster):
@@ -50,7 +81,7 @@ def test_a_described_cluster_calls_no_tool_and_a_missing_file_is_named(cluster):
 
 def test_a_fault_is_named_by_its_variable(cluster):
     made = cluster({"hardware": "a2"})
-    save(made, DENSE)
+    save(made.folder, DENSE)
     given = {"playbook": "plan_model", "ascend_model_config": "model", "ascend_plan_memory_gib": 64}
     assert "ascend_plan_npus_per_server is missing" in made.bringup(**given)
     assert "'node11', which is not in the inventory. Did you mean node1?" in made.bringup(
@@ -58,16 +89,20 @@ def test_a_fault_is_named_by_its_variable(cluster):
     )
 
 
-def test_the_filters_take_files_variables_and_facts(cluster):
-    made = cluster({"hardware": "a2"})
-    save(made, DENSE, "utf-8-sig")
+def test_the_guides_filters_take_files_variables_and_facts(cluster):
+    made = cluster({"hardware": "a2"}, {"hardware": "a3"})
+    save(made.folder, MIXTRAL, "utf-8-sig", ".")
+    (made.folder / "graph.json").write_text(json.dumps(chain(8, [], output=0)))
+    (play,) = yaml.safe_load(example("docs/partitioning.md", "partition_graph"))
     results = {
-        "size": "{{ lookup('file', 'model/config.json') | npuops.ascend.model_size }}",
+        "size": "{{ lookup('file', 'config.json') | npuops.ascend.model_size }}",
         "model": "{{ config | npuops.ascend.plan_model(facts=ansible_facts.ascend) }}",
-        "graph": "{{ graph | npuops.ascend.partition_graph('pipeline', facts={'n': ansible_facts.ascend}) }}",
+        "graph": "{{ graph | npuops.ascend.partition_graph('pipeline', devices=devices, saturate_host='Y') }}",
     }
-    variables = {"config": DENSE, "graph": chain(8, [], output=0)}
-    run = made.play([{"set_fact": {"results": results}}], roles=["npuops.ascend.discover"], vars=variables)
-    assert run.status == 0
-    assert (made.results["size"]["layers"], made.results["model"]["tp"]) == (12, 8)
-    assert [part["devices"] for part in made.results["graph"]["partitions"]] == [[n] for n in range(8)]
+    tasks = [*play.pop("tasks"), *yaml.safe_load(example(GUIDE, "plan.vllm")), {"set_fact": {"results": results}}]
+    devices = "devices='[{available_mem_bytes: 4e9}, {available_mem_bytes: 4e9}]'"
+    run = made.play(tasks, "-e", devices, **play, vars={"config": DENSE, "graph": chain(8, [], output=0)})
+    assert run.status == 0 and ':npu7"' in run and '"slowest_stage_s": 1.0' in run
+    assert "vllm serve /data/model --tensor-parallel-size 8 " in run
+    assert (made.results["size"]["layers"], made.results["model"]["tp"]) == (32, 8)
+    assert [part["devices"] for part in made.results["graph"]["partitions"]] == [[0], [1]]

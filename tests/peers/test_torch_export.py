@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import subprocess
 
 import jsonschema
@@ -9,6 +10,7 @@ import jsonschema
 from plugins.filter.placement import partition_graph
 from plugins.plugin_utils import schemas
 from tests.support.data import REPOSITORY
+from tests.support.guides import example
 
 MODEL = """
 import torch
@@ -60,3 +62,18 @@ def test_a_module_that_cannot_be_traced_gets_a_message(tmp_path):
     done = export(tmp_path, MODEL.replace("DEVICE", "cpu").replace("halves = ", "halves = ids.sum() and "))
     assert done.returncode == 1 and "model.py cannot be exported: TraceError" in done.stderr
     assert "Traceback" not in done.stderr
+
+
+def test_the_guides_module_is_exported_and_cut_over_its_two_devices(tmp_path):
+    guide = "docs/partitioning.md"
+    (tmp_path / "net.py").write_text(example(guide, "def build"))
+    installed = tmp_path / ".ansible/collections/ansible_collections/npuops/ascend"
+    installed.parent.mkdir(parents=True)
+    installed.symlink_to(REPOSITORY)
+    python = shlex.quote(os.path.abspath(os.environ["NPUOPS_TORCH_PYTHON"]))
+    command = example(guide, "export_graph.py").replace("python", python, 1)
+    subprocess.run(command, shell=True, cwd=tmp_path, env={**os.environ, "HOME": str(tmp_path)}, check=True)
+    plan = partition_graph(
+        (tmp_path / "graph.json").read_text(), "pipeline", devices=[{"available_mem_bytes": 4e9}] * 2
+    )
+    assert [len(part["nodes"]) for part in plan["partitions"]] == [6, 6]

@@ -19,7 +19,6 @@ class CannJobs:
 
     count: int | None
     cap: int
-    decided_by: str
     reason: str
 
 
@@ -32,14 +31,14 @@ def cann_jobs(environ: Mapping[str, str], cpus: int, soc: str | None, tiling_key
     cap, switch = cann_cap(cpus), environ.get(PROJECT_SWITCH, "0")
     if switch == "1":
         reason = f"{PROJECT_SWITCH}=1 runs make without -j: one job, unless a parent make shares its job slots"
-        return CannJobs(1, cap, PROJECT_SWITCH, reason)
+        return CannJobs(1, cap, reason)
     variable = next((name for name in (DEPRECATED_COUNT, COUNT) if name in environ), None)
     count, reason = _asked(variable, environ[variable], cap) if variable else _default(cap, soc, tiling_keys)
     if variable == DEPRECATED_COUNT and COUNT in environ:
         reason += f"; it beats {COUNT}"
     if switch != "0":
         reason += f"; {PROJECT_SWITCH}={switch[:40]!r} acts as 0, with a warning"
-    return CannJobs(count, cap, variable or "default", reason)
+    return CannJobs(count, cap, reason)
 
 
 def _asked(variable: str, text: str, cap: int) -> tuple[int | None, str]:

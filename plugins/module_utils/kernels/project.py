@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any, Sequence
 
 from ..errors import AscendError
+from ..file_names import as_text
 
 PRESETS = "CMakePresets.json"
 KERNEL_LIST = "op_kernel/CMakeLists.txt"
@@ -46,7 +47,11 @@ def prepare(project: str, recipe: Recipe, cann_home: str) -> list[str]:
             f"--vendor_name={recipe.vendor.rpartition('_')[0]}",
         ]
         return ["bash", "build.sh", "--pkg", *chosen, *(["--op_debug_config", ",".join(debug)] if debug else [])]
-    values = {"vendor_name": recipe.vendor, "ASCEND_COMPUTE_UNIT": recipe.soc, "ASCEND_CANN_PACKAGE_PATH": cann_home}
+    values = {
+        "vendor_name": recipe.vendor,
+        "ASCEND_COMPUTE_UNIT": recipe.soc,
+        "ASCEND_CANN_PACKAGE_PATH": as_text(cann_home),
+    }
     presets = os.path.join(project, PRESETS)
     _rewrite(presets, preset_text(_read(presets), values))
     options = ["-sanitizer"] * recipe.sanitizer + ["--save-temp-files"] * recipe.keep_intermediates

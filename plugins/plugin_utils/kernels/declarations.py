@@ -12,6 +12,7 @@ from ansible.module_utils.parsing.convert_bool import boolean
 
 from ...module_utils.errors import AscendError
 from ...module_utils.kernels.vendor_folder import VENDOR_NAME
+from ...module_utils.typed_lists import words
 from ..findings import shown, suggestion
 from ..jobs.settings import evaluated, is_unset
 
@@ -92,7 +93,7 @@ def _path(value: Any) -> str:
 
 
 def _ops(value: Any) -> tuple[str, ...]:
-    names = re.findall(r"[^\s,;]+", value) if isinstance(value, str) else value
+    names = words(value.replace(";", ",")) if isinstance(value, str) else value
     if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
         raise ValueError(value)
     return tuple(sorted({_matching("[A-Za-z0-9_]{1,128}", name) for name in names}))

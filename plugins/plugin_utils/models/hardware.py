@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from math import gcd
 from typing import Any
 
-from ...module_utils.facts import GENERATIONS
+from ...module_utils.errors import AscendError
+from ...module_utils.facts import GENERATIONS, Facts
 from ..jobs.settings import is_unset
 from ..partitioning import given
-from ..partitioning.discovered import Discovered
 
 GIB = 2**30
 MAX_MEMORY_GIB = 1024
@@ -31,31 +31,44 @@ class Hardware:
         return f"{self.npus} x {round(self.memory / GIB, 1):g} GiB"
 
 
-def make_hardware(npus: int, memory: int, generation: str | None, links: Sequence[Sequence[Any]] = ()) -> Hardware:
-    """Where no link is fast, as between PCIe cards, there is no better place for TP than the whole server."""
-    groups = [1 + sum(link in _FAST_LINKS for link in row) for row in links]
+def described_hardware(npus_per_server: Any, memory_gib: Any, generation: Any) -> Hardware:
+    npus = given.whole(npus_per_server, "npus_per_server", 1, 64)
+    memory = int(given.number(memory_gib, "memory_gib, one NPU's memory,", 1, MAX_MEMORY_GIB) * GIB)
+    generation = None if is_unset(generation) else given.word(generation, "generation", GENERATIONS)
+    return Hardware(npus, memory, usual_fabric(generation, [range(npus)]))
+
+
+def discovered_hardware(name: str, facts: Facts) -> Hardware | None:
+    """None for a server without NPUs."""
+    for npu in facts.devices:
+        if not 0 < (npu.memory_total_mb or 0) <= MAX_MEMORY_GIB * 1024:
+            raise AscendError(f"{name}: The memory of NPU {npu.physical_id} is unknown. See 'unknown' in its facts.")
+    if not facts.devices:
+        return None
+    npus, memory = len(facts.devices), min(npu.memory_total_mb or 0 for npu in facts.devices) * 2**20
+    groups = [1 + sum(link in _FAST_LINKS for link in row) for row in (facts.links.matrix if facts.links else ())]
     if max(groups, default=1) > 1:
         return Hardware(npus, memory, gcd(npus, *groups))
-    # A 16-NPU A2 server has two HCCS groups.
-    return Hardware(npus, memory, gcd(npus, 8) if generation == "a2" and npus > 8 else npus)
+    return Hardware(npus, memory, usual_fabric(facts.generation, [[npu.physical_id or 0 for npu in facts.devices]]))
 
 
-def described_hardware(npus_per_server: Any, memory_gib: Any, generation: Any) -> Hardware:
-    return make_hardware(
-        given.whole(npus_per_server, "npus_per_server", 1, 64),
-        int(given.number(memory_gib, "memory_gib, one NPU's memory,", 1, MAX_MEMORY_GIB) * GIB),
-        None if is_unset(generation) else given.word(generation, "generation", GENERATIONS),
-    )
+def usual_fabric(generation: str | None, physical_ids: Sequence[Sequence[int]]) -> int:
+    """For these NPUs of each server, without a link matrix.
+
+    A 16-NPU A2 server has the HCCS groups 0-7 and 8-15. Otherwise TP has no better place than the whole server,
+    even where no link is fast, as between PCIe cards.
+    """
+    groups = (Counter(npu // 8 if generation == "a2" else 0 for npu in ids) for ids in physical_ids)
+    return gcd(*(size for sizes in groups for size in sizes.values()))
 
 
-def kinds_of(servers: Iterable[Discovered]) -> list[tuple[Hardware, list[str]]]:
+def kinds_of(servers: Mapping[str, Facts]) -> list[tuple[Hardware, list[str]]]:
     """Servers that could share a job, with their names. The kind with the most memory in all comes first."""
     alike: dict[tuple[str | None, int, int, int], list[tuple[int, str]]] = defaultdict(list)
-    for server in servers:
-        if server.npus:
-            smallest = min(npu.total_mb for npu in server.npus) * 2**20
-            one = make_hardware(len(server.npus), smallest, server.generation, server.links)
-            alike[server.generation, one.npus, one.fabric, round(smallest / GIB)].append((smallest, server.name))
+    for name, facts in servers.items():
+        one = discovered_hardware(name, facts)
+        if one:
+            alike[facts.generation, one.npus, one.fabric, round(one.memory / GIB)].append((one.memory, name))
     kinds = [
         (Hardware(npus, min(members)[0], fabric), [name for _memory, name in members])
         for (_generation, npus, fabric, _gib), members in alike.items()

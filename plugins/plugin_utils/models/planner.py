@@ -6,11 +6,11 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ...module_utils.errors import AscendError
+from ...module_utils.facts import Facts
 from ..jobs.settings import is_unset
 from ..partitioning import given
-from ..partitioning.discovered import Discovered
 from .config import read_shape
-from .hardware import Hardware, described_hardware, kinds_of, make_hardware
+from .hardware import Hardware, described_hardware, kinds_of, usual_fabric
 from .remedies import explain
 from .report import plan_report, refusal_report, size_report
 from .search import MAX_SERVERS, ModelPlan, Question, find_plan
@@ -29,11 +29,12 @@ def plan_for_job(
     npus_per_server: int,
     generation: str | None,
     memory_mb: int,
-    links: Sequence[Sequence[str | None]] = (),
+    physical_ids: Sequence[Sequence[int]] = (),
 ) -> ModelPlan:
-    """A plan that uses every NPU of exactly this many servers. `links` is the matrix among one server's NPUs."""
+    """A plan that uses every NPU of exactly this many servers. `physical_ids` has the job's NPUs on each."""
     shape = read_shape(config)
-    hardware = make_hardware(npus_per_server, memory_mb * 2**20, generation, links)
+    fabric = usual_fabric(generation, physical_ids or [range(npus_per_server)])
+    hardware = Hardware(npus_per_server, memory_mb * 2**20, fabric)
     question = Question(shape, read_workload(shape, options), hardware)
     plan = find_plan(question, [servers])
     if plan is None:
@@ -44,7 +45,7 @@ def plan_for_job(
 
 
 def fewest_servers(
-    config: Any, options: Mapping[str, Any], cluster: Mapping[str, Any], discovered: Sequence[Discovered] | None
+    config: Any, options: Mapping[str, Any], cluster: Mapping[str, Any], discovered: Mapping[str, Facts] | None
 ) -> dict[str, Any]:
     """`cluster` describes the servers, and holds max_servers. A model that does not fit is an answer, and no error."""
     shape = read_shape(config)
@@ -62,7 +63,7 @@ def fewest_servers(
     return refusal_report(question, explain(question, counts))
 
 
-def _kinds(cluster: Mapping[str, Any], discovered: Sequence[Discovered] | None) -> list[tuple[Hardware, list[str]]]:
+def _kinds(cluster: Mapping[str, Any], discovered: Mapping[str, Facts] | None) -> list[tuple[Hardware, list[str]]]:
     description = [cluster[key] for key in ("npus_per_server", "memory_gib", "generation")]
     if discovered is None:
         return [(described_hardware(*description), [])]

@@ -22,9 +22,7 @@ def size_report(shape: Shape, dtype: str) -> dict[str, Any]:
     return {
         "model_type": shape.model_type,
         "parameters": shape.parameters,
-        "active_parameters": shape.active_parameters,
         "layers": depth,
-        "experts": shape.experts,
         "dtype": dtype,
         "weight_bytes": idle_footprint(shape, dtype, Split(1, 1, 1, 1)).before[-1],
         "kv_bytes_per_token": depth * shape.attention.cached * FLOAT_BYTES,
@@ -48,7 +46,6 @@ def plan_report(plan: ModelPlan, hosts: Sequence[str] = ()) -> dict[str, Any]:
         "layers": plan.layers,
         "stages": [
             {
-                "layers": stage.layers,
                 "weight_bytes": stage.weights,
                 "kv_cache_bytes": stage.kv_cache,
                 "overhead_bytes": OVERHEAD,
@@ -76,7 +73,6 @@ def _closing(question: Question, lines: list[str]) -> dict[str, Any]:
     shape, assumed = question.shape, list(assumptions(question))
     title = f"{shape.model_type}: {shape.parameters:,} parameters in {counted(len(shape.layers), 'layer')}."
     return {
-        "parameters": shape.parameters,
         "usable_bytes": question.usable,
         "assumptions": assumed,
         "summary": [title, *lines, *(f"Assumed: {one}" for one in assumed)],

@@ -48,17 +48,11 @@ class Shape:
 
     @property
     def parameters(self) -> int:
-        return self._without_experts() + sum(layer.routed for layer in self.layers)
-
-    @property
-    def active_parameters(self) -> int:
-        return self._without_experts() + sum(layer.active for layer in self.layers)
+        layers = sum(self.always_used(layer) + layer.routed for layer in self.layers)
+        return self.embedding * (1 if self.tied else 2) + self.hidden + layers
 
     def always_used(self, layer: FeedForward) -> int:
         attention = self.attention
         return (
             attention.by_head + attention.by_kv_head + attention.unsplit + attention.small + layer.dense + layer.small
         )
-
-    def _without_experts(self) -> int:
-        return self.embedding * (1 if self.tied else 2) + self.hidden + sum(map(self.always_used, self.layers))

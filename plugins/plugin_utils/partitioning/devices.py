@@ -6,8 +6,8 @@ from typing import Any
 
 from ...module_utils.errors import AscendError
 from ..plain import plain
+from ..stored_facts import read_named_facts
 from . import given
-from .discovered import read_discovered
 from .graph import Device
 
 MAX_DEVICES = 256
@@ -33,13 +33,13 @@ def listed_devices(entries: Any) -> tuple[Device, ...]:
 
 def discovered_devices(facts: Any) -> tuple[Device, ...]:
     devices: list[Device] = []
-    for server in read_discovered(facts):
-        for npu in server.npus:
-            if npu.used_mb is None:
+    for name, server in read_named_facts(facts).items():
+        for npu in server.devices:
+            if npu.memory_total_mb is None or npu.memory_used_mb is None:
                 fix = "See 'unknown' in its facts, or list the devices."
-                raise AscendError(f"{server.name}: the free memory of NPU {npu.physical_id} is unknown. {fix}")
-            free = max(npu.total_mb - npu.used_mb, 0) * 2**20
-            devices.append(Device(f"{server.name}:npu{npu.physical_id}", len(devices), free))
+                raise AscendError(f"{name}: the free memory of NPU {npu.physical_id} is unknown. {fix}")
+            free = max(npu.memory_total_mb - npu.memory_used_mb, 0) * 2**20
+            devices.append(Device(f"{name}:npu{npu.physical_id}", len(devices), free))
     if not 0 < len(devices) <= MAX_DEVICES:
         raise AscendError(f"The facts hold {len(devices)} NPUs. Pass those of servers with 1 to {MAX_DEVICES} in all.")
     return tuple(devices)

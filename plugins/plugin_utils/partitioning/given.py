@@ -6,6 +6,8 @@ import json
 from collections.abc import Collection, Mapping
 from typing import Any
 
+from ansible.module_utils.parsing.convert_bool import boolean
+
 from ...module_utils.errors import AscendError
 from ..findings import shown, suggestion
 
@@ -70,8 +72,10 @@ def word(value: Any, label: str, choices: Collection[str]) -> str:
 
 
 def switch(value: Any, label: str) -> bool:
-    yes, no = ("true", "yes", "on", "1"), ("false", "no", "off", "0")
-    return word(value, label, (*yes, *no)) in yes
+    try:
+        return bool(boolean(value))
+    except TypeError:
+        raise AscendError(f"{label} is {_found(value)}. Give true or false.") from None
 
 
 def _numeric(value: Any) -> float | None:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ...module_utils.errors import AscendError
-from ..jobs.settings import is_unset
+from ..jobs.settings import evaluated, is_unset
 from . import given
 from .aot_based import read_plan
 from .devices import discovered_devices, listed_devices
@@ -32,7 +32,7 @@ def partition(graph: Any, options: Mapping[str, Any]) -> dict[str, Any]:
         shares = read_plan(problem, given.parsed(passed.get("plan", own.get("plan")), "plan", MAX_MB))
     else:
         shares = find_plan(problem, mode)
-    return {"mode": mode, **report(problem, *score_plan(problem, shares, saturate_host))}
+    return report(problem, *score_plan(problem, shares, saturate_host))
 
 
 def _mode(value: Any) -> str:
@@ -46,4 +46,5 @@ def _devices(document: Mapping[str, Any], passed: Mapping[str, Any]) -> tuple[De
         raise AscendError("Both devices and facts are given. Pass one of them.")
     if "facts" in passed:
         return discovered_devices(passed["facts"])
-    return listed_devices(given.parsed(passed.get("devices", document.get("devices", [])), "devices", 1))
+    devices = evaluated(passed.get("devices", document.get("devices", [])), "devices")
+    return listed_devices(given.parsed(devices, "devices", 1))

@@ -10,7 +10,7 @@
 
 - name: Plan the builds and installs
   npuops.ascend._operator_plan:
-    output_dir: "{{ ascend_output_dir }}"
+    output_dir: "{{ ascend_output_dir or 'ascend-out' }}"
   register: _ascend_operator_plan
   run_once: true
 
@@ -22,7 +22,7 @@
     operator_dir: "{{ _ascend_operator_survey.operator_dir }}"
     timeout: "{{ ascend_operator_timeout }}"
     variables: "{{ _ascend_kernel_env.variables }}"
-    output_dir: "{{ ascend_output_dir }}"
+    output_dir: "{{ ascend_output_dir or 'ascend-out' }}"
   register: _ascend_operator_build
   ignore_errors: true
 

@@ -8,40 +8,40 @@ argument_specs:
       - It plans for the play's servers, unless O(ascend_plan_npus_per_server) and O(ascend_plan_memory_gib) describe others.
     options:
       ascend_model_config:
-        description: The model's C(config.json), or its folder. On the controller, a relative path starts where the command did.
+        description: Required. The model's C(config.json), or its folder. On the controller, a relative path starts where the command did.
         type: str
       ascend_model_host:
         description: The inventory host on which that path lies. By default the controller.
         type: str
       ascend_model_dtype:
-        description: See O(npuops.ascend.plan_model#filter:dtype).
+        description: The precision of the weights, V(bf16), V(fp16), V(w8a8) or V(w4a8). By default the config's 16-bit type.
         type: raw
       ascend_model_context_length:
-        description: See O(npuops.ascend.plan_model#filter:context_length).
+        description: The tokens of one request, prompt and answer together. By default 4096, or the model's limit if lower.
         type: raw
       ascend_model_concurrency:
-        description: See O(npuops.ascend.plan_model#filter:concurrency).
+        description: How many requests of that length the whole deployment holds at once. By default 8.
         type: raw
       ascend_model_memory_fraction:
-        description: See O(npuops.ascend.plan_model#filter:memory_fraction).
+        description: The part of each NPU's total memory that may be used. By default 0.9.
         type: raw
       ascend_model_tp:
-        description: See O(npuops.ascend.plan_model#filter:tp).
+        description: Fixes the tensor parallel size.
         type: raw
       ascend_model_pp:
-        description: See O(npuops.ascend.plan_model#filter:pp).
+        description: Fixes the number of pipeline stages. A MoE model gets more than one only this way.
         type: raw
       ascend_plan_npus_per_server:
-        description: See O(npuops.ascend.plan_model#filter:npus_per_server).
+        description: The NPUs in each server of a described cluster. Each die of an A3 card is one.
         type: raw
       ascend_plan_memory_gib:
-        description: See O(npuops.ascend.plan_model#filter:memory_gib).
+        description: One NPU's total memory in a described cluster.
         type: raw
       ascend_plan_generation:
-        description: See O(npuops.ascend.plan_model#filter:generation).
+        description: A described cluster's generation. It matters only for V(a2) with 16 NPUs, where TP stays within 8.
         type: raw
       ascend_plan_max_servers:
-        description: See O(npuops.ascend.plan_model#filter:max_servers).
+        description: The most servers to use. No more than 128 are tried.
         type: raw
       ascend_root:
         description: As in the role P(npuops.ascend.discover#role).

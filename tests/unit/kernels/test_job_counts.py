@@ -20,27 +20,27 @@ SWITCH, OLD, NEW = "TILINGKEY_PAR_COMPILE", "ASCENDC_PAR_COMPILE_JOB", "TILINGKE
 
 
 @pytest.mark.parametrize(
-    ("environ", "count", "decided_by", "said"),
+    ("environ", "count", "said"),
     [
-        ({SWITCH: "1", OLD: "x", NEW: "9"}, 1, SWITCH, "parent make"),
-        ({OLD: "1", NEW: "4"}, 382, OLD, "not one"),
-        ({OLD: "5", NEW: "junk"}, 5, OLD, f"beats {NEW}"),
-        ({OLD: "0"}, 1, OLD, "held within 1 to 382"),
-        ({OLD: "999"}, 382, OLD, "held within"),
-        ({OLD: "", NEW: "4"}, None, OLD, "raises an error"),
-        ({NEW: "1"}, 1, NEW, f"{NEW}=1"),
-        ({NEW: " 100 ", SWITCH: "0"}, 100, NEW, f"{NEW}=100"),
-        ({NEW: "-3"}, 1, NEW, "held within"),
-        ({NEW: "383"}, 382, NEW, "held within"),
-        ({NEW: "4.0"}, None, NEW, "raises an error"),
-        ({NEW: "7", SWITCH: "true"}, 7, NEW, "acts as 0"),
-        ({SWITCH: ""}, 64, "default", "acts as 0"),
-        ({}, 64, "default", "default for ascend910b"),
+        ({SWITCH: "1", OLD: "x", NEW: "9"}, 1, "parent make"),
+        ({OLD: "1", NEW: "4"}, 382, "not one"),
+        ({OLD: "5", NEW: "junk"}, 5, f"beats {NEW}"),
+        ({OLD: "0"}, 1, "held within 1 to 382"),
+        ({OLD: "999"}, 382, "held within"),
+        ({OLD: "", NEW: "4"}, None, "raises an error"),
+        ({NEW: "1"}, 1, f"{NEW}=1"),
+        ({NEW: " 100 ", SWITCH: "0"}, 100, f"{NEW}=100"),
+        ({NEW: "-3"}, 1, "held within"),
+        ({NEW: "383"}, 382, "held within"),
+        ({NEW: "4.0"}, None, "raises an error"),
+        ({NEW: "7", SWITCH: "true"}, 7, "acts as 0"),
+        ({SWITCH: ""}, 64, "acts as 0"),
+        ({}, 64, "default for ascend910b"),
     ],
 )
-def test_cann_on_192_cpus(environ, count, decided_by, said):
+def test_cann_on_192_cpus(environ, count, said):
     found = cann_jobs(environ, 192, "ascend910b")
-    assert (found.count, found.cap, found.decided_by) == (count, 382, decided_by)
+    assert (found.count, found.cap) == (count, 382)
     assert said in found.reason
 
 

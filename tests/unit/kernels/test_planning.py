@@ -25,7 +25,9 @@ KIND = ("aarch64", "ascend910b", "8.2.RC1")
 
 def test_every_ordinary_spelling_gives_the_same_declaration():
     typed = {"source": "ops", "ops": ["a", "b"], "sanitizer": True, "priority": -2}
-    as_text = '{"x_y": {"source": "./ops/", "ops": "b, a", "sanitizer": "Yes", "priority": "-2", "state": "PRESENT"}}'
+    as_text = (
+        '{"x_y": {"source": "./ops/", "ops": "b\\uff0c a;a", "sanitizer": "Yes", "priority": "-2", "state": "PRESENT"}}'
+    )
     wanted = Declaration("x_y", source=f"{os.getcwd()}/ops", ops=("a", "b"), sanitizer=True, priority=-2)
     assert read_declarations({"x_y": typed}) == read_declarations(as_text) == [wanted]
 

@@ -120,6 +120,22 @@ def test_a_job_uses_all_of_its_servers():
     assert FRAMEWORKS["vllm"](plan).args[-2:] == ("--dtype", "float16")
 
 
+@pytest.mark.parametrize(
+    ("physical_ids", "tp"),
+    [([range(8, 16)], 8), ([range(4, 12)], 4), ([range(8), range(2, 10)], 2)],
+)
+def test_a_jobs_tp_stays_within_one_group_of_a_16_npu_a2(physical_ids, tp):
+    assert plan_for_job(DENSE, {}, len(physical_ids), 8, "a2", 65536, physical_ids).split.tp == tp
+
+
+@pytest.mark.parametrize("memory_mb", [None, 0, -1])
+def test_an_npu_without_a_memory_size_is_named(cluster, memory_mb):
+    facts = as_plain(cluster({"hardware": "a2"}).facts())
+    facts["devices"][3]["memory_total_mb"] = memory_mb
+    with pytest.raises(AnsibleFilterError, match="odd: The memory of NPU 3 is unknown"):
+        plan_model(DENSE, facts={"odd": facts})
+
+
 def test_a_job_that_cannot_fit_is_told_what_would():
     with pytest.raises(AscendError, match=r"256 experts do not divide evenly over 24 NPUs.* Use 2 servers. Use 4 serv"):
         plan_for_job(shared_config("DeepSeek-V3"), {"dtype": "w8a8"}, 3, 8, "a2", 65536)

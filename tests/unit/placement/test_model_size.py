@@ -20,10 +20,6 @@ def test_the_kv_cache_is_as_in_the_reference(name, size):
     assert model_size(shared_config(name))["kv_bytes_per_token"] == size
 
 
-def test_active_parameters_are_those_in_the_models_name():
-    assert round(model_size(shared_config("Qwen3-235B-A22B"))["active_parameters"] / 1e9) == 22
-
-
 @pytest.mark.parametrize(("dtype", "bits"), [("bf16", 16), ("Float16", 16), ("W8A8", 8), ("w4a8", 4.5)])
 def test_only_linear_layers_are_quantised(dtype, bits):
     unquantised = 2 * 1024 * 4096 + 25 * 4096
