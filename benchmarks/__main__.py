@@ -1,25 +1,32 @@
-"""Runs the named benchmarks, or all."""
+"""Runs the named benchmarks, or all but the longest."""
 
 from __future__ import annotations
 
 import sys
 
-from . import over_ssh, placement, scaling, slow_tools, tables
+from simulator import ssh
 
-BENCHMARKS = {
+from . import cached, over_ssh, placement, scaling, settings, slow_tools, tables
+
+_EMBEDDED = {
     "tables": tables.run,
     "slow_tools": slow_tools.run,
-    "scaling": scaling.run,
-    "ssh": over_ssh.run,
+    "cached": cached.run,
+    "check_scale": scaling.check,
     "placement": placement.run,
 }
+_OVER_SSH = {"ssh": over_ssh.run, "bringup_scale": scaling.bringup, "settings": settings.run}
+BENCHMARKS = {**_EMBEDDED, **_OVER_SSH, "thousand": scaling.thousand}
 
 
 def main() -> None:
-    names = sys.argv[1:] or list(BENCHMARKS)
+    names = sys.argv[1:] or [*_EMBEDDED, *_OVER_SSH]
     if not BENCHMARKS.keys() >= set(names):
         sys.exit(f"The benchmarks are: {', '.join(BENCHMARKS)}.")
     for name in names:
+        if name in _OVER_SSH and ssh.obstacle():
+            print(f"SKIPPED {name}: {ssh.obstacle()}.")
+            continue
         for result in BENCHMARKS[name]():
             print(result, flush=True)
 

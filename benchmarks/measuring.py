@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
 import statistics
 import time
@@ -14,15 +15,17 @@ from pathlib import Path
 class Result:
     label: str
     value: float
-    at_most: float
+    at_most: float | None
     detail: str
 
     def __str__(self) -> str:
+        if self.at_most is None:
+            return f"{'':<7}{self.label}: {self.value:.2f}; {self.detail}"
         verdict = "ok" if self.value <= self.at_most else "MISSED"
         return f"{verdict:<7}{self.label}: {self.value:.2f} (target {self.at_most:g}); {self.detail}"
 
 
-def ratio(label: str, seconds: float, reference: float, at_most: float) -> Result:
+def ratio(label: str, seconds: float, reference: float, at_most: float | None) -> Result:
     return Result(label, seconds / reference, at_most, f"{seconds:.3f} s against {reference:.3f} s")
 
 
@@ -40,3 +43,15 @@ def medians(steps: Mapping[str, Callable[[], object]], rounds: int) -> dict[str,
 def peak_mb() -> float:
     """The most memory that this process has held."""
     return int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) * 1024 / 1e6
+
+
+def family_mb(pid: int) -> float:
+    """The memory of a process and its children now. A page that they share counts once."""
+    total = 0
+    with contextlib.suppress(OSError):
+        for member in (str(pid), *Path(f"/proc/{pid}/task/{pid}/children").read_text().split()):
+            with contextlib.suppress(OSError):
+                total += sum(
+                    map(int, re.findall(r"(?m)^Pss:\s*(\d+)", Path(f"/proc/{member}/smaps_rollup").read_text()))
+                )
+    return total * 1024 / 1e6

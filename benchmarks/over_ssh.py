@@ -7,8 +7,6 @@ import json
 from collections.abc import Iterator
 from pathlib import Path
 
-from simulator import ssh
-
 from .facts import a3_pods
 from .measuring import Result, medians, ratio
 from .playbooks import Bed, cluster_of
@@ -19,9 +17,6 @@ _ROUNDS = 3
 
 
 def run() -> Iterator[Result]:
-    if ssh.obstacle():
-        print(f"SKIPPED the benchmarks over SSH: {ssh.obstacle()}.")
-        return
     with cluster_of(a3_pods(16, 8), over_ssh=True) as bed:
         yield from _instant_tools(bed)
     with cluster_of([{**server, "delay": 0.2} for server in a3_pods(16, 8)], over_ssh=True) as bed:
@@ -60,8 +55,8 @@ def _instant_tools(bed: Bed) -> Iterator[Result]:
 
 
 def _ours(bed: Bed, playbook: str, config_dir: str) -> None:
-    bed.play(f"npuops.ascend.{playbook}", f"ascend_config_dir={config_dir}")
+    bed.play(f"npuops.ascend.{playbook}", f"-eascend_config_dir={config_dir}")
 
 
 def _today(bed: Bed, table: str) -> None:
-    bed.play(_TODAY, f"folder={bed.folder}", f"table={table}")
+    bed.play(_TODAY, f"-efolder={bed.folder}", f"-etable={table}")

@@ -6,8 +6,10 @@ import contextlib
 import os
 import subprocess
 import tempfile
+import time
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -15,18 +17,48 @@ from simulator import ssh
 from simulator.cluster import build_embedded, server_root
 from simulator.description import read_cluster
 
+from .measuring import family_mb
+
+BRINGUP = "npuops.ascend.bringup"
+
+
+@dataclass(frozen=True)
+class Played:
+    """`tasks` holds each task's seconds, by its name. `peak_mb` is the controller's, and 0 unless it was asked for."""
+
+    seconds: float
+    tasks: dict[str, float]
+    peak_mb: float
+
 
 @dataclass(frozen=True)
 class Bed:
+    """`settings` are Ansible's environment variables."""
+
     folder: Path
     inventory: Path
+    settings: Mapping[str, str] = field(default_factory=dict)
 
-    def play(self, playbook: object, *variables: str) -> None:
-        command = ["ansible-playbook", "-i", str(self.inventory), str(playbook), *(f"-e{one}" for one in variables)]
-        environment = {**os.environ, "ANSIBLE_PIPELINING": "1"}
-        done = subprocess.run(command, cwd=self.folder, env=environment, capture_output=True, text=True)
-        if done.returncode:
-            raise RuntimeError(done.stdout + done.stderr)
+    def play(self, playbook: object, *arguments: str, weigh: bool = False) -> Played:
+        command = ["ansible-playbook", "-i", str(self.inventory), str(playbook), *arguments]
+        environment = {**os.environ, "ANSIBLE_PIPELINING": "1", "PYTHONUNBUFFERED": "1", **self.settings}
+        start, peak = time.perf_counter(), 0.0
+        streams: dict[str, Any] = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+        with subprocess.Popen(command, cwd=self.folder, env=environment, text=True, **streams) as process:
+            with ThreadPoolExecutor(1) as pool:
+                reading = pool.submit(lambda: [(time.perf_counter(), line) for line in process.stdout or ()])
+                while weigh and not reading.done():
+                    peak = max(peak, family_mb(process.pid))
+                    time.sleep(0.05)
+            lines = reading.result()
+        if process.returncode:
+            raise RuntimeError("".join(line for _moment, line in lines[-200:]))
+        banners = [(moment, line) for moment, line in lines if line.startswith(("TASK [", "PLAY RECAP"))]
+        tasks = {
+            line.partition("]")[0].rpartition(" : ")[2]: end - begin
+            for (begin, line), (end, _next) in zip(banners, banners[1:])
+        }
+        return Played(time.perf_counter() - start, tasks, peak)
 
     def read(self, server: str, path: str) -> str:
         return (server_root(self.folder / "cluster", server) / path.lstrip("/")).read_text()

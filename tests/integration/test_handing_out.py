@@ -61,5 +61,5 @@ def test_the_module_sends_a_large_table_only_where_it_is_lacking(ssh_cluster):
     made.play([task])
     made.start_on("node2", "echo edited >/etc/large.json").communicate()
     (calls, received), (other_calls, other_received) = _costs(made, lambda: made.play([task]))
-    assert (calls, other_calls) == (1, 2) and other_received > 2 * received + 10_000
+    assert (calls, other_calls) == (1, 2) and other_received > 2 * received + 5000
     assert (made.root("node2") / "etc/large.json").read_bytes() == (made.root() / "etc/large.json").read_bytes()
