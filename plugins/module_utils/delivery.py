@@ -10,6 +10,7 @@ from typing import Any, Callable, Mapping
 
 from . import accounts, managed_file
 from .errors import OTHER_RUN, AscendError
+from .file_names import as_text, on_disk
 from .host import Host
 from .packing import unpack
 from .table_limits import path_problem
@@ -68,7 +69,7 @@ class Delivery:
         problem = path_problem(real_path) if wanted.checksum and wanted.for_hccl else None
         if problem:
             raise AscendError(f"HCCL would not open {wanted.path}, which leads to {real_path}: {problem}.")
-        change = managed_file.compare(os.path.join(self.host.outside(folder), name), self._state(wanted))
+        change = managed_file.compare(os.path.join(self.host.outside(folder), on_disk(name)), self._state(wanted))
         if not change.needed:
             return {}
         found = change.before.checksum if change.before else ""
@@ -85,7 +86,7 @@ class Delivery:
             managed_file.rehearse(change)
             return result
         if self.backup and change.before and change.before.checksum and (change.rewrites or change.after is None):
-            result["backup_file"] = os.path.join(folder, os.path.basename(managed_file.back_up(change)))
+            result["backup_file"] = os.path.join(folder, as_text(os.path.basename(managed_file.back_up(change))))
         managed_file.apply(change, content)
         if change.after is None and wanted.own_folder:
             with contextlib.suppress(OSError):

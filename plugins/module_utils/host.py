@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from typing import IO, Callable, Mapping, Sequence, TypeVar, cast
 
 from .errors import SEE_OUTPUT, AscendError, HungError, PassingError, UnreadableError
+from .file_names import as_text, on_disk
 
 T = TypeVar("T")
 
@@ -42,16 +43,19 @@ class Host:
     """A server, seen through a root prefix. Every path that goes in or comes out is the server's own."""
 
     def __init__(self, root: str = "/", timeout: float = 30, environ: Mapping[str, str] | None = None) -> None:
-        if not os.path.isabs(root) or not os.path.isdir(root):
+        if not os.path.isabs(root) or not os.path.isdir(on_disk(root)):
             raise AscendError(f"The root prefix {root!r} is not the absolute path of a folder. Correct ascend_root.")
         if not 0 < timeout <= 3600:
             raise AscendError(f"The time-out {timeout:g} is not between 0 and 3600 s. Correct ascend_tool_timeout.")
         self.environ = dict(os.environ if environ is None else environ)
-        self._root = os.path.realpath(root).rstrip("/")
+        self._root = os.path.realpath(on_disk(root)).rstrip("/")
         self._timeout = timeout
 
     def resolve(self, path: str) -> str:
         """Follow links as the server would: an absolute link starts again at the root prefix, not at ours."""
+        return as_text(self._follow(on_disk(path)))
+
+    def _follow(self, path: str) -> str:
         if not self._root:
             return os.path.realpath(path)
         done, todo, links = "", path.split("/")[::-1], 0
@@ -69,7 +73,7 @@ class Host:
 
     def outside(self, path: str) -> str:
         """The name under which this process reaches a path."""
-        return self._root + self.resolve(path) if self._root else path
+        return self._root + self._follow(on_disk(path)) if self._root else on_disk(path)
 
     def read(self, path: str) -> str | None:
         try:
@@ -80,7 +84,7 @@ class Host:
 
     def names(self, folder: str) -> list[str]:
         try:
-            return sorted(os.listdir(self.outside(folder)))
+            return sorted(map(as_text, os.listdir(self.outside(folder))))
         except OSError:
             return []
 
@@ -115,7 +119,7 @@ class Host:
         command = " ".join([os.path.basename(argv[0]), *argv[1:]])
         try:
             process = subprocess.Popen(
-                [self.outside(argv[0]), *argv[1:]],
+                [self.outside(argv[0]), *map(on_disk, argv[1:])],
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,

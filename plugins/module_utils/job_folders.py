@@ -11,6 +11,7 @@ import stat
 from typing import Any
 
 from . import accounts, temporary_file
+from .file_names import as_text
 from .host import Host
 from .id_ranges import format_ids
 from .packing import checksum
@@ -43,7 +44,7 @@ def job_folders(host: Host, config_dir: str, host_ip: str | None, login_uid: int
 
 def folder_paths(host: Host, config_dir: str) -> dict[str, str]:
     """Where a shell finds each job's folder, root prefix and links included; under "", their parent."""
-    return {job: host.outside(f"{config_dir}/{job}") for job in ("", *host.names(config_dir))}
+    return {job: as_text(host.outside(f"{config_dir}/{job}")) for job in ("", *host.names(config_dir))}
 
 
 def _describe(path: str, host_ip: str | None, login_uid: int | None) -> dict[str, Any]:

@@ -8,7 +8,7 @@ DOCUMENTATION = r"""
 module: _confirm
 short_description: Private to the roles; reads back a server's files after a write
 description: Makes one shell call on each server of a job that changed, or none.
-author: The npuops.ascend contributors
+author: The npuops.ascend contributors (!UNKNOWN)
 extends_documentation_fragment:
   - npuops.ascend.attributes.reads_only
 options:

@@ -8,7 +8,7 @@ DOCUMENTATION = r"""
 module: _files
 short_description: Private to the collection; writes and removes files atomically
 description: Compares by checksum, so that a server which has a file is not sent it.
-author: The npuops.ascend contributors
+author: The npuops.ascend contributors (!UNKNOWN)
 extends_documentation_fragment:
   - npuops.ascend.attributes
   - npuops.ascend.server

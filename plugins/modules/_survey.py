@@ -8,7 +8,7 @@ DOCUMENTATION = r"""
 module: _survey
 short_description: Private to the roles; gathers what a plan needs from a server
 description: Does what M(npuops.ascend.npu_facts) does, and in the same call reads the state that a plan would change.
-author: The npuops.ascend contributors
+author: The npuops.ascend contributors (!UNKNOWN)
 extends_documentation_fragment:
   - npuops.ascend.attributes.reads_only
   - npuops.ascend.server

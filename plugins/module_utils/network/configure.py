@@ -69,9 +69,7 @@ def _configure(
     host: Host, wishes: Sequence[Mapping[str, Any]], force: bool, check_mode: bool
 ) -> tuple[list[Change], str | None] | None:
     facts = gather(host, ["processes", "super_pod"])
-    unread = facts.why("devices") or facts.why("generation") or facts.why("physical_id")
-    if unread:
-        raise AscendError(f"The NPUs cannot be read: {unread.reason}. {unread.fix}")
+    facts.require_npus()
     if facts.generation not in ROCE_GENERATIONS:
         return None
     wanted, conf = _wanted(wishes, facts), read_conf(host)

@@ -63,11 +63,12 @@ class FileAction(Action):
         if answer.get("failed"):
             raise AscendError(f"{failure_of(answer)}.")
         facts = read_facts(answer["ansible_facts"]["ascend"])
-        unread = facts.why("devices") or facts.why("physical_id")
-        if unread:
-            raise AscendError(f"The NPUs cannot be read: {unread.reason}. {unread.fix}")
+        facts.require_npus()
         present = {device.physical_id or 0: device for device in facts.devices}
-        wanted = wanted.get(task_vars["inventory_hostname"]) if isinstance(wanted, dict) else wanted
+        if isinstance(wanted, dict):
+            if task_vars["inventory_hostname"] not in wanted:
+                raise AscendError("The mapping of devices lacks the server. Add it, with its ids or all.")
+            wanted = wanted[task_vars["inventory_hostname"]]
         absent = set(wanted or ()) - present.keys()
         if absent:
             raise AscendError(

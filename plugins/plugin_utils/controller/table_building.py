@@ -8,7 +8,7 @@ from typing import Any
 from ...module_utils.errors import AscendError
 from ..findings import Finding, RefusedError, listed, warning
 from ..jobs.reader import JobReader
-from ..jobs.settings import read_setting
+from ..jobs.settings import host_terms, read_setting
 from ..plan.tables import plan_table
 from .action import Action
 from .cluster import read_servers
@@ -20,8 +20,7 @@ def build_table(
     action: Action, definition: dict[str, Any], generation: str | None, task_vars: dict[str, Any]
 ) -> tuple[dict[str, Any], list[Finding]]:
     patterns = HostPatterns(task_vars["groups"], action._loader)
-    hosts = read_setting("hosts", definition["hosts"], "hosts")
-    terms = [hosts] if isinstance(hosts, str) else list(map(str, hosts))
+    terms = host_terms(read_setting("hosts", definition["hosts"], "hosts"))
     # The implicit localhost is in no group.
     names = terms if terms == [task_vars["inventory_hostname"]] else patterns.select(terms)
     servers = read_servers(names, HostVariables(action._task, action._templar), task_vars, surveyed=False)

@@ -70,10 +70,7 @@ def take_seat(member: Member, server: Server, for_table: bool = True) -> tuple[S
 
 
 def _unusable(member: Member, facts: Facts, for_table: bool) -> tuple[str, str, str] | None:
-    unread = facts.why("devices") or facts.why("generation")
-    ids = {device.physical_id for device in facts.devices}
-    if not unread and None in ids and (member.devices is None or not ids.issuperset(member.devices)):
-        unread = facts.why("physical_id") or Unknown("", (), "", "an NPU has no physical id", "Check npu-smi info -m.")
+    unread = facts.why_unreadable(member.devices)
     if unread:
         return "npus-unreadable", f"The NPUs cannot be read: {unread.reason}.", unread.fix
     if facts.generation is None or not (facts.devices or facts.dead_cards):

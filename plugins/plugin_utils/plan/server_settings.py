@@ -6,6 +6,7 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from ...module_utils.errors import AscendError
+from ...module_utils.typed_lists import words
 from ..findings import Finding, error, shown
 from ..jobs.settings import evaluated, is_unset, read_setting
 from ..launch.exports import slurm_files
@@ -39,10 +40,8 @@ def wanted_exports(servers: Mapping[str, Server]) -> set[str]:
     """What any server's variables ask for."""
     wanted: set[str] = set()
     for server in servers.values():
-        value = evaluated(server.variables.get("ascend_exports"), "ascend_exports") or []
-        wanted.update(
-            str(item).strip().lower() for item in (value if isinstance(value, list) else str(value).split(","))
-        )
+        value = evaluated(server.variables.get("ascend_exports"), "ascend_exports")
+        wanted.update(map(str.lower, words(value or None)))
     for name in wanted.difference(_EXPORTS):
         raise AscendError(f"ascend_exports names {shown(name)}. Use: {', '.join(_EXPORTS)}.")
     return wanted

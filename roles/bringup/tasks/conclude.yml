@@ -2,5 +2,5 @@
 - name: Report
   npuops.ascend._conclude:
     plan: "{{ _ascend_plan.folder }}"
-    output_dir: "{{ ascend_output_dir }}"
+    output_dir: "{{ ascend_output_dir or 'ascend-out' }}"
   run_once: true # noqa: run-once[task]
