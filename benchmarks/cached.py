@@ -30,10 +30,8 @@ def run() -> Iterator[Result]:
         rounds = [[_first_run(bed, 1, f"/etc/{number}") for bed in (small, large)] for number in range(_ROUNDS)]
         wider = [_first_run(bed, _BUILT, "/etc/wider") for bed in (small, large)]
         peak = large.play(BRINGUP, "--limit", "node1", weigh=True).peak_mb
-    plans, wholes = (
-        [statistics.median(seconds(played) for played in size) for size in zip(*rounds)]
-        for seconds in (lambda played: played.tasks["Plan"], lambda played: played.seconds)
-    )
+    plans = [statistics.median(played.tasks["Plan"] for played in size) for size in zip(*rounds)]
+    wholes = [statistics.median(played.seconds for played in size) for size in zip(*rounds)]
     yield ratio("planning from cached facts, 1,024 servers / 102", plans[1], plans[0], 12)
     yield ratio("the whole command, 1,024 servers / 102", wholes[1], wholes[0], 12)
     yield Result("planning for 1,024 servers, peak MB", peak, 1000, "the controller and its workers")
@@ -51,7 +49,7 @@ def cached_cluster(count: int) -> Iterator[Bed]:
     """The first servers are real. The others are in the inventory and the cache, with the first one's facts adapted."""
     with cluster_of(a3_pods(_BUILT), over_ssh=False) as bed:
         model = gather(Host(str(server_root(bed.folder / "cluster", "node1"))), ["network", "super_pod", "numa"])
-        cache = cache_loader.get("jsonfile", _uri=str(bed.folder / "cache"))  # type: ignore[no-untyped-call]
+        cache = cache_loader.get("jsonfile", _uri=str(bed.folder / "cache"))
         inventory = yaml.safe_load(bed.inventory.read_text())
         for server in read_cluster({"servers": a3_pods(count)}).servers:
             cache.set(server.name, {"ascend": as_plain(_adapted(model, server))})
