@@ -49,10 +49,10 @@ def make_pools(facts: Facts, takers: list[Taker], reserved: Collection[int], bor
 
 
 def _pools(facts: Facts, reserved: Collection[int]) -> list[Pool]:
-    lists: dict[int | None, list[int]] = {node.id: _ids(node.cpus) for node in facts.numa_nodes or ()}
-    online = _ids(facts.cpus.online) if facts.cpus else [cpu for cpus in lists.values() for cpu in cpus]
+    lists: dict[int | None, list[int]] = {node.id: cpus_in(node.cpus) for node in facts.numa_nodes or ()}
+    online = cpus_in(facts.cpus.online) if facts.cpus else [cpu for cpus in lists.values() for cpu in cpus]
     usable = set(online).difference(reserved)
-    core_of = {cpu: text for text in (facts.cpus.shared_cores if facts.cpus else ()) for cpu in _ids(text)}
+    core_of = {cpu: text for text in (facts.cpus.shared_cores if facts.cpus else ()) for cpu in cpus_in(text)}
     pools = []
     for node, cpus in (lists or {None: online}).items():
         cores: dict[object, Core] = {}
@@ -77,7 +77,7 @@ def _distance(nodes: tuple[NumaNode, ...], source: int | None, target: int | Non
     return dict(zip((node.id for node in nodes), row)).get(-1 if target is None else target, 255)
 
 
-def _ids(text: str) -> list[int]:
+def cpus_in(text: str) -> list[int]:
     try:
         return parse_ids(text, HIGHEST_CPU)
     except ValueError as failure:

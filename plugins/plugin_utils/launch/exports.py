@@ -9,7 +9,8 @@ from collections.abc import Iterator, Mapping
 
 from ...module_utils.errors import AscendError
 from ...module_utils.facts import Cpus, Facts
-from ...module_utils.id_ranges import HIGHEST_CPU, format_ids, parse_ids
+from ...module_utils.id_ranges import format_ids
+from ..cpus.nodes import cpus_in
 from ..findings import listed, shown
 from ..plan.server import Server
 
@@ -28,7 +29,9 @@ def config_map(job_name: str, table: bytes) -> bytes:
 
 
 def slurm_files(servers: Mapping[str, Server]) -> dict[str, bytes]:
-    unknown = [name for name, one in servers.items() if not one.facts or not one.facts.cpus or one.facts.why("devices")]
+    unknown = [
+        name for name, one in servers.items() if not one.facts or not one.facts.cpus or one.facts.why_unreadable()
+    ]
     if unknown:
         raise AscendError(f"Slurm's files need the NPUs and CPUs of {listed(unknown)}. Run with all servers answering.")
     gres, nodes = [_HEADER, "AutoDetect=off\n"], [_HEADER, "GresTypes=npu\n"]
@@ -45,8 +48,8 @@ def slurm_files(servers: Mapping[str, Server]) -> dict[str, bytes]:
 
 def _layout(cpus: Cpus) -> tuple[list[set[int]], int, int]:
     """The sockets' CPUs, the cores of each socket, and the threads of each core."""
-    sockets = [set(parse_ids(text, HIGHEST_CPU)) for text in cpus.sockets or (cpus.online,)]
-    threads = max((len(parse_ids(text, HIGHEST_CPU)) for text in cpus.shared_cores), default=1)
+    sockets = [set(cpus_in(text)) for text in cpus.sockets or (cpus.online,)]
+    threads = max((len(cpus_in(text)) for text in cpus.shared_cores), default=1)
     return sockets, min(map(len, sockets)) // threads, threads
 
 
@@ -60,7 +63,7 @@ def _shape(cpus: Cpus) -> str:
 def _resources(facts: Facts, cpus: Cpus) -> Iterator[str]:
     """Slurm counts logical cores, not CPUs, and takes only whole sockets."""
     sockets, cores, _threads = _layout(cpus)
-    nodes = {node.id: set(parse_ids(node.cpus, HIGHEST_CPU)) for node in facts.numa_nodes or ()}
+    nodes = {node.id: set(cpus_in(node.cpus)) for node in facts.numa_nodes or ()}
     for device in facts.devices:
         near = nodes.get(-1 if device.numa_node is None else device.numa_node, set())
         indexes = [n * cores + core for n, socket in enumerate(sockets) if socket & near for core in range(cores)]

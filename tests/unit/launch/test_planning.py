@@ -80,9 +80,18 @@ def test_slurm_gets_whole_sockets_of_logical_cores(cluster):
     )
 
 
-def test_slurms_files_never_lack_a_dead_server(cluster):
+@pytest.mark.parametrize(
+    "fault",
+    [
+        {"unreachable": True},
+        {"files": {"dev/davinci5": None}},
+        {"files": {"sys/devices/system/node/node0/cpulist": "x"}},
+    ],
+    ids=["dead", "an NPU without an id", "a damaged CPU list"],
+)
+def test_slurms_files_are_refused_if_any_server_cannot_be_read(cluster, fault):
     jobs = {"j": {"hosts": "node1"}}
-    planned = cluster(A2, {**A2, "unreachable": True}, ascend_exports=["slurm"], ascend_jobs=jobs).plan(*PARTS)
+    planned = cluster(A2, {**A2, **fault}, ascend_exports=["slurm"], ascend_jobs=jobs).plan(*PARTS)
     assert (planned.made.exports, [one.rule for one in planned.errors]) == ([], ["export-refused"])
 
 
