@@ -36,9 +36,7 @@ def hostfile(addresses: Sequence[str], npus: int) -> bytes:
     return "".join(f"{address}:{npus}\n" for address in addresses).encode()
 
 
-def command(
-    host: Host, mpirun: str | None, binary: str, folder: str, servers: int, npus: int, largest: str
-) -> list[str]:
+def command(host: Host, mpirun: str | None, binary: str, folder: str, servers: int, npus: int) -> list[str]:
     launcher = mpirun or host.find_tool("mpirun", ["/usr/local/mpich/bin"])
     if not launcher:
         raise AscendError("mpirun is not in /usr/local/mpich/bin or on PATH. Install MPICH, or set ascend_mpirun.")
@@ -46,22 +44,9 @@ def command(
         raise AscendError(
             f"{binary} is missing. Build it with make in CANN's tools/hccl_test, or set ascend_test_binary."
         )
-    if not re.fullmatch("[1-9][0-9]*[KMG]", largest):
-        raise AscendError(f"ascend_test_size is {largest[:40]!r}. Write a number with K, M or G, such as 1G.")
-    test = [binary, "-b", "8K", "-e", largest, "-f", "2", "-d", "fp32", "-o", "sum", "-p", str(npus)]
-    return [
-        launcher,
-        "-f",
-        f"{folder}/hostfile",
-        "-n",
-        str(servers * npus),
-        "bash",
-        "-c",
-        _START,
-        "bash",
-        folder,
-        *test,
-    ]
+    test = [binary, "-b", "8K", "-e", "1G", "-f", "2", "-d", "fp32", "-o", "sum", "-p", str(npus)]
+    ranks = ["-f", f"{folder}/hostfile", "-n", str(servers * npus)]
+    return [launcher, *ranks, "bash", "-c", _START, "bash", folder, *test]
 
 
 def run_test(host: Host, argv: Sequence[str]) -> list[Row]:

@@ -17,7 +17,6 @@ options:
   addresses: {description: The servers in rank order., type: list, elements: str, required: true}
   npus: {description: The NPUs on each., type: int, required: true}
   binary: {description: The test., type: str, required: true}
-  size: {description: The largest message., type: str, required: true}
   timeout: {description: The seconds after which the test is killed., type: float, required: true}
   mpirun: {description: MPICH's launcher., type: str}
   floor: {description: The least bandwidth that passes., type: float}
@@ -44,7 +43,6 @@ def main() -> None:
         "addresses": {"type": "list", "elements": "str", "required": True},
         "npus": {"type": "int", "required": True},
         "binary": {"type": "str", "required": True},
-        "size": {"type": "str", "required": True},
         "timeout": {"type": "float", "required": True},
         "mpirun": {"type": "str"},
         "floor": {"type": "float"},
@@ -54,11 +52,9 @@ def main() -> None:
     try:
         if not 0 < options["timeout"] <= 3600:
             raise AscendError("ascend_test_timeout is not between 0 and 3600 s. Correct it.")
-        host, content = (
-            Host(options["root"], options["timeout"]),
-            all_reduce.hostfile(options["addresses"], options["npus"]),
-        )
-        shape = (len(options["addresses"]), options["npus"], options["size"].upper())
+        host = Host(options["root"], options["timeout"])
+        content = all_reduce.hostfile(options["addresses"], options["npus"])
+        shape = (len(options["addresses"]), options["npus"])
         argv = all_reduce.command(host, options["mpirun"], options["binary"], options["folder"], *shape)
         delivery = Delivery(host, {checksum(content): pack(content)}, os.geteuid, module.check_mode, module._diff)
         result = delivery.deliver(Wanted(f"{options['folder']}/hostfile", checksum(content), mode="0644"))

@@ -11,10 +11,6 @@ argument_specs:
         description: The vendor's all-reduce test, built on every server.
         type: str
         default: /usr/local/Ascend/ascend-toolkit/latest/tools/hccl_test/bin/all_reduce_test
-      ascend_test_size:
-        description: The largest message.
-        type: str
-        default: 1G
       ascend_test_timeout:
         description: The seconds after which the test is killed, up to 3600.
         type: float

@@ -21,7 +21,6 @@
         addresses: "{{ _ascend_test.addresses }}"
         npus: "{{ _ascend_test.npus }}"
         binary: "{{ ascend_test_binary }}"
-        size: "{{ ascend_test_size }}"
         timeout: "{{ ascend_test_timeout }}"
         floor: "{{ ascend_test_floor }}"
         mpirun: "{{ ascend_mpirun }}"
