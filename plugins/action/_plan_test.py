@@ -9,6 +9,7 @@ from ..module_utils.errors import AscendError
 from ..plugin_utils.controller.action import Action, Result
 from ..plugin_utils.controller.play import Play
 from ..plugin_utils.findings import RefusedError, errors, listed
+from ..plugin_utils.launch.environment import address_of
 from ..plugin_utils.plan.destinations import table_path
 from ..plugin_utils.plan.outcomes import ABSENT
 from ..plugin_utils.plan.parts import LAUNCH
@@ -45,11 +46,10 @@ class ActionModule(Action):
             raise AscendError(f"Processes run on the job's NPUs on {listed(busy)}. Stop them first.")
         if len(folders) > 1 or len({len(seat.devices) for seat in seats}) > 1:
             raise AscendError("The test needs the same number of NPUs and the same ascend_config_dir on every server.")
-        addresses = [seat.container_ip or seat.host_ip for seat in seats]
         return {
             "changed": False,
             "first": seats[0].name,
             "folder": folders.pop(),
-            "addresses": addresses,
+            "addresses": list(map(address_of, seats)),
             "npus": len(seats[0].devices),
         }

@@ -7,11 +7,10 @@ from collections.abc import Iterable, Iterator
 
 from ..findings import ERROR, WARNING, Finding, counted, error, listed, npus, warning
 from .components import components
-from .ping_plan import Ping
+from .ping_plan import KIND_NAMES, Ping
 
 End = tuple[str, int]
 
-_NAMES = {"roce": "RoCE", "hccs": "HCCS"}
 _FIXES = {"roce": "its cable, switch port, VLAN, address and gateway", "hccs": "its super pod cabling and switch"}
 _MOST_PARTS = 8
 
@@ -35,15 +34,16 @@ def _ends(ping: Ping) -> tuple[End, End]:
 
 
 def _plane(pings: list[Ping], kind: str) -> Iterator[Finding]:
+    name = KIND_NAMES[kind]
     everyone = dict.fromkeys(_ends(ping)[side] for side in (0, 1) for ping in pings)
     parts = components(everyone, (_ends(ping) for ping in pings if ping.received))
     silent = {part[0] for part in parts if len(part) == 1}
     if len(silent) == len(everyone):
-        message = f"No ping over {_NAMES[kind]} was answered, among {_describe(list(everyone), everyone)}."
+        message = f"No ping over {name} was answered, among {_describe(list(everyone), everyone)}."
         yield error("fabric-down", message, "Check the switches, their VLANs and the cabling.")
         return
     for host, npu in sorted(silent):
-        message = f"NPU {npu} reaches no other over {_NAMES[kind]}, and none reaches it."
+        message = f"NPU {npu} reaches no other over {name}, and none reaches it."
         yield error("npu-unreachable", message, f"Check {_FIXES[kind]}.", host=host, device=npu)
     rest = [ping for ping in pings if silent.isdisjoint(_ends(ping))]
     parts = sorted((part for part in parts if len(part) > 1), key=len, reverse=True)
@@ -53,9 +53,7 @@ def _plane(pings: list[Ping], kind: str) -> Iterator[Finding]:
     crossed = [ping for ping in remote if ping.device != ping.target_device]
     if crossed and not any(ping.received for ping in crossed) and any(ping.received for ping in remote):
         hosts = list(dict.fromkeys(host for host, _npu in everyone))
-        message = (
-            f"On {listed(hosts)}, an NPU reaches over {_NAMES[kind]} only those of its own id, as with direct cables."
-        )
+        message = f"On {listed(hosts)}, an NPU reaches over {name} only those of its own id, as with direct cables."
         yield error("direct-cabling", message, "Connect them through a switch: most jobs need every pair.", hosts=hosts)
         within = [ping for ping in within if ping.device == ping.target_device]
     elif len(within) < len(rest):
@@ -70,12 +68,12 @@ def _split(parts: list[list[End]], everyone: Iterable[End], kind: str) -> Iterat
         "Check the links and routes between their switches." if kind == "roce" else "Check the pod's switches and ids."
     )
     if len(parts) > _MOST_PARTS:
-        message = f"The {_NAMES[kind]} fabric falls into {len(parts)} parts that the pings could not join."
+        message = f"The {KIND_NAMES[kind]} fabric falls into {len(parts)} parts that the pings could not join."
         yield error("split-fabric", message, f"{fix} ascend_pings: all shows the parts exactly.")
         return
     for part in parts[1:]:
         cut_off, largest = _describe(part, everyone), _describe(parts[0], everyone)
-        message = f"The {_NAMES[kind]} fabric is split: {cut_off} cannot reach {largest}."
+        message = f"The {KIND_NAMES[kind]} fabric is split: {cut_off} cannot reach {largest}."
         hosts = list(dict.fromkeys(host for host, _npu in part))
         yield error("split-fabric", message, fix, **({"hosts": hosts} if len(hosts) > 1 else {"host": hosts[0]}))
 
@@ -101,9 +99,11 @@ def _blame(bad: list[Ping], pings: list[Ping], severity: str, rule: str, symptom
         if len(own) > 1:
             unexplained -= own
             kind = involved[end][0].kind
-            message = f"{len(involved[end])} of {totals[end]} {_NAMES[kind]} pings from and to NPU {end[1]} {symptom}."
+            message = (
+                f"{len(involved[end])} of {totals[end]} {KIND_NAMES[kind]} pings from and to NPU {end[1]} {symptom}."
+            )
             yield Finding(severity, rule, message, f"Check {_FIXES[kind]}.", host=end[0], device=end[1])
     for ping in (ping for ping in bad if ping in unexplained):
         target = f"NPU {ping.target_device} of {ping.target_host}"
-        message = f"{_NAMES[ping.kind]} pings from NPU {ping.device} to {target} {symptom}."
+        message = f"{KIND_NAMES[ping.kind]} pings from NPU {ping.device} to {target} {symptom}."
         yield Finding(severity, rule, message, "Check the path between the two.", host=ping.host, device=ping.device)

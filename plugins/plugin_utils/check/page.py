@@ -10,6 +10,7 @@ from typing import Any
 import jinja2
 
 from ...module_utils.id_ranges import format_ids
+from .ping_plan import KIND_NAMES
 from .report import headline
 
 _TEMPLATE = Path(__file__).resolve().parents[3] / "templates" / "report.html.j2"
@@ -65,7 +66,7 @@ def _heat_map(kind: str, pings: list[dict[str, Any]], report: Mapping[str, Any])
     ]
     starts = {host: number for number, (host, _npu) in reversed(list(enumerate(axis)))}
     return {
-        "kind": {"roce": "RoCE", "hccs": "HCCS"}[kind],
+        "kind": KIND_NAMES[kind],
         "unit": "NPU" if by_npu else "server",
         "size": len(axis),
         # Faults are drawn last and large, so that one among thousands shows.

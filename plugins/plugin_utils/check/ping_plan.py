@@ -10,7 +10,8 @@ from ...module_utils.errors import AscendError
 from .fabrics import Fabric, Npu
 
 # All pairs of this many NPUs are about 260,000 pings.
-MOST_FOR_ALL_PAIRS = 512
+_MOST_FOR_ALL_PAIRS = 512
+KIND_NAMES = {"roce": "RoCE", "hccs": "HCCS"}
 
 
 @dataclass(frozen=True)
@@ -34,9 +35,9 @@ def plan_pings(fabrics: list[Fabric], all_pairs: bool) -> list[Ping]:
     planes = [plane for fabric in fabrics for plane in _planes(fabric) if len(plane[1]) > 1]
     for number, (kind, servers) in enumerate(planes):
         npus = [npu for own in servers for npu in own]
-        if all_pairs and len(npus) > MOST_FOR_ALL_PAIRS:
+        if all_pairs and len(npus) > _MOST_FOR_ALL_PAIRS:
             raise AscendError(
-                f"All pairs are pinged for up to {MOST_FOR_ALL_PAIRS} NPUs, not {len(npus)}. Use --limit."
+                f"All pairs are pinged for up to {_MOST_FOR_ALL_PAIRS} NPUs, not {len(npus)}. Use --limit."
             )
         for one, other in permutations(npus, 2) if all_pairs else _sample(servers):
             # The two dies of an A3 card may not reach each other over RoCE.

@@ -6,7 +6,6 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from ...module_utils.facts import FORMAT, as_plain
-from ...module_utils.network.ports import Port
 from ..findings import ERROR, Finding, counted, errors
 from ..plan.plans import Plan
 from ..plan.server import Server
@@ -33,10 +32,11 @@ def describe_servers(servers: Mapping[str, Server], plan: Plan) -> list[dict[str
 
 def _server(server: Server, uses: Mapping[tuple[str, int | None], dict[str, Any]]) -> dict[str, Any]:
     facts = server.facts
+    live: dict[int | None, Mapping[str, str]] = {npu: port.live for npu, port in server.ports.items()}
     devices = [
         {
             **{key: getattr(device, key) for key in _DEVICE_FACTS},
-            **{key: server.ports.get(device.physical_id or 0, Port()).live.get(key) for key in _PORT_VALUES},
+            **{key: live.get(device.physical_id, {}).get(key) for key in _PORT_VALUES},
             **uses.get((server.name, device.physical_id), dict.fromkeys(("job", "rank", "cpus"))),
         }
         for device in (facts.devices if facts else ())

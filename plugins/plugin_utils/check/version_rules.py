@@ -26,11 +26,11 @@ def check_versions(
             unwired.setdefault(seat.generation, []).append(seat)
         yield from _damaged_operators(seat, servers[seat.name])
     for group in [*(fabric.seats for fabric in fabrics), *unwired.values()]:
-        yield from _huaweis(group)
+        yield from _driver_firmware_and_cann(group)
         yield from _operators(group, servers)
 
 
-def _huaweis(group: list[Seat]) -> Iterator[Finding]:
+def _driver_firmware_and_cann(group: list[Seat]) -> Iterator[Finding]:
     for part, severity in _PARTS:
         version = attrgetter(f"facts.{part.lower()}_version")
         for seat, usual in minority(group, version):

@@ -65,8 +65,8 @@ def as_file(shares: Iterable[Share]) -> bytes:
 
 def _slices(pool: Pool, count: int) -> list[list[int]] | None:
     """Whole cores, so that two NPUs never share one. Where the node is too small, each first gets its part of it."""
-    for own in (0, len(pool.cores) // len(pool.takers)):
-        rest = iter(pool.cores[own * len(pool.takers) :] + (pool.borrowed if own or _is_tiny(pool) else []))
+    for own, borrowed in ((0, []), (len(pool.cores) // len(pool.takers), pool.borrowed)):
+        rest = iter(pool.cores[own * len(pool.takers) :] + borrowed)
         slices = []
         for number in range(len(pool.takers)):
             cpus: list[int] = []
@@ -77,10 +77,6 @@ def _slices(pool: Pool, count: int) -> list[list[int]] | None:
         if all(len(cpus) == count for cpus in slices):
             return slices
     return None
-
-
-def _is_tiny(pool: Pool) -> bool:
-    return len(pool.cores) < len(pool.takers)
 
 
 def _largest_count(pool: Pool) -> int:

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from ...module_utils.errors import AscendError
-from ...module_utils.id_ranges import HIGHEST_CPU, parse_ids
 from ...module_utils.tuning import HCCL_BASE_PORT, HCCL_PORTS
 from ..cpus.binding import Share
+from ..cpus.nodes import cpus_in
 from ..findings import shown
 from ..jobs.job import Job
 from ..plan.seats import Seat
@@ -54,6 +54,11 @@ class Placement:
         return self.model.split.dp // self.nodes if self.model else 1
 
 
+def address_of(seat: Seat) -> str:
+    """Where the job's other servers reach this one's processes."""
+    return seat.container_ip or seat.host_ip or ""
+
+
 def read_env(given: Mapping[Any, Any]) -> dict[str, str]:
     env = {}
     for name, value in given.items():
@@ -74,9 +79,9 @@ def read_env(given: Mapping[Any, Any]) -> dict[str, str]:
 def variables(place: Placement) -> dict[str, str]:
     """Ports follow the job's lowest NPU on the server that listens, so they stay put when other jobs come and go."""
     seat, framework, first = place.seat, place.job.framework, min(place.master.devices)
-    address = seat.container_ip or seat.host_ip or ""
+    address = address_of(seat)
     env = {
-        "MASTER_ADDR": place.master.container_ip or place.master.host_ip or "",
+        "MASTER_ADDR": address_of(place.master),
         "MASTER_PORT": str(_MASTER_PORT + first),
         "NNODES": str(place.nodes),
         "NODE_RANK": str(place.node_rank),
@@ -134,7 +139,7 @@ def _affinity_conf(place: Placement) -> str:
     """torch_npu numbers the visible NPUs from 0, and before 26.1 keeps only the last range of each."""
     entries = []
     for index, npu in enumerate(place.seat.devices):
-        ranges = [parse_ids(part, HIGHEST_CPU) for part in place.shares[npu].cpus.split(",")]
+        ranges = [cpus_in(part) for part in place.shares[npu].cpus.split(",")]
         longest = max(ranges, key=len)
         entries.append(f"npu{index}:{longest[0]}-{longest[-1]}")
     return ",".join(["1", *entries])

@@ -1,8 +1,11 @@
 """Each fault is put into the simulator, and must be named, with nothing else."""
 
+import re
+
 import pytest
 
 from tests.support.checks import check, named
+from tests.support.data import REPOSITORY
 
 A2 = {"hardware": "a2"}
 POD = {"hardware": "a3", "super_pod": 0}
@@ -202,3 +205,26 @@ def test_choosing_a_job_does_not_make_the_others_servers_its_spares(cluster):
 
 def test_an_npu_that_has_the_gateways_address_is_named(cluster):
     assert ("duplicate-address", "node2", 0) in named(check(cluster({**A2, "gateway": "10.20.2.1"}, A2)))
+
+
+def test_each_cause_to_rule_out_when_two_a2_time_out_setting_up_links_is_named(cluster):
+    """The public report shows no cause, so these are the three that it leaves open: a path, TLS and versions."""
+    lost = {"call": "hccn_tool -i 0 -ping -g address 10.20.2.7", "text": "3 packets transmitted, 0 received"}
+    one_pair = cluster({**A2, "replies": [{**lost, "status": 1}]}, A2)
+    assert named(check(one_pair)) == []
+    assert named(check(one_pair, pings="all")) == [("ping-failed", "node1", 0)]
+    unlike = cluster({**A2, **every_port(tls=0)}, {**A2, **every_port(tls=1), **version("cann", "8.0.RC3")})
+    assert {rule for rule, _host, _npu in named(check(unlike, pings="none"))} == {"tls-differs", "cann-differs"}
+
+
+def test_an_npu_without_a_physical_id_is_not_shown_with_anothers_port(cluster):
+    report = check(cluster({**A2, "files": {"dev/davinci5": None}}), pings="none")
+    links = {device["physical_id"]: device["link"] for device in report["servers"][0]["devices"]}
+    assert (links[0], links[None]) == ("UP", None)
+
+
+def test_the_guide_names_every_rule_of_check():
+    sources = "".join(path.read_text() for path in (REPOSITORY / "plugins/plugin_utils/check").glob("*.py"))
+    rules = set(re.findall(r'(?:error\(|warning\(|ERROR, |WARNING, |severity, )\s*"([a-z]+(?:-[a-z]+)+)"', sources))
+    guide = (REPOSITORY / "docs/check.md").read_text()
+    assert len(rules) > 30 and [rule for rule in rules if f"`{rule}`" not in guide] == []
