@@ -135,7 +135,7 @@ def test_each_job_takes_its_share_of_one_plan(cluster):
 def test_a_bad_option_is_named(cluster, name, value):
     planned = cluster({"hardware": "a2"}, **{f"ascend_{name}": value}).plan("cpu_binding")
     assert planned.refusal() == [("cpu-binding", "node1", None)]
-    assert f"ascend_{name} is" in planned.text
+    assert f"node1: ascend_{name}" in planned.text
 
 
 @st.composite
