@@ -8,7 +8,7 @@ DOCUMENTATION = r"""
 module: _archive
 short_description: Private to the playbooks; writes the archive of a capture
 description: Runs once, and names the servers that gave no answer.
-author: The npuops.ascend contributors
+author: The npuops.ascend contributors (!UNKNOWN)
 extends_documentation_fragment:
   - npuops.ascend.attributes
 options:

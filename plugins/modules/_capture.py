@@ -8,7 +8,7 @@ DOCUMENTATION = r"""
 module: _capture
 short_description: Private to the playbooks; records a server's answers
 description: Asks what the playbook C(check) asks, and returns the raw answers with what was parsed from them.
-author: The npuops.ascend contributors
+author: The npuops.ascend contributors (!UNKNOWN)
 extends_documentation_fragment:
   - npuops.ascend.attributes.reads_only
   - npuops.ascend.server
