@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ipaddress
 import re
-import struct
+import socket
 from dataclasses import dataclass
 
 from .errors import NOT_SET, UNSUPPORTED, UnreadableError
@@ -70,7 +70,8 @@ def parse_proc(route_text: str, trie_text: str) -> tuple[list[Address], list[Rou
 
 
 def _dotted(word: str) -> str:
-    return str(ipaddress.IPv4Address(struct.pack("=I", int(word, 16))))
+    """The kernel prints an address as a number in the machine's own byte order."""
+    return str(ipaddress.IPv4Address(socket.ntohl(int(ipaddress.IPv4Address(int(word, 16))))))
 
 
 def choose(addresses: list[Address], routes: list[Route], ordered: bool) -> Address:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from functools import lru_cache
 from itertools import groupby
 from typing import Any, Iterable
 
@@ -27,6 +28,16 @@ def parse_ids(text: str, highest: int) -> list[int]:
             raise ValueError(f"{last} is past the highest id, {highest}")
         ids.update(range(first, last + 1))
     return sorted(ids)
+
+
+# Servers of one kind have the same lists.
+@lru_cache(maxsize=4096)
+def is_cpu_list(text: str) -> bool:
+    try:
+        parse_ids(text, HIGHEST_CPU)
+    except ValueError:
+        return False
+    return True
 
 
 def read_ids(value: Any, label: str, highest: int = HIGHEST_CPU, kind: str = "CPU numbers") -> tuple[int, ...]:

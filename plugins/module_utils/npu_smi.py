@@ -104,6 +104,8 @@ def parse_map(text: str) -> ChipMap:
         words = line.split()
         if words[:2] == ["NPU", "ID"]:
             header = re.split(r"\s{2,}|\t", line.strip())
+            if header[0] != "NPU ID":
+                raise ValueError("the header's columns run together")
         elif header and words and _number(words[0]) is not None:
             row = dict(zip(header, line.split(None, len(header) - 1)))
             if row["NPU ID"] == "-1":
@@ -112,6 +114,9 @@ def parse_map(text: str) -> ChipMap:
                 chips.append(_mapped_chip(row))
     if not chips and not dead_cards:
         raise ValueError("no chip is listed")
+    numbered = [chip.physical_id for chip in chips if chip.physical_id is not None]
+    if len({(chip.card_id, chip.chip_id) for chip in chips}) < len(chips) or len(set(numbered)) < len(numbered):
+        raise ValueError("a chip is listed twice")
     return ChipMap(tuple(chips), dead_cards)
 
 
@@ -123,7 +128,7 @@ def _mapped_chip(row: dict[str, str]) -> MappedChip:
         chip_id=_required(row, "Chip ID"),
         # The 950 has no such column: its NPU ID is the logic id.
         logic_id=_required(row, "Chip Logic ID" if "Chip Logic ID" in row else "NPU ID"),
-        physical_id=_number(row.get("Chip Phy-ID", "")),
+        physical_id=_id(row.get("Chip Phy-ID", "")),
         name=row["Chip Name"].strip(),
     )
 
@@ -218,8 +223,12 @@ def _number(text: str) -> int | None:
     return int(text) if _NUMBER.fullmatch(text.strip()) else None
 
 
+def _id(text: str) -> int | None:
+    return None if "-" in text else _number(text)
+
+
 def _required(values: dict[str, str], key: str) -> int:
-    number = _number(values.get(key, ""))
+    number = _id(values.get(key, ""))
     if number is None:
         raise ValueError(f"no number for {key}")
     return number

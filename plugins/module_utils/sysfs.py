@@ -7,9 +7,11 @@ import re
 from .errors import NOT_SET, UNSUPPORTED, UnreadableError
 from .facts import NumaNode, PciNpu
 from .host import Host
+from .id_ranges import is_cpu_list
 
 _PCI = "/sys/bus/pci/devices"
 _NODES = "/sys/devices/system/node"
+_NUMBER = re.compile("[0-9]{1,9}")
 # Huawei's bridges, NICs and BMC share its vendor id, so the device id decides.
 _VENDORS = ("0x19e5", "0x20c6", "0x203f", "0x20e9")
 _GENERATIONS = {
@@ -44,7 +46,7 @@ def pci_generations(host: Host) -> list[str]:
 def pci_npus(host: Host) -> tuple[PciNpu, ...]:
     buses = [bus_id for bus_id in host.names(_PCI) if pci_generation(host, bus_id)]
     nodes = [(host.read(f"{_PCI}/{bus_id}/numa_node") or "").strip() for bus_id in buses]
-    return tuple(PciNpu(bus_id, int(node) if node.isdecimal() else None) for bus_id, node in zip(buses, nodes))
+    return tuple(PciNpu(bus_id, int(node) if _NUMBER.fullmatch(node) else None) for bus_id, node in zip(buses, nodes))
 
 
 def numa_node(host: Host, bus_id: str | None) -> int:
@@ -53,7 +55,7 @@ def numa_node(host: Host, bus_id: str | None) -> int:
     text = (host.read(f"{_PCI}/{bus_id}/numa_node") or "").strip()
     if text == "-1":
         raise UnreadableError("the kernel gives the NPU no nearest NUMA node", cause=NOT_SET)
-    if not text.isdecimal():
+    if not _NUMBER.fullmatch(text):
         raise UnreadableError(f"{_PCI} does not show the NPU's NUMA node", cause=UNSUPPORTED)
     return int(text)
 
@@ -62,7 +64,11 @@ def numa_nodes(host: Host) -> tuple[NumaNode, ...]:
     nodes = []
     for number in _numbered(host.names(_NODES), "node"):
         cpus, distances = (host.read(f"{_NODES}/node{number}/{name}") for name in ("cpulist", "distance"))
-        if cpus is None or distances is None or not all(word.isdecimal() for word in distances.split()):
+        if (
+            cpus is None
+            or distances is None
+            or not (is_cpu_list(cpus) and all(map(_NUMBER.fullmatch, distances.split())))
+        ):
             raise UnreadableError(f"{_NODES}/node{number} cannot be read", "Check that /sys is mounted whole.")
         nodes.append(NumaNode(number, cpus.strip(), tuple(map(int, distances.split()))))
     if not nodes:

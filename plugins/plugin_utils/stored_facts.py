@@ -7,12 +7,14 @@ from typing import Any, TypeVar
 
 from ..module_utils.errors import AscendError
 from ..module_utils.facts import FORMAT, GENERATIONS, Cpus, Device, Facts, Links, NumaNode, PciNpu, Process, Unknown
+from ..module_utils.id_ranges import is_cpu_list
 from .findings import shown
 from .plain import plain
 
 T = TypeVar("T")
 
 MAX_SERVERS = 4096
+_HIGHEST = 10**10
 _FIX = "Gather them again with npuops.ascend.npu_facts."
 
 
@@ -34,6 +36,7 @@ def read_named_facts(stored: Any) -> dict[str, Facts]:
 
 
 def read_facts(stored: Any) -> Facts:
+    """`stored` has been through `plain`."""
     if not isinstance(stored, Mapping) or "format" not in stored:
         raise AscendError(f"The facts are not the value of ansible_facts.ascend. {_FIX}")
     if stored["format"] != FORMAT:
@@ -85,7 +88,10 @@ def _process(stored: Mapping[str, Any]) -> Process:
 
 
 def _numa_node(stored: Mapping[str, Any]) -> NumaNode:
-    return NumaNode(_field(stored, "id", int) or 0, _field(stored, "cpus", str) or "", _items(stored, "distances", int))
+    cpus = _field(stored, "cpus", str) or ""
+    if not is_cpu_list(cpus):
+        raise _damaged("cpus", cpus)
+    return NumaNode(_field(stored, "id", int) or 0, cpus, _items(stored, "distances", int))
 
 
 def _pci_npu(stored: Mapping[str, Any]) -> PciNpu:
@@ -96,7 +102,11 @@ def _cpus(stored: Mapping[str, Any] | None) -> Cpus | None:
     if stored is None:
         return None
     architecture, online = (_field(stored, key, str) or "" for key in ("architecture", "online"))
-    return Cpus(architecture, online, _items(stored, "shared_cores", str), _items(stored, "sockets", str))
+    cpus = Cpus(architecture, online, _items(stored, "shared_cores", str), _items(stored, "sockets", str))
+    for text in (online, *cpus.shared_cores, *cpus.sockets):
+        if not text.strip() or not is_cpu_list(text):
+            raise _damaged("cpus", text)
+    return cpus
 
 
 def _links(stored: Mapping[str, Any] | None) -> Links | None:
@@ -116,14 +126,22 @@ def _unknown(stored: Mapping[str, Any]) -> Unknown:
 
 
 def _field(stored: Mapping[str, Any], key: str, kind: type[T]) -> T | None:
-    value = stored.get(key)
-    if value is None or isinstance(value, kind):
+    value: T | None = stored.get(key)
+    if value is None or _is_sound(value, (kind,)):
         return value
-    raise AscendError(f"The facts are damaged: {key} is {shown(value)}. {_FIX}")
+    raise _damaged(key, value)
 
 
 def _items(stored: Mapping[str, Any], key: str, *kinds: type) -> tuple[Any, ...]:
     items = _field(stored, key, list) or []
-    if not all(isinstance(item, kinds) for item in items):
-        raise AscendError(f"The facts are damaged: {key} is {shown(items)}. {_FIX}")
+    if not all(_is_sound(item, kinds) for item in items):
+        raise _damaged(key, items)
     return tuple(items)
+
+
+def _is_sound(value: Any, kinds: tuple[type, ...]) -> bool:
+    return type(value) in kinds and (type(value) is not int or abs(value) < _HIGHEST)
+
+
+def _damaged(key: str, value: Any) -> AscendError:
+    return AscendError(f"The facts are damaged: {key} is {shown(value)}. {_FIX}")

@@ -12,7 +12,7 @@ from ..discovery.tools import Tools
 from ..errors import UnreadableError
 from ..host import Reply
 
-_SUMMARY = re.compile(r"([0-9]+) packets transmitted, ([0-9]+) received")
+_SUMMARY = re.compile(r"\b([0-9]{1,9}) packets transmitted, ([0-9]{1,9}) received")
 
 
 @dataclass(frozen=True)

@@ -40,7 +40,7 @@ def saved_addresses(conf: Mapping[str, str]) -> dict[str, list[str]]:
     for key, value in conf.items():
         match = re.fullmatch("(?:IPv6)?(address|gateway|netdetect)_([0-9]+)", key)
         if match:
-            found.setdefault(match[2] if match[1] == "address" else match[1], []).append(value.strip())
+            found.setdefault(match[2] if match[1] == "address" else match[1], []).append(value)
     return found
 
 

@@ -100,7 +100,7 @@ def command(name: str, value: str) -> list[str]:
 def parse_conf(text: str) -> dict[str, str]:
     """/etc/hccn.conf, in which the first match wins."""
     pairs = [line.partition("=") for line in text.splitlines() if not line.startswith("#")]
-    return {key: value for key, sign, value in reversed(pairs) if sign}
+    return {key: value.strip() for key, sign, value in reversed(pairs) if sign}
 
 
 def saved(conf: dict[str, str], npu: int, name: str) -> str | None:

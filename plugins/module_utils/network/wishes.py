@@ -61,17 +61,21 @@ def plain_address(value: Any, label: str) -> ipaddress.IPv4Address | ipaddress.I
         address = ipaddress.ip_address(str(value).strip())
     except ValueError:
         address = None
-    if address is None or address.is_unspecified or address.is_loopback or address.is_multicast:
+    if address is None or address.is_unspecified or address.is_loopback or address.is_multicast or "%" in str(address):
         raise AscendError(f"The {label} {str(value)[:60]!r} is no usable IP address. Correct it.")
     return address
 
 
-def _address(value: Any, generation: str | None, in_pod: bool) -> str:
+def address_with_prefix(value: Any) -> ipaddress.IPv4Interface | ipaddress.IPv6Interface:
     ip, _slash, prefix = str(value).strip().partition("/")
     try:
-        address = ipaddress.ip_interface(f"{plain_address(ip, 'address')}/{prefix}")
+        return ipaddress.ip_interface(f"{plain_address(ip, 'address')}/{prefix}")
     except ValueError:
         raise AscendError(f"The address {str(value)[:60]!r} lacks a valid prefix. Write it as 10.20.0.5/16.") from None
+
+
+def _address(value: Any, generation: str | None, in_pod: bool) -> str:
+    address = address_with_prefix(value)
     network = address.network
     if network.num_addresses > 2 and address.ip in (network.network_address, network.broadcast_address):
         raise AscendError(f"{address.ip} is the first or last address of {network}. Choose another.")

@@ -102,7 +102,7 @@ def _respelled(value: Any, definition: dict[str, Any]) -> Any:
         return int(in_ascii(value))
     if kind == "number" and re.fullmatch(r"[0-9]{0,9}\.[0-9]{1,9}", in_ascii(value)):
         return float(in_ascii(value))
-    return value.lower() if choices else value
+    return in_ascii(value).lower() if choices else value
 
 
 def _npus(value: Any, label: str) -> tuple[int, ...] | None:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from ...module_utils.errors import AscendError
 from ...module_utils.facts import Facts
 from ...module_utils.network.settings import ip_of
-from ...module_utils.network.wishes import plain_address, refused_ranges
+from ...module_utils.network.wishes import address_with_prefix, plain_address, refused_ranges
 from ..rank_table.values import address as parse_address
 from .declaration import Network, Subnet
 
@@ -46,7 +46,7 @@ def take_listed(site: Site) -> None:
         prefix = text.partition("/")[2] or next((str(net.prefixlen) for net in site.network.subnets if ip in net), "")
         if not prefix:
             raise AscendError(f"{ip} is in no subnet of ascend_network. Add the subnet, or write it with its prefix.")
-        site.addresses[npu] = f"{ip}/{prefix}"
+        site.addresses[npu] = str(address_with_prefix(f"{ip}/{prefix}"))
     if site.lacking and site.facts.generation == "910a" and len(site.network.subnets) != 4:
         raise AscendError("A 910A needs four subnets, for NPUs 0/4, 1/5, 2/6 and 3/7. Make subnet a list of four.")
 

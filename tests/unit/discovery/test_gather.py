@@ -1,6 +1,7 @@
 """Discovery against the simulator's tools."""
 
 import threading
+import time
 from pathlib import Path
 
 import pytest
@@ -23,7 +24,7 @@ ADDRESS_CALL = "hccn_tool -i 3 -ip -g"
 @pytest.fixture(autouse=True)
 def pauses(monkeypatch):
     slept = []
-    monkeypatch.setattr(host_module, "time", type("Clock", (), {"sleep": slept.append}))
+    monkeypatch.setattr(host_module, "time", type("Clock", (), {"sleep": slept.append, "monotonic": time.monotonic}))
     return slept
 
 

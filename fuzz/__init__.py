@@ -1,0 +1,1 @@
+"""Feeds our parsers with generated input. Run: python -m fuzz --help"""

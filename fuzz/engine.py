@@ -1,0 +1,39 @@
+"""Runs one target under atheris, which ends the process: python -m fuzz.engine TARGET FOLDER SECONDS"""
+
+from __future__ import annotations
+
+import hashlib
+import sys
+from pathlib import Path
+from random import Random
+
+import atheris
+
+from .mutation import mutate_json
+
+_LONGEST = 16384
+_PATIENCE_S = 10
+
+
+def main(name: str, folder: Path, seconds: str) -> None:
+    with atheris.instrument_imports(include=["plugins"]):
+        from .targets import TARGETS
+    target, corpus = TARGETS[name], folder / "corpus"
+    corpus.mkdir(exist_ok=True)
+    for seed in target.seeds():
+        (corpus / hashlib.sha1(seed).hexdigest()).write_bytes(seed)
+
+    def mutate(data: bytes, most: int, seed: int) -> bytes:
+        def mutate_bytes(part: bytes) -> bytes:
+            return bytes(atheris.Mutate(part, min(len(part) + 64, most)))
+
+        return mutate_json(data, Random(seed), mutate_bytes)[:most]
+
+    flags = [f"-max_total_time={seconds}", f"-timeout={_PATIENCE_S}", f"-max_len={_LONGEST}", "-len_control=0"]
+    arguments = [sys.argv[0], str(corpus), *flags, f"-artifact_prefix={folder}/", "-print_final_stats=1"]
+    atheris.Setup(arguments, target.run, **({"custom_mutator": mutate} if target.is_json else {}))
+    atheris.Fuzz()
+
+
+if __name__ == "__main__":
+    main(sys.argv[1], Path(sys.argv[2]), sys.argv[3])
