@@ -7,7 +7,7 @@ DOCUMENTATION = r"""
 name: _servers
 short_description: Private to the playbooks; a host pattern that must match
 description: Returns its pattern, or fails if that matches no host. Ansible alone would skip the play and exit 0.
-author: The npuops.ascend contributors
+author: The npuops.ascend contributors (!UNKNOWN)
 options:
   _terms:
     description: The pattern.
@@ -22,18 +22,20 @@ from ansible.plugins.lookup import LookupBase
 
 from ..module_utils.errors import AscendError
 from ..plugin_utils.controller.host_patterns import HostPatterns
+from ..plugin_utils.jobs.settings import host_terms
 from ..plugin_utils.plain import plain
 
 
 class LookupModule(LookupBase):
     def run(self, terms: list[Any], variables: Any = None, **options: Any) -> list[str]:
-        given = plain(terms[0])
-        patterns = list(map(str, given)) if isinstance(given, list) else [str(given)]
+        patterns = host_terms(plain(terms[0]))
         if not context.CLIARGS.get("syntax"):
             try:
                 _check(HostPatterns(variables["groups"], self._loader), patterns, variables.get("ansible_limit"))
             except AscendError as refusal:
                 fix = "Put the servers in the group ascend, or name them with -e ascend_hosts=PATTERN."
+                if not variables["groups"].get("all"):
+                    fix = "Give an inventory with -i. Ansible reads no INI file that starts with a byte order mark."
                 raise AnsibleLookupError(f"There is no server to act on: {refusal} {fix}") from None
         return [",".join(patterns)]
 

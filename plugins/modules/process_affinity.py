@@ -11,10 +11,10 @@ version_added: 0.1.0
 description:
   - Pins every thread of the given processes, or of the processes that run on the given NPUs now.
   - A process on several NPUs gets the CPUs of all of them.
-  - A pid from C(npu-smi) is pinned only if the process of that number here has an NPU open, so a pid of another
-    namespace is never taken for one of this.
+  - C(npu-smi) may list the pids of another namespace. Such a pid is pinned only if the process that has it here holds
+    an NPU open.
   - A process that has exited, or whose cpuset forbids the CPUs, is reported with a warning, and the rest are pinned.
-author: The npuops.ascend contributors
+author: The npuops.ascend contributors (!UNKNOWN)
 requirements:
   - psutil on the server
 extends_documentation_fragment:
@@ -23,7 +23,7 @@ extends_documentation_fragment:
   - npuops.ascend.server.tools
 options:
   pids:
-    description: The processes to pin to O(cpus).
+    description: The processes to pin to O(cpus). Give either this or O(devices).
     type: list
     elements: int
   cpus:
@@ -31,6 +31,7 @@ options:
     type: str
   devices:
     description:
+      - Pin the processes that run on these NPUs.
       - Each NPU's C(physical_id) and C(cpus), as M(npuops.ascend.cpu_binding) returns them and C(cpu_binding.json)
         holds them.
     type: list
@@ -63,11 +64,12 @@ processes:
     status:
       description:
         - V(pinned), or V(restricted) if only some of the CPUs are online and in its cpuset, or V(forbidden) if none is.
-        - V(gone) if it has exited, V(denied) without the right to pin it, V(foreign) if the pid is not shown to be it.
+        - V(gone) if it has exited, and V(denied) without the right to pin it.
+        - V(foreign) if C(npu-smi) lists the pid, but the process that has it here is not seen to hold an NPU open.
       type: str
     wanted: {description: The CPUs that were asked for., type: str}
-    before: {description: The distinct masks of its threads., type: list, elements: str}
-    after: {description: The same afterwards., type: list, elements: str}
+    before: {description: The distinct CPU sets that its threads had., type: list, elements: str}
+    after: {description: The distinct CPU sets that its threads have now., type: list, elements: str}
 """
 
 from typing import Any
@@ -80,7 +82,7 @@ from ..module_utils.errors import AscendError
 from ..module_utils.facts import as_plain
 from ..module_utils.facts_module import tool_arguments
 from ..module_utils.host import Host
-from ..module_utils.id_ranges import HIGHEST_CPU, format_ids, parse_ids
+from ..module_utils.id_ranges import format_ids, read_ids
 
 _WARNINGS = {
     "restricted": "got only those of its CPUs that are online and in its cpuset",
@@ -90,11 +92,8 @@ _WARNINGS = {
 }
 
 
-def _cpus(value: Any) -> list[int]:
-    try:
-        cpus = parse_ids(str(value).strip("[]"), HIGHEST_CPU)
-    except ValueError as error:
-        raise AscendError(f"cpus is {str(value)[:60]!r}: {error}. Write CPU numbers such as 0-3,8.") from None
+def _cpus(value: Any) -> tuple[int, ...]:
+    cpus = read_ids(value, "cpus")
     if not cpus:
         raise AscendError("cpus is empty. Write CPU numbers such as 0-3,8.")
     return cpus
