@@ -20,8 +20,8 @@ options:
 options:
   facts:
     description:
-      - Also hold the table against the real hardware.
-      - The value of C(ansible_facts.ascend) of one server, a list of these, or a mapping from server names to these.
+      - Facts of the real hardware, to check the table against as well.
+      - Give one server's C(ansible_facts.ascend), a list of these, or a mapping from server names to these.
     type: raw
   intra_roce:
     description: Whether the job sets E(HCCL_INTRA_ROCE_ENABLE=1), with which one A2 server needs NPU addresses too.

@@ -3,15 +3,15 @@ DOCUMENTATION:
   name: memory_pools
   short_description: Check memory pools, and spell them as GE does
   version_added: 0.1.0
-  author: The npuops.ascend contributors
+  author: The npuops.ascend contributors (!UNKNOWN)
   description:
-    - Gives GE's verdict on a value of the option C(ge.flowGraphMemMaxSize). An error names the pool, the rule and the
-      nearest valid value.
+    - Judges a value of the option C(ge.flowGraphMemMaxSize) as CANN's Graph Engine (GE) does. An error names the pool,
+      the rule and the nearest valid value.
     - An empty text gives GE's default, one pool of 10 GiB, spelled out.
   options:
     _input:
       description:
-        - C(SIZE) or C(SIZE:LIMIT) for each pool, divided by commas, in bytes or with V(B), V(KiB), V(MiB) or V(GiB).
+        - C(SIZE) or C(SIZE:LIMIT) for each pool, separated by commas, in bytes or with V(B), V(KiB), V(MiB) or V(GiB).
         - Or a list of mappings with C(size) and C(alloc_limit).
         - V(GB) and its like are refused as ambiguous, and so is a number that is not text.
       type: raw

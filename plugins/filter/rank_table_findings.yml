@@ -3,7 +3,7 @@ DOCUMENTATION:
   name: rank_table_findings
   short_description: List what is wrong with an HCCL rank table
   version_added: 0.1.0
-  author: The npuops.ascend contributors
+  author: The npuops.ascend contributors (!UNKNOWN)
   description:
     - Reports everything in a table that HCCL would reject, misread or hang on. It reports bad input too, and never raises.
     - For a file, prefer M(npuops.ascend.rank_table_info), which sees its bytes, name, owner and mode.

@@ -7,7 +7,7 @@ DOCUMENTATION = r"""
 name: rank_table
 short_description: Hosts and groups from an existing HCCL rank table
 version_added: 0.1.0
-author: The npuops.ascend contributors
+author: The npuops.ascend contributors (!UNKNOWN)
 description:
   - Adopts a cluster that was set up by hand. The playbooks then write a table with the same ranks.
   - The source is a YAML file whose name ends in C(rank_table.yml) or C(rank_table.yaml).

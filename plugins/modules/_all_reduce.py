@@ -8,7 +8,7 @@ DOCUMENTATION = r"""
 module: _all_reduce
 short_description: Private to the roles; runs the vendor's all-reduce test
 description: Writes the hostfile, and starts the test on every server through C(mpirun). Check mode starts nothing.
-author: The npuops.ascend contributors
+author: The npuops.ascend contributors (!UNKNOWN)
 extends_documentation_fragment:
   - npuops.ascend.attributes
   - npuops.ascend.server
@@ -22,7 +22,7 @@ options:
   floor: {description: The least bandwidth that passes., type: float}
 """
 
-EXAMPLES = ""
+EXAMPLES = "# Private: use the roles."
 
 import os
 

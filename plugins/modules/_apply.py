@@ -8,7 +8,7 @@ DOCUMENTATION = r"""
 module: _apply
 short_description: Private to the roles; gives a server its planned files
 description: Makes one remote call, or none if the plan has nothing for the server.
-author: The npuops.ascend contributors
+author: The npuops.ascend contributors (!UNKNOWN)
 extends_documentation_fragment:
   - npuops.ascend.attributes
   - npuops.ascend.server
@@ -27,4 +27,4 @@ options:
     default: false
 """
 
-EXAMPLES = ""
+EXAMPLES = "# Private: use the roles."

@@ -8,7 +8,7 @@ DOCUMENTATION = r"""
 module: _conclude
 short_description: Private to the roles; reports on a run and sets its exit status
 description: Runs once. It also writes the controller's copies.
-author: The npuops.ascend contributors
+author: The npuops.ascend contributors (!UNKNOWN)
 extends_documentation_fragment:
   - npuops.ascend.attributes
 options:
@@ -22,4 +22,4 @@ options:
     required: true
 """
 
-EXAMPLES = ""
+EXAMPLES = "# Private: use the roles."

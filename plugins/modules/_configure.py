@@ -8,7 +8,7 @@ DOCUMENTATION = r"""
 module: _configure
 short_description: Private to the roles; applies a server's planned network and tuning
 description: Makes no remote call for a network that is as planned.
-author: The npuops.ascend contributors
+author: The npuops.ascend contributors (!UNKNOWN)
 extends_documentation_fragment:
   - npuops.ascend.attributes
   - npuops.ascend.server
@@ -20,4 +20,4 @@ options:
     required: true
 """
 
-EXAMPLES = ""
+EXAMPLES = "# Private: use the roles."

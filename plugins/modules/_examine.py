@@ -8,7 +8,7 @@ DOCUMENTATION = r"""
 module: _examine
 short_description: Private to the roles; examines the servers and plans their pings
 description: Runs once.
-author: The npuops.ascend contributors
+author: The npuops.ascend contributors (!UNKNOWN)
 extends_documentation_fragment:
   - npuops.ascend.attributes.reads_only
 options:
@@ -22,4 +22,4 @@ options:
     default: sample
 """
 
-EXAMPLES = ""
+EXAMPLES = "# Private: use the roles."

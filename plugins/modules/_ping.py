@@ -8,7 +8,7 @@ DOCUMENTATION = r"""
 module: _ping
 short_description: Private to the roles; runs a server's planned pings
 description: Makes one remote call, or none if the server has no ping.
-author: The npuops.ascend contributors
+author: The npuops.ascend contributors (!UNKNOWN)
 extends_documentation_fragment:
   - npuops.ascend.attributes.reads_only
   - npuops.ascend.server
@@ -20,4 +20,4 @@ options:
     required: true
 """
 
-EXAMPLES = ""
+EXAMPLES = "# Private: use the roles."

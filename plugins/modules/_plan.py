@@ -8,7 +8,7 @@ DOCUMENTATION = r"""
 module: _plan
 short_description: Private to the roles; plans every job on the controller
 description: Runs once. It reports faults in the plan and does not fail, since that would stop every server.
-author: The npuops.ascend contributors
+author: The npuops.ascend contributors (!UNKNOWN)
 extends_documentation_fragment:
   - npuops.ascend.attributes.reads_only
 options:
@@ -19,4 +19,4 @@ options:
     required: true
 """
 
-EXAMPLES = ""
+EXAMPLES = "# Private: use the roles."

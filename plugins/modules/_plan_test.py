@@ -8,9 +8,9 @@ DOCUMENTATION = r"""
 module: _plan_test
 short_description: Private to the roles; decides how the all-reduce test runs
 description: Runs once.
-author: The npuops.ascend contributors
+author: The npuops.ascend contributors (!UNKNOWN)
 extends_documentation_fragment:
   - npuops.ascend.attributes.reads_only
 """
 
-EXAMPLES = ""
+EXAMPLES = "# Private: use the roles."

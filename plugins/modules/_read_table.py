@@ -8,7 +8,7 @@ DOCUMENTATION = r"""
 module: _read_table
 short_description: Private to the collection; reads a rank table's file
 description: Returns the packed content, the owner, the mode and whether the file is a link.
-author: The npuops.ascend contributors
+author: The npuops.ascend contributors (!UNKNOWN)
 extends_documentation_fragment:
   - npuops.ascend.attributes.reads_only
   - npuops.ascend.server
@@ -22,7 +22,7 @@ options:
     type: str
 """
 
-EXAMPLES = ""
+EXAMPLES = "# Private: use the roles."
 
 from ansible.module_utils.basic import AnsibleModule
 

@@ -8,7 +8,7 @@ DOCUMENTATION = r"""
 module: _report
 short_description: Private to the roles; writes the report of a check
 description: Runs once, and sets the exit status.
-author: The npuops.ascend contributors
+author: The npuops.ascend contributors (!UNKNOWN)
 extends_documentation_fragment:
   - npuops.ascend.attributes
 options:
@@ -27,4 +27,4 @@ options:
     default: []
 """
 
-EXAMPLES = ""
+EXAMPLES = "# Private: use the roles."

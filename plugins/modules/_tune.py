@@ -8,7 +8,7 @@ DOCUMENTATION = r"""
 module: _tune
 short_description: Private to the roles; tunes a server's kernel, or undoes that
 description: Reserves HCCL's ports, and sets the sysctls and the CPU governor, both now and for the next boot.
-author: The npuops.ascend contributors
+author: The npuops.ascend contributors (!UNKNOWN)
 extends_documentation_fragment:
   - npuops.ascend.attributes
   - npuops.ascend.server
@@ -20,7 +20,7 @@ options:
     required: true
 """
 
-EXAMPLES = ""
+EXAMPLES = "# Private: use the roles."
 
 from ansible.module_utils.basic import AnsibleModule
 

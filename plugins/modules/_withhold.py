@@ -8,7 +8,7 @@ DOCUMENTATION = r"""
 module: _withhold
 short_description: Private to the roles; holds back the jobs of servers whose network failed
 description: Runs once, between the network and the files.
-author: The npuops.ascend contributors
+author: The npuops.ascend contributors (!UNKNOWN)
 extends_documentation_fragment:
   - npuops.ascend.attributes.reads_only
 options:
@@ -18,4 +18,4 @@ options:
     required: true
 """
 
-EXAMPLES = ""
+EXAMPLES = "# Private: use the roles."

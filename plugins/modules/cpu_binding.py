@@ -12,7 +12,7 @@ description:
   - Gives every NPU of the server CPUs of its own NUMA node, and returns the share of the chosen NPUs.
   - The plan covers the whole server, so an NPU's CPUs do not depend on O(devices).
   - It pins nothing. M(npuops.ascend.process_affinity) and the launch files do.
-author: The npuops.ascend contributors
+author: The npuops.ascend contributors (!UNKNOWN)
 extends_documentation_fragment:
   - npuops.ascend.attributes
   - npuops.ascend.server
@@ -20,24 +20,24 @@ extends_documentation_fragment:
   - npuops.ascend.written_file
 options:
   path:
-    description: Also write the result to this file, as C(cpu_binding.json).
+    description: Also write the result to this file, in the format of a job's C(cpu_binding.json).
     type: str
   devices:
     description: The physical ids of the NPUs, as a list or a range string.
     type: raw
     default: all
   ratio:
-    description: The part of each node's CPUs that its NPUs share, above 0 and up to 1.
+    description: The part of each NUMA node's CPUs that its NPUs share, above 0 and up to 1.
     type: raw
     default: 0.5
   cpus_per_npu:
-    description: A fixed count, in place of O(ratio).
+    description: A fixed number of CPUs for each NPU, in place of O(ratio).
     type: raw
   reserved_cpus:
     description: CPUs that no NPU gets, as a list or a range string.
     type: raw
   borrow_cpus:
-    description: Add each NUMA node that has no NPU to the nearest one that has.
+    description: Also use the CPUs of NUMA nodes that have no NPU. Each joins the nearest node that has one.
     type: bool
     default: false
 """

@@ -9,10 +9,11 @@ module: memory_group
 short_description: Check GE's memory pools against the NPUs, and write the option
 version_added: 0.1.0
 description:
-  - GE creates its memory groups at run time from the option C(ge.flowGraphMemMaxSize), and a bad value fails only then.
+  - CANN's Graph Engine (GE) creates its memory groups at run time from the option C(ge.flowGraphMemMaxSize), and a
+    bad value fails only then.
   - Refuses what GE would, and a group larger than the smallest NPU's memory. Warns if it exceeds what is free now,
     and if every pool has a limit.
-author: The npuops.ascend contributors
+author: The npuops.ascend contributors (!UNKNOWN)
 extends_documentation_fragment:
   - npuops.ascend.attributes
   - npuops.ascend.server
@@ -24,7 +25,9 @@ options:
     type: raw
     required: true
   path:
-    description: Write the option to this file, as C(ge_options.json). Without it, the pools are only checked.
+    description:
+      - Write the option to this file, in the format of a job's C(ge_options.json).
+      - Without it, the pools are only checked.
     type: str
   devices:
     description: The physical ids of the NPUs, as a list or a range string.

@@ -12,9 +12,10 @@ description:
   - Sets what is given and differs, through C(hccn_tool), and reads it back. Works on 910A, A2 and A3, and is skipped
     on other hardware.
   - A setting differs if the NPU or C(/etc/hccn.conf) has another value. That file is backed up first.
+  - A second run on the same server at the same time is refused.
   - It sees one server. The role P(npuops.ascend.npu_network#role) also allocates addresses, and keeps them unique
     across servers.
-author: The npuops.ascend contributors
+author: The npuops.ascend contributors (!UNKNOWN)
 extends_documentation_fragment:
   - npuops.ascend.attributes
   - npuops.ascend.server
@@ -27,7 +28,7 @@ options:
     required: true
     suboptions:
       physical_id:
-        description: The NPU.
+        description: The NPU, as N of C(/dev/davinciN).
         type: int
         required: true
       address:
@@ -40,13 +41,13 @@ options:
         description: The address that the NPU probes to tell its net health.
         type: str
       mtu:
-        description: From 1280 to 9702.
+        description: The port's MTU, from 1280 to 9702.
         type: int
       tls:
         description: The TLS switch. NPUs that differ in it cannot connect.
         type: bool
       pfc:
-        description: A flag for each of the eight priorities, such as V(0,0,0,0,1,0,0,0).
+        description: Priority flow control, as a flag for each of the eight priorities, such as V(0,0,0,0,1,0,0,0).
         type: raw
       dscp_to_tc:
         description: A mapping from DSCP (0-63) to traffic class (0-3).

@@ -11,7 +11,7 @@ version_added: 0.1.0
 description:
   - Pings through C(hccn_tool). All NPUs ping at once, each of them one target after the other.
   - A lost ping is a result, not a failure.
-author: The npuops.ascend contributors
+author: The npuops.ascend contributors (!UNKNOWN)
 extends_documentation_fragment:
   - npuops.ascend.attributes.reads_only
   - npuops.ascend.server
@@ -32,7 +32,7 @@ options:
         type: str
         required: true
       kind:
-        description: V(hccs) pings inside an A3 super pod, and needs root.
+        description: The fabric to ping over. V(hccs) pings inside an A3 super pod, and needs root.
         type: str
         choices: [roce, hccs]
         default: roce

@@ -14,8 +14,9 @@ description:
   - A given table is written clean where its meaning is plain. That covers a byte order mark, UTF-16, comments,
     trailing commas, full-width punctuation, and numbers where HCCL wants strings.
   - A symbolic link at O(path) is replaced by a file, since torch_npu and MindIE do not follow one.
-  - Each server's task does all of the work again. The role P(npuops.ascend.rank_table#role) does it once for all.
-author: The npuops.ascend contributors
+  - The servers of one task share the building and checking, and a table of over 100 KiB is sent only to those that
+    lack it. The role P(npuops.ascend.rank_table#role) also refuses dead servers and reads every table back.
+author: The npuops.ascend contributors (!UNKNOWN)
 extends_documentation_fragment:
   - npuops.ascend.attributes
   - npuops.ascend.server
@@ -30,7 +31,7 @@ options:
     required: true
     aliases: [dest]
   state:
-    description: With V(present), give one of O(hosts), O(table) and O(src).
+    description: Whether the file should exist. With V(present), give one of O(hosts), O(table) and O(src).
     type: str
     choices: [present, absent]
     default: present

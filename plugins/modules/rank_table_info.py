@@ -12,7 +12,7 @@ description:
   - Reports everything in a table that HCCL would reject, misread or hang on, each with its fix.
   - Also checks the file's name, owner and mode, and that it is no symbolic link.
   - It fails only if the file cannot be read. To fail on a faulty table, test RV(valid).
-author: The npuops.ascend contributors
+author: The npuops.ascend contributors (!UNKNOWN)
 extends_documentation_fragment:
   - npuops.ascend.attributes.reads_only
   - npuops.ascend.server
@@ -59,12 +59,13 @@ valid:
   type: bool
 format:
   description:
+    - The kind of table.
     - V(1.0), V(1.1), V(1.2), V(2.0), V(group_list), V(mindie_global) or V(vllm_prefill_decode).
     - Null if the file is no JSON object.
   returned: success
   type: str
 findings:
-  description: The keys from C(host) on are present where they apply.
+  description: What is wrong. C(host), C(device), C(path), C(line) and C(code) are present where they apply.
   returned: success
   type: list
   elements: dict

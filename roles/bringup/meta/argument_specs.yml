@@ -5,16 +5,20 @@ argument_specs:
     short_description: Bring up every job, from NPU network to launch files
     description:
       - >-
-        Discovers the play's servers, plans once, and does what the roles npu_network, host_tuning, rank_table,
-        cpu_binding, memory_group and launch do. Their variables apply, and those of the role discover.
+        Discovers the play's servers, plans once, and does what the roles P(npuops.ascend.npu_network#role),
+        P(npuops.ascend.host_tuning#role), P(npuops.ascend.rank_table#role), P(npuops.ascend.cpu_binding#role),
+        P(npuops.ascend.memory_group#role) and P(npuops.ascend.launch#role) do. Their variables apply, and those of
+        P(npuops.ascend.discover#role).
       - >-
-        The variable C(ascend_jobs) declares the jobs; its schema is C(schemas/jobs.json). Without it there is one
-        job, C(default), of all the play's servers.
+        The variable C(ascend_jobs) maps each job's name to its keys, such as C(hosts), C(devices) and C(framework).
+        The collection's C(docs/jobs.md) lists them. Without it there is one job, C(default), of all the play's servers.
       - >-
-        The variables from O(ascend_devices) on are the defaults for the job keys of the same name.
+        A job with an error gets no file and keeps its old ones. The other jobs go ahead, and the role then fails.
+      - >-
+        It supports check mode and diff, and a second run changes nothing. It refuses a play that has C(serial).
     options:
       ascend_only_jobs:
-        description: The jobs to run, as a list or divided by commas. By default, all.
+        description: The jobs to bring up, as a list or separated by commas. By default, all.
         type: raw
         default: []
       ascend_config_dir:
@@ -30,23 +34,44 @@ argument_specs:
         type: bool
         default: false
       ascend_container_ip:
-        description: The server's C(container_ip) and C(pod_ip). By default its address, or E(POD_IP) in a Kubernetes pod.
+        description: >-
+          The server's C(container_ip) and C(pod_ip) in a rank table. By default its address, or E(POD_IP) in a
+          Kubernetes pod.
         type: str
       ascend_devices:
-        description: The physical ids of the NPUs to use, as a list or a range string.
+        description: >-
+          The physical ids of the NPUs to use, as a list or a range such as V(0-3,6). The default for the job key
+          C(devices).
         type: raw
         default: all
       ascend_framework:
-        description: V(torch), V(mindspore), V(mindie) or V(vllm).
+        description: >-
+          What the table and the launch files are for, one of V(torch), V(mindspore), V(mindie) and V(vllm). The
+          default for the job key C(framework).
         type: raw
         default: torch
       ascend_owner:
-        description: The user or uid that owns the files. By default the login user.
+        description: >-
+          The user or uid that owns a job's files; if unset, the login user, even under become. The default for the
+          job key C(owner).
         type: raw
       ascend_group:
-        description: The files' group or gid. By default the owner's own.
+        description: >-
+          The group or gid of a job's files; if unset, the owner's own. The default for the job key C(group).
         type: raw
       ascend_mode:
-        description: The files' octal mode, in quotes.
+        description: >-
+          The octal mode of a job's files, in quotes. Scripts also get execute wherever it has read. The default for
+          the job key C(mode).
         type: raw
         default: "0640"
+    examples: |
+      - name: Split two servers between two jobs
+        hosts: ascend
+        become: true
+        gather_facts: false
+        roles: [npuops.ascend.bringup]
+        vars:
+          ascend_jobs:
+            train: {hosts: [node1, node2], devices: 0-3}
+            serve: {hosts: [node1, node2], devices: 4-7, framework: vllm}

@@ -4,17 +4,21 @@ argument_specs:
     short_description: Name every fault before a job starts
     description:
       - >-
-        Changes no server. Checks hardware, network and drift, pings, writes the report, and fails on an error.
+        Checks the hardware and the NPU network, pings between the NPUs, and compares each job's files with what a
+        bring-up would write. It changes no server, and fails if it finds an error.
+      - >-
+        The report goes to C(report.html) and C(report.json) in C(ascend_output_dir) on the controller.
       - >-
         The variables of the role P(npuops.ascend.bringup#role) and its parts say what should be there.
     options:
       ascend_idle:
-        description: The cluster should be idle, so processes on NPUs and HCCL's ports in use are errors.
+        description: Expect an idle cluster, so that a process on an NPU, or one of HCCL's ports in use, is an error.
         type: bool
         default: false
       ascend_pings:
         description: >-
-          V(sample) is up to five pings from each NPU on each fabric. V(all) is every pair, and V(none) none.
+          Which NPUs ping each other. V(sample) is up to five pings from each NPU on each fabric, V(all) is every
+          pair, and V(none) skips the pings.
         type: str
         default: sample
       ascend_ask_tls:
@@ -22,7 +26,16 @@ argument_specs:
         type: bool
         default: false
       ascend_waived_rules:
-        description: The rules whose findings do not count.
+        description: The names of rules, as the report gives them, whose findings do not fail the check.
         type: list
         elements: str
         default: []
+    examples: |
+      - name: Check an idle cluster with every ping
+        hosts: ascend
+        become: true
+        gather_facts: false
+        roles: [npuops.ascend.check]
+        vars:
+          ascend_idle: true
+          ascend_pings: all

@@ -4,9 +4,11 @@ argument_specs:
     short_description: Write each job's share of its servers' CPUs
     description:
       - >-
-        Writes C(cpu_binding.json), from one plan for each whole server.
+        Gives each NPU CPUs of its own NUMA node, and writes a job's share to its C(cpu_binding.json). One plan covers
+        the whole server, so jobs on different NPUs get different CPUs.
       - >-
-        The jobs and their files' place, owner and mode are as in the role P(npuops.ascend.bringup#role).
+        This is one part of P(npuops.ascend.bringup#role), whose variables declare the jobs and say where their files
+        go and who owns them.
     options:
       ascend_cpu_binding:
         description: Whether a job's NPUs get CPUs of their own; the default for the job key C(cpu_binding).
@@ -17,12 +19,21 @@ argument_specs:
         type: raw
         default: 0.5
       ascend_cpus_per_npu:
-        description: A fixed count, in place of O(ascend_cpu_ratio).
+        description: A fixed number of CPUs for each NPU, in place of O(ascend_cpu_ratio).
         type: raw
       ascend_reserved_cpus:
         description: CPUs that no NPU gets, as a list or a range string.
         type: raw
       ascend_borrow_cpus:
-        description: Add each NUMA node that has no NPU to the nearest one that has.
+        description: Also use the CPUs of NUMA nodes that have no NPU. Each joins the nearest node that has one.
         type: raw
         default: false
+    examples: |
+      - name: Give each NPU eight CPUs, and keep CPUs 0-3 for the system
+        hosts: ascend
+        become: true
+        gather_facts: false
+        roles: [npuops.ascend.cpu_binding]
+        vars:
+          ascend_cpus_per_npu: 8
+          ascend_reserved_cpus: 0-3

@@ -20,3 +20,11 @@ argument_specs:
         type: list
         elements: str
         default: [all]
+    examples: |
+      - name: Gather the NPUs and their addresses
+        hosts: ascend
+        become: true
+        gather_facts: false
+        roles: [npuops.ascend.discover]
+        vars:
+          ascend_fact_subsets: [network]

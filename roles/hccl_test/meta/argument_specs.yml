@@ -4,11 +4,14 @@ argument_specs:
     short_description: Run the vendor's all-reduce test on a job
     description:
       - >-
-        Runs in the job's C(env.sh), so bring the job up first. With several jobs, choose one with
+        Runs CANN's C(all_reduce_test) through C(mpirun) from the job's first server, which needs SSH keys to the
+        others, and reports the best bandwidth. It fails on a wrong result.
+      - >-
+        Each rank runs in the job's C(env.sh), so bring the job up first. With several jobs, choose one with
         C(ascend_only_jobs).
     options:
       ascend_test_binary:
-        description: The vendor's all-reduce test, built on every server.
+        description: The path of the vendor's all-reduce test, which you build on every server.
         type: str
         default: /usr/local/Ascend/ascend-toolkit/latest/tools/hccl_test/bin/all_reduce_test
       ascend_test_timeout:
@@ -16,10 +19,18 @@ argument_specs:
         type: float
         default: 600
       ascend_test_floor:
-        description: The bandwidth in GB/s that the best size must reach; 0 for none.
+        description: The bandwidth in GB/s that the fastest message size must reach; V(0) accepts any.
         type: float
         default: 0
       ascend_mpirun:
         description: >-
           The path of MPICH's C(mpirun). By default it is looked for in C(/usr/local/mpich/bin) and on E(PATH).
         type: str
+    examples: |
+      - name: Demand 20 GB/s
+        hosts: ascend
+        become: true
+        gather_facts: false
+        roles: [npuops.ascend.hccl_test]
+        vars:
+          ascend_test_floor: 20

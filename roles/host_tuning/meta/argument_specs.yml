@@ -4,10 +4,18 @@ argument_specs:
     short_description: Tune the servers' kernels for HCCL
     description:
       - >-
-        Reserves HCCL's ports, and sets the sysctls and the CPU governor that vllm-ascend advises, lastingly and
-        reversibly.
+        Reserves HCCL's ports, and sets the sysctls and the CPU governor that vllm-ascend advises. The settings apply
+        at once and at every boot. The role does nothing until O(ascend_host_tuning) is set.
     options:
       ascend_host_tuning:
-        description: V(true) tunes the server, V(absent) undoes that, and V(false) leaves it alone.
+        description: V(true) tunes the server, V(absent) brings the old values back, and V(false) leaves it alone.
         type: raw
         default: false
+    examples: |
+      - name: Tune the servers
+        hosts: ascend
+        become: true
+        gather_facts: false
+        roles: [npuops.ascend.host_tuning]
+        vars:
+          ascend_host_tuning: true

@@ -5,18 +5,30 @@ argument_specs:
     description:
       - >-
         Writes C(env.sh), C(run.sh) and C(docker.sh), and the rank table that they name. The variables of the roles
-        rank_table and cpu_binding apply.
+        P(npuops.ascend.rank_table#role) and P(npuops.ascend.cpu_binding#role) apply.
       - >-
-        The jobs and their files' place, owner and mode are as in the role P(npuops.ascend.bringup#role).
+        This is one part of P(npuops.ascend.bringup#role), whose variables declare the jobs and say where their files
+        go and who owns them.
     options:
       ascend_env:
-        description: More variables for C(env.sh); the default for the job key C(env).
+        description: A mapping of further variables for C(env.sh); the default for the job key C(env).
         type: raw
         default: {}
       ascend_model:
-        description: The model that a job must fit, and is split for; the default for the job key C(model).
+        description: >-
+          The model that a job must fit, and is split for, as a mapping with C(config) and the other keys in the
+          collection's C(docs/model-planning.md); the default for the job key C(model).
         type: raw
       ascend_exports:
-        description: Also write files for V(slurm) or V(kubernetes) on the controller.
+        description: The schedulers to write files for on the controller, a list of V(slurm) and V(kubernetes).
         type: raw
         default: []
+    examples: |
+      - name: Write launch files for MindSpore
+        hosts: ascend
+        become: true
+        gather_facts: false
+        roles: [npuops.ascend.launch]
+        vars:
+          ascend_framework: mindspore
+          ascend_env: {HCCL_BUFFSIZE: 400}

@@ -4,9 +4,11 @@ argument_specs:
     short_description: Check and write each job's memory pools for GE
     description:
       - >-
-        Writes C(ge_options.json) for each job that has pools, and C(numa_config.json) on request.
+        Checks the memory pools of CANN's Graph Engine (GE) against the NPUs. Writes C(ge_options.json) for each job
+        that has pools, and C(numa_config.json) on request.
       - >-
-        The jobs and their files' place, owner and mode are as in the role P(npuops.ascend.bringup#role).
+        This is one part of P(npuops.ascend.bringup#role), whose variables declare the jobs and say where their files
+        go and who owns them.
     options:
       ascend_memory_pools:
         description: >-
@@ -16,3 +18,11 @@ argument_specs:
         description: Write GE's C(numa_config.json); the default for the job key C(numa_config).
         type: raw
         default: false
+    examples: |
+      - name: Write two pools, the first for allocations of up to 2 MiB
+        hosts: ascend
+        become: true
+        gather_facts: false
+        roles: [npuops.ascend.memory_group]
+        vars:
+          ascend_memory_pools: 8GiB:2MiB,2GiB
