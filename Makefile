@@ -4,17 +4,23 @@ BIN := .venv/bin
 COLLECTIONS := .build/collections
 LINKED := $(COLLECTIONS)/ansible_collections/npuops/ascend
 COPY := .build/copy/ansible_collections/npuops/ascend
-SHIPPED := galaxy.yml README.md CHANGELOG.md LICENSE docs meta playbooks plugins roles schemas scripts templates
-# The other sanity tests download their own tools.
+SHIPPED := galaxy.yml README.md CHANGELOG.md CONTRIBUTING.md LICENSE docs meta playbooks plugins roles schemas scripts \
+	templates
+# Galaxy refuses a collection without an address, and the project has none yet. This domain is reserved.
+REPOSITORY ?= https://example.invalid/npuops.ascend
+# The other sanity tests download their own tools: see sanity-full.
 SANITY := action-plugin-docs compile empty-init ignores line-endings no-assert no-get-exception \
 	no-illegal-filenames no-smart-quotes replace-urlopen shebang symlinks use-argspec-type-path use-compat-six
+# What the other versions of ansible-core run.
+MATRIX_TESTS ?= tests/unit tests/integration
 
 export PATH := $(CURDIR)/$(BIN):$(PATH):/usr/sbin:/sbin
 export ANSIBLE_COLLECTIONS_PATH := $(CURDIR)/$(COLLECTIONS)
 export NPUOPS_TORCH_PYTHON := $(CURDIR)/.build/torch/bin/python
 export PIP_DISABLE_PIP_VERSION_CHECK := 1
 
-.PHONY: demo test lint docs-check sanity pytest molecule test-peers test-faults fuzz bench copy clean
+.PHONY: demo test lint docs-check sanity sanity-full pytest molecule test-matrix matrix-2.15 matrix-2.17 matrix-2.19 \
+	matrix-2.22 dist test-dist test-peers test-faults fuzz bench copy clean
 .NOTPARALLEL:
 
 demo: .venv/demo.installed $(LINKED)
@@ -36,19 +42,44 @@ lint: .venv/test.installed $(LINKED)
 docs-check: .venv/test.installed copy
 	$(BIN)/antsibull-docs lint-collection-docs --plugin-docs --skip-rstcheck $(COPY)
 
-sanity: .venv/test.installed copy
+sanity-full: SANITY :=
+sanity sanity-full: .venv/test.installed copy
+	@mkdir $(COPY)/tests && cp -r tests/sanity $(COPY)/tests
 	cd $(COPY) && git init -q . 2>/dev/null; ANSIBLE_COLLECTIONS_PATH= ansible-test sanity --local \
 		--python "$$(python -c 'import sys; print(*sys.version_info[:2], sep=".")')" \
 		$(addprefix --test ,$(SANITY))
 
 pytest: .venv/test.installed $(LINKED)
-	$(BIN)/pytest -q -n auto
+	NPUOPS_VERSIONS=2.19 $(BIN)/pytest -q -n auto
 
 molecule: .venv/test.installed $(LINKED)
 	$(BIN)/molecule -c molecule/config.yml test -s default
 	@obstacle=$$($(BIN)/python -m simulator ssh-obstacle) || exit 1; \
 	if [ -z "$$obstacle" ]; then unshare --net $(BIN)/molecule -c molecule/config.yml test -s ssh; \
 	else echo "SKIPPED the SSH scenario: $$obstacle."; [ -z "$(NO_SKIP)" ]; fi
+
+test-matrix: matrix-2.15 matrix-2.17 matrix-2.19 matrix-2.22
+
+# ansible-core, the controller's Python, the servers' Python.
+matrix-2.15:
+	@.ci/matrix-row 2.15 3.9 3.9 -q -n auto $(MATRIX_TESTS)
+
+matrix-2.17:
+	@.ci/matrix-row 2.17 3.10 3.7 -q -n auto $(MATRIX_TESTS)
+
+# This is the version in .venv, so "make test test-matrix" runs it once.
+matrix-2.19: pytest
+
+matrix-2.22:
+	@.ci/matrix-row 2.22 3.13 3.13 -q -n auto $(MATRIX_TESTS)
+
+dist: .venv/demo.installed copy
+	@echo 'repository: "$(REPOSITORY)"' >>$(COPY)/galaxy.yml
+	@rm -f dist/npuops-ascend-*.tar.gz
+	$(BIN)/ansible-galaxy collection build --output-path dist $(COPY)
+
+test-dist: .venv/test.installed .build/packaging/installed dist
+	$(BIN)/pytest -q -n auto tests/packaging
 
 test-peers: .venv/test.installed .build/peers/installed .build/torch/installed $(LINKED)
 	NPUOPS_PEER_PYTHON=.build/peers/bin/python $(BIN)/pytest -q tests/peers
@@ -63,7 +94,7 @@ bench: .venv/demo.installed .build/torch/installed .build/mitogen/installed $(LI
 	$(BIN)/python -m benchmarks $(ONLY)
 
 clean:
-	rm -rf .build .venv ascend-out
+	rm -rf .build .venv ascend-out dist
 
 .venv/pyvenv.cfg:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "This needs Python 3.11 or later: make PYTHON=python3.11")'
@@ -78,14 +109,11 @@ clean:
 	.build/peers/bin/python -m pip install -q --no-deps -r $<
 	@touch $@
 
-.build/torch/installed: requirements/torch.txt
-	$(PYTHON) -m venv .build/torch
-	.build/torch/bin/python -m pip install -q -r $<
-	@touch $@
+.build/fuzz/installed: requirements/demo.txt requirements/pins.txt
 
-.build/fuzz/installed: requirements/fuzz.txt requirements/demo.txt requirements/pins.txt
-	$(PYTHON) -m venv .build/fuzz
-	.build/fuzz/bin/python -m pip install -q -r $<
+.build/%/installed: requirements/%.txt
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install -q -r $<
 	@touch $@
 
 .build/mitogen/installed: requirements/mitogen.txt | .venv/pyvenv.cfg

@@ -20,6 +20,7 @@ build_ignore:
   - Makefile
   - ascend-out
   - benchmarks
+  - dist
   - fuzz
   - molecule
   - pyproject.toml

@@ -14,6 +14,8 @@ FOLDER = Path(os.environ.get("NPUOPS_TEST_DATA", REPOSITORY.parent / "shared" / 
 
 
 def data_path(name):
+    if os.environ.get("NPUOPS_TEST_DATA") == "none":
+        pytest.skip("this run has no real captures and public tables: NPUOPS_TEST_DATA is none")
     if not FOLDER.is_dir():
         lacking(f"no test data in {FOLDER}; set NPUOPS_TEST_DATA")
     return FOLDER / name

@@ -1,0 +1,24 @@
+"""With this folder on PYTHONPATH, every Python process logs the deprecation warnings that the collection causes.
+
+Python hides them by default, and Ansible drops a module's standard error. Runs on Python 3.7.
+"""
+
+import os
+import warnings
+
+KINDS = (DeprecationWarning, PendingDeprecationWarning, FutureWarning)
+LOG = os.environ["NPUOPS_DEPRECATION_LOG"]
+show = warnings.showwarning
+
+
+def record(message, category, filename, lineno, file=None, line=None):
+    if issubclass(category, KINDS) and "ansible_collections/npuops/" in filename:
+        with open(LOG, "a", encoding="utf-8") as log:
+            log.write(f"{filename}:{lineno}: {message}\n")
+    else:
+        show(message, category, filename, lineno, file, line)
+
+
+warnings.showwarning = record
+for kind in KINDS:
+    warnings.filterwarnings("default", category=kind, module=r"ansible_collections\.npuops\.")
