@@ -9,6 +9,7 @@ from ..module_utils.kernels.build_environment import COVERAGE
 from ..module_utils.kernels.records import Record
 from ..plugin_utils.controller.action import Action, Result
 from ..plugin_utils.controller.host_variables import HostVariables
+from ..plugin_utils.controller.play import Play
 from ..plugin_utils.kernels.builders import Server
 from ..plugin_utils.kernels.operator_store import OperatorStore, declaration_from
 from ..plugin_utils.kernels.planner import make_plan
@@ -25,9 +26,7 @@ class ActionModule(Action):
     _requires_connection = False
 
     def perform(self, options: dict[str, Any], task_vars: dict[str, Any]) -> Result:
-        play = self._task.get_play()
-        if play.serial or str(play.strategy).endswith(("free", "host_pinned")):
-            raise AscendError("Every build must end before any install starts. Remove the play's serial and strategy.")
+        Play(self, task_vars).refuse_batches()
         reader, servers = HostVariables(self._task, self._templar), []
         for name in task_vars["ansible_play_hosts"]:
             variables = reader.raw(name)

@@ -16,6 +16,7 @@ from ..module_utils.packing import unpack
 from ..plugin_utils.controller.action import Action, Result
 from ..plugin_utils.controller.cluster import failure_of
 from ..plugin_utils.controller.host_variables import HostVariables
+from ..plugin_utils.controller.play import Play
 from ..plugin_utils.findings import shown, suggestion
 from ..plugin_utils.models.hardware import discovered_hardware
 from ..plugin_utils.models.planner import fewest_servers
@@ -63,6 +64,7 @@ class ActionModule(Action):
 
     def _servers(self, task_vars: dict[str, Any]) -> dict[str, Facts]:
         """The question is what the cluster can hold today, so a server that did not answer is named and left out."""
+        Play(self, task_vars).refuse_batches()
         reader, servers = HostVariables(self._task, self._templar), {}
         for name in plain(task_vars["ansible_play_hosts_all"]):
             result = plain(reader.raw(name).get(_DISCOVERY)) or {"msg": "it left the play"}

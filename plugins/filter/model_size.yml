@@ -3,7 +3,7 @@ DOCUMENTATION:
   name: model_size
   short_description: Count a language model's parameters from its config.json
   version_added: 0.1.0
-  author: The npuops.ascend contributors
+  author: The npuops.ascend contributors (!UNKNOWN)
   description:
     - Counts as transformers does, for Llama, Mistral, Mixtral, Qwen2, Qwen3 (dense and MoE) and DeepSeek V2 and V3.
     - Any other architecture is an error.

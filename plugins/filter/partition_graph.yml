@@ -3,7 +3,7 @@ DOCUMENTATION:
   name: partition_graph
   short_description: Partition a computation graph over devices
   version_added: 0.1.0
-  author: The npuops.ascend contributors
+  author: The npuops.ascend contributors (!UNKNOWN)
   description:
     - Places a graph's nodes on devices, and scores the plan with the memory and latency model of torch.fx's partitioner.
     - Every plan is acyclic, and the partitions on a device add up to no more than its memory. Otherwise the filter fails.

@@ -3,7 +3,7 @@ DOCUMENTATION:
   name: plan_model
   short_description: Say whether a language model fits, on how few servers, and how to split it
   version_added: 0.1.0
-  author: The npuops.ascend contributors
+  author: The npuops.ascend contributors (!UNKNOWN)
   description:
     - Finds the fewest servers that can serve a model, and its tensor, pipeline, data and expert parallelism on them.
     - Give either O(facts), or O(npus_per_server) and O(memory_gib).

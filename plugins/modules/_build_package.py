@@ -8,7 +8,7 @@ DOCUMENTATION = r"""
 module: _build_package
 short_description: Private to the collection; builds one operator package
 description: Builds nothing if the server still has the package.
-author: The npuops.ascend contributors
+author: The npuops.ascend contributors (!UNKNOWN)
 extends_documentation_fragment:
   - npuops.ascend.attributes
   - npuops.ascend.server

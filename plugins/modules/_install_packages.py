@@ -8,7 +8,7 @@ DOCUMENTATION = r"""
 module: _install_packages
 short_description: Private to the collection; installs and removes operator packages
 description: Installs each package beside the one in use, and then rewrites C(operators.sh).
-author: The npuops.ascend contributors
+author: The npuops.ascend contributors (!UNKNOWN)
 extends_documentation_fragment:
   - npuops.ascend.attributes
   - npuops.ascend.server

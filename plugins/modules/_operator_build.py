@@ -8,7 +8,7 @@ DOCUMENTATION = r"""
 module: _operator_build
 short_description: Private to the roles; has a server build its planned packages
 description: Makes one remote call for each package, and none in check mode.
-author: The npuops.ascend contributors
+author: The npuops.ascend contributors (!UNKNOWN)
 extends_documentation_fragment:
   - npuops.ascend.attributes
   - npuops.ascend.server

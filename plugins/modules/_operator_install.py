@@ -8,7 +8,7 @@ DOCUMENTATION = r"""
 module: _operator_install
 short_description: Private to the roles; gives a server its planned operator packages
 description: Makes one remote call, or none if the server is up to date.
-author: The npuops.ascend contributors
+author: The npuops.ascend contributors (!UNKNOWN)
 extends_documentation_fragment:
   - npuops.ascend.attributes
   - npuops.ascend.server

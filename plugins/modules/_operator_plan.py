@@ -8,7 +8,7 @@ DOCUMENTATION = r"""
 module: _operator_plan
 short_description: Private to the roles; plans the operator builds and installs on the controller
 description: Runs once. A package that cannot be had fails its own servers later, and not this task.
-author: The npuops.ascend contributors
+author: The npuops.ascend contributors (!UNKNOWN)
 extends_documentation_fragment:
   - npuops.ascend.attributes.reads_only
 options:

@@ -8,7 +8,7 @@ DOCUMENTATION = r"""
 module: _operator_survey
 short_description: Private to the roles; asks a server which operator packages it holds
 description: Checks the installed files against their checksums.
-author: The npuops.ascend contributors
+author: The npuops.ascend contributors (!UNKNOWN)
 extends_documentation_fragment:
   - npuops.ascend.attributes.reads_only
   - npuops.ascend.server

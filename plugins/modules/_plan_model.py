@@ -8,7 +8,7 @@ DOCUMENTATION = r"""
 module: _plan_model
 short_description: Private to the role plan_model; says whether a model fits
 description: Runs once, on the controller. It fails if the model does not fit.
-author: The npuops.ascend contributors
+author: The npuops.ascend contributors (!UNKNOWN)
 extends_documentation_fragment:
   - npuops.ascend.attributes.reads_only
   - npuops.ascend.server

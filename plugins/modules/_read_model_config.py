@@ -8,7 +8,7 @@ DOCUMENTATION = r"""
 module: _read_model_config
 short_description: Private to the collection; reads a model's config.json
 description: Returns the packed content.
-author: The npuops.ascend contributors
+author: The npuops.ascend contributors (!UNKNOWN)
 extends_documentation_fragment:
   - npuops.ascend.attributes.reads_only
   - npuops.ascend.server

@@ -14,7 +14,7 @@ description:
   - The count is one job for each CPU or as many as the memory holds, whichever is less, within the login session's
     cgroup limits and divided by O(concurrent_builds). It is at least 1, and never above CANN's cap.
   - Without a toolchain the file is still written, with a warning.
-author: The npuops.ascend contributors
+author: The npuops.ascend contributors (!UNKNOWN)
 extends_documentation_fragment:
   - npuops.ascend.attributes
   - npuops.ascend.server

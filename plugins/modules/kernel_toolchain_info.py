@@ -12,7 +12,7 @@ description:
   - Finds CANN in C(cann) or C(ascend-toolkit), beside the driver or in C(/usr/local/Ascend).
   - RV(cann_jobs) and RV(shadowing_linker) follow the task's environment. Use the keyword C(environment) to try another.
   - A missing tool or a shadowing linker gives a warning, not a failure.
-author: The npuops.ascend contributors
+author: The npuops.ascend contributors (!UNKNOWN)
 extends_documentation_fragment:
   - npuops.ascend.attributes.reads_only
   - npuops.ascend.server

@@ -228,7 +228,7 @@ def test_bad_input_is_refused_with_its_fix(cluster, variables, said):
 def test_a_play_in_batches_is_refused(cluster):
     made = cluster(A2, ascend_operators=FROM_SOURCE)
     refused = made.play([{"import_role": {"name": "npuops.ascend.custom_operators"}}], serial=1)
-    assert refused.status == 2 and "Remove the play's serial" in refused
+    assert refused.status == 2 and "Remove serial" in refused
 
 
 def test_jobs_pick_the_operators_up_and_check_names_a_server_that_differs(cluster):

@@ -106,3 +106,10 @@ def test_the_guides_filters_take_files_variables_and_facts(cluster):
     assert "vllm serve /data/model --tensor-parallel-size 8 " in run
     assert (made.results["size"]["layers"], made.results["model"]["tp"]) == (32, 8)
     assert [part["devices"] for part in made.results["graph"]["partitions"]] == [[0], [1]]
+
+
+def test_a_play_in_batches_is_refused(cluster):
+    made = cluster({"hardware": "a2"}, ascend_model_config="model")
+    save(made.folder, DENSE)
+    refused = made.play([], roles=["npuops.ascend.plan_model"], serial=1)
+    assert refused.status == 2 and "Remove serial" in refused

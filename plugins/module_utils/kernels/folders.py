@@ -13,6 +13,7 @@ import tempfile
 from typing import Iterator
 
 from ..errors import AscendError
+from ..managed_file import State, compare, rehearse
 from ..packing import checksum
 
 
@@ -33,6 +34,14 @@ def locked(folder: str) -> Iterator[None]:
         yield
     finally:
         os.close(handle)
+
+
+def rehearse_lock(folder: str) -> None:
+    """Raises what work in the folder would, so that check mode promises no install that cannot be made."""
+    try:
+        rehearse(compare(os.path.join(folder, ".never-written"), State("", os.geteuid(), None, 0o644)))
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, folder) from None
 
 
 @contextlib.contextmanager

@@ -41,6 +41,8 @@ class Installing:
     def apply(self, packages: Sequence[Package], absent: Sequence[str]) -> dict[str, Any]:
         """Returns `changed`, `diff`, and `failures` by vendor."""
         if self.check_mode:
+            if packages:
+                folders.rehearse_lock(self.host.outside(self.operator_dir))
             return self._apply(packages, absent)
         with folders.locked(self.host.outside(self.operator_dir)):
             return self._apply(packages, absent)

@@ -35,3 +35,12 @@ argument_specs:
         description: The controller keeps the built packages in C(operators) under this folder.
         type: str
         default: ascend-out
+    examples: |
+      - name: Build a project once, and install it on every server
+        hosts: ascend
+        become: true
+        gather_facts: false
+        roles: [npuops.ascend.custom_operators]
+        vars:
+          ascend_operators:
+            customize: {source: ops/add_custom}

@@ -39,3 +39,11 @@ argument_specs:
         description: The seconds after which one call of C(npu-smi) or C(ld.lld) is killed.
         type: float
         default: 30
+    examples: |
+      - name: Size the compiles for two developers who build at once
+        hosts: ascend
+        become: true
+        gather_facts: false
+        roles: [npuops.ascend.kernel_env]
+        vars:
+          ascend_kernel_concurrent_builds: 2

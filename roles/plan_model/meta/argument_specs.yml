@@ -54,3 +54,11 @@ argument_specs:
         description: As in the role P(npuops.ascend.discover#role).
         type: float
         default: 30
+    examples: |
+      - name: Ask how the cluster would serve a quantised model
+        hosts: ascend
+        gather_facts: false
+        roles: [npuops.ascend.plan_model]
+        vars:
+          ascend_model_config: DeepSeek-R1/config.json
+          ascend_model_dtype: w8a8

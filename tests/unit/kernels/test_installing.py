@@ -165,3 +165,11 @@ def test_damaged_records_are_refused_and_nothing_is_removed(server, text):
 def test_a_folder_that_no_search_path_can_hold_is_refused(server, folder):
     with pytest.raises(AscendError, match="ascend_operator_dir is"):
         survey(server.host, "/etc/npuops", folder, [], False)
+
+
+@pytest.mark.parametrize("check_mode", [True, False])
+def test_check_mode_refuses_a_folder_that_a_run_could_not_use(tmp_path, check_mode):
+    server = Server(tmp_path, "/data/ops")
+    put(server.root, {"data": "a file"})
+    with pytest.raises(NotADirectoryError, match="/data/ops"):
+        server.apply(server.package(), check_mode=check_mode)
