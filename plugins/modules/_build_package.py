@@ -23,7 +23,7 @@ options:
   timeout: {description: The seconds that the build may take., type: float, required: true}
 """
 
-EXAMPLES = ""
+EXAMPLES = "# Private: use the roles."
 
 from typing import Any
 

@@ -20,4 +20,4 @@ options:
   timeout: {description: The seconds that one build may take., type: float, required: true}
 """
 
-EXAMPLES = ""
+EXAMPLES = "# Private: use the roles."

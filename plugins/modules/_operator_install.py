@@ -21,4 +21,4 @@ options:
   timeout: {description: The seconds that one installer may take., type: float, required: true}
 """
 
-EXAMPLES = ""
+EXAMPLES = "# Private: use the roles."

@@ -15,4 +15,4 @@ options:
   output_dir: {description: The folder for the controller's copies., type: path, required: true}
 """
 
-EXAMPLES = ""
+EXAMPLES = "# Private: use the roles."

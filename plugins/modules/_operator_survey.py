@@ -19,7 +19,7 @@ options:
   operator_dir: {description: The folder that holds the vendors' folders., type: str, required: true}
 """
 
-EXAMPLES = ""
+EXAMPLES = "# Private: use the roles."
 
 from ansible.module_utils.basic import AnsibleModule
 

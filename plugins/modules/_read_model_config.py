@@ -19,7 +19,7 @@ options:
     required: true
 """
 
-EXAMPLES = ""
+EXAMPLES = "# Private: use the roles."
 
 from ansible.module_utils.basic import AnsibleModule
 

@@ -104,7 +104,7 @@ def test_every_plan_is_acyclic_fits_and_is_scored_rightly(mode):
         if plan:
             assert_sound(graph, plan)
             again = partition_graph(graph, "aot_based", plan=plan)
-            assert {**again, "mode": mode} == plan
+            assert again == plan
 
     check()
 
