@@ -47,7 +47,7 @@ def fit_model(job: Job, seats: Sequence[Seat], servers: Mapping[str, Server]) ->
         raise AscendError("A model needs the same number of NPUs on every server, of known memory. Correct devices.")
     options = {key: value for key, value in job.model.items() if key != "config"} if isinstance(job.model, dict) else {}
     shape = (len(seats), len(seats[0].devices), seats[0].generation, min(memories))
-    plan = plan_for_job(unpack(next(iter(contents))), options, *shape)
+    plan = plan_for_job(unpack(next(iter(contents))), options, *shape, [list(seat.devices) for seat in seats])
     settings = FRAMEWORKS[_READERS[job.framework]](plan)
     if settings.problem:
         raise AscendError(settings.problem)

@@ -92,3 +92,12 @@ def test_a_job_whose_model_cannot_fit_is_refused(cluster, options, cause):
 )
 def test_every_server_must_have_the_same_model(cluster, second, cause):
     assert cause in cluster(holding(DENSE), second, ascend_model="/data/m").plan("launch").text
+
+
+@pytest.mark.parametrize(("devices", "tp"), [("8-15", "8"), ("4-11", "4")])
+def test_tensor_parallelism_stays_within_one_hccs_group_of_the_jobs_npus(cluster, devices, tp):
+    definition = {"framework": "vllm", "devices": devices, "model": "/data/m"}
+    made = cluster(holding(DENSE, hardware="a2_16"), ascend_jobs={"default": definition})
+    made.write()
+    argv, _env = launch(made, "/data/m")
+    assert argv[argv.index("--tensor-parallel-size") + 1] == tp
