@@ -18,4 +18,4 @@ options:
     required: true
 """
 
-EXAMPLES = ""
+EXAMPLES = "# Private: use the roles."

@@ -20,7 +20,7 @@ options:
     required: true
 """
 
-EXAMPLES = ""
+EXAMPLES = "# Private: use the roles."
 
 import json
 import traceback
