@@ -94,6 +94,12 @@ def test_a_network_may_be_text_throughout():
     assert network == read_network({"ascend_network": in_yaml, "ascend_npu_addresses": {0: "10.1.0.5", 1: "10.2.0.5"}})
 
 
+@pytest.mark.parametrize("addresses", ["10.1.0.5,,10.1.0.7", ",10.1.0.6", ["10.1.0.5", None, "10.1.0.7"], ["", "::6"]])
+def test_an_empty_item_moves_no_address_to_another_npu(addresses):
+    with pytest.raises(AscendError, match=r"^ascend_npu_addresses .* has an empty item"):
+        read_network({"ascend_npu_addresses": addresses})
+
+
 @pytest.mark.parametrize("pfc", [[0, 0, 0, 0, 1, 0, 0, 0], "[0,0,0,0,1,0,0,0]", "0 0 0 0 1 0 0 0"])
 def test_pfc_is_a_list_or_text(pfc):
     assert as_settings({"pfc": pfc}, "a2", False) == {"pfc": "0,0,0,0,1,0,0,0"}

@@ -10,7 +10,7 @@ from typing import Any, Union
 
 from ...module_utils.errors import AscendError
 from ...module_utils.network.wishes import as_settings, family_name, plain_address
-from ...module_utils.typed_lists import words
+from ...module_utils.typed_lists import in_ascii, words
 from ..findings import shown, suggestion
 from ..jobs.settings import evaluated, is_unset, read_setting
 
@@ -60,9 +60,9 @@ def read_network(variables: Mapping[str, Any]) -> Network | None:
         port["tls"] = read_setting("switch", port["tls"], "ascend_network's tls")
     if not isinstance(port.get("dscp_to_tc", {}), dict):
         raise AscendError(f"dscp_to_tc is {shown(port['dscp_to_tc'])}. Make it a mapping: {{33: 2}}")
-    probes = [word.lower() for word in words(given.get("netdetect"))]
+    probes = [word.lower() for word in _items(given.get("netdetect"), "netdetect")]
     network = Network(
-        subnets=tuple(map(_subnet, words(given.get("subnet")))),
+        subnets=tuple(map(_subnet, _items(given.get("subnet"), "subnet"))),
         listed=_listed(listed),
         gateways=tuple(str(plain_address(text, "gateway")) for text in words(given.get("gateway"))),
         netdetect=tuple(text if probes == ["gateway"] else str(plain_address(text, "netdetect")) for text in probes),
@@ -86,6 +86,14 @@ def _check_whole(network: Network) -> None:
     network.setting_names()
 
 
+def _items(value: Any, label: str) -> list[str]:
+    """For lists whose order says which NPU gets what."""
+    has_gap = any(map(is_unset, value)) if isinstance(value, list) else re.search(r"(^|,)\s*,", in_ascii(str(value)))
+    if has_gap:
+        raise AscendError(f"{label} is {shown(value)}, which has an empty item. Fill it in, or remove it.")
+    return words(value)
+
+
 def _subnet(text: str) -> Subnet:
     try:
         subnet = ipaddress.ip_interface(text).network
@@ -101,8 +109,7 @@ def _subnet(text: str) -> Subnet:
 def _listed(value: Any) -> dict[int, str]:
     """A list goes by physical id from 0."""
     if not isinstance(value, dict):
-        # Not the words of a list: without an empty item, the later addresses would move to other NPUs.
-        return dict(enumerate([str(one).strip() for one in value] if isinstance(value, list) else words(value or None)))
+        return dict(enumerate(_items(value or None, "ascend_npu_addresses")))
     if not all(re.fullmatch("[0-9]{1,4}", str(npu)) for npu in value):
         raise AscendError(f"ascend_npu_addresses is {shown(value)}. Give a list, or a mapping from physical ids.")
     return {int(npu): str(address).strip() for npu, address in value.items()}
