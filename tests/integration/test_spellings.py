@@ -95,7 +95,7 @@ def test_yaml_ini_and_extra_variables_give_the_same_files(tmp_path):
 
 def test_lists_of_names_are_read_from_text(cluster):
     made = cluster({"hardware": "a2", "links_down": [1]})
-    waived = """ascend_waived_rules='["Link-Down", "other"]' ascend_pings=NONE ascend_idle=y"""
+    waived = """ascend_waived_rules='["Link-Down", "other"]' ascend_pings=NONE ascend_idle=y ascend_output_dir="""
     assert made.bringup("-e", waived, playbook="check").status == 0
     report = json.loads((made.folder / "ascend-out/report.json").read_text())
     assert [one["rule"] for one in report["waived"]] == ["link-down"]
@@ -103,6 +103,14 @@ def test_lists_of_names_are_read_from_text(cluster):
     tasks = [{"import_role": {"name": "npuops.ascend.discover"}}, {"set_fact": {"results": "{{ ansible_facts }}"}}]
     assert made.play(tasks, "-e", "ascend_fact_subsets='NUMA, super_pod'").status == 0
     assert made.results["ascend"]["subsets"] == ["devices", "super_pod", "numa"]
+
+
+def test_a_modules_options_may_be_text(cluster):
+    spellings = [[0, 1], "0\uff0c1", "{node1: 0-1}", "{node2: 0-1}"]
+    cases = [{"devices": one, "ratio": "0.25", "cpus_per_npu": ""} for one in spellings]
+    *alike, elsewhere = cluster({"hardware": "a2"}).module("cpu_binding", cases)
+    assert [[one["physical_id"] for one in result["devices"]] for result in alike] == [[0, 1]] * 3
+    assert "The mapping of devices lacks the server" in elsewhere["msg"]
 
 
 def test_an_inventory_that_ansible_cannot_read_is_explained(cluster):
