@@ -11,8 +11,15 @@ REPOSITORY ?= https://example.invalid/npuops.ascend
 # The other sanity tests download their own tools: see sanity-full.
 SANITY := action-plugin-docs compile empty-init ignores line-endings no-assert no-get-exception \
 	no-illegal-filenames no-smart-quotes replace-urlopen shebang symlinks use-argspec-type-path use-compat-six
-# What the other versions of ansible-core run.
-MATRIX_TESTS ?= tests/unit tests/integration
+# What the other versions of ansible-core run: the unit tests, the main job, and a pass through the other plugins.
+MATRIX_TESTS ?= tests/unit $(addprefix tests/integration/test_, \
+	versions.py adoption.py all_reduce.py ansible_doc.py facts.py table_modules.py \
+	guides_capture.py::test_a_capture_holds_every_call_and_replays_to_the_same_facts \
+	kernel_build.py::test_a_server_that_joins_later_gets_the_package_without_a_build \
+	network.py::test_the_modules_alone \
+	plan_model.py::test_the_guides_filters_take_files_variables_and_facts \
+	plan_model.py::test_the_guides_job_gets_its_split \
+	resources.py::test_a_module_writes_once_with_check_mode_and_diff)
 
 export PATH := $(CURDIR)/$(BIN):$(PATH):/usr/sbin:/sbin
 export ANSIBLE_COLLECTIONS_PATH := $(CURDIR)/$(COLLECTIONS)
