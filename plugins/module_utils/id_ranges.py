@@ -11,6 +11,7 @@ from .errors import AscendError
 from .typed_lists import words
 
 HIGHEST_CPU = 8191
+HIGHEST_NPU = 1023
 _PART = re.compile(r"\s*([0-9]{1,9})\s*(?:-\s*([0-9]{1,9})\s*)?")
 
 

@@ -9,6 +9,7 @@ from typing import Callable, TypeVar
 from .errors import NOT_SET, SEE_OUTPUT, UNSUPPORTED, PassingError, UnreadableError
 from .facts import Process
 from .host import Reply
+from .id_ranges import HIGHEST_NPU
 
 T = TypeVar("T")
 
@@ -117,6 +118,8 @@ def parse_map(text: str) -> ChipMap:
     numbered = [chip.physical_id for chip in chips if chip.physical_id is not None]
     if len({(chip.card_id, chip.chip_id) for chip in chips}) < len(chips) or len(set(numbered)) < len(numbered):
         raise ValueError("a chip is listed twice")
+    if max([dead_cards, *numbered]) > HIGHEST_NPU:
+        raise ValueError("no server has so many chips")
     return ChipMap(tuple(chips), dead_cards)
 
 

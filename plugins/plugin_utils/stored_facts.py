@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import ipaddress
+import re
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
 from ..module_utils.errors import AscendError
 from ..module_utils.facts import FORMAT, GENERATIONS, Cpus, Device, Facts, Links, NumaNode, PciNpu, Process, Unknown
-from ..module_utils.id_ranges import is_cpu_list
+from ..module_utils.id_ranges import HIGHEST_NPU, is_cpu_list
 from .findings import shown
 from .plain import plain
 
@@ -46,8 +48,8 @@ def read_facts(stored: Any) -> Facts:
     return Facts(
         subsets=_items(stored, "subsets", str),
         generation=stored.get("generation"),
-        host_ip=_field(stored, "host_ip", str),
-        container_ip=_field(stored, "container_ip", str),
+        host_ip=_address(stored, "host_ip"),
+        container_ip=_address(stored, "container_ip"),
         host_interface=_field(stored, "host_interface", str),
         driver_version=_field(stored, "driver_version", str),
         firmware_version=_field(stored, "firmware_version", str),
@@ -57,7 +59,7 @@ def read_facts(stored: Any) -> Facts:
         pci_npus=_optional(stored, "pci_npus", _pci_npu),
         links=_links(_field(stored, "links", dict)),
         super_pod_id=_field(stored, "super_pod_id", int),
-        dead_cards=_field(stored, "dead_cards", int),
+        dead_cards=_npu_number(stored, "dead_cards"),
         devices=tuple(map(_device, _items(stored, "devices", dict))),
         unknown=tuple(map(_unknown, _items(stored, "unknown", dict))),
     )
@@ -65,7 +67,7 @@ def read_facts(stored: Any) -> Facts:
 
 def _device(stored: Mapping[str, Any]) -> Device:
     return Device(
-        physical_id=_field(stored, "physical_id", int),
+        physical_id=_npu_number(stored, "physical_id"),
         logic_id=_field(stored, "logic_id", int),
         card_id=_field(stored, "card_id", int),
         chip_id=_field(stored, "chip_id", int),
@@ -116,6 +118,21 @@ def _links(stored: Mapping[str, Any] | None) -> Links | None:
     return Links(_items(stored, "physical_ids", int, type(None)), rows)
 
 
+def _address(stored: Mapping[str, Any], key: str) -> str | None:
+    text = _field(stored, key, str)
+    try:
+        return None if text is None else str(ipaddress.ip_address(text))
+    except ValueError:
+        raise _damaged(key, text) from None
+
+
+def _npu_number(stored: Mapping[str, Any], key: str) -> int | None:
+    number = _field(stored, key, int)
+    if not 0 <= (number or 0) <= HIGHEST_NPU:
+        raise _damaged(key, number)
+    return number
+
+
 def _optional(stored: Mapping[str, Any], key: str, read: Callable[[Mapping[str, Any]], T]) -> tuple[T, ...] | None:
     return None if stored.get(key) is None else tuple(map(read, _items(stored, key, dict)))
 
@@ -140,6 +157,8 @@ def _items(stored: Mapping[str, Any], key: str, *kinds: type) -> tuple[Any, ...]
 
 
 def _is_sound(value: Any, kinds: tuple[type, ...]) -> bool:
+    if type(value) is str:
+        return str in kinds and (value.isascii() or not re.search("[\ud800-\udfff]", value))
     return type(value) in kinds and (type(value) is not int or abs(value) < _HIGHEST)
 
 

@@ -39,6 +39,7 @@ def test_a_harness_accepts_its_seeds_and_withstands_some_changes(name):
         ("NPU ID Chip ID  Chip Name\n0 0 Ascend910", "run together"),
         (MAP_HEADER + "0 0 0 0 Ascend910\n0 1 1 0 Ascend910", "listed twice"),
         (MAP_HEADER + "0 0 0 0 Ascend910\n0 0 1 1 Ascend910", "listed twice"),
+        (MAP_HEADER + "0 0 0 4000000000 Ascend910", "so many chips"),
         (MAP_HEADER + "0 -2 0 0 Ascend910", "no number for Chip ID"),
     ],
 )
@@ -67,6 +68,9 @@ def test_a_garbled_numa_node_is_unknown(cluster, name, text):
         {"numa_nodes": [{"id": 0, "cpus": "7-0"}]},
         {"devices": [{"physical_id": True}]},
         {"devices": [{"memory_total_mb": 10**400}]},
+        {"devices": [{"physical_id": 2**31}]},
+        {"host_ip": "a\nb"},
+        {"host_interface": "\ud800"},
         {"links": {"matrix": [[1]]}},
     ],
 )

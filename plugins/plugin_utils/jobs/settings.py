@@ -14,13 +14,12 @@ import yaml
 from ansible.module_utils.parsing.convert_bool import boolean
 
 from ...module_utils.errors import AscendError
-from ...module_utils.id_ranges import read_ids
+from ...module_utils.id_ranges import HIGHEST_NPU, read_ids
 from ...module_utils.typed_lists import in_ascii, words
 from .. import schemas
 from ..findings import shown
 from ..plain import plain
 
-_HIGHEST_ID = 1023
 # Longer text is a program's, and so JSON. YAML is far slower to read.
 _MOST_YAML = 65536
 
@@ -108,7 +107,7 @@ def _respelled(value: Any, definition: dict[str, Any]) -> Any:
 def _npus(value: Any, label: str) -> tuple[int, ...] | None:
     if [word.lower() for word in words(value)] == ["all"]:
         return None
-    ids = read_ids(value, label, _HIGHEST_ID, "physical ids")
+    ids = read_ids(value, label, HIGHEST_NPU, "physical ids")
     if not ids:
         raise AscendError(f"{label} names no NPU. Write physical ids such as 0-3,6, or all.")
     return ids
