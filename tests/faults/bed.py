@@ -13,7 +13,8 @@ from tests.support.clusters import Cluster
 NAMES = ("node1", "node2", "node3")
 JOBS = {"train": {"devices": "0-5"}, "side": {"hosts": ["node2", "node3"], "devices": "6-7"}}
 OLD = {"ascend_network": {"subnet": "10.20.0.0/16"}}
-NEW = {"ascend_network": {"subnet": "10.30.0.0/16", "gateway": "10.30.0.1"}, "ascend_env": {"HCCL_BUFFSIZE": 400}}
+# Its env.sh takes two pages of a disk, and the other files one.
+NEW = {"ascend_network": {"subnet": "10.30.0.0/16", "gateway": "10.30.0.1"}, "ascend_env": {"FILLING": "x" * 4096}}
 # With the addresses that OLD gives, so that it has one result wherever it starts from.
 _SERVERS = [
     {"hardware": "a2", "prefix": 16, "addresses": {npu: f"10.20.0.{8 * slot + npu + 1}" for npu in range(8)}}

@@ -69,16 +69,19 @@ def two_controllers(bed, random):
 
 
 def disk_full(bed, random):
-    """The jobs' disk, with room for none or part of a file, or the one that Ansible unpacks modules on."""
-    name, place = random.choice(NAMES), random.choice(["/etc/npuops"] * 4 + ["/run/tmp"])
-    free = random.choice([0, 4096])
-    bed.shell(name, f"mkdir -p {place}; cp -a {place} /run/kept; mount -t tmpfs -o size=1m,mode=755 disk {place}")
-    bed.shell(
-        name, f"cp -a /run/kept/. {place}; cat /dev/zero >{place}/filler 2>&- || truncate -s -{free} {place}/filler"
-    )
+    """The jobs' disk, with room for nothing or half of env.sh; or every place where Ansible could unpack."""
+    name, free = random.choice(NAMES), random.choice([0, 4096, 4096])
+    scratch = ["/tmp", "/var/tmp", "/run/home/operator"] if random.random() < 0.2 else []
+    place = "/run/tmp" if scratch else "/etc/npuops"
+    steps = [
+        f"mkdir -p {place}; cp -a {place} /run/kept; mount -t tmpfs -o size=1m,mode=755 disk {place}",
+        f"cp -a /run/kept/. {place}; cat /dev/zero >{place}/filler 2>/dev/null || truncate -s -{free} {place}/filler",
+        *(f"mount --bind {place} {other}" for other in scratch),
+    ]
+    bed.shell(name, "; ".join(steps))
     run = bed.bringup(**NEW)
-    assert run.status != 0 and (place == "/run/tmp" or "No space left on device. Free some space" in run)
-    bed.shell(name, f"rm {place}/filler")
+    assert run.status != 0 and ("Ansible cannot unpack" if scratch else "No space left on device. Free") in run
+    bed.shell(name, "; ".join([f"rm {place}/filler", *(f"umount -n {other}" for other in scratch)]))
     return [run]
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any
 
 from ansible.plugins.action import ActionBase
@@ -47,10 +48,20 @@ class Action(ActionBase):
         """Run one of our modules on the server."""
         result: Result = self._execute_module(f"npuops.ascend.{module}", arguments, task_vars=task_vars)
         result.pop("invocation", None)
-        return result
+        return _without_wrappers_traceback(result)
 
     def login(self) -> dict[str, Any]:
         """The options by which the module _files tells the login user."""
         became = bool(self._connection.become)
         user = self._get_remote_user() if became else None
         return {"became": became, "login_user": plain(user)}
+
+
+def _without_wrappers_traceback(result: Result) -> Result:
+    """On a full or read-only disk, Ansible's wrapper dies before our module starts. The cause is its last line."""
+    said = f"{result.get('module_stdout', '')}{result.get('module_stderr', '')}"
+    cause = re.search(r"(?m)^\w+Error: \[Errno \d+\] ([^\r\n]+)", said)
+    if not cause or "_ansiballz_main" not in said or "ansible_collections" in said:
+        return result
+    message = f"Ansible cannot unpack a module on the server: {cause[1]}. Make its /tmp writable, with some free space."
+    return {"failed": True, "msg": message}
