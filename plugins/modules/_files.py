@@ -29,7 +29,7 @@ options:
     default: false
 """
 
-EXAMPLES = ""
+EXAMPLES = "# Private: use the roles."
 
 from ansible.module_utils.basic import AnsibleModule
 

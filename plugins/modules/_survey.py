@@ -47,7 +47,7 @@ options:
     type: str
 """
 
-EXAMPLES = ""
+EXAMPLES = "# Private: use the roles."
 
 import contextlib
 

@@ -18,7 +18,7 @@ LARGE = {**DENSE, "num_hidden_layers": 144, "hidden_size": 16384, "intermediate_
 
 def save(top, config, encoding="utf-8", name="model"):
     (top / name).mkdir(parents=True, exist_ok=True)
-    (top / name / "config.json").write_text(json.dumps(config, indent=2), encoding=encoding, newline="\r\n")
+    (top / name / "config.json").write_bytes(json.dumps(config, indent=2).replace("\n", "\r\n").encode(encoding))
 
 
 def command(marker):

@@ -7,7 +7,7 @@ import re
 import textwrap
 from collections.abc import Iterator, Mapping
 
-from ...module_utils.errors import AscendError
+from ...module_utils.errors import FAILED, AscendError
 from ...module_utils.facts import Cpus, Facts
 from ...module_utils.id_ranges import format_ids
 from ..cpus.nodes import cpus_in
@@ -29,9 +29,7 @@ def config_map(job_name: str, table: bytes) -> bytes:
 
 
 def slurm_files(servers: Mapping[str, Server]) -> dict[str, bytes]:
-    unknown = [
-        name for name, one in servers.items() if not one.facts or not one.facts.cpus or one.facts.why_unreadable()
-    ]
+    unknown = [name for name, one in servers.items() if not (one.facts and _is_known(one.facts))]
     if unknown:
         raise AscendError(f"Slurm's files need the NPUs and CPUs of {listed(unknown)}. Run with all servers answering.")
     gres, nodes = [_HEADER, "AutoDetect=off\n"], [_HEADER, "GresTypes=npu\n"]
@@ -44,6 +42,11 @@ def slurm_files(servers: Mapping[str, Server]) -> dict[str, bytes]:
                 f"NodeName={name} NodeAddr={facts.host_ip or name} {_shape(cpus)} Gres=npu:{len(facts.devices)}\n"
             )
     return {"gres.conf": "".join(gres).encode(), "nodes.conf": "".join(nodes).encode()}
+
+
+def _is_known(facts: Facts) -> bool:
+    numa = facts.why("numa_nodes")
+    return bool(facts.cpus) and not facts.why_unreadable() and not (numa and numa.cause == FAILED)
 
 
 def _layout(cpus: Cpus) -> tuple[list[set[int]], int, int]:
