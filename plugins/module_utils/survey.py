@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
 from dataclasses import asdict, replace
 from typing import Any, Collection, Mapping
@@ -15,16 +14,12 @@ from .facts import ROCE_GENERATIONS, Device, Facts, as_plain
 from .host import Host
 from .installation import Installation
 from .job_folders import folder_paths, job_folders
-from .kernels.records import installed_operators
 from .model_config_file import read_config_file
 from .network.ports import CONF, read_conf, read_ports, saved_addresses
 from .network.settings import ip_of
 from .packing import pack
-from .tuning import plan_tuning
 
 _CONTROL_NODES = ("/dev/davinci_manager", "/dev/devmm_svm", "/dev/hisi_hdc")
-_ROOT_INFO = "/etc/hccl_rootinfo.json"
-_LISTENING = "0A"
 
 
 def survey(host: Host, options: Mapping[str, Any], login_uid: int | None) -> dict[str, Any]:
@@ -91,24 +86,7 @@ def _container_needs(host: Host) -> dict[str, list[str]]:
 
 
 def _inspect(host: Host, tuning: str | None, config_dir: str) -> dict[str, Any]:
-    found: dict[str, Any] = {"listening": _listening_ports(host), "root_info": (host.read(_ROOT_INFO) or "")[:4096]}
-    try:
-        found["operators"] = installed_operators(host, config_dir)
-    except AscendError as error:
-        found["operators_error"] = str(error)
-    if tuning:
-        try:
-            found["tuning"] = [asdict(step) for step in plan_tuning(host, tuning == "present")]
-        except AscendError as error:
-            found["tuning_error"] = str(error)
-    return found
+    # A server compiles what it imports on every call, and this is a third of it.
+    from .inspection import inspect_server
 
-
-def _listening_ports(host: Host) -> list[int]:
-    ports = set()
-    for name in ("tcp", "tcp6"):
-        for row in map(str.split, (host.read(f"/proc/net/{name}") or "").splitlines()[1:]):
-            with contextlib.suppress(IndexError, ValueError):
-                if row[3] == _LISTENING:
-                    ports.add(int(row[1].rpartition(":")[2], 16))
-    return sorted(ports)
+    return inspect_server(host, tuning, config_dir)

@@ -197,3 +197,9 @@ def test_servers_that_share_their_folder_are_told_so(cluster):
         run = made.bringup()
         assert run.status != 0 and "default: do not start it" in run
     assert "servers share the folder" in run
+
+
+def test_a_role_under_a_false_condition_is_skipped(cluster):
+    made = cluster(A2, A2)
+    run = made.play([], roles=[{"role": "npuops.ascend.bringup", "when": False}])
+    assert (run.status, made.calls()) == (0, [])

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from ..findings import Finding, errors
+from ..garbage import uncollected
 from ..jobs.job import Job
 from ..rank_table.context import Context
 from ..rank_table.text import Document
@@ -28,6 +29,7 @@ class PlannedTable:
     findings: list[Finding]
 
 
+@uncollected()
 def plan_table(job: Job, servers: Mapping[str, Server]) -> PlannedTable:
     taken = [take_seat(member, servers[member.host]) for member in job.members]
     seats = [seat for seat, _findings in taken if seat]
