@@ -24,10 +24,4 @@ class ActionModule(Action):
         except AscendError as refusal:
             servers, plan = {}, Plan([], [error("no-plan", str(refusal), "")])
         summary = store.save(plan, servers)
-        return {
-            "changed": False,
-            "folder": str(store.folder),
-            "configures": bool(summary.configured),
-            "writes": any(job.due for job in summary.jobs),
-            "reads_back": any(job.read_back for job in summary.jobs) and not self._task.check_mode,
-        }
+        return {"changed": False, "folder": str(store.folder), "configures": bool(summary.configured)}

@@ -8,7 +8,7 @@ import os
 from dataclasses import dataclass
 from typing import Any, Callable, Mapping
 
-from . import accounts, managed_file
+from . import accounts, managed_file, temporary_file
 from .errors import OTHER_RUN, AscendError
 from .file_names import as_text, on_disk
 from .host import Host
@@ -85,7 +85,8 @@ class Delivery:
         if self.check_mode:
             managed_file.rehearse(change)
             return result
-        if self.backup and change.before and change.before.checksum and (change.rewrites or change.after is None):
+        lost = change.before and change.before.checksum and (change.rewrites or change.after is None)
+        if self.backup and lost and not temporary_file.is_temporary(name):
             result["backup_file"] = os.path.join(folder, as_text(os.path.basename(managed_file.back_up(change))))
         managed_file.apply(change, content)
         if change.after is None and wanted.own_folder:

@@ -12,3 +12,8 @@ def on_disk(text: str) -> str:
 
 def as_text(name: str) -> str:
     return os.fsencode(name).decode("utf-8", "surrogateescape")
+
+
+def is_utf8(text: str) -> bool:
+    """Ansible refuses a result that holds any other name, and none of ours has one."""
+    return not any("\udc80" <= character <= "\udcff" for character in text)

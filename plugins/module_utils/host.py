@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from typing import IO, Callable, Mapping, Sequence, TypeVar, cast
 
 from .errors import SEE_OUTPUT, AscendError, HungError, PassingError, UnreadableError
-from .file_names import as_text, on_disk
+from .file_names import as_text, is_utf8, on_disk
 
 T = TypeVar("T")
 
@@ -84,7 +84,7 @@ class Host:
 
     def names(self, folder: str) -> list[str]:
         try:
-            return sorted(map(as_text, os.listdir(self.outside(folder))))
+            return sorted(filter(is_utf8, map(as_text, os.listdir(self.outside(folder)))))
         except OSError:
             return []
 

@@ -77,7 +77,9 @@ def rehearse(change: Change) -> None:
 def apply(change: Change, content: bytes | None) -> None:
     """`content` is needed only if the change rewrites the file."""
     if change.after is None:
-        os.unlink(change.path)
+        # Another writer's sweep may have been quicker.
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(change.path)
     elif content is not None and change.rewrites:
         _replace(change.path, content, change.after)
     else:

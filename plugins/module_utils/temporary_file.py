@@ -35,10 +35,14 @@ def beside(path: str) -> Iterator[tuple[BinaryIO, str]]:
                 os.unlink(temporary)
 
 
+def is_temporary(name: str) -> bool:
+    return name.startswith(".") and name.endswith(_SUFFIX)
+
+
 def abandoned(folder: str) -> Iterator[str]:
     """Each name comes while its lock is held."""
     try:
-        names = sorted(name for name in os.listdir(folder) if name.startswith(".") and name.endswith(_SUFFIX))
+        names = sorted(name for name in os.listdir(folder) if is_temporary(name))
     except OSError:
         return
     for name in names:

@@ -107,7 +107,9 @@ def _misbehave(bed, random, reply):
 
 
 def tool_hangs(bed, random):
-    return _misbehave(bed, random, b"hang\n")
+    (run,) = _misbehave(bed, random, b"hang\n")
+    assert "did not answer in 5 s" in run
+    return [run]
 
 
 def tool_prints_rubbish(bed, random):

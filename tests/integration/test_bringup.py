@@ -1,6 +1,7 @@
 """The playbooks, through ansible-playbook, on embedded servers."""
 
 import json
+import os
 import stat
 
 import pytest
@@ -182,7 +183,23 @@ def test_what_a_killed_run_left_goes_even_if_nothing_else_changes(cluster):
     stray = made.file("node2", file=".hccl.json.x1y2.npuops-tmp")
     stray.write_text("half a tab")
     assert made.bringup("--check").changed and stray.exists()
-    assert (made.bringup().status, stray.exists()) == (0, False)
+    assert (made.bringup(ascend_backup=True).status, list(stray.parent.glob(".*"))) == (0, [])
+
+
+def test_a_folder_that_holds_only_what_a_killed_run_left_keeps_its_mode(cluster):
+    made = cluster(A2)
+    made.file().parent.mkdir(parents=True, mode=0o750)
+    made.file(file=".hccl.json.x1y2.npuops-tmp").write_text("half a tab")
+    assert (made.bringup().status, stat.S_IMODE(made.file().parent.stat().st_mode)) == (0, 0o750)
+
+
+def test_a_strangers_name_that_is_not_utf8_is_passed_over(cluster):
+    made = cluster(A2)
+    foreign = made.file(job=os.fsdecode("旧的".encode("gbk")))
+    foreign.parent.mkdir(parents=True)
+    foreign.write_text("{}")
+    assert [made.bringup(playbook=playbook).status for playbook in ("bringup", "check")] == [0, 0]
+    assert (made.table()["server_count"], foreign.read_text()) == ("1", "{}")
 
 
 def test_servers_that_share_their_folder_are_told_so(cluster):
@@ -203,3 +220,10 @@ def test_a_role_under_a_false_condition_is_skipped(cluster):
     made = cluster(A2, A2)
     run = made.play([], roles=[{"role": "npuops.ascend.bringup", "when": False}])
     assert (run.status, made.calls()) == (0, [])
+
+
+def test_a_role_may_be_skipped_on_a_server_outside_its_jobs(cluster):
+    made = cluster(A2, A2, A2)
+    role = {"role": "npuops.ascend.bringup", "when": "inventory_hostname != 'node3'"}
+    run = made.play([], "-f", "1", roles=[role], vars={"ascend_jobs": {"a": TWO_JOBS["a"]}})
+    assert (run.status, made.table("node2", "a")["server_count"], made.calls("node3")) == (0, "2", [])

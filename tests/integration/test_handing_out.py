@@ -63,3 +63,19 @@ def test_the_module_sends_a_large_table_only_where_it_is_lacking(ssh_cluster):
     (calls, received), (other_calls, other_received) = _costs(made, lambda: made.play([task]))
     assert (calls, other_calls) == (1, 2) and other_received > 2 * received + 5000
     assert (made.root("node2") / "etc/large.json").read_bytes() == (made.root() / "etc/large.json").read_bytes()
+
+
+@pytest.mark.parametrize("until", [{}, {"until": "result is success"}])
+def test_a_retry_reads_the_source_again(cluster, until):
+    """failed_when runs after each attempt, so it can mend the file."""
+    made = cluster({"hardware": "a2"})
+    # Before 2.16, Ansible does not retry without it.
+    if "[core 2.15" in made.ansible("ansible", "--version"):
+        until = {"until": "result is success"}
+    (made.folder / "good.json").write_text(json.dumps(make_table(2, 8)))
+    (made.folder / "t.json").write_text("{}")
+    module = {"path": "/etc/t.json", "src": "t.json", "root": "{{ ascend_root }}"}
+    mend = "lookup('pipe', 'cp good.json t.json') or result is failed"
+    task = {"npuops.ascend.rank_table": module, "register": "result", "failed_when": mend, "retries": 1, "delay": 0}
+    assert made.play([{**task, **until}]).status == 0
+    assert (made.root() / "etc/t.json").exists()

@@ -18,7 +18,7 @@ from ..findings import Finding, RefusedError
 def once_for_task(task: Any, task_vars: Mapping[str, Any], inputs: Any, work: Callable[[], Any]) -> Any:
     """The first host with these inputs does the work, whose result must be JSON, and the others read it."""
     # These run again as the same task, perhaps on newer facts.
-    if isinstance(task, Handler) or task.until:
+    if isinstance(task, Handler) or task.until or task.retries != task.fattributes["retries"].default:
         return work()
     key = repr((task._uuid, task_vars["ansible_play_batch"], inputs))
     path = Path(constants.DEFAULT_LOCAL_TMP, f"npuops-once-{checksum(key.encode('utf-8', 'backslashreplace'))}")

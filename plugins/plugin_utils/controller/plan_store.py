@@ -9,7 +9,7 @@ from __future__ import annotations
 import json
 import tempfile
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +25,7 @@ from ..plan.server import Server
 
 @dataclass(frozen=True)
 class StoredFile:
-    """A file of a job's folder. A checksum of None removes it. `replaces` is as in delivery.Wanted."""
+    """A file of a job's folder. A checksum of None removes it. The last two are as in delivery.Wanted."""
 
     job: str
     name: str
@@ -35,12 +35,19 @@ class StoredFile:
     group: str | None
     mode: str
     replaces: str | None = None
+    own_folder: bool = True
 
     def wanted(self, path: str, on_server: bool) -> dict[str, Any]:
         """As the module _files takes it."""
         attributes = {"owner": self.owner, "group": self.group, "mode": self.mode, "replaces": self.replaces}
         for_hccl = on_server and self.name == TABLE_NAME
-        return {"path": path, "checksum": self.checksum, **attributes, "own_folder": True, "for_hccl": for_hccl}
+        return {
+            "path": path,
+            "checksum": self.checksum,
+            **attributes,
+            "own_folder": self.own_folder,
+            "for_hccl": for_hccl,
+        }
 
 
 @dataclass(frozen=True)
@@ -158,15 +165,17 @@ class PlanStore(Store):
         held = server.held.get(job.name, {})
         planned = {name: PlannedFile(name, None) for name in held if name not in JOB_FILES}
         planned.update((file.name, file) for file in job.files[server.name])
+        # A folder that is only empty for a moment must keep its owner and mode.
+        emptied = not any(file.checksum for file in planned.values())
         return [
-            self._store(job.name, file, held[name].checksum if name in held else "")
+            replace(
+                self._store(job.name, file), replaces=held[name].checksum if name in held else "", own_folder=emptied
+            )
             for name, file in planned.items()
             if not file.is_like(held.get(name))
         ]
 
-    def _store(self, job: str, file: PlannedFile, replaces: str | None = None) -> StoredFile:
+    def _store(self, job: str, file: PlannedFile) -> StoredFile:
         if file.content is not None and file.checksum and not (self.folder / file.checksum).exists():
             (self.folder / file.checksum).write_text(pack(file.content))
-        return StoredFile(
-            job, file.name, file.checksum, len(file.content or b""), file.owner, file.group, file.mode, replaces
-        )
+        return StoredFile(job, file.name, file.checksum, len(file.content or b""), file.owner, file.group, file.mode)

@@ -7,7 +7,6 @@
 - name: Configure the servers
   ansible.builtin.include_tasks: configure.yml
   when: _ascend_plan.configures
-  run_once: "{{ not _ascend_plan.configures | default(true) }}" # noqa: run-once[task]
 
 - name: Write
   ansible.builtin.import_tasks: write.yml

@@ -1,5 +1,4 @@
 ---
-# Ansible starts a process for each host even to skip a task, so a task with nothing to do runs on one only.
 - name: Write the jobs' files
   npuops.ascend._apply:
     plan: "{{ _ascend_plan.folder }}"
@@ -7,7 +6,6 @@
     config_dir: "{{ ascend_config_dir }}"
     backup: "{{ ascend_backup }}"
   register: _ascend_applied
-  run_once: "{{ not _ascend_plan.writes | default(true) }}" # noqa: run-once[task]
   ignore_errors: true
   ignore_unreachable: true
 
@@ -15,6 +13,5 @@
   npuops.ascend._confirm:
     plan: "{{ _ascend_plan.folder }}"
   register: _ascend_confirmed
-  run_once: "{{ not _ascend_plan.reads_back | default(true) }}" # noqa: run-once[task]
   ignore_errors: true
   ignore_unreachable: true
