@@ -9,7 +9,6 @@ from ..module_utils.errors import AscendError
 from ..plugin_utils.controller.action import Action, Result
 from ..plugin_utils.controller.play import Play
 from ..plugin_utils.findings import RefusedError, errors, listed
-from ..plugin_utils.launch.environment import address_of
 from ..plugin_utils.plan.destinations import table_path
 from ..plugin_utils.plan.outcomes import ABSENT
 from ..plugin_utils.plan.parts import LAUNCH
@@ -50,6 +49,6 @@ class ActionModule(Action):
             "changed": False,
             "first": seats[0].name,
             "folder": folders.pop(),
-            "addresses": list(map(address_of, seats)),
+            "addresses": [seat.address for seat in seats],
             "npus": len(seats[0].devices),
         }

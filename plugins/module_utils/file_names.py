@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 
 
 def on_disk(text: str) -> str:
@@ -15,5 +16,5 @@ def as_text(name: str) -> str:
 
 
 def is_utf8(text: str) -> bool:
-    """Ansible refuses a result that holds any other name, and none of ours has one."""
-    return not any("\udc80" <= character <= "\udcff" for character in text)
+    """Not so with a stray byte or half of a surrogate pair. Ansible refuses a result that holds such text."""
+    return text.isascii() or not re.search("[\ud800-\udfff]", text)

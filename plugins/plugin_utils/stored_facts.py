@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import ipaddress
-import re
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
 from ..module_utils.errors import AscendError
 from ..module_utils.facts import FORMAT, GENERATIONS, Cpus, Device, Facts, Links, NumaNode, PciNpu, Process, Unknown
+from ..module_utils.file_names import is_utf8
 from ..module_utils.id_ranges import HIGHEST_NPU, is_cpu_list
 from .findings import shown
 from .plain import plain
@@ -158,7 +158,7 @@ def _items(stored: Mapping[str, Any], key: str, *kinds: type) -> tuple[Any, ...]
 
 def _is_sound(value: Any, kinds: tuple[type, ...]) -> bool:
     if type(value) is str:
-        return str in kinds and (value.isascii() or not re.search("[\ud800-\udfff]", value))
+        return str in kinds and is_utf8(value)
     return type(value) in kinds and (type(value) is not int or abs(value) < _HIGHEST)
 
 

@@ -54,11 +54,6 @@ class Placement:
         return self.model.split.dp // self.nodes if self.model else 1
 
 
-def address_of(seat: Seat) -> str:
-    """Where the job's other servers reach this one's processes."""
-    return seat.container_ip or seat.host_ip or ""
-
-
 def read_env(given: Mapping[Any, Any]) -> dict[str, str]:
     env = {}
     for name, value in given.items():
@@ -79,9 +74,9 @@ def read_env(given: Mapping[Any, Any]) -> dict[str, str]:
 def variables(place: Placement) -> dict[str, str]:
     """Ports follow the job's lowest NPU on the server that listens, so they stay put when other jobs come and go."""
     seat, framework, first = place.seat, place.job.framework, min(place.master.devices)
-    address = address_of(seat)
+    address = seat.address
     env = {
-        "MASTER_ADDR": address_of(place.master),
+        "MASTER_ADDR": place.master.address,
         "MASTER_PORT": str(_MASTER_PORT + first),
         "NNODES": str(place.nodes),
         "NODE_RANK": str(place.node_rank),

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from typing import Any
 
-from .environment import Placement, address_of, service_ports, variables
+from .environment import Placement, service_ports, variables
 
 
 def run_arguments(place: Placement) -> dict[str, Any]:
@@ -40,7 +40,7 @@ def _vllm(place: Placement) -> dict[str, Any]:
 
 def _mindie(place: Placement) -> dict[str, Any]:
     count = len(place.seat.devices)
-    server = dict.fromkeys(("ipAddress", "managementIpAddress"), address_of(place.master)) if place.nodes > 1 else {}
+    server = dict.fromkeys(("ipAddress", "managementIpAddress"), place.master.address) if place.nodes > 1 else {}
     deployment = dict(place.model.settings.config["BackendConfig"]["ModelDeployConfig"]) if place.model else {}
     (model,) = deployment.pop("ModelConfig", [{}])
     keys = {

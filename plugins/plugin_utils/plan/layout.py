@@ -25,8 +25,8 @@ def lay_out(job: Job, seats: list[Seat], pods: Pods, address_fact: str | None) -
             "server_id": seat.host_ip,
             "host_ip": seat.host_ip,
             # MindIE finds its own server by container_ip, and MindSpore by pod_ip.
-            "container_ip": seat.container_ip or seat.host_ip,
-            "pod_ip": seat.container_ip or seat.host_ip,
+            "container_ip": seat.address,
+            "pod_ip": seat.address,
             "device": [_device(job, seat, npu, next(ranks), bool(pods), address_fact) for npu in seat.devices],
         }
         for seat in in_rank_order(seats, pods)

@@ -37,9 +37,9 @@ def _host_addresses(job: Job, seats: list[Seat]) -> Iterator[Finding]:
     for seat, first in repeats(seats, lambda seat: seat.host_ip):
         message = f"The server has the same address as {first.name}, {seat.host_ip}."
         yield seat.error("duplicate-host-address", [], message, "List each server once, or correct ascend_host_ip.")
-    for seat, first in repeats(seats, lambda seat: seat.container_ip or seat.host_ip):
+    for seat, first in repeats(seats, lambda seat: seat.address):
         if seat.host_ip != first.host_ip:
-            message = f"The server has the same container_ip as {first.name}, {seat.container_ip or seat.host_ip}."
+            message = f"The server has the same container_ip as {first.name}, {seat.address}."
             yield seat.error("duplicate-host-address", [], message, "Set ascend_container_ip for each server.")
     for seat, usual in minority(seats, lambda seat: seat.host_ip and ":" in seat.host_ip):
         message = f"The server's address, {seat.host_ip}, is not in the IP family of {usual.name}'s, {usual.host_ip}."

@@ -31,6 +31,11 @@ class Seat:
     devices: dict[int, Device]
     named: bool
 
+    @property
+    def address(self) -> str:
+        """Where the job's other servers reach this one's processes."""
+        return self.container_ip or self.host_ip or ""
+
     def error(self, rule: str, ids: list[int], message: str, fix: str) -> Finding:
         return error(rule, message, fix, host=self.name, device=ids[0] if len(ids) == 1 else None)
 

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
+from ...module_utils.file_names import is_utf8
 from ...module_utils.table_limits import size_problem
 from ..findings import Finding, error, shown, warning
 from ..plain import MAX_DEPTH
@@ -34,7 +35,6 @@ _SLIPS = re.compile(
     re.DOTALL,
 )
 _TRAILING_COMMA = re.compile(rf"{_STRING}|(?P<comma>,)(?=\s*[}}\]])")
-_LONE_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 @dataclass(frozen=True)
@@ -110,7 +110,7 @@ def _parse(text: str) -> tuple[Any, list[Finding]]:
 
     decoder = json.JSONDecoder(object_pairs_hook=make_object, parse_constant=refuse_constant)
     value, end = decoder.raw_decode(text, len(text) - len(text.lstrip(" \t\r\n")))
-    if "\\u" in text and _LONE_SURROGATE.search(json.dumps(value, ensure_ascii=False)):
+    if "\\u" in text and not is_utf8(json.dumps(value, ensure_ascii=False)):
         raise ValueError("a \\u escape is half of a surrogate pair.")
     notes = [
         warning("repeated-key", f"An object repeats {shown(key)}; HCCL takes the last.", "Keep one.", path="")
