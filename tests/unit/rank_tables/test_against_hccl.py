@@ -43,8 +43,9 @@ MISREAD = {
 
 @pytest.mark.parametrize("row", rows("hccl-verdicts.jsonl", "case"))
 def test_verdict_agrees_with_hccls_parser(row):
+    present(row)
     findings = rank_table_findings(
-        present(row)["table"] if "table" in row else base64.b64decode(row["base64"]),
+        row["table"] if "table" in row else base64.b64decode(row["base64"]),
         generation=row["generation"],
         file_name=row.get("file_name"),
         intra_roce=row.get("mode") == "HCCL_INTRA_ROCE_ENABLE=1",
