@@ -10,7 +10,7 @@ from dataclasses import replace
 import yaml
 from ansible.plugins.loader import cache_loader
 
-from plugins.module_utils.discovery.gather import gather
+from plugins.module_utils.discovery import gather
 from plugins.module_utils.facts import Facts, as_plain
 from plugins.module_utils.host import Host
 from simulator.cluster import server_root

@@ -6,11 +6,11 @@ import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from plugins.module_utils.discovery.tools import Tools
 from plugins.module_utils.host import Host
 from plugins.module_utils.installation import Installation
 from plugins.module_utils.network.ping import Ping, ping_all
-from plugins.module_utils.survey import survey
+from plugins.module_utils.server_state import survey
+from plugins.module_utils.tools import Tools
 from plugins.plugin_utils.plan.needs import survey_options
 from plugins.plugin_utils.plan.parts import PARTS, TABLE
 from simulator.cluster import build_embedded, server_root

@@ -12,7 +12,8 @@ from benchmarks.facts import servers_of
 from plugins.filter.placement import model_size, partition_graph, plan_model
 from plugins.filter.rank_tables import merge_rank_tables, rank_table_findings
 from plugins.module_utils.host import Host
-from plugins.module_utils.kernels import manifest, project, records
+from plugins.module_utils.kernels import project, records
+from plugins.module_utils.kernels.vendor_directory import is_intact
 from plugins.plugin_utils.jobs.job import Job, Member
 from plugins.plugin_utils.plan.tables import plan_table
 from plugins.plugin_utils.rank_table import adoption, merge, repair, validate
@@ -145,7 +146,7 @@ def _manifest(data: bytes) -> None:
     if not any(mark in data for mark in (b"/", b"..", b"\\u002", b"\0")):
         with tempfile.TemporaryDirectory() as folder:
             Path(folder, "npuops-files.json").write_bytes(data)
-            manifest.is_intact(folder)
+            is_intact(folder)
 
 
 def _presets(data: bytes) -> None:

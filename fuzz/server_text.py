@@ -11,16 +11,18 @@ from functools import cache, lru_cache, partial
 from pathlib import Path
 from typing import Any
 
-from plugins.module_utils import all_reduce, host_address, npu_smi
-from plugins.module_utils.discovery.gather import gather
-from plugins.module_utils.discovery.tools import Tools
+from plugins.module_utils import all_reduce, npu_smi
+from plugins.module_utils.discovery import gather
 from plugins.module_utils.facts import Facts, as_plain
+from plugins.module_utils.hccn_tool import set_arguments
 from plugins.module_utils.host import Host, Reply
-from plugins.module_utils.id_ranges import HIGHEST_CPU, format_ids, parse_ids, read_ids
+from plugins.module_utils.host_address import default_address, interface_of
 from plugins.module_utils.installation import Installation
-from plugins.module_utils.kernels.resources import read_resources
-from plugins.module_utils.network import ports, settings
+from plugins.module_utils.kernels.build_environment import read_resources
+from plugins.module_utils.lists import HIGHEST_CPU, format_ids, parse_ids, read_ids
+from plugins.module_utils.network import ports
 from plugins.module_utils.network.ping import Ping, ping_all
+from plugins.module_utils.tools import Tools
 from plugins.module_utils.tuning import plan_tuning
 from plugins.plugin_utils.stored_facts import read_facts
 from simulator.description import read_cluster
@@ -104,7 +106,7 @@ def _ports(host: Host) -> None:
     ports.saved_addresses(conf)
     # A failed change is undone by setting what was read.
     for name in port.live.keys() & _SETTINGS[:8]:
-        assert "-s" in settings.command(name, port.live[name])
+        assert "-s" in set_arguments(name, port.live[name])
     (ping,) = must(ping_all, tools, [Ping(0, "10.20.1.2")])
     assert bool(ping.error) != bool(ping.sent)
 
@@ -113,7 +115,7 @@ def _kernel(host: Host) -> None:
     for read in (read_resources, partial(plan_tuning, present=True), partial(plan_tuning, present=False)):
         with contextlib.suppress(*REFUSALS):
             read(host)
-    assert host_address.interface_of(host, host_address.default_address(host).ip)
+    assert interface_of(host, default_address(host).ip)
 
 
 def _id_ranges(text: str) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..module_utils.network.settings import ip_of
+from ..module_utils.hccn_tool import ip_of
 from ..plugin_utils.controller.action import PLANNED_TOOL_ARGUMENTS, Action, Result
 from ..plugin_utils.controller.cluster import failure_of
 from ..plugin_utils.controller.plan_store import PlanStore

@@ -6,8 +6,8 @@ import json
 import os
 from typing import Any
 
+from ..module_utils.lists import words
 from ..module_utils.packing import checksum, pack
-from ..module_utils.typed_lists import words
 from ..plugin_utils.check.diagnosis import diagnose
 from ..plugin_utils.check.page import render
 from ..plugin_utils.check.ping_plan import Ping

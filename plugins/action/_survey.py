@@ -6,7 +6,7 @@ import os
 from typing import Any
 
 from ..module_utils.host import Host
-from ..module_utils.survey import model_config
+from ..module_utils.server_state import model_config
 from ..plugin_utils.controller.action import Action, Result
 from ..plugin_utils.controller.host_variables import HostVariables
 from ..plugin_utils.plan.needs import survey_options, variables_to_evaluate

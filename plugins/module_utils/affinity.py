@@ -11,7 +11,7 @@ from typing import Any, Collection
 
 from .facts import Process
 from .host import Host
-from .id_ranges import HIGHEST_CPU, format_ids, parse_ids
+from .lists import HIGHEST_CPU, format_ids, parse_ids
 
 # The kernel gives the first PID namespace this fixed number.
 _HOST_NAMESPACE = "pid:[4026531836]"

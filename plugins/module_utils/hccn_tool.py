@@ -1,8 +1,10 @@
-"""Reads what `hccn_tool` prints on 910A, A2 and A3."""
+"""What `hccn_tool` prints and takes on 910A, A2 and A3. Every setting's value is text in one canonical spelling."""
 
 from __future__ import annotations
 
 import ipaddress
+import re
+from dataclasses import dataclass
 from typing import Callable
 
 from .errors import NOT_SET, SEE_OUTPUT, UNSUPPORTED, PassingError, UnreadableError
@@ -56,3 +58,108 @@ def _usable(text: str, reply: Reply) -> str:
     if address is None or address.is_unspecified:
         raise UnreadableError(f"'{reply.command}' gives the placeholder {text[:60]!r}", cause=NOT_SET)
     return str(address)
+
+
+@dataclass(frozen=True)
+class Setting:
+    """`pattern` finds the value in the answer to `-g`. `words` and `keys` name its parts for `-s` and in hccn.conf."""
+
+    option: str
+    pattern: str
+    words: tuple[str, ...] = ()
+    keys: tuple[str, ...] = ()
+    canonical: Callable[[str], str] = str
+
+
+def _ip(text: str) -> str:
+    """An address, with or without its mask."""
+    address = ipaddress.ip_interface(text)
+    if address.ip.is_unspecified:
+        raise UnreadableError("none is set", cause=NOT_SET)
+    return str(address) if "/" in text else str(address.ip)
+
+
+def _flags(text: str) -> str:
+    return ",".join(re.findall("[01]", text))
+
+
+# Drivers in the field print "netdetect address", and the driver's source prints "netdetect addr".
+_NETDETECT = r"netdetect addr(?:ess)?: *(\S+)"
+_SETTINGS = {
+    "mtu": Setting("-mtu", r"mtu: *([0-9]+)", ("size",), ("mtu",)),
+    "address": Setting("-ip", r"ipaddr: *(\S+)\s+netmask: *(\S+)", ("address", "netmask"), ("address", "netmask"), _ip),
+    "ipv6_address": Setting(
+        "-ip -inet6",
+        r"ipv6_address: *(\S+)\s+prefix_length: *(\S+)",
+        ("ipv6_address", "prefix_length"),
+        ("IPv6address", "IPv6netmask"),
+        _ip,
+    ),
+    "gateway": Setting("-gateway", r"gateway: *([^\s,]+)", ("gateway",), ("gateway",), _ip),
+    "ipv6_gateway": Setting("-gateway -inet6", r"gateway: *([^\s,]+)", ("ipv6_gateway",), ("IPv6gateway",), _ip),
+    "netdetect": Setting("-netdetect", _NETDETECT, ("address",), ("netdetect",), _ip),
+    "ipv6_netdetect": Setting("-netdetect -inet6", _NETDETECT, ("ipv6_address",), ("IPv6netdetect",), _ip),
+    "pfc": Setting("-pfc", r"enabled((?:[ \t]+[01]){8})", ("bitmap",), ("bitmap",), _flags),
+    "tls": Setting("-tls", r"tls switch\[([01])\]", ("enable",), ("tls_enable",)),
+    "link": Setting("-link", r"link status: *(\w+)"),
+    "speed": Setting("-speed", r"Speed: *([0-9]+|Unknown)"),
+    "net_health": Setting("-net_health", r"net health status: *(.*\S)"),
+    "optics": Setting("-optical", r"present +: *(present|not present)"),
+    "switch_port": Setting("-lldp", r"Ifname: *(.*\S)"),
+}
+_DSCP = "dscp_"
+
+
+def ip_of(address: str) -> str:
+    """An address setting without its prefix."""
+    return address.partition("/")[0]
+
+
+def dscp_name(dscp: int) -> str:
+    return f"{_DSCP}{dscp}"
+
+
+def in_safe_order(names: list[str]) -> list[str]:
+    """The tool refuses an IPv6 address under a small MTU, and a gateway before an address."""
+    return sorted(names, key=lambda name: (list(_SETTINGS).index(name) if name in _SETTINGS else len(_SETTINGS), name))
+
+
+def query_arguments(name: str) -> list[str]:
+    if name.startswith(_DSCP):
+        return ["-dscp_to_tc", "-g", "dscp", name[len(_DSCP) :]]
+    return [*_SETTINGS[name].option.split(), "-g"]
+
+
+def parse_setting(name: str, text: str) -> str:
+    """The value in the answer to `query`. Raises ValueError."""
+    setting = _SETTINGS.get(name) or Setting("", rf"(?m)^\s*{name[len(_DSCP) :]}\s+([0-9]+)\s*$")
+    match = re.search(setting.pattern, text)
+    if not match:
+        raise ValueError(f"no {name}")
+    return setting.canonical("/".join(match.groups()))
+
+
+def set_arguments(name: str, value: str) -> list[str]:
+    if name.startswith(_DSCP):
+        return ["-dscp_to_tc", "-s", "dscp", name[len(_DSCP) :], "tc", value]
+    parts = (ipaddress.ip_interface(value).with_netmask if name == "address" else value).split("/")
+    setting = _SETTINGS[name]
+    return [*setting.option.split(), "-s", *(word for pair in zip(setting.words, parts) for word in pair)]
+
+
+def parse_conf(text: str) -> dict[str, str]:
+    """/etc/hccn.conf, in which the first match wins."""
+    pairs = [line.partition("=") for line in text.splitlines() if not line.startswith("#")]
+    return {key: value.strip() for key, sign, value in reversed(pairs) if sign}
+
+
+def saved_setting(conf: dict[str, str], npu: int, name: str) -> str | None:
+    """The value that the NPU gets back at its next boot."""
+    if name.startswith(_DSCP):
+        return dict(re.findall("([0-9]+):([0-9]+)", conf.get(f"dscp_tc_{npu}", ""))).get(name[len(_DSCP) :])
+    setting = _SETTINGS[name]
+    text = "/".join(conf[f"{key}_{npu}"] for key in setting.keys if f"{key}_{npu}" in conf)
+    try:
+        return setting.canonical(text) if text else None
+    except (ValueError, UnreadableError):
+        return text

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import re
 import selectors
 import signal
 import subprocess
@@ -12,7 +13,6 @@ from dataclasses import dataclass
 from typing import IO, Callable, Mapping, Sequence, TypeVar, cast
 
 from .errors import SEE_OUTPUT, AscendError, HungError, PassingError, UnreadableError
-from .file_names import as_text, is_utf8, on_disk
 
 T = TypeVar("T")
 
@@ -169,3 +169,17 @@ def kill_group(process: subprocess.Popen[bytes], patience: float) -> None:
     # A process stuck inside the driver outlives SIGKILL, so the wait is bounded too.
     with contextlib.suppress(subprocess.TimeoutExpired):
         process.wait(timeout=patience)
+
+
+def on_disk(text: str) -> str:
+    """What Python must be given for that. Under zh_CN.GBK it would otherwise make another folder."""
+    return os.fsdecode(text.encode("utf-8", "surrogateescape"))
+
+
+def as_text(name: str) -> str:
+    return os.fsencode(name).decode("utf-8", "surrogateescape")
+
+
+def is_utf8(text: str) -> bool:
+    """Not so with a stray byte or half of a surrogate pair. Ansible refuses a result that holds such text."""
+    return text.isascii() or not re.search("[\ud800-\udfff]", text)

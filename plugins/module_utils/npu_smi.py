@@ -9,7 +9,7 @@ from typing import Callable, TypeVar
 from .errors import NOT_SET, SEE_OUTPUT, UNSUPPORTED, PassingError, UnreadableError
 from .facts import Process
 from .host import Reply
-from .id_ranges import HIGHEST_NPU
+from .lists import HIGHEST_NPU
 
 T = TypeVar("T")
 

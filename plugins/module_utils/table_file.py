@@ -8,8 +8,7 @@ from typing import Any
 
 from .accounts import user_id
 from .errors import AscendError
-from .file_names import on_disk
-from .host import Host
+from .host import Host, on_disk
 from .packing import pack
 from .table_limits import READ_MAX_BYTES, UNCHECKABLE, size_problem
 

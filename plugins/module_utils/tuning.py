@@ -8,10 +8,11 @@ import os
 import re
 from dataclasses import dataclass
 
-from . import managed_file, sysfs
+from . import sysfs
 from .errors import AscendError
 from .host import Host
-from .id_ranges import format_ids, parse_ids
+from .lists import format_ids, parse_ids
+from .managed_file import State, apply, compare
 from .packing import checksum
 
 HCCL_BASE_PORT = 60000
@@ -70,8 +71,8 @@ def apply_tuning(host: Host, steps: list[Step]) -> None:
                 os.unlink(path)
             elif step.path.startswith("/etc/"):
                 content = step.after.encode()
-                wanted = managed_file.State(checksum(content), os.geteuid(), None, 0o644)
-                managed_file.apply(managed_file.compare(path, wanted), content)
+                wanted = State(checksum(content), os.geteuid(), None, 0o644)
+                apply(compare(path, wanted), content)
             else:
                 with open(path, "w", encoding="ascii") as file:
                     file.write(step.after + "\n")

@@ -29,10 +29,10 @@ import os
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils import all_reduce
-from ..module_utils.delivery import Delivery, Wanted
 from ..module_utils.errors import AscendError
 from ..module_utils.facts import as_plain
 from ..module_utils.host import Host
+from ..module_utils.managed_file import Delivery, Wanted
 from ..module_utils.packing import checksum, pack
 
 

@@ -31,9 +31,9 @@ from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils.host import Host
 from ..module_utils.kernels.building import Build, provide_package
-from ..module_utils.kernels.long_module import run_module
+from ..module_utils.kernels.logged_command import run_module
 from ..module_utils.kernels.project import Recipe
-from ..module_utils.kernels.vendor_folder import VendorFolder
+from ..module_utils.kernels.vendor_directory import VendorFolder
 
 
 def main() -> None:

@@ -27,11 +27,10 @@ import traceback
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils.capture.questions import question
-from ..module_utils.capture.recording import RecordingHost
+from ..module_utils.capture import RecordingHost, question
 from ..module_utils.errors import AscendError
-from ..module_utils.facts_module import tool_arguments
 from ..module_utils.packing import pack
+from ..module_utils.tools import tool_arguments
 
 
 def main() -> None:

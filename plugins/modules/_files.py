@@ -34,9 +34,9 @@ EXAMPLES = "# Private: use the roles."
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils.accounts import login_arguments, login_user_id
-from ..module_utils.delivery import Delivery, Wanted
 from ..module_utils.errors import AscendError
 from ..module_utils.host import Host
+from ..module_utils.managed_file import Delivery, Wanted
 
 
 def main() -> None:

@@ -29,7 +29,7 @@ from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils.host import Host
 from ..module_utils.kernels.installing import Installing, Package
-from ..module_utils.kernels.long_module import run_module
+from ..module_utils.kernels.logged_command import run_module
 
 
 def main() -> None:

@@ -25,7 +25,7 @@ from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils.errors import AscendError
 from ..module_utils.host import Host
-from ..module_utils.kernels.survey import survey
+from ..module_utils.kernels.existing import survey
 
 
 def main() -> None:

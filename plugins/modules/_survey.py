@@ -55,9 +55,9 @@ from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils.accounts import login_arguments, login_user_id
 from ..module_utils.errors import AscendError
-from ..module_utils.facts_module import facts_arguments
 from ..module_utils.host import Host
-from ..module_utils.survey import survey
+from ..module_utils.server_state import survey
+from ..module_utils.tools import facts_arguments
 
 
 def main() -> None:

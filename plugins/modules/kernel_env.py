@@ -74,7 +74,7 @@ from ansible.module_utils.basic import AnsibleModule
 from ..module_utils.errors import AscendError
 from ..module_utils.host import Host
 from ..module_utils.kernels.build_environment import Settings
-from ..module_utils.kernels.environment_file import write_environment
+from ..module_utils.kernels.inspection import write_environment
 
 
 def main() -> None:

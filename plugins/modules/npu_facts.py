@@ -109,11 +109,11 @@ ansible_facts:
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils.discovery.gather import gather
+from ..module_utils.discovery import gather
 from ..module_utils.errors import AscendError
 from ..module_utils.facts import as_plain
-from ..module_utils.facts_module import facts_arguments, failures
 from ..module_utils.host import Host
+from ..module_utils.tools import facts_arguments, failures
 
 
 def main() -> None:

@@ -82,9 +82,9 @@ from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils.errors import AscendError
 from ..module_utils.facts import as_plain
-from ..module_utils.facts_module import tool_arguments
 from ..module_utils.host import Host
 from ..module_utils.network.configure import PartlyDoneError, configure
+from ..module_utils.tools import tool_arguments
 
 
 def main() -> None:

@@ -61,14 +61,13 @@ pings:
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils.discovery.tools import Tools
 from ..module_utils.errors import AscendError
 from ..module_utils.facts import as_plain
-from ..module_utils.facts_module import tool_arguments
 from ..module_utils.host import Host
 from ..module_utils.installation import Installation
+from ..module_utils.network.desired import plain_address
 from ..module_utils.network.ping import Ping, ping_all
-from ..module_utils.network.wishes import plain_address
+from ..module_utils.tools import Tools, tool_arguments
 
 
 def main() -> None:

@@ -77,12 +77,12 @@ from typing import Any
 from ansible.module_utils.basic import AnsibleModule, missing_required_lib
 
 from ..module_utils.affinity import Outcome, is_host_namespace, own_pid, pin
-from ..module_utils.discovery.gather import gather
+from ..module_utils.discovery import gather
 from ..module_utils.errors import AscendError
 from ..module_utils.facts import as_plain
-from ..module_utils.facts_module import tool_arguments
 from ..module_utils.host import Host
-from ..module_utils.id_ranges import format_ids, read_ids
+from ..module_utils.lists import format_ids, read_ids
+from ..module_utils.tools import tool_arguments
 
 _WARNINGS = {
     "restricted": "got only those of its CPUs that are online and in its cpuset",

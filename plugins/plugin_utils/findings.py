@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..module_utils.errors import AscendError
-from ..module_utils.id_ranges import format_ids
+from ..module_utils.lists import format_ids
 
 ERROR = "error"
 WARNING = "warning"

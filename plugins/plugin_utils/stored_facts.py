@@ -8,8 +8,8 @@ from typing import Any, TypeVar
 
 from ..module_utils.errors import AscendError
 from ..module_utils.facts import FORMAT, GENERATIONS, Cpus, Device, Facts, Links, NumaNode, PciNpu, Process, Unknown
-from ..module_utils.file_names import is_utf8
-from ..module_utils.id_ranges import HIGHEST_NPU, is_cpu_list
+from ..module_utils.host import is_utf8
+from ..module_utils.lists import HIGHEST_NPU, is_cpu_list
 from .findings import shown
 from .plain import plain
 

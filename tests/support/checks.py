@@ -3,9 +3,9 @@
 from dataclasses import replace
 
 from benchmarks.facts import servers_of
-from plugins.module_utils.discovery.tools import Tools
 from plugins.module_utils.installation import Installation
 from plugins.module_utils.network.ping import Ping, ping_all
+from plugins.module_utils.tools import Tools
 from plugins.plugin_utils.check.diagnosis import diagnose
 from plugins.plugin_utils.check.examination import examine
 from plugins.plugin_utils.check.fabrics import find_fabrics

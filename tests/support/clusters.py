@@ -9,9 +9,9 @@ from pathlib import Path
 
 import yaml
 
-from plugins.module_utils.discovery.gather import gather
+from plugins.module_utils.discovery import gather
 from plugins.module_utils.host import Host
-from plugins.module_utils.survey import survey
+from plugins.module_utils.server_state import survey
 from plugins.plugin_utils.controller.cluster import surveyed_server
 from plugins.plugin_utils.plan.needs import survey_options
 from plugins.plugin_utils.plan.parts import FILE_PARTS

@@ -11,7 +11,7 @@ import tarfile
 import tempfile
 from unittest import mock
 
-from plugins.module_utils.capture.questions import question
+from plugins.module_utils.capture import question
 from plugins.module_utils.errors import HungError, UnreadableError
 from plugins.module_utils.host import Host, Reply
 

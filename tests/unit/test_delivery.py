@@ -5,8 +5,8 @@ import stat
 import pytest
 
 from plugins.module_utils import temporary_file
-from plugins.module_utils.delivery import Delivery, Wanted
 from plugins.module_utils.host import Host
+from plugins.module_utils.managed_file import Delivery, Wanted
 from plugins.module_utils.packing import checksum, pack
 
 NEW = b'{"new": 1}\n'

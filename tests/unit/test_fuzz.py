@@ -8,8 +8,9 @@ import pytest
 from fuzz.mutation import mutate_json
 from fuzz.target import REFUSALS
 from fuzz.targets import TARGETS
-from plugins.module_utils import host_address, npu_smi
+from plugins.module_utils import npu_smi
 from plugins.module_utils.errors import AscendError
+from plugins.module_utils.host_address import parse_proc
 from plugins.plugin_utils.stored_facts import read_facts
 
 MAP_HEADER = "NPU ID  Chip ID  Chip Logic ID  Chip Phy-ID  Chip Name\n"
@@ -50,7 +51,7 @@ def test_a_garbled_chip_map_is_refused(text, cause):
 
 def test_a_route_past_32_bits_is_refused():
     with pytest.raises(ValueError, match="IPv4"):
-        host_address.parse_proc("Iface\neth0 00000000 10100000A 3 0 0 0 00000000", "")
+        parse_proc("Iface\neth0 00000000 10100000A 3 0 0 0 00000000", "")
 
 
 @pytest.mark.parametrize(("name", "text"), [("cpulist", "0-x"), ("distance", "9" * 5000)], ids=["cpus", "distance"])

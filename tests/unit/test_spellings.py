@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 from benchmarks.facts import servers_of
 from plugins.filter.memory import memory_pools
 from plugins.module_utils.errors import AscendError
-from plugins.module_utils.network import settings
-from plugins.module_utils.network.wishes import as_settings
-from plugins.module_utils.typed_lists import words
+from plugins.module_utils.hccn_tool import parse_conf, saved_setting
+from plugins.module_utils.lists import words
+from plugins.module_utils.network.desired import as_settings
 from plugins.plugin_utils.jobs.settings import evaluated, read_setting
 from plugins.plugin_utils.network.declaration import read_network
 from tests.support.plans import plan
@@ -111,5 +111,5 @@ def test_pools_may_be_typed_either_way(pools):
 
 
 def test_blanks_at_the_ends_of_hccn_confs_lines_change_nothing():
-    conf = settings.parse_conf("address_0=10.1.0.1 \r\nnetmask_0=255.255.0.0\t\r\nmtu_0=9000 ")
-    assert [settings.saved(conf, 0, name) for name in ("address", "mtu")] == ["10.1.0.1/16", "9000"]
+    conf = parse_conf("address_0=10.1.0.1 \r\nnetmask_0=255.255.0.0\t\r\nmtu_0=9000 ")
+    assert [saved_setting(conf, 0, name) for name in ("address", "mtu")] == ["10.1.0.1/16", "9000"]

@@ -1,8 +1,9 @@
-"""The compile environment that fits a server, and the text of kernel_build.sh."""
+"""The compile environment that fits a server's CPUs and memory, and the text of kernel_build.sh."""
 
 from __future__ import annotations
 
 import math
+import os
 import re
 import shlex
 from dataclasses import dataclass
@@ -10,8 +11,8 @@ from fractions import Fraction
 from typing import Iterator, Mapping
 
 from ..errors import AscendError
-from .cann_jobs import COUNT, DEPRECATED_COUNT, PROJECT_SWITCH, cann_cap
-from .resources import Resources
+from ..host import Host
+from ..lists import parse_ids
 from .scripts import SCRIPT_HEAD, checked_folder
 
 SCRIPT_NAME = "kernel_build.sh"
@@ -94,3 +95,133 @@ def setting_warnings(sizing: Sizing, settings: Settings, ccache: str | None) -> 
             f"CANN hands the log folder {settings.log_dir!r} to a shell without quotes, which breaks builds that you "
             "start by hand. Give ascend_kernel_log_dir a name without blanks or punctuation."
         )
+
+
+PROJECT_SWITCH = "TILINGKEY_PAR_COMPILE"
+DEPRECATED_COUNT = "ASCENDC_PAR_COMPILE_JOB"
+COUNT = "TILINGKEY_PARALLEL_JOB"
+
+_DEFAULT, _SMALL_DEFAULT = 64, 8
+_SMALL_DEFAULT_SOCS = ("ascend910", "ascend310p", "ascend610")
+
+
+@dataclass(frozen=True)
+class CannJobs:
+    """`count` is None where CANN would raise an error, or the chip that decides is unknown."""
+
+    count: int | None
+    cap: int
+    reason: str
+
+
+def cann_cap(cpus: int) -> int:
+    return max(1, 2 * cpus - 2)
+
+
+def cann_jobs(environ: Mapping[str, str], cpus: int, soc: str | None, tiling_keys: int | None = None) -> CannJobs:
+    """Without `tiling_keys`, the count is that of an operator with many."""
+    cap, switch = cann_cap(cpus), environ.get(PROJECT_SWITCH, "0")
+    if switch == "1":
+        reason = f"{PROJECT_SWITCH}=1 runs make without -j: one job, unless a parent make shares its job slots"
+        return CannJobs(1, cap, reason)
+    variable = next((name for name in (DEPRECATED_COUNT, COUNT) if name in environ), None)
+    count, reason = _asked(variable, environ[variable], cap) if variable else _default(cap, soc, tiling_keys)
+    if variable == DEPRECATED_COUNT and COUNT in environ:
+        reason += f"; it beats {COUNT}"
+    if switch != "0":
+        reason += f"; {PROJECT_SWITCH}={switch[:40]!r} acts as 0, with a warning"
+    return CannJobs(count, cap, reason)
+
+
+def _asked(variable: str, text: str, cap: int) -> tuple[int | None, str]:
+    try:
+        asked = int(text)
+    except ValueError:
+        return None, f"{variable}={text[:40]!r} is not a whole number, so CANN raises an error"
+    if variable == DEPRECATED_COUNT and asked == 1:
+        return cap, f"the deprecated {variable}=1 means as many as the cap allows, not one"
+    count = min(max(1, asked), cap)
+    return count, f"{variable}={asked}" + ("" if count == asked else f" is held within 1 to {cap}")
+
+
+def _default(cap: int, soc: str | None, tiling_keys: int | None) -> tuple[int | None, str]:
+    most = min(cap, tiling_keys or cap)
+    if soc is None and most > _SMALL_DEFAULT:
+        return None, f"the default is {_SMALL_DEFAULT} or {_DEFAULT} by the chip, which is unknown"
+    default = _SMALL_DEFAULT if soc in _SMALL_DEFAULT_SOCS else _DEFAULT
+    if default <= most:
+        return default, f"the default for {soc}"
+    return most, "the default, held to " + ("the cap" if most == cap else "the number of tiling keys")
+
+
+_CGROUPS = "/sys/fs/cgroup"
+_HIGHEST_CPU = 65535
+
+
+@dataclass(frozen=True)
+class Resources:
+    """`cpus` are those in the affinity mask. The limits are the tightest of the cgroup and its ancestors, if any."""
+
+    cpus: int
+    memory_bytes: int
+    cpu_limit: float | None = None
+    memory_limit_bytes: int | None = None
+
+
+def read_resources(host: Host) -> Resources:
+    # A prefix that was mounted without /proc still runs on our kernel.
+    kernel = host if host.read("/proc/meminfo") is not None else Host()
+    total = re.search(r"^MemTotal:\s*([0-9]{1,18}) kB$", kernel.read("/proc/meminfo") or "", re.MULTILINE)
+    if not total:
+        raise AscendError("/proc/meminfo shows no MemTotal, so builds cannot be sized. Check that /proc is mounted.")
+    memory = int(total[1]) * 1024
+    # cgroup v1 writes "no limit" as a huge number.
+    memory_limit = min((limit for limit in _memory_limits(kernel) if limit < memory), default=None)
+    return Resources(_cpus(kernel), memory, min(_cpu_limits(kernel), default=None), memory_limit)
+
+
+def _cpus(host: Host) -> int:
+    mask = re.search(r"^Cpus_allowed_list:(.*)$", host.read("/proc/self/status") or "", re.MULTILINE)
+    online, allowed = _cpu_set(host.read("/sys/devices/system/cpu/online")), _cpu_set(mask[1] if mask else None)
+    # The mask may name CPUs that are offline.
+    return len(online & allowed or online) or len(os.sched_getaffinity(0))
+
+
+def _cpu_set(text: str | None) -> set[int]:
+    try:
+        return set(parse_ids(text or "", _HIGHEST_CPU))
+    except ValueError:
+        return set()
+
+
+def _memory_limits(host: Host) -> Iterator[int]:
+    for folder in _cgroup_folders(host, "memory"):
+        yield from _numbers(host, folder, "memory.max", "memory.limit_in_bytes")
+
+
+def _cpu_limits(host: Host) -> Iterator[float]:
+    for folder in _cgroup_folders(host, "cpu"):
+        numbers = _numbers(host, folder, "cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us")
+        if len(numbers) == 2 and all(numbers):
+            yield numbers[0] / numbers[1]
+
+
+def _numbers(host: Host, folder: str, *names: str) -> list[int]:
+    """`max` and `-1` mean no limit, and are left out."""
+    words = [word for name in names for word in (host.read(f"{folder}/{name}") or "").split()]
+    return [int(word) for word in words if re.fullmatch("[0-9]{1,20}", word)]
+
+
+def _cgroup_folders(host: Host, controller: str) -> Iterator[str]:
+    """Ours and its ancestors. A container has its own cgroup at the mount's top, whatever path /proc shows."""
+    for line in (host.read("/proc/self/cgroup") or "").splitlines():
+        controllers, _colon, path = line.partition(":")[2].partition(":")
+        if not controllers:
+            mounts = [_CGROUPS]
+        elif controller in controllers.split(","):
+            mounts = [f"{_CGROUPS}/{controllers}", f"{_CGROUPS}/{controller}"]
+        else:
+            continue
+        parts = [part for part in path.split("/") if part]
+        for depth in range(1 if ".." in parts else len(parts) + 1):
+            yield from ("/".join([mount, *parts[:depth]]) for mount in mounts)

@@ -6,6 +6,7 @@ import contextlib
 import json
 import os
 import posixpath
+import shlex
 import shutil
 import tarfile
 from dataclasses import dataclass
@@ -14,12 +15,12 @@ from typing import Any, Mapping
 from ..errors import AscendError
 from ..host import Host
 from ..packing import file_checksum
-from . import folders, make_guard, project
-from .build_environment import CCACHE, COVERAGE, LOG_DIR, OUTER_COUNT
-from .cann_jobs import DEPRECATED_COUNT, PROJECT_SWITCH
+from . import project
+from .build_environment import CCACHE, COVERAGE, DEPRECATED_COUNT, LOG_DIR, OUTER_COUNT, PROJECT_SWITCH
+from .directories import locked, remove, under_plain_name
 from .logged_command import LoggedCommand, failure
 from .toolchain import Toolchain, find_toolchain
-from .vendor_folder import VendorFolder
+from .vendor_directory import VendorFolder
 
 PACKAGE, LOG = "package.run", "build.log"
 _STAMP = "package.json"
@@ -54,7 +55,7 @@ def provide_package(host: Host, build: Build, drop: str, check_mode: bool) -> di
     changed = release != build.release
     if check_mode:
         return {"changed": changed}
-    with folders.locked(host.outside(build.folder.operator_dir)):
+    with locked(host.outside(build.folder.operator_dir)):
         if changed:
             checksum = _build(host, build)
         package = host.outside(f"{build.folder.build}/{PACKAGE}")
@@ -67,7 +68,7 @@ def provide_package(host: Host, build: Build, drop: str, check_mode: bool) -> di
 def _build(host: Host, build: Build) -> str:
     if build.sources is None or file_checksum(build.sources) != build.sources_checksum:
         raise AscendError("The sources did not reach the server whole. Run again.")
-    with folders.under_plain_name(host.outside(build.folder.build)) as work:
+    with under_plain_name(host.outside(build.folder.build)) as work:
         copy, package = os.path.join(work, "project"), os.path.join(work, PACKAGE)
         _unpack(build.sources, copy)
         shutil.copyfile(_compile(host, find_toolchain(host), build, work, copy), package)
@@ -76,7 +77,7 @@ def _build(host: Host, build: Build) -> str:
             json.dump({"release": build.release, "checksum": checksum}, stamp)
         # Coverage is read against the objects and sources of the build.
         if not build.recipe.keep_intermediates and COVERAGE not in build.variables:
-            folders.remove(copy)
+            remove(copy)
     return checksum
 
 
@@ -95,15 +96,13 @@ def _compile(host: Host, toolchain: Toolchain, build: Build, work: str, copy: st
     if toolchain.home is None or make is None:
         raise AscendError("CANN or make has gone since the server was surveyed. Run again.")
     ninja = host.find_tool("ninja")
-    make_guard.write_guard(
-        guard, _program(host, make), ninja and _program(host, ninja), int(build.variables[OUTER_COUNT])
-    )
+    write_guard(guard, _program(host, make), ninja and _program(host, ninja), int(build.variables[OUTER_COUNT]))
     argv = project.prepare(copy, build.recipe, host.outside(toolchain.home))
     # Huawei's folders come first, so that no stock linker shadows theirs.
     path_first = [guard, *map(host.outside, toolchain.folders)]
     variables = {**_variables(host, build, work), "ASCEND_HOME_PATH": host.outside(toolchain.home)}
     problem = LoggedCommand(argv, copy, log, build.timeout, toolchain.setup, path_first, variables).run(host)
-    problem = problem or _flaw(project.packages_made(copy), make_guard.failed_makefiles(guard))
+    problem = problem or _flaw(project.packages_made(copy), read_failed_makefiles(guard))
     if problem:
         raise failure(f"The build {problem}", log, f"{build.folder.build}/{LOG}")
     return project.packages_made(copy)[0]
@@ -137,3 +136,47 @@ def _link(work: str, name: str, target: str) -> str:
 
 def _program(host: Host, path: str) -> str:
     return os.path.join(host.outside(posixpath.dirname(path)), posixpath.basename(path))
+
+
+_FAILURES = "failed-makefiles"
+_SCRIPT = """\
+asked=1 previous='' makefile=''
+for word; do
+    case $previous in
+        -j | --jobs) case $word in '' | *[!0-9]*) ;; *) asked=$word ;; esac ;;
+        -f) makefile=$word ;;
+    esac
+    case $word in
+        -j | --jobs) asked=$((limit + 1)) ;;
+        -j[0-9]*) asked=${word#-j} ;;
+        --jobs=*) asked=${word#--jobs=} ;;
+    esac
+    previous=$word
+done
+if [ "$asked" -eq 0 ] || [ "$asked" -gt "$limit" ]; then set -- "$@" "-j$limit"; fi
+# Without -j, or with -j0, Ninja starts more jobs than there are CPUs. The last -j counts.
+case ${0##*/} in ninja) set -- "-j$limit" "$@" ;; esac
+"$program" "$@" && exit
+status=$?
+case $makefile in *.mk) printf '%s\\n' "${makefile##*/}" >>"$failures" ;; esac
+exit "$status"
+"""
+
+
+def write_guard(folder: str, make: str, ninja: str | None, jobs: int) -> None:
+    failures = shlex.quote(os.path.join(folder, _FAILURES))
+    os.makedirs(folder)
+    # CMake looks for gmake first.
+    for name, program in {"make": make, "gmake": make, **({"ninja": ninja} if ninja else {})}.items():
+        with open(os.path.join(folder, name), "wb") as file:
+            settings = f"program={shlex.quote(program)} limit={jobs} failures={failures}"
+            file.write(os.fsencode(f"#!/bin/sh\n{settings}\n{_SCRIPT}"))
+            os.fchmod(file.fileno(), 0o755)
+
+
+def read_failed_makefiles(folder: str) -> list[str]:
+    try:
+        with open(os.path.join(folder, _FAILURES), encoding="utf-8", errors="replace") as file:
+            return sorted(set(file.read().splitlines()))
+    except FileNotFoundError:
+        return []

@@ -6,12 +6,26 @@ import posixpath
 from dataclasses import dataclass
 from typing import Any, Iterator
 
+from .. import sysfs
+from ..chips import generation_of
 from ..errors import AscendError, UnreadableError
 from ..facts import as_plain
 from ..host import Host
-from .cann_jobs import CannJobs, cann_jobs
-from .resources import Resources, read_resources
-from .soc import find_soc
+from ..installation import Installation
+from ..tools import Tools
+from .build_environment import (
+    SCRIPT_NAME,
+    CannJobs,
+    Resources,
+    Settings,
+    build_script,
+    build_variables,
+    cann_jobs,
+    read_resources,
+    setting_warnings,
+    size_builds,
+)
+from .scripts import checked_folder, write_files
 from .toolchain import CANN_TOOLS, Toolchain, find_toolchain, shadowing_linker
 
 
@@ -73,3 +87,46 @@ def inspect(host: Host, tiling_keys: int | None = None) -> Inspection:
         why_no_soc = error.reason
     jobs = cann_jobs(host.environ, resources.cpus, soc, tiling_keys)
     return Inspection(toolchain, shadowing_linker(host, toolchain), soc, why_no_soc, resources, jobs)
+
+
+# The old chip that is named plain 910B is an ascend910; an ascend910b is a 910B1 to 910B4.
+SOC_OF_GENERATION = {
+    "310": "ascend310",
+    "310b": "ascend310b",
+    "310p": "ascend310p",
+    "910a": "ascend910",
+    "a2": "ascend910b",
+    "a3": "ascend910_93",
+    "950": "ascend950",
+}
+
+
+def find_soc(host: Host) -> str:
+    """The PCI bus comes first: it answers while the NPUs are busy or hung."""
+    found: set[str | None] = set(sysfs.pci_generations(host))
+    if len(found) != 1:
+        found = set(map(generation_of, Tools(host, Installation(host)).chip_map().chips))
+    generation = found.pop() if len(found) == 1 else None
+    if generation is None:
+        raise UnreadableError("'npu-smi info -m' does not show chips of one known kind")
+    return SOC_OF_GENERATION[generation]
+
+
+def write_environment(
+    host: Host, config_dir: str, settings: Settings, check_mode: bool, diff_mode: bool
+) -> tuple[dict[str, Any], list[str]]:
+    """Returns the module's result and its warnings."""
+    path = posixpath.join(checked_folder(config_dir, "ascend_config_dir"), SCRIPT_NAME)
+    found = inspect(host)
+    sizing, ccache = size_builds(found.resources, settings), found.toolchain.tools["ccache"]
+    variables = build_variables(sizing.jobs, settings, ccache)
+    written = write_files(host, {path: build_script(variables)}, check_mode, diff_mode)
+    shared = f", shared among {settings.concurrent_builds} builds" if settings.concurrent_builds > 1 else ""
+    summary = [
+        f"jobs in {path}: {sizing.jobs} (the CPUs allow {sizing.by_cpus} and the memory {sizing.by_memory}{shared})",
+        f"jobs without it: {found.cann_jobs.count or 'unknown'} ({found.cann_jobs.reason})",
+        f"compiler: {found.toolchain.tools['bisheng'] or found.toolchain.tools['ccec'] or 'not found'}",
+    ]
+    result = {"path": path, "jobs": sizing.jobs, "variables": variables, "summary": summary}
+    warnings = [*found.warnings(), *setting_warnings(sizing, settings, ccache)]
+    return {**written, **result, "toolchain": found.as_dict()}, warnings

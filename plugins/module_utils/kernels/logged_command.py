@@ -5,13 +5,14 @@ from __future__ import annotations
 import contextlib
 import os
 import shlex
+import signal
 import subprocess
 from dataclasses import dataclass, field
-from typing import Mapping, Sequence
+from typing import IO, Any, Callable, Iterator, Mapping, Sequence
 
 from ..errors import AscendError
 from ..host import Host
-from .session_keeper import kept_session
+from .directories import refusal_of
 
 _LONGEST_S = 7 * 24 * 3600
 _TAIL_LINES, _TAIL_BYTES = 30, 8192
@@ -76,3 +77,84 @@ def log_end(path: str) -> list[str]:
 
 def failure(headline: str, log: str, shown_log: str) -> AscendError:
     return AscendError("\n".join([f"{headline}. The log is {shown_log}, and ends:", *log_end(log)]))
+
+
+# By session, since Ninja gives each compiler a process group of its own. Again and again, since a process may start
+# another before it dies; but not for ever, since one that is stuck inside the driver outlives SIGKILL.
+_KEEPER = """\
+read -r session || exit
+read -r _
+for ((round = 0; round < 50; round++)); do
+    found=()
+    for file in /proc/[0-9]*/stat; do
+        line=''
+        read -r -d '' line <"$file"
+        set -- ${line##*) }
+        [[ $4 == "$session" && $1 != Z ]] && found+=("${line%% *}")
+    done
+    ((${#found[@]})) || exit
+    kill -KILL "${found[@]}"
+    sleep 0.1
+done
+"""
+
+
+@contextlib.contextmanager
+def kept_session() -> Iterator[IO[bytes] | None]:
+    """Yields a pipe, to which the leader of a new session must write its id. The session ends when the pipe closes."""
+    quiet = subprocess.DEVNULL
+    with subprocess.Popen(
+        ["bash", "-c", _KEEPER], stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, start_new_session=True
+    ) as keeper:
+        yield keeper.stdin
+
+
+_PULSE_S = 2
+_STOPS = (signal.SIGHUP, signal.SIGTERM)
+
+
+def run_module(module: Any, work: Callable[[Host, float], dict[str, Any]]) -> None:
+    """Calls `work` with the server and the time-out, and ends the module with its result."""
+    # Hardened servers have a umask under which no job could read the operators.
+    os.umask(0o022)
+    try:
+        with _while_connected():
+            result = work(Host(module.params["root"]), checked_timeout(module.params["timeout"]))
+    except AscendError as error:
+        module.fail_json(msg=str(error))
+    except OSError as error:
+        module.fail_json(msg=refusal_of(error))
+    module.exit_json(**result)
+
+
+@contextlib.contextmanager
+def _while_connected() -> Iterator[None]:
+    """Raises SystemExit in the block once the controller is gone, so that the block clears up after itself."""
+    for number in _STOPS:
+        signal.signal(number, _stop)
+    signal.signal(signal.SIGALRM, _pulse)
+    signal.setitimer(signal.ITIMER_REAL, _PULSE_S, _PULSE_S)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+
+
+def _pulse(_number: int, _frame: object) -> None:
+    """Under pipelining there is no terminal to hang up, and only a write shows that nobody listens any more.
+
+    Ansible passes over empty lines before a module's result.
+    """
+    try:
+        os.write(1, b"\n")
+    except BlockingIOError:
+        pass
+    except OSError:
+        _stop(signal.SIGHUP, None)
+
+
+def _stop(number: int, _frame: object) -> None:
+    # A second signal would cut the clearing up short.
+    for other in (*_STOPS, signal.SIGALRM):
+        signal.signal(other, signal.SIG_IGN)
+    raise SystemExit(128 + number)

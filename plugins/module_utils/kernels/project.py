@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any, Sequence
 
 from ..errors import AscendError
-from ..file_names import as_text
+from ..host import as_text
 
 PRESETS = "CMakePresets.json"
 KERNEL_LIST = "op_kernel/CMakeLists.txt"

@@ -9,9 +9,8 @@ from typing import Any, Mapping
 
 from ..errors import AscendError
 from ..host import Host
-from .manifest import is_intact
-from .operators_script import operators_script
-from .vendor_folder import VendorFolder
+from .scripts import operators_script
+from .vendor_directory import VendorFolder, is_intact
 
 RECORDS_NAME = "operators.json"
 SCRIPT_NAME = "operators.sh"

@@ -5,11 +5,12 @@ from __future__ import annotations
 import os
 import posixpath
 import re
-from typing import Any, Mapping
+import shlex
+from typing import Any, Mapping, Sequence
 
-from ..delivery import Delivery, Wanted
 from ..errors import AscendError
 from ..host import Host
+from ..managed_file import Delivery, Wanted
 from ..packing import checksum, pack
 
 # The three findings are about quoted text that looks like shell code, as a user's path may.
@@ -47,3 +48,26 @@ def write_files(host: Host, texts: Mapping[str, str | None], check_mode: bool, d
         "changed": any(outcome["changed"] for outcome in outcomes),
         "diff": [entry for outcome in outcomes for entry in outcome.get("diff", [])],
     }
+
+
+_FIRST = """\
+# Prints the list $2 with $1 at its front, and nowhere else. An empty entry would mean the current folder.
+_npuops_first() {
+    _list=":$2:"
+    while [ "${_list#*:"$1":}" != "$_list" ]; do _list="${_list%%:"$1":*}:${_list#*:"$1":}"; done
+    _list=${_list#:}
+    _list=${_list%:}
+    printf '%s\\n' "$1${_list:+:$_list}"
+}
+"""
+
+
+def operators_script(vendor_paths: Sequence[str]) -> str:
+    """The first path has the highest priority."""
+    lines = [
+        f'{variable}=$(_npuops_first {shlex.quote(path + below)} "${{{variable}-}}")'
+        for path in reversed(vendor_paths)
+        for variable, below in (("ASCEND_CUSTOM_OPP_PATH", ""), ("LD_LIBRARY_PATH", "/op_api/lib"))
+    ]
+    ending = ["export ASCEND_CUSTOM_OPP_PATH LD_LIBRARY_PATH", "unset -f _npuops_first"]
+    return SCRIPT_HEAD + _FIRST + "\n".join([*lines, *ending]) + "\n"

@@ -10,17 +10,17 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, Iterator, Mapping, Sequence
 
-from .. import managed_file
-from ..discovery.gather import gather
-from ..discovery.tools import Tools
+from ..discovery import gather
 from ..errors import AscendError, UnreadableError
 from ..facts import ROCE_GENERATIONS, Facts
+from ..hccn_tool import ip_of
 from ..host import Host
-from ..id_ranges import format_ids
 from ..installation import Installation
+from ..lists import format_ids
+from ..managed_file import back_up, compare
+from ..tools import Tools
+from .desired import as_settings
 from .ports import CONF, Port, read_conf, read_ports
-from .settings import ip_of
-from .wishes import as_settings
 
 Wanted = Mapping[int, Mapping[str, str]]
 
@@ -86,7 +86,7 @@ def _configure(
     if check_mode or not changes:
         return changes, None
     try:
-        backup = managed_file.back_up(managed_file.compare(os.path.realpath(host.outside(CONF)), None))
+        backup = back_up(compare(os.path.realpath(host.outside(CONF)), None))
     except OSError as error:
         raise AscendError(f"{CONF} cannot be backed up: {error.strerror}. Run with become, and check /etc.") from None
     backup = os.path.join(os.path.dirname(host.resolve(CONF)), os.path.basename(backup))

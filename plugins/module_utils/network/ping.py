@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 from typing import Sequence
 
 from .. import hccn_tool
-from ..discovery.tools import Tools
 from ..errors import UnreadableError
 from ..host import Reply
+from ..tools import Tools
 
 _SUMMARY = re.compile(r"\b([0-9]{1,9}) packets transmitted, ([0-9]{1,9}) received")
 

@@ -7,10 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Collection, Mapping, Sequence
 
-from ..discovery.tools import Tools
 from ..errors import FAILED, NOT_SET, UnreadableError
+from ..hccn_tool import in_safe_order, parse_conf, saved_setting
 from ..host import Host
-from . import settings
+from ..tools import Tools
 
 CONF = "/etc/hccn.conf"
 
@@ -26,12 +26,12 @@ class Port:
     def pending(self, wanted: Mapping[str, str]) -> list[str]:
         """The tool changes the device before the file, so after an interruption only the file differs."""
         differing = [name for name, value in wanted.items() if not value == self.live.get(name) == self.saved.get(name)]
-        return settings.in_safe_order(differing)
+        return in_safe_order(differing)
 
 
 def read_conf(host: Host) -> dict[str, str] | None:
     text = host.read(CONF)
-    return None if text is None else settings.parse_conf(text)
+    return None if text is None else parse_conf(text)
 
 
 def saved_addresses(conf: Mapping[str, str]) -> dict[str, list[str]]:
@@ -53,7 +53,7 @@ def read_ports(
 
 
 def read_port(tools: Tools, conf: dict[str, str], npu: int, names: Sequence[str], may_ask_tls: bool = False) -> Port:
-    port = Port(saved={name: value for name in names for value in [settings.saved(conf, npu, name)] if value})
+    port = Port(saved={name: value for name in names for value in [saved_setting(conf, npu, name)] if value})
     hung = None
     for name in names:
         # Where its key is missing, asking for the TLS switch writes to hccn.conf.

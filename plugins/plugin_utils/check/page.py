@@ -9,7 +9,7 @@ from typing import Any
 
 import jinja2
 
-from ...module_utils.id_ranges import format_ids
+from ...module_utils.lists import format_ids
 from .ping_plan import KIND_NAMES
 from .report import headline
 

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 
 from ...module_utils.facts import ROCE_GENERATIONS
-from ...module_utils.id_ranges import format_ids
+from ...module_utils.lists import format_ids
 from ...module_utils.tuning import HCCL_BASE_PORT, HCCL_PORTS
 from ..findings import Finding, counted, listed, warning
 from ..launch.planning import PortClaim

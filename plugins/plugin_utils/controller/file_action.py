@@ -9,7 +9,7 @@ from ansible.utils.display import Display
 
 from ...module_utils.errors import AscendError
 from ...module_utils.facts import Device, Facts
-from ...module_utils.id_ranges import format_ids
+from ...module_utils.lists import format_ids
 from ...module_utils.managed_file import DIFF_MAX_BYTES
 from ...module_utils.packing import checksum, pack
 from ..findings import Finding, RefusedError, errors, npus

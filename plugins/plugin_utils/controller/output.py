@@ -8,8 +8,8 @@ from typing import Any
 
 from ansible.utils.display import Display
 
-from ...module_utils.delivery import Delivery, Wanted
 from ...module_utils.host import Host
+from ...module_utils.managed_file import Delivery, Wanted
 from ..findings import ERROR, Finding, counted, errors, listed
 
 

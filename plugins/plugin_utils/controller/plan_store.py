@@ -15,7 +15,7 @@ from typing import Any
 
 from ansible import constants
 
-from ...module_utils.job_folders import JOB_FILES, TABLE_NAME
+from ...module_utils.job_directories import JOB_FILES, TABLE_NAME
 from ...module_utils.packing import checksum, pack
 from ..findings import Finding
 from ..plan.changes import describe_networks

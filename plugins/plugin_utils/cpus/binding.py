@@ -11,7 +11,7 @@ from typing import Any
 
 from ...module_utils.errors import AscendError
 from ...module_utils.facts import FORMAT, Facts
-from ...module_utils.id_ranges import format_ids
+from ...module_utils.lists import format_ids
 from ..findings import counted
 from ..jobs.settings import is_unset, read_setting
 from .nodes import Pool, make_pools

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from ...module_utils.errors import AscendError
 from ...module_utils.facts import Facts, NumaNode
-from ...module_utils.id_ranges import HIGHEST_CPU, parse_ids
+from ...module_utils.lists import HIGHEST_CPU, parse_ids
 from .roster import Taker
 
 Core = tuple[int, ...]

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ...module_utils.errors import AscendError
-from ...module_utils.typed_lists import words
+from ...module_utils.lists import words
 from ..findings import Finding, error, listed, shown, suggestion
 from .job import DEFAULT_JOB, Declared
 from .reader import JobReader, Select, Variables

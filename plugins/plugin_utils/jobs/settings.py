@@ -14,8 +14,7 @@ import yaml
 from ansible.module_utils.parsing.convert_bool import boolean
 
 from ...module_utils.errors import AscendError
-from ...module_utils.id_ranges import HIGHEST_NPU, read_ids
-from ...module_utils.typed_lists import in_ascii, words
+from ...module_utils.lists import HIGHEST_NPU, in_ascii, read_ids, words
 from .. import schemas
 from ..findings import shown
 from ..plain import plain

@@ -11,8 +11,8 @@ from typing import Any
 from ansible.module_utils.parsing.convert_bool import boolean
 
 from ...module_utils.errors import AscendError
-from ...module_utils.kernels.vendor_folder import VENDOR_NAME
-from ...module_utils.typed_lists import words
+from ...module_utils.kernels.vendor_directory import VENDOR_NAME
+from ...module_utils.lists import words
 from ..findings import shown, suggestion
 from ..jobs.settings import evaluated, is_unset
 

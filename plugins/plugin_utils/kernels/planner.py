@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 
 from ...module_utils.errors import AscendError
 from ...module_utils.kernels.records import Record
-from ...module_utils.kernels.vendor_folder import VendorFolder
+from ...module_utils.kernels.vendor_directory import VendorFolder
 from .builders import Server
 from .declarations import Declaration
 

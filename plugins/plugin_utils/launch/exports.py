@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 
 from ...module_utils.errors import FAILED, AscendError
 from ...module_utils.facts import Cpus, Facts
-from ...module_utils.id_ranges import format_ids
+from ...module_utils.lists import format_ids
 from ..cpus.nodes import cpus_in
 from ..findings import listed, shown
 from ..plan.server import Server

@@ -9,7 +9,7 @@ from fractions import Fraction
 from typing import Any
 
 from ...module_utils.errors import AscendError
-from ...module_utils.typed_lists import in_ascii
+from ...module_utils.lists import in_ascii
 from ..findings import shown, suggestion
 from ..jobs.settings import evaluated
 

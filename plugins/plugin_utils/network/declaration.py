@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 from typing import Any, Union
 
 from ...module_utils.errors import AscendError
-from ...module_utils.network.wishes import as_settings, family_name, plain_address
-from ...module_utils.typed_lists import in_ascii, words
+from ...module_utils.lists import in_ascii, words
+from ...module_utils.network.desired import as_settings, family_name, plain_address
 from ..findings import shown, suggestion
 from ..jobs.settings import evaluated, is_unset, read_setting
 

@@ -10,8 +10,8 @@ from typing import Any
 
 from ...module_utils.errors import FAILED, AscendError
 from ...module_utils.facts import ROCE_GENERATIONS
-from ...module_utils.network.settings import ip_of
-from ...module_utils.network.wishes import as_settings
+from ...module_utils.hccn_tool import ip_of
+from ...module_utils.network.desired import as_settings
 from ..findings import Finding, error, listed, npus
 from ..plan.server import Server
 from .allocation import Allocator, Site, keep_valid, take_listed

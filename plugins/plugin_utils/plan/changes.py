@@ -5,8 +5,8 @@ from __future__ import annotations
 import posixpath
 from collections.abc import Collection, Iterator, Mapping
 
-from ...module_utils.id_ranges import format_ids
-from ...module_utils.job_folders import TABLE_NAME
+from ...module_utils.job_directories import TABLE_NAME
+from ...module_utils.lists import format_ids
 from ..findings import Finding, listed, npus, warning
 from ..jobs.job import Declared, Job
 from ..network.planning import ServerNetwork

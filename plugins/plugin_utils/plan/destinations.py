@@ -5,7 +5,7 @@ from __future__ import annotations
 import posixpath
 from collections.abc import Iterator, Mapping
 
-from ...module_utils.job_folders import TABLE_NAME
+from ...module_utils.job_directories import TABLE_NAME
 from ...module_utils.table_limits import path_problem
 from ..findings import Finding, error, shown, warning
 from ..jobs.job import Job

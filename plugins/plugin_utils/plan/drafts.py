@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ...module_utils.errors import AscendError
-from ...module_utils.job_folders import TABLE_NAME
+from ...module_utils.job_directories import TABLE_NAME
 from ..cpus import binding
 from ..findings import Finding, error, errors, warning
 from ..jobs.job import Job

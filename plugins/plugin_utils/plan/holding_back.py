@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from ...module_utils.network.settings import ip_of
+from ...module_utils.hccn_tool import ip_of
 from ..findings import Finding, error, listed, npus
 from ..jobs.job import Job
 from ..network.planning import ServerNetwork

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from functools import lru_cache
 
-from ...module_utils.job_folders import TABLE_NAME
+from ...module_utils.job_directories import TABLE_NAME
 from ...module_utils.packing import checksum
 from ..findings import Finding, counted, error, errors, listed, warning
 from ..jobs.job import Job

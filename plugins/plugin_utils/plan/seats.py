@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from ...module_utils.errors import AscendError
 from ...module_utils.facts import Device, Facts, Unknown
-from ...module_utils.id_ranges import format_ids
+from ...module_utils.lists import format_ids
 from ..findings import Finding, counted, error, npus, shown
 from ..jobs.job import Member
 from ..jobs.settings import evaluated, is_unset

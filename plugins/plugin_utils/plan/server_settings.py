@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from ...module_utils.errors import AscendError
-from ...module_utils.typed_lists import words
+from ...module_utils.lists import words
 from ..findings import Finding, error, shown
 from ..jobs.settings import evaluated, is_unset, read_setting
 from ..launch.exports import slurm_files

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from ...module_utils.id_ranges import format_ids
+from ...module_utils.lists import format_ids
 from .server_list import Server, ServerList
 from .values import address
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from ...module_utils.errors import NOT_SET
 from ...module_utils.facts import Device, Facts
-from ...module_utils.id_ranges import format_ids
+from ...module_utils.lists import format_ids
 from ..findings import Finding, listed, shown
 from .context import Context
 from .server_list import ServerList

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ...module_utils.id_ranges import format_ids
+from ...module_utils.lists import format_ids
 from ..findings import Finding, counted, shown
 from .context import Context
 from .server_list import ServerList

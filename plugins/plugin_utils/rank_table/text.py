@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
-from ...module_utils.file_names import is_utf8
+from ...module_utils.host import is_utf8
 from ...module_utils.table_limits import size_problem
 from ..findings import Finding, error, shown, warning
 from ..plain import MAX_DEPTH

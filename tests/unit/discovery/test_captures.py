@@ -6,7 +6,7 @@ from dataclasses import astuple
 import pytest
 
 from plugins.module_utils import hccn_tool, npu_smi, sysfs
-from plugins.module_utils.discovery.chips import generation_of
+from plugins.module_utils.chips import generation_of
 from plugins.module_utils.errors import UnreadableError
 from plugins.module_utils.host import Host, Reply
 from plugins.module_utils.installation import Installation

@@ -8,11 +8,11 @@ import pytest
 
 from benchmarks.facts import facts_of
 from plugins.module_utils import host as host_module
-from plugins.module_utils.discovery.gather import gather
+from plugins.module_utils.discovery import gather
 from plugins.module_utils.errors import AscendError
 from plugins.module_utils.facts import Device, as_plain
-from plugins.module_utils.facts_module import failures
 from plugins.module_utils.host import Host
+from plugins.module_utils.tools import failures
 from plugins.plugin_utils.plan.server import Server
 from plugins.plugin_utils.stored_facts import read_facts
 from tests.support.plans import plan

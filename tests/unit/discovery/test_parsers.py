@@ -4,10 +4,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from plugins.module_utils import hccn_tool, host_address, npu_smi
+from plugins.module_utils import hccn_tool, npu_smi
 from plugins.module_utils.errors import UnreadableError
 from plugins.module_utils.host import Reply
-from plugins.module_utils.id_ranges import format_ids, parse_ids
+from plugins.module_utils.host_address import choose, parse_addresses, parse_default_routes, parse_proc
+from plugins.module_utils.lists import format_ids, parse_ids
 from simulator.description import read_cluster
 from simulator.npu_smi import replies
 
@@ -94,13 +95,13 @@ ADDRESSES = """1: lo    inet 127.0.0.1/8 scope host lo\\       valid_lft forever
     ],
 )
 def test_host_address_is_the_one_on_the_default_route(routes, expected):
-    parsed = host_address.parse_addresses(ADDRESSES), host_address.parse_default_routes(routes)
-    assert host_address.choose(*parsed, ordered=True).ip == expected
+    parsed = parse_addresses(ADDRESSES), parse_default_routes(routes)
+    assert choose(*parsed, ordered=True).ip == expected
 
 
 def test_without_a_default_route_no_address_is_guessed():
     with pytest.raises(UnreadableError, match=r"no default route .*172\.17\.0\.1 on docker0"):
-        host_address.choose(host_address.parse_addresses(ADDRESSES), [], ordered=True)
+        choose(parse_addresses(ADDRESSES), [], ordered=True)
 
 
 def test_proc_serves_where_ip_is_missing():
@@ -110,5 +111,5 @@ def test_proc_serves_where_ip_is_missing():
         "eth0\t0000000A\t00000000\t0001\t0\t0\t0\t00FFFFFF\n"
     )
     trie = "  |-- 10.0.0.7\n     /32 host LOCAL\n  |-- 10.0.0.255\n     /32 link BROADCAST\n"
-    chosen = host_address.choose(*host_address.parse_proc(route, trie), ordered=False)
+    chosen = choose(*parse_proc(route, trie), ordered=False)
     assert (chosen.ip, chosen.interface) == ("10.0.0.7", "eth0")

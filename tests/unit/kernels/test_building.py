@@ -11,10 +11,10 @@ import pytest
 
 from plugins.module_utils.errors import AscendError
 from plugins.module_utils.host import Host
-from plugins.module_utils.kernels import folders, make_guard
-from plugins.module_utils.kernels.building import Build, last_build, provide_package
+from plugins.module_utils.kernels.building import Build, last_build, provide_package, write_guard
+from plugins.module_utils.kernels.directories import locked
 from plugins.module_utils.kernels.project import Recipe
-from plugins.module_utils.kernels.vendor_folder import VendorFolder
+from plugins.module_utils.kernels.vendor_directory import VendorFolder
 from plugins.module_utils.packing import file_checksum
 from plugins.plugin_utils.kernels.sources import read_project
 from simulator.toolchain import lend_program
@@ -102,7 +102,7 @@ def test_the_limit_holds_under_ninja(builder, asked):
     [("-j16", "-j4"), ("-j 5", "-j4"), ("-j all", "-j4"), ("--jobs=9", "-j4"), ("-j1", ""), ("-j 4", ""), ("all", "")],
 )
 def test_the_guard_lowers_a_count_and_never_raises_one(tmp_path, asked, added):
-    make_guard.write_guard(str(tmp_path / "guard"), "echo", None, 4)
+    write_guard(str(tmp_path / "guard"), "echo", None, 4)
     said = subprocess.run([tmp_path / "guard/make", *asked.split()], capture_output=True, text=True, check=True)
     assert said.stdout.split() == f"{asked} {added}".split()
     shellcheck(tmp_path / "guard/make")
@@ -226,6 +226,6 @@ def test_damaged_sources_and_a_second_run_at_once_are_refused(builder):
     project(builder.source)
     with pytest.raises(AscendError, match="did not reach the server whole"):
         builder.build(checksum="0" * 64)
-    with folders.locked(str(builder.root / "ops")), pytest.raises(AscendError, match="Another run is at work"):
+    with locked(str(builder.root / "ops")), pytest.raises(AscendError, match="Another run is at work"):
         builder.build()
     assert compiles(builder.root) == []

@@ -11,9 +11,8 @@ from plugins.module_utils.errors import AscendError
 from plugins.module_utils.host import Host
 from plugins.module_utils.installation import Installation
 from plugins.module_utils.kernels.build_environment import Settings
-from plugins.module_utils.kernels.environment_file import write_environment
-from plugins.module_utils.kernels.inspection import inspect
-from plugins.module_utils.kernels.operators_script import operators_script
+from plugins.module_utils.kernels.inspection import inspect, write_environment
+from plugins.module_utils.kernels.scripts import operators_script
 from simulator.toolchain import lend_program
 from tests.support.kernels import equip, need, put, shellcheck, sourced
 

@@ -6,9 +6,9 @@ import pytest
 
 from plugins.module_utils.errors import AscendError
 from plugins.module_utils.host import Host
+from plugins.module_utils.kernels.existing import survey
 from plugins.module_utils.kernels.installing import Installing, Package
 from plugins.module_utils.kernels.records import installed_operators
-from plugins.module_utils.kernels.survey import survey
 from plugins.module_utils.packing import file_checksum
 from tests.support.kernels import equip, kernels_in_use, put, ready_package, snapshot, sourced
 

@@ -9,9 +9,7 @@ from hypothesis import strategies as st
 
 from plugins.module_utils.errors import AscendError
 from plugins.module_utils.host import Host
-from plugins.module_utils.kernels.build_environment import Settings, size_builds
-from plugins.module_utils.kernels.cann_jobs import cann_jobs
-from plugins.module_utils.kernels.resources import Resources, read_resources
+from plugins.module_utils.kernels.build_environment import Resources, Settings, cann_jobs, read_resources, size_builds
 from simulator.toolchain import set_resources
 from tests.support.kernels import put
 

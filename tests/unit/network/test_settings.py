@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from plugins.module_utils import hccn_tool
 from plugins.module_utils.errors import UnreadableError
+from plugins.module_utils.hccn_tool import parse_conf, parse_setting, saved_setting
 from plugins.module_utils.host import Reply
-from plugins.module_utils.network import settings
 from plugins.module_utils.network.ping import read_summary
 from tests.support.data import capture
 
@@ -34,7 +34,7 @@ from tests.support.data import capture
     ],
 )
 def test_a_capture_gives_its_value(name, setting, value):
-    assert settings.parse(setting, capture(f"hccn_tool/{name}")) == value
+    assert parse_setting(setting, capture(f"hccn_tool/{name}")) == value
 
 
 @pytest.mark.parametrize(
@@ -61,18 +61,18 @@ def test_a_ping_is_read_from_its_summary_not_its_exit_status(name, status, count
     ],
 )
 def test_hccn_conf_gives_the_saved_value(name, npu, setting, value):
-    assert settings.saved(settings.parse_conf(capture(f"files/hccn.conf__{name}")), npu, setting) == value
+    assert saved_setting(parse_conf(capture(f"files/hccn.conf__{name}")), npu, setting) == value
 
 
 @pytest.mark.parametrize("name", ["a2-8card__1", "a2-8card__3"])
 def test_every_address_of_a_whole_hccn_conf_is_read(name):
     text = capture(f"files/hccn.conf__{name}")
-    saved = [settings.saved(settings.parse_conf(text), npu, "address").partition("/")[0] for npu in range(8)]
+    saved = [saved_setting(parse_conf(text), npu, "address").partition("/")[0] for npu in range(8)]
     assert [f"address_{npu}={ip}" in text.splitlines() for npu, ip in enumerate(saved)] == [True] * 8
 
 
 def test_in_hccn_conf_the_first_match_wins_and_comments_do_not_count():
-    assert settings.parse_conf("#mtu_0=1\nmtu_0=2\nmtu_0=3\narp_0=-i a=b") == {"mtu_0": "2", "arp_0": "-i a=b"}
+    assert parse_conf("#mtu_0=1\nmtu_0=2\nmtu_0=3\narp_0=-i a=b") == {"mtu_0": "2", "arp_0": "-i a=b"}
 
 
 @given(
@@ -84,6 +84,6 @@ def test_in_hccn_conf_the_first_match_wins_and_comments_do_not_count():
 )
 def test_rubbish_gives_a_value_or_a_reason(name, words):
     try:
-        assert hccn_tool.read_with(partial(settings.parse, name), Reply("hccn_tool", 0, "".join(words)))
+        assert hccn_tool.read_with(partial(parse_setting, name), Reply("hccn_tool", 0, "".join(words)))
     except UnreadableError as error:
         assert error.reason

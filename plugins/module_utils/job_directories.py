@@ -11,9 +11,8 @@ import stat
 from typing import Any
 
 from . import accounts, temporary_file
-from .file_names import as_text
-from .host import Host
-from .id_ranges import format_ids
+from .host import Host, as_text
+from .lists import format_ids
 from .packing import checksum
 from .table_limits import READ_MAX_BYTES
 

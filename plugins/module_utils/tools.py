@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from functools import partial
-from typing import Callable, Sequence, TypeVar
+from typing import Any, Callable, Sequence, TypeVar
 
-from .. import hccn_tool, npu_smi
-from ..errors import FAILED, NOT_SET, UnreadableError
-from ..host import Host, Reply
-from ..installation import Installation
-from ..network import settings
+from . import hccn_tool, npu_smi
+from .errors import FAILED, NOT_SET, UnreadableError
+from .facts import SUBSETS, Facts
+from .hccn_tool import parse_setting, query_arguments, set_arguments
+from .host import Host, Reply
+from .installation import Installation
 
 T = TypeVar("T")
 
@@ -60,11 +61,11 @@ class Tools:
         return self._address(physical_id, "vnic ipaddr", "-vnic", "-g")
 
     def port_setting(self, physical_id: int, name: str) -> str:
-        read = partial(hccn_tool.read_with, partial(settings.parse, name))
-        return self.hccn_tool(physical_id, settings.query(name), read)
+        read = partial(hccn_tool.read_with, partial(parse_setting, name))
+        return self.hccn_tool(physical_id, query_arguments(name), read)
 
     def set_port(self, physical_id: int, name: str, value: str) -> None:
-        self.hccn_tool(physical_id, settings.command(name, value), hccn_tool.raise_failure)
+        self.hccn_tool(physical_id, set_arguments(name, value), hccn_tool.raise_failure)
 
     def hccn_tool(self, physical_id: int, arguments: Sequence[str], interpret: Callable[[Reply], T]) -> T:
         return self._host.ask([self._path("hccn_tool"), "-i", str(physical_id), *arguments], interpret)
@@ -84,3 +85,24 @@ class Tools:
                 "Install the Ascend driver, or mount the tool into the container.",
             )
         return path
+
+
+def tool_arguments() -> dict[str, dict[str, Any]]:
+    return {"root": {"type": "path", "default": "/"}, "timeout": {"type": "float", "default": 30}}
+
+
+def facts_arguments() -> dict[str, dict[str, Any]]:
+    return {
+        "subsets": {"type": "list", "elements": "str", "choices": ["all", *SUBSETS], "default": ["all"]},
+        **tool_arguments(),
+        "host_ip": {"type": "str"},
+    }
+
+
+def failures(facts: Facts) -> list[str]:
+    """One line for each thing that went wrong, however many facts it left unknown."""
+    lost: dict[str, list[str]] = {}
+    for entry in facts.unknown:
+        if entry.cause == FAILED:
+            lost.setdefault(f"{entry.reason}. {entry.fix}".rstrip(), []).append(entry.fact)
+    return [f"Could not read {', '.join(names)}: {text}" for text, names in lost.items()]

@@ -7,17 +7,17 @@ from dataclasses import asdict, replace
 from typing import Any, Collection, Mapping
 
 from .accounts import missing_accounts
-from .discovery.gather import gather
-from .discovery.tools import Tools
+from .discovery import gather
 from .errors import AscendError
 from .facts import ROCE_GENERATIONS, Device, Facts, as_plain
+from .hccn_tool import ip_of
 from .host import Host
 from .installation import Installation
-from .job_folders import folder_paths, job_folders
+from .job_directories import folder_paths, job_folders
 from .model_config_file import read_config_file
 from .network.ports import CONF, read_conf, read_ports, saved_addresses
-from .network.settings import ip_of
 from .packing import pack
+from .tools import Tools
 
 _CONTROL_NODES = ("/dev/davinci_manager", "/dev/devmm_svm", "/dev/hisi_hdc")
 

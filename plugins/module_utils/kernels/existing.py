@@ -9,7 +9,7 @@ from ..host import Host
 from .building import last_build
 from .records import files_are_current, has_its_files, read_records, unwanted_releases
 from .scripts import checked_folder
-from .vendor_folder import VendorFolder, checked_operator_dir
+from .vendor_directory import VendorFolder, checked_operator_dir
 
 
 def survey(host: Host, config_dir: str, operator_dir: str, vendors: Sequence[str], prune: bool) -> dict[str, Any]:

@@ -7,13 +7,12 @@ from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 from functools import partial
 
-from .. import sysfs
-from ..errors import UNSUPPORTED, UnreadableError
-from ..facts import Device, Process
-from ..host import Host
-from ..npu_smi import ChipStatus, MappedChip, Overview
+from . import sysfs
+from .errors import UNSUPPORTED, UnreadableError
+from .facts import Device, Process, Unknowns
+from .host import Host
+from .npu_smi import ChipStatus, MappedChip, Overview
 from .tools import Tools
-from .unknowns import Unknowns
 
 # First match wins. Plain 910B is a first-generation chip; plain Ascend910 is an A3 only beside a Phy-ID column.
 _NAMES = (

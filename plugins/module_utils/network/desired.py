@@ -7,8 +7,8 @@ import re
 from typing import Any, Mapping
 
 from ..errors import AscendError
-from ..typed_lists import words
-from .settings import dscp_name
+from ..hccn_tool import dscp_name
+from ..lists import words
 
 _REFUSED = {
     # The last three only in SMP mode, which cannot be seen from here.

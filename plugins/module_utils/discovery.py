@@ -7,16 +7,15 @@ from dataclasses import replace
 from functools import partial
 from typing import Collection
 
-from .. import sysfs
-from ..cpus import read_cpus
-from ..errors import UnreadableError
-from ..facts import ROCE_GENERATIONS, SUBSETS, Device, Facts, Links
-from ..host import Host
-from ..installation import Installation
+from . import sysfs
 from .chips import find_chips
-from .identity import find_identity
+from .errors import UnreadableError
+from .facts import ROCE_GENERATIONS, SUBSETS, Device, Facts, Links, Unknowns
+from .host import Host
+from .host_address import find_identity
+from .installation import Installation
+from .sysfs import read_cpus
 from .tools import Tools
-from .unknowns import Unknowns
 
 # One thread for each NPU of the largest server, and two for the questions about the whole server.
 _THREADS = 34
