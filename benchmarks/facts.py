@@ -7,7 +7,7 @@ from typing import Any
 
 from plugins.module_utils.errors import NOT_SET
 from plugins.module_utils.facts import Device, Facts, Unknown
-from plugins.plugin_utils.plan.server import Server
+from plugins.plugin_utils.cluster import Server
 from simulator.description import Server as Simulated
 from simulator.description import read_cluster
 

@@ -11,8 +11,8 @@ from plugins.module_utils.installation import Installation
 from plugins.module_utils.network.ping import Ping, ping_all
 from plugins.module_utils.server_state import survey
 from plugins.module_utils.tools import Tools
-from plugins.plugin_utils.plan.needs import survey_options
-from plugins.plugin_utils.plan.parts import PARTS, TABLE
+from plugins.plugin_utils.plan.discovery_request import survey_options
+from plugins.plugin_utils.plan.plan import PARTS, TABLE
 from simulator.cluster import build_embedded, server_root
 from simulator.description import read_cluster
 from simulator.tree import calls

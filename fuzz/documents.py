@@ -15,8 +15,9 @@ from plugins.module_utils.host import Host
 from plugins.module_utils.kernels import project, records
 from plugins.module_utils.kernels.vendor_directory import is_intact
 from plugins.plugin_utils.jobs.job import Job, Member
-from plugins.plugin_utils.plan.tables import plan_table
-from plugins.plugin_utils.rank_table import adoption, merge, repair, validate
+from plugins.plugin_utils.rank_table import adoption, repair, validate
+from plugins.plugin_utils.rank_table.build import plan_table
+from plugins.plugin_utils.rank_table.repair import load_part
 
 from .target import Target, must, of_json, of_value
 
@@ -92,7 +93,7 @@ def _merge(tables: Any) -> None:
     merged = merge_rank_tables(tables)
     assert not _errors(merged)
     assert must(merge_rank_tables, [merged]) == merged
-    assert len(adoption.adopt(must(merge.load_part, validate.read(merged), "")).hosts) == len(merged["server_list"])
+    assert len(adoption.adopt(must(load_part, validate.read(merged), "")).hosts) == len(merged["server_list"])
 
 
 def _table_pairs() -> list[Any]:
@@ -100,7 +101,7 @@ def _table_pairs() -> list[Any]:
 
 
 def _adoption(data: bytes) -> None:
-    adopted = adoption.adopt(merge.load_part(validate.read(data), "The table", promote_pods=False))
+    adopted = adoption.adopt(load_part(validate.read(data), "The table", promote_pods=False))
     assert len({host.name for host in adopted.hosts}) == len(adopted.hosts) > 0
 
 

@@ -15,12 +15,12 @@ from plugins.filter.memory import memory_pools
 from plugins.filter.rank_tables import rank_table_findings
 from plugins.module_utils.facts import Cpus, Facts, Links, NumaNode, as_plain
 from plugins.module_utils.network.ports import Port
-from plugins.plugin_utils.controller.host_patterns import HostPatterns
-from plugins.plugin_utils.jobs.settings import evaluated
-from plugins.plugin_utils.kernels.declarations import read_declarations
-from plugins.plugin_utils.plan.parts import PARTS
+from plugins.plugin_utils.ansible_api.hosts import HostPatterns
+from plugins.plugin_utils.cluster import Server
+from plugins.plugin_utils.operators.declarations import read_declarations
+from plugins.plugin_utils.options import evaluated
+from plugins.plugin_utils.plan.plan import PARTS
 from plugins.plugin_utils.plan.planner import make_plan
-from plugins.plugin_utils.plan.server import Server
 from plugins.plugin_utils.stored_facts import read_facts
 
 from .target import must, of_text, of_value

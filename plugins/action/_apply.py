@@ -6,8 +6,8 @@ import posixpath
 from typing import Any
 
 from ..module_utils.managed_file import DIFF_MAX_BYTES
-from ..plugin_utils.controller.action import Action, Result
-from ..plugin_utils.controller.plan_store import PlanStore, StoredFile
+from ..plugin_utils.ansible_api.action import Action, Result
+from ..plugin_utils.ansible_api.store import PlanStore, StoredFile
 
 
 class ActionModule(Action):

@@ -7,12 +7,11 @@ from typing import Any
 
 from ..module_utils.errors import AscendError
 from ..module_utils.packing import checksum, file_checksum, pack, unpack
+from ..plugin_utils.ansible_api.action import Action, Result
+from ..plugin_utils.ansible_api.output import verdict, write_here
+from ..plugin_utils.ansible_api.play import Play, failure_of
+from ..plugin_utils.ansible_api.store import Store
 from ..plugin_utils.capture_archive import make_archive
-from ..plugin_utils.controller.action import Action, Result
-from ..plugin_utils.controller.cluster import failure_of
-from ..plugin_utils.controller.output import verdict, write_here
-from ..plugin_utils.controller.plan_store import Store
-from ..plugin_utils.controller.play import Play
 from ..plugin_utils.findings import counted, listed, warning
 
 

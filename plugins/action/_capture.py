@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..plugin_utils.controller.action import Action, Result
-from ..plugin_utils.controller.plan_store import Store
-from ..plugin_utils.plan.needs import survey_options
-from ..plugin_utils.plan.parts import PARTS
+from ..plugin_utils.ansible_api.action import Action, Result
+from ..plugin_utils.ansible_api.store import Store
+from ..plugin_utils.plan.discovery_request import survey_options
+from ..plugin_utils.plan.plan import PARTS
 
 
 class ActionModule(Action):

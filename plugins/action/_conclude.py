@@ -7,11 +7,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from ..module_utils.errors import OTHER_RUN
-from ..plugin_utils.controller.action import Action, Result
-from ..plugin_utils.controller.cluster import failure_of
-from ..plugin_utils.controller.output import verdict, write_here
-from ..plugin_utils.controller.plan_store import PlanStore, StoredFile, StoredJob
-from ..plugin_utils.controller.play import Play
+from ..plugin_utils.ansible_api.action import Action, Result
+from ..plugin_utils.ansible_api.output import verdict, write_here
+from ..plugin_utils.ansible_api.play import Play, failure_of
+from ..plugin_utils.ansible_api.store import PlanStore, StoredFile, StoredJob
 from ..plugin_utils.findings import Finding, counted, error, listed
 
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 from typing import Any
 
 from ..module_utils.hccn_tool import ip_of
-from ..plugin_utils.controller.action import PLANNED_TOOL_ARGUMENTS, Action, Result
-from ..plugin_utils.controller.cluster import failure_of
-from ..plugin_utils.controller.plan_store import PlanStore
-from ..plugin_utils.plain import plain
+from ..plugin_utils.ansible_api.action import PLANNED_TOOL_ARGUMENTS, Action, Result
+from ..plugin_utils.ansible_api.play import failure_of
+from ..plugin_utils.ansible_api.store import PlanStore
+from ..plugin_utils.options import plain
 
 
 class ActionModule(Action):

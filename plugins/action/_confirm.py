@@ -9,8 +9,8 @@ import shlex
 from typing import Any
 
 from ..module_utils.errors import AscendError
-from ..plugin_utils.controller.action import Action, Result
-from ..plugin_utils.controller.plan_store import Expected, PlanStore
+from ..plugin_utils.ansible_api.action import Action, Result
+from ..plugin_utils.ansible_api.store import Expected, PlanStore
 
 
 class ActionModule(Action):

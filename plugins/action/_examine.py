@@ -5,15 +5,14 @@ from __future__ import annotations
 from typing import Any
 
 from ..module_utils.errors import AscendError
-from ..plugin_utils.check.examination import examine
+from ..plugin_utils.ansible_api.action import Action, Result
+from ..plugin_utils.ansible_api.play import Play
+from ..plugin_utils.ansible_api.store import Store
+from ..plugin_utils.check.checker import examine
 from ..plugin_utils.check.report import describe_servers
-from ..plugin_utils.controller.action import Action, Result
-from ..plugin_utils.controller.plan_store import Store
-from ..plugin_utils.controller.play import Play
 from ..plugin_utils.findings import error
-from ..plugin_utils.jobs.settings import read_setting
-from ..plugin_utils.plan.parts import PARTS
-from ..plugin_utils.plan.plans import Plan
+from ..plugin_utils.options import read_setting
+from ..plugin_utils.plan.plan import PARTS, Plan
 
 
 class ActionModule(Action):

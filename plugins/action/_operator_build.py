@@ -8,12 +8,10 @@ from ansible.errors import AnsibleConnectionFailure, AnsibleError
 
 from ..module_utils.errors import AscendError
 from ..module_utils.packing import file_checksum
-from ..plugin_utils.controller.action import Result
-from ..plugin_utils.kernels.action import SendingAction, message_of
-from ..plugin_utils.kernels.operator_store import OperatorStore, Outcome
-from ..plugin_utils.kernels.planner import Task
-from ..plugin_utils.kernels.shelf import Shelf
-from ..plugin_utils.kernels.supplies import controller_refusal
+from ..plugin_utils.ansible_api.action import Result
+from ..plugin_utils.ansible_api.operators import OperatorStore, Outcome, SendingAction, controller_refusal, message_of
+from ..plugin_utils.operators.package_cache import Shelf
+from ..plugin_utils.operators.planner import Task
 
 
 class ActionModule(SendingAction):

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..plugin_utils.controller.action import Result
-from ..plugin_utils.kernels.action import SendingAction, message_of
-from ..plugin_utils.kernels.operator_store import OperatorStore
-from ..plugin_utils.kernels.planner import Release
+from ..plugin_utils.ansible_api.action import Result
+from ..plugin_utils.ansible_api.operators import OperatorStore, SendingAction, message_of
+from ..plugin_utils.operators.planner import Release
 
 
 class ActionModule(SendingAction):

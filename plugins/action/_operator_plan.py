@@ -7,14 +7,12 @@ from typing import Any
 from ..module_utils.errors import AscendError
 from ..module_utils.kernels.build_environment import COVERAGE
 from ..module_utils.kernels.records import Record
-from ..plugin_utils.controller.action import Action, Result
-from ..plugin_utils.controller.host_variables import HostVariables
-from ..plugin_utils.controller.play import Play
-from ..plugin_utils.kernels.builders import Server
-from ..plugin_utils.kernels.operator_store import OperatorStore, declaration_from
-from ..plugin_utils.kernels.planner import make_plan
-from ..plugin_utils.kernels.supplies import Supplies, controller_refusal
-from ..plugin_utils.plain import plain
+from ..plugin_utils.ansible_api.action import Action, Result
+from ..plugin_utils.ansible_api.hosts import HostVariables
+from ..plugin_utils.ansible_api.operators import OperatorStore, Supplies, controller_refusal, declaration_from
+from ..plugin_utils.ansible_api.play import Play
+from ..plugin_utils.operators.planner import Server, make_plan
+from ..plugin_utils.options import plain
 
 # The variables in which the roles register each server's answers.
 _ENVIRONMENT = "_ascend_kernel_env"

@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import asdict
 from typing import Any
 
-from ..plugin_utils.controller.action import Action, Result
-from ..plugin_utils.kernels.declarations import read_declarations
+from ..plugin_utils.ansible_api.action import Action, Result
+from ..plugin_utils.operators.declarations import read_declarations
 
 
 class ActionModule(Action):

@@ -6,10 +6,10 @@ from typing import Any
 
 from ansible.errors import AnsibleConnectionFailure
 
-from ..plugin_utils.controller.action import PLANNED_TOOL_ARGUMENTS, Action, Result
-from ..plugin_utils.controller.cluster import failure_of
-from ..plugin_utils.controller.plan_store import Store
-from ..plugin_utils.plain import plain
+from ..plugin_utils.ansible_api.action import PLANNED_TOOL_ARGUMENTS, Action, Result
+from ..plugin_utils.ansible_api.play import failure_of
+from ..plugin_utils.ansible_api.store import Store
+from ..plugin_utils.options import plain
 
 
 class ActionModule(Action):

@@ -5,11 +5,11 @@ from __future__ import annotations
 from typing import Any
 
 from ..module_utils.errors import AscendError
-from ..plugin_utils.controller.action import Action, Result
-from ..plugin_utils.controller.plan_store import PlanStore
-from ..plugin_utils.controller.play import Play
+from ..plugin_utils.ansible_api.action import Action, Result
+from ..plugin_utils.ansible_api.play import Play
+from ..plugin_utils.ansible_api.store import PlanStore
 from ..plugin_utils.findings import error
-from ..plugin_utils.plan.plans import Plan
+from ..plugin_utils.plan.plan import Plan
 
 
 class ActionModule(Action):

@@ -13,14 +13,13 @@ from ..module_utils.facts import Facts
 from ..module_utils.host import Host
 from ..module_utils.model_config_file import read_config_file
 from ..module_utils.packing import unpack
-from ..plugin_utils.controller.action import Action, Result
-from ..plugin_utils.controller.cluster import failure_of
-from ..plugin_utils.controller.host_variables import HostVariables
-from ..plugin_utils.controller.play import Play
+from ..plugin_utils.ansible_api.action import Action, Result
+from ..plugin_utils.ansible_api.hosts import HostVariables
+from ..plugin_utils.ansible_api.play import Play, failure_of
 from ..plugin_utils.findings import shown, suggestion
 from ..plugin_utils.models.hardware import discovered_hardware
 from ..plugin_utils.models.planner import fewest_servers
-from ..plugin_utils.plain import plain
+from ..plugin_utils.options import plain
 from ..plugin_utils.stored_facts import read_facts
 
 # The variable in which the role registers this run's discovery.

@@ -6,12 +6,12 @@ import posixpath
 from typing import Any
 
 from ..module_utils.errors import AscendError
-from ..plugin_utils.controller.action import Action, Result
-from ..plugin_utils.controller.play import Play
+from ..plugin_utils.ansible_api.action import Action, Result
+from ..plugin_utils.ansible_api.play import Play
+from ..plugin_utils.cluster import table_path
 from ..plugin_utils.findings import RefusedError, errors, listed
-from ..plugin_utils.plan.destinations import table_path
 from ..plugin_utils.plan.outcomes import ABSENT
-from ..plugin_utils.plan.parts import LAUNCH
+from ..plugin_utils.plan.plan import LAUNCH
 
 
 class ActionModule(Action):

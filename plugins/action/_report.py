@@ -8,13 +8,11 @@ from typing import Any
 
 from ..module_utils.lists import words
 from ..module_utils.packing import checksum, pack
-from ..plugin_utils.check.diagnosis import diagnose
-from ..plugin_utils.check.page import render
-from ..plugin_utils.check.ping_plan import Ping
-from ..plugin_utils.check.report import headline, make_report
-from ..plugin_utils.controller.action import Action, Result
-from ..plugin_utils.controller.output import verdict, write_here
-from ..plugin_utils.controller.plan_store import Store
+from ..plugin_utils.ansible_api.action import Action, Result
+from ..plugin_utils.ansible_api.output import verdict, write_here
+from ..plugin_utils.ansible_api.store import Store
+from ..plugin_utils.check.pings import Ping, diagnose
+from ..plugin_utils.check.report import headline, make_report, render
 from ..plugin_utils.findings import Finding, error
 
 _MOST_LINES = 30

@@ -7,9 +7,9 @@ from typing import Any
 
 from ..module_utils.host import Host
 from ..module_utils.server_state import model_config
-from ..plugin_utils.controller.action import Action, Result
-from ..plugin_utils.controller.host_variables import HostVariables
-from ..plugin_utils.plan.needs import survey_options, variables_to_evaluate
+from ..plugin_utils.ansible_api.action import Action, Result
+from ..plugin_utils.ansible_api.hosts import HostVariables
+from ..plugin_utils.plan.discovery_request import survey_options, variables_to_evaluate
 
 
 class ActionModule(Action):

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..plugin_utils.controller.action import Action, Result
-from ..plugin_utils.controller.cluster import failure_of
-from ..plugin_utils.controller.plan_store import PlanStore
-from ..plugin_utils.controller.play import Play
+from ..plugin_utils.ansible_api.action import Action, Result
+from ..plugin_utils.ansible_api.play import Play, failure_of
+from ..plugin_utils.ansible_api.store import PlanStore
 from ..plugin_utils.findings import counted, error
 
 _NAMES = {"network": "the NPU network", "tuning": "host tuning"}

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..plugin_utils.controller.action import Result
-from ..plugin_utils.controller.file_action import FILE_ARGUMENTS, NPU_ARGUMENTS, FileAction
-from ..plugin_utils.cpus.binding import as_file, bind, read_options
+from ..plugin_utils.ansible_api.action import Result
+from ..plugin_utils.ansible_api.file_action import FILE_ARGUMENTS, NPU_ARGUMENTS, FileAction
+from ..plugin_utils.cpu_binding import as_file, bind, read_options
 
 
 class ActionModule(FileAction):

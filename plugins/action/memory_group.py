@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..plugin_utils.controller.action import Result
-from ..plugin_utils.controller.file_action import FILE_ARGUMENTS, NPU_ARGUMENTS, FileAction, reported
-from ..plugin_utils.memory.fit import check_fit, options_file
-from ..plugin_utils.memory.pools import read_group
+from ..plugin_utils.ansible_api.action import Result
+from ..plugin_utils.ansible_api.file_action import FILE_ARGUMENTS, NPU_ARGUMENTS, FileAction, reported
+from ..plugin_utils.memory.pools import check_fit, options_file, read_group
 
 
 class ActionModule(FileAction):

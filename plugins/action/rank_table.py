@@ -8,16 +8,14 @@ from typing import Any
 from ..module_utils.errors import AscendError
 from ..module_utils.packing import checksum
 from ..module_utils.table_limits import path_problem
-from ..plugin_utils.controller.action import Result
-from ..plugin_utils.controller.file_action import FILE_ARGUMENTS, FileAction, reported
-from ..plugin_utils.controller.once import once_for_task
-from ..plugin_utils.controller.table_building import build_table
-from ..plugin_utils.controller.table_source import fetch_table
+from ..plugin_utils.ansible_api.action import Result
+from ..plugin_utils.ansible_api.file_action import FILE_ARGUMENTS, FileAction, reported
+from ..plugin_utils.ansible_api.store import once_for_task
+from ..plugin_utils.ansible_api.tables import build_table, fetch_table
 from ..plugin_utils.findings import Finding, errors, shown
-from ..plugin_utils.jobs.settings import read_setting
-from ..plugin_utils.plan.destinations import check_mode
+from ..plugin_utils.options import read_setting
 from ..plugin_utils.rank_table.context import Context, make_context
-from ..plugin_utils.rank_table.file_rules import check_mindie_path
+from ..plugin_utils.rank_table.framework_rules import check_mindie_path, check_mode
 from ..plugin_utils.rank_table.repair import Repaired, repair, serialise
 from ..plugin_utils.rank_table.text import Document
 from ..plugin_utils.rank_table.validate import read, validate

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..plugin_utils.controller.action import Action, Result
-from ..plugin_utils.controller.table_source import fetch_table
+from ..plugin_utils.ansible_api.action import Action, Result
+from ..plugin_utils.ansible_api.tables import fetch_table
 from ..plugin_utils.findings import errors
-from ..plugin_utils.jobs.settings import is_unset, read_setting
+from ..plugin_utils.options import is_unset, read_setting
 from ..plugin_utils.rank_table.context import make_context
-from ..plugin_utils.rank_table.file_rules import check_file
+from ..plugin_utils.rank_table.framework_rules import check_file
 from ..plugin_utils.rank_table.validate import validate
 
 

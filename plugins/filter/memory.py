@@ -9,7 +9,7 @@ from ansible.errors import AnsibleFilterError
 
 from ..module_utils.errors import AscendError
 from ..plugin_utils.memory.pools import read_group
-from ..plugin_utils.plain import plain
+from ..plugin_utils.options import plain
 
 
 def memory_pools(pools: Any) -> dict[str, Any]:

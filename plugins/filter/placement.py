@@ -9,9 +9,9 @@ from typing import Any
 from ansible.errors import AnsibleFilterError
 
 from ..module_utils.errors import AscendError
-from ..plugin_utils.jobs.settings import is_unset
 from ..plugin_utils.models.planner import fewest_servers, size_of
-from ..plugin_utils.partitioning.request import partition
+from ..plugin_utils.options import is_unset
+from ..plugin_utils.partitioning.partitioner import partition
 from ..plugin_utils.stored_facts import read_named_facts
 
 

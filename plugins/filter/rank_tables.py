@@ -11,7 +11,7 @@ from ansible.module_utils.parsing.convert_bool import boolean
 from ..module_utils.errors import AscendError
 from ..plugin_utils.findings import error
 from ..plugin_utils.rank_table.context import make_context
-from ..plugin_utils.rank_table.merge import merge
+from ..plugin_utils.rank_table.repair import merge
 from ..plugin_utils.rank_table.validate import read, validate
 
 

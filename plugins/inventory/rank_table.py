@@ -57,10 +57,10 @@ from ansible.plugins.inventory import BaseInventoryPlugin, Constructable
 from ..module_utils.errors import AscendError
 from ..module_utils.host import Host
 from ..module_utils.table_file import read_table_file
-from ..plugin_utils.controller.table_source import document_of
+from ..plugin_utils.ansible_api.tables import document_of
 from ..plugin_utils.findings import listed, shown
 from ..plugin_utils.rank_table.adoption import Adoption, adopt
-from ..plugin_utils.rank_table.merge import load_part
+from ..plugin_utils.rank_table.repair import load_part
 
 # A host's name reaches SSH's command line and, before ansible-core 2.19, the templating of variables.
 _NAME = re.compile(r"\w[\w.:@%+-]*")

@@ -21,9 +21,8 @@ from ansible.errors import AnsibleLookupError
 from ansible.plugins.lookup import LookupBase
 
 from ..module_utils.errors import AscendError
-from ..plugin_utils.controller.host_patterns import HostPatterns
-from ..plugin_utils.jobs.settings import host_terms
-from ..plugin_utils.plain import plain
+from ..plugin_utils.ansible_api.hosts import HostPatterns
+from ..plugin_utils.options import host_terms, plain
 
 
 class LookupModule(LookupBase):

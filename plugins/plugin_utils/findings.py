@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import difflib
 import reprlib
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 from ..module_utils.errors import AscendError
 from ..module_utils.lists import format_ids
+
+T = TypeVar("T")
 
 ERROR = "error"
 WARNING = "warning"
@@ -93,3 +95,23 @@ def suggestion(word: str, choices: Iterable[str]) -> str:
     """A question that names the nearest choice, with a blank after it; or nothing."""
     nearest = difflib.get_close_matches(word[:100], list(choices), n=1)
     return f"Did you mean {nearest[0]}? " if nearest else ""
+
+
+def repeats(items: Iterable[T], key: Callable[[T], Hashable]) -> Iterator[tuple[T, T]]:
+    """Each item whose key came before, with the first that had it. A key of None never repeats."""
+    first: dict[Hashable, T] = {}
+    for item in items:
+        value = key(item)
+        if value is not None and value in first:
+            yield item, first[value]
+        first.setdefault(value, item)
+
+
+def minority(items: Iterable[T], key: Callable[[T], Hashable]) -> Iterator[tuple[T, T]]:
+    """Each item whose key is not the most common one, with an item that has that one. None is passed over."""
+    groups: dict[Hashable, list[T]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
+    groups.pop(None, None)
+    largest = max(groups.values(), key=len, default=[])
+    return ((item, largest[0]) for group in groups.values() if group is not largest for item in group)

@@ -11,7 +11,7 @@ from ..module_utils.facts import FORMAT, GENERATIONS, Cpus, Device, Facts, Links
 from ..module_utils.host import is_utf8
 from ..module_utils.lists import HIGHEST_NPU, is_cpu_list
 from .findings import shown
-from .plain import plain
+from .options import plain
 
 T = TypeVar("T")
 

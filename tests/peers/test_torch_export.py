@@ -8,7 +8,7 @@ import subprocess
 import jsonschema
 
 from plugins.filter.placement import partition_graph
-from plugins.plugin_utils import schemas
+from plugins.plugin_utils.options import load_schema
 from tests.support.data import REPOSITORY
 from tests.support.guides import example
 
@@ -45,7 +45,7 @@ def test_an_exported_module_has_its_sizes_and_can_be_partitioned(tmp_path):
     assert done.returncode == 0, done.stderr
     assert weightless.stdout == done.stdout
     graph = json.loads(done.stdout)
-    jsonschema.validate(graph, schemas.load("graph"))
+    jsonschema.validate(graph, load_schema("graph"))
     nodes = {one["name"]: one for one in graph["nodes"]}
     assert {name: (nodes[name]["op"], nodes[name]["total_bytes"]) for name in ("ids", "table", "wide", "scale")} == {
         "ids": ("placeholder", 10 * 8),

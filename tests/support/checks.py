@@ -6,14 +6,13 @@ from benchmarks.facts import servers_of
 from plugins.module_utils.installation import Installation
 from plugins.module_utils.network.ping import Ping, ping_all
 from plugins.module_utils.tools import Tools
-from plugins.plugin_utils.check.diagnosis import diagnose
-from plugins.plugin_utils.check.examination import examine
+from plugins.plugin_utils.check.checker import examine
 from plugins.plugin_utils.check.fabrics import find_fabrics
-from plugins.plugin_utils.check.ping_plan import plan_pings
+from plugins.plugin_utils.check.pings import diagnose, plan_pings
 from plugins.plugin_utils.check.report import describe_servers, make_report
+from plugins.plugin_utils.cluster import take_seat
 from plugins.plugin_utils.jobs.job import Member
-from plugins.plugin_utils.plan.parts import PARTS
-from plugins.plugin_utils.plan.seats import take_seat
+from plugins.plugin_utils.plan.plan import PARTS
 from tests.support.plans import plan
 
 

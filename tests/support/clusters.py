@@ -12,10 +12,10 @@ import yaml
 from plugins.module_utils.discovery import gather
 from plugins.module_utils.host import Host
 from plugins.module_utils.server_state import survey
-from plugins.plugin_utils.controller.cluster import surveyed_server
-from plugins.plugin_utils.plan.needs import survey_options
-from plugins.plugin_utils.plan.parts import FILE_PARTS
-from plugins.plugin_utils.plan.server import Server
+from plugins.plugin_utils.ansible_api.play import surveyed_server
+from plugins.plugin_utils.cluster import Server
+from plugins.plugin_utils.plan.discovery_request import survey_options
+from plugins.plugin_utils.plan.plan import FILE_PARTS
 from simulator.cluster import build_embedded, server_root
 from simulator.description import read_cluster
 from simulator.tree import calls

@@ -4,7 +4,7 @@ import json
 
 from ansible.parsing.dataloader import DataLoader
 
-from plugins.plugin_utils.controller.host_patterns import HostPatterns
+from plugins.plugin_utils.ansible_api.hosts import HostPatterns
 from plugins.plugin_utils.plan.planner import make_plan
 
 

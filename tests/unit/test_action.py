@@ -1,4 +1,4 @@
-from plugins.plugin_utils.controller.action import _without_wrappers_traceback
+from plugins.plugin_utils.ansible_api.action import _without_wrappers_traceback
 
 WRAPPER = 'Traceback (most recent call last):\r\n  File "<stdin>", line 255, in _ansiballz_main\r\n'
 FULL = "OSError: [Errno 28] No space left on device\r\n"

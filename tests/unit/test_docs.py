@@ -7,8 +7,8 @@ import re
 import pytest
 import yaml
 
-from plugins.plugin_utils.jobs.settings import job_keys
-from plugins.plugin_utils.plan.parts import PARTS
+from plugins.plugin_utils.options import job_keys
+from plugins.plugin_utils.plan.plan import PARTS
 from tests.support.data import REPOSITORY
 
 MODULES = sorted(path.stem for path in (REPOSITORY / "plugins/modules").glob("*.py"))

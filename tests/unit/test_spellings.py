@@ -13,8 +13,8 @@ from plugins.module_utils.errors import AscendError
 from plugins.module_utils.hccn_tool import parse_conf, saved_setting
 from plugins.module_utils.lists import words
 from plugins.module_utils.network.desired import as_settings
-from plugins.plugin_utils.jobs.settings import evaluated, read_setting
 from plugins.plugin_utils.network.declaration import read_network
+from plugins.plugin_utils.options import evaluated, read_setting
 from tests.support.plans import plan
 
 SAME = [

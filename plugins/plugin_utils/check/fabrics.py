@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
+from typing import TypeVar
 
 from ...module_utils.facts import ROCE_GENERATIONS, Device
 from ...module_utils.network.ports import Port
-from ..plan.seats import Seat
-from ..plan.server import Server
-from .components import components
+from ..cluster import Seat, Server
 
 
 @dataclass(frozen=True)
@@ -64,3 +63,24 @@ def find_fabrics(seats: Mapping[str, Seat], servers: Mapping[str, Server], jobs:
         ]
         fabrics.append(Fabric(members, npus))
     return fabrics
+
+
+T = TypeVar("T", bound=Hashable)
+
+
+def components(nodes: Iterable[T], edges: Iterable[tuple[T, T]]) -> list[list[T]]:
+    """In the order of `nodes`. An edge may pass through a node that is not among them."""
+    parent: dict[T, T] = {}
+
+    def root(node: T) -> T:
+        while parent.setdefault(node, node) != node:
+            parent[node] = parent[parent[node]]
+            node = parent[node]
+        return node
+
+    for one, other in edges:
+        parent[root(one)] = root(other)
+    parts: dict[T, list[T]] = {}
+    for node in nodes:
+        parts.setdefault(root(node), []).append(node)
+    return list(parts.values())

@@ -5,11 +5,9 @@ from __future__ import annotations
 import ipaddress
 from collections.abc import Iterator
 
-from ..findings import ERROR, WARNING, Finding
-from ..rank_table.values import minority
+from ..findings import ERROR, WARNING, Finding, minority
 from .fabrics import Fabric, Npu
 
-PORT_SETTINGS = tuple("address gateway netdetect link speed mtu net_health optics switch_port tls".split())
 # A port whose cable is direct or copper, or whose switch has LLDP off, may have nothing to say to these.
 _OPTIONAL = ("optics", "switch_port", "net_health")
 

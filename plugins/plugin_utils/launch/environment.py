@@ -10,11 +10,10 @@ from typing import Any
 
 from ...module_utils.errors import AscendError
 from ...module_utils.tuning import HCCL_BASE_PORT, HCCL_PORTS
-from ..cpus.binding import Share
-from ..cpus.nodes import cpus_in
+from ..cluster import Seat
+from ..cpu_binding import Share, cpus_in
 from ..findings import shown
 from ..jobs.job import Job
-from ..plan.seats import Seat
 from .model import Model
 
 _MASTER_PORT = 29500

@@ -10,9 +10,9 @@ from collections.abc import Iterator, Mapping
 from ...module_utils.errors import FAILED, AscendError
 from ...module_utils.facts import Cpus, Facts
 from ...module_utils.lists import format_ids
-from ..cpus.nodes import cpus_in
+from ..cluster import Server
+from ..cpu_binding import cpus_in
 from ..findings import listed, shown
-from ..plan.server import Server
 
 _HEADER = "# Written by npuops.ascend; edits are overwritten.\n"
 _CONFIG_MAP_BYTES = 1 << 20

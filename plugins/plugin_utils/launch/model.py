@@ -8,13 +8,12 @@ from typing import Any
 
 from ...module_utils.errors import AscendError
 from ...module_utils.packing import unpack
+from ..cluster import Seat, Server
 from ..findings import listed
 from ..jobs.job import Job
 from ..models.frameworks import FRAMEWORKS, Settings
 from ..models.planner import plan_for_job
 from ..models.splits import Split
-from ..plan.seats import Seat
-from ..plan.server import Server
 
 _READERS = {"torch": "mindspeed", "mindspore": "mindformers", "vllm": "vllm", "mindie": "mindie"}
 

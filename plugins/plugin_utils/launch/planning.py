@@ -9,13 +9,10 @@ from dataclasses import dataclass
 from itertools import permutations
 
 from ...module_utils.errors import NOT_SET, AscendError
-from ..cpus.binding import Share
-from ..findings import Finding, error, warning
+from ..cluster import Seat, Server, table_path
+from ..cpu_binding import Share
+from ..findings import Finding, error, minority, warning
 from ..jobs.job import Job
-from ..plan.destinations import table_path
-from ..plan.seats import Seat
-from ..plan.server import Server
-from ..rank_table.values import minority
 from .environment import PORTS, Placement, read_env, service_ports, variables
 from .frameworks import run_arguments
 from .model import fit_model

@@ -6,8 +6,8 @@ import json
 from typing import Any
 
 from ...module_utils.errors import AscendError
-from .. import schemas
-from ..plan.seats import Seat
+from ..cluster import Seat
+from ..options import schema_validator
 
 # Each server's file lists all servers.
 MOST_SERVERS = 128
@@ -57,7 +57,7 @@ def numa_configs(seats: list[Seat], table: dict[str, Any]) -> dict[str, bytes]:
         }
         for seat, local in zip(seats, nodes)
     }
-    for failure in schemas.validator("numa_config", "numa_config").iter_errors(configs[seats[0].name]):
+    for failure in schema_validator("numa_config", "numa_config").iter_errors(configs[seats[0].name]):
         raise AscendError(f"GE would refuse the numa_config: {failure.message[:200]}. Check the servers' facts.")
     return {name: (json.dumps(config, indent=2) + "\n").encode() for name, config in configs.items()}
 

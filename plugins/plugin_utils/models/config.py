@@ -8,17 +8,15 @@ from typing import Any
 from ...module_utils.errors import AscendError
 from ...module_utils.model_config_file import MAX_MB
 from ..findings import shown
-from ..partitioning import given
-from .blocks import vision_blocks
-from .config_values import Config
-from .families import ALIASES, FAMILIES
+from ..options import read_json, read_mapping
+from .families import ALIASES, FAMILIES, Config, vision_blocks
 from .shape import Shape
 
 
 def read_shape(document: Any) -> Shape:
     """Takes a mapping, or the file's text or bytes."""
-    outer = given.mapping(given.parsed(document, "The config", MAX_MB), "The config")
-    inner = given.mapping(outer.get("text_config") or outer, "The config's text_config")
+    outer = read_mapping(read_json(document, "The config", MAX_MB), "The config")
+    inner = read_mapping(outer.get("text_config") or outer, "The config's text_config")
     model_type = _model_type(inner.get("model_type", outer.get("model_type")))
     family = FAMILIES[model_type]
     config = Config({**family.defaults, **inner})

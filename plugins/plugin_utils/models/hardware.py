@@ -10,8 +10,7 @@ from typing import Any
 
 from ...module_utils.errors import AscendError
 from ...module_utils.facts import GENERATIONS, Facts
-from ..jobs.settings import is_unset
-from ..partitioning import given
+from ..options import is_unset, read_choice, read_integer, read_number
 
 GIB = 2**30
 MAX_MEMORY_GIB = 1024
@@ -32,9 +31,9 @@ class Hardware:
 
 
 def described_hardware(npus_per_server: Any, memory_gib: Any, generation: Any) -> Hardware:
-    npus = given.whole(npus_per_server, "npus_per_server", 1, 64)
-    memory = int(given.number(memory_gib, "memory_gib, one NPU's memory,", 1, MAX_MEMORY_GIB) * GIB)
-    generation = None if is_unset(generation) else given.word(generation, "generation", GENERATIONS)
+    npus = read_integer(npus_per_server, "npus_per_server", 1, 64)
+    memory = int(read_number(memory_gib, "memory_gib, one NPU's memory,", 1, MAX_MEMORY_GIB) * GIB)
+    generation = None if is_unset(generation) else read_choice(generation, "generation", GENERATIONS)
     return Hardware(npus, memory, usual_fabric(generation, [range(npus)]))
 
 

@@ -7,14 +7,13 @@ from typing import Any
 
 from ...module_utils.errors import AscendError
 from ...module_utils.facts import Facts
-from ..jobs.settings import is_unset
-from ..partitioning import given
+from ..options import is_unset, read_integer
 from .config import read_shape
 from .hardware import Hardware, described_hardware, kinds_of, usual_fabric
 from .remedies import explain
 from .report import plan_report, refusal_report, size_report
 from .search import MAX_SERVERS, ModelPlan, Question, find_plan
-from .workload import read_dtype, read_workload
+from .shape import read_dtype, read_workload
 
 
 def size_of(config: Any, dtype: Any) -> dict[str, Any]:
@@ -50,7 +49,7 @@ def fewest_servers(
     """`cluster` describes the servers, and holds max_servers. A model that does not fit is an answer, and no error."""
     shape = read_shape(config)
     workload = read_workload(shape, options)
-    most = MAX_SERVERS if is_unset(cluster["max_servers"]) else given.whole(cluster["max_servers"], "max_servers", 1)
+    most = MAX_SERVERS if is_unset(cluster["max_servers"]) else read_integer(cluster["max_servers"], "max_servers", 1)
     offers = [
         (Question(shape, workload, hardware), range(1, min(len(hosts) or most, most, MAX_SERVERS) + 1), hosts)
         for hardware, hosts in _kinds(cluster, discovered)

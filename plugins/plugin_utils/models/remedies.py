@@ -9,11 +9,10 @@ from typing import Any
 
 from ..findings import counted
 from .hardware import GIB, MAX_MEMORY_GIB
-from .layer_split import least_memory
-from .memory import footprint
+from .memory import footprint, least_memory
 from .search import MAX_SERVERS, Question, first_fit
+from .shape import DTYPES
 from .splits import why_no_split
-from .workload import DTYPES
 
 
 @dataclass(frozen=True)

@@ -6,11 +6,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from .hardware import Hardware
-from .layer_split import balanced_stages, can_hold
-from .memory import Footprint, Stage, footprint, idle_footprint
-from .shape import Shape
+from .memory import Footprint, Stage, balanced_stages, can_hold, footprint, idle_footprint
+from .shape import Shape, Workload
 from .splits import Split, splits
-from .workload import Workload
 
 MAX_SERVERS = 128
 

@@ -6,8 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from .hardware import Hardware
-from .shape import Shape
-from .workload import Workload
+from .shape import Shape, Workload
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from ...module_utils.errors import AscendError
 from ...module_utils.lists import in_ascii, words
 from ...module_utils.network.desired import as_settings, family_name, plain_address
 from ..findings import shown, suggestion
-from ..jobs.settings import evaluated, is_unset, read_setting
+from ..options import evaluated, is_unset, read_setting
 
 Subnet = Union[ipaddress.IPv4Network, ipaddress.IPv6Network]
 

@@ -12,8 +12,8 @@ from ...module_utils.errors import FAILED, AscendError
 from ...module_utils.facts import ROCE_GENERATIONS
 from ...module_utils.hccn_tool import ip_of
 from ...module_utils.network.desired import as_settings
+from ..cluster import Server
 from ..findings import Finding, error, listed, npus
-from ..plan.server import Server
 from .allocation import Allocator, Site, keep_valid, take_listed
 from .declaration import Network, read_network
 

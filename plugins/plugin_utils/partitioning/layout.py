@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
-from .graph import Problem, Share
-from .pieces import Piece, measure
+from .graph import Piece, Problem, Share, measure
 
 # A change gives partitions, by key, new nodes and devices. One that is left without nodes goes.
 Change = Mapping[int, Share]

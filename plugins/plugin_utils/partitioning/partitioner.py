@@ -1,22 +1,56 @@
-"""Runs a mode. No plan leaves here unless it is acyclic and fits."""
+"""From a graph's document and the filter's options to the answer. An option overrides the document's own value."""
 
 from __future__ import annotations
 
 import heapq
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from math import inf
+from typing import Any
 
 from ...module_utils.errors import AscendError
 from ..findings import listed, shown
+from ..options import evaluated, is_unset, read_boolean, read_choice, read_json, read_mapping, read_number
 from .cost_aware import fastest
-from .graph import Problem, Share
-from .kl_based import refine
+from .graph import Device, Piece, Problem, Share, longest_path, measure, stage_load
 from .layout import Layout, Scorer, Timeline
-from .pieces import measure
 from .pipeline import balance_stages
-from .saturation import saturate
-from .size_based import fill
-from .sparse_nn import spread_embeddings
+from .reader import discovered_devices, listed_devices, read_graph, read_plan
+from .torch_modes import fill, refine, saturate, spread_embeddings
+
+MAX_MB = 32
+
+
+def partition(graph: Any, options: Mapping[str, Any]) -> dict[str, Any]:
+    document = read_mapping(read_json(graph, "The graph", MAX_MB), "The graph")
+    passed = {key: value for key, value in options.items() if not is_unset(value)}
+    own = read_mapping(document.get("options") or {}, "The graph's options", ("plan", "saturate"))
+    mode = _mode(passed.get("mode", document.get("mode", "cost_aware")))
+    if "plan" in passed and mode != "aot_based":
+        raise AscendError(f"{mode} makes its own plan. To score yours, pass mode='aot_based'.")
+    saturate_host = read_boolean(passed.get("saturate_host", own.get("saturate", False)), "saturate_host")
+    rate = read_number(passed.get("rate", document.get("rate")), "rate, the bytes a second between devices,", 1e-6)
+    problem = Problem(read_graph(document.get("nodes")), _devices(document, passed), rate)
+    if mode == "aot_based":
+        shares = read_plan(problem, read_json(passed.get("plan", own.get("plan")), "plan", MAX_MB))
+    else:
+        shares = find_plan(problem, mode)
+    return report(problem, *score_plan(problem, shares, saturate_host))
+
+
+def _mode(value: Any) -> str:
+    if isinstance(value, str) and value == "saturate_host":
+        raise AscendError("saturate_host follows any mode, and is not one itself. Pass saturate_host=true.")
+    return read_choice(value, "mode", MODES)
+
+
+def _devices(document: Mapping[str, Any], passed: Mapping[str, Any]) -> tuple[Device, ...]:
+    if "facts" in passed and "devices" in passed:
+        raise AscendError("Both devices and facts are given. Pass one of them.")
+    if "facts" in passed:
+        return discovered_devices(passed["facts"])
+    devices = evaluated(passed.get("devices", document.get("devices", [])), "devices")
+    return listed_devices(read_json(devices, "devices", 1))
+
 
 _SEARCHES: dict[str, Callable[[Scorer], list[Share]]] = {
     "size_based": lambda scorer: fill(scorer.problem),
@@ -99,3 +133,50 @@ def _in_running_order(layout: Layout, timeline: Timeline) -> list[Share]:
             if not waiting[child]:
                 heapq.heappush(ready, child)
     return ordered
+
+
+def report(problem: Problem, layout: Layout, timeline: Timeline) -> dict[str, Any]:
+    """The layout's keys must count from 0."""
+    partitions = [_partition(problem, piece, devices) for piece, devices in layout.parts.values()]
+    critical = _critical_partitions(timeline)
+    paths = (longest_path(problem.graph, layout.parts[key][0]) for key in critical)
+    return {
+        "partitions": partitions,
+        "transfers": [
+            {"from": parent, "to": child, "bytes": size, "latency_s": seconds}
+            for parent, handovers in timeline.handovers.items()
+            for child, size, seconds in handovers
+        ],
+        "critical_path": {"partitions": critical, "nodes": [problem.graph.names[n] for path in paths for n in path]},
+        "latency_s": timeline.latency,
+        "slowest_stage_s": max(partition["stage_s"] for partition in partitions),
+        "devices": [
+            {"name": one.name, "logical_id": one.logical_id, "available_mem_bytes": one.memory, "used_mem_bytes": used}
+            for one, used in zip(problem.devices, layout.used)
+        ],
+    }
+
+
+def _partition(problem: Problem, piece: Piece, devices: tuple[int, ...]) -> dict[str, Any]:
+    graph = problem.graph
+    path = longest_path(graph, piece)
+    return {
+        "nodes": [graph.names[node] for node in piece.nodes],
+        "devices": [problem.devices[device].logical_id for device in devices],
+        "used_mem_bytes": piece.memory,
+        "mem_latency_s": sum(graph.memory_s[node] for node in path),
+        "compute_latency_s": sum(graph.compute_s[node] for node in path),
+        "latency_s": piece.latency,
+        "stage_s": stage_load(graph, piece, problem.rate),
+    }
+
+
+def _critical_partitions(timeline: Timeline) -> list[int]:
+    arrival: dict[int, tuple[float, int]] = {}
+    for parent, handovers in timeline.handovers.items():
+        for child, _size, seconds in handovers:
+            arrival[child] = max(arrival.get(child, (0.0, -1)), (timeline.finish[parent] + seconds, parent))
+    path = [max(reversed(timeline.finish), key=timeline.finish.__getitem__)]
+    while path[-1] in arrival:
+        path.append(arrival[path[-1]][1])
+    return path[::-1]

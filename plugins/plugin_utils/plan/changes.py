@@ -7,15 +7,11 @@ from collections.abc import Collection, Iterator, Mapping
 
 from ...module_utils.job_directories import TABLE_NAME
 from ...module_utils.lists import format_ids
+from ..cluster import Seat, Server, table_path
 from ..findings import Finding, listed, npus, warning
 from ..jobs.job import Declared, Job
 from ..network.planning import ServerNetwork
-from .destinations import table_path
-from .drafts import Draft
-from .parts import CPUS, MEMORY
-from .plans import JobPlan
-from .seats import Seat
-from .server import Server
+from .plan import CPUS, MEMORY, Draft, JobPlan
 
 _MOST_NAMED = 32
 _OPTIONAL_FILES = {"cpu_binding.json": CPUS, "ge_options.json": MEMORY, "numa_config.json": MEMORY}

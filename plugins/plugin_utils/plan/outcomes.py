@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import json
+from collections.abc import Iterator, Mapping
 from functools import lru_cache
 
+from ...module_utils.facts import ROCE_GENERATIONS
 from ...module_utils.job_directories import TABLE_NAME
 from ...module_utils.packing import checksum
+from ..cluster import Seat, Server
 from ..findings import Finding, counted, error, errors, listed, warning
 from ..jobs.job import Job
 from .changes import describe_moves
-from .drafts import CONFIG_MAP, Draft
-from .example import suggest_jobs
-from .plans import JobPlan, PlannedFile
-from .server import Server
+from .job_files import CONFIG_MAP
+from .plan import Draft, JobPlan, PlannedFile
 
 REFUSED = "refused"
 ABSENT = "absent"
@@ -80,3 +81,27 @@ def removal(job: Job, servers: Mapping[str, Server]) -> tuple[JobPlan, list[Find
     whole = all(server.in_run for server in members) and not errors(findings)
     copies = [PlannedFile(name, None) for name in (TABLE_NAME, CONFIG_MAP)] if whole else []
     return JobPlan(job.name, ABSENT, files, copies), findings
+
+
+_MIXED = ("mixed-generations", "mixed-pods", "no-npu-network", "no-npu", "unsupported-generation", "fewer-npus")
+
+
+def suggest_jobs(seats: list[Seat], findings: list[Finding]) -> Iterator[Finding]:
+    """One job for each kind of server. The example is one line, so that it survives Ansible's output."""
+    if not seats or not any(finding.rule in _MIXED for finding in findings):
+        return
+    kinds: dict[tuple[object, ...], list[Seat]] = {}
+    for seat in seats:
+        on_its_own = None if seat.generation in ROCE_GENERATIONS else seat.name
+        kind = (seat.generation, len(seat.devices), seat.facts.super_pod_id is None, on_its_own)
+        kinds.setdefault(kind, []).append(seat)
+    jobs = []
+    for number, alike in enumerate(kinds.values(), 1):
+        hosts = ", ".join(_quoted(seat.name) for seat in alike)
+        jobs.append(f"job{number}_{alike[0].generation}: {{hosts: [{hosts}]}}")
+    fix = f"Set, in the group's variables: ascend_jobs: {{{', '.join(jobs)}}}"
+    yield error("mixed-hardware", "These servers cannot all be in one job.", fix)
+
+
+def _quoted(name: str) -> str:
+    return json.dumps(name) if "'" in name else f"'{name}'"

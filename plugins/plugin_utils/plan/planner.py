@@ -6,20 +6,17 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
+from ..cluster import Server
 from ..findings import Finding, error, errors, warning
-from ..jobs.declarations import chosen_names, read_jobs
+from ..jobs.declarations import Select, chosen_names, read_jobs
 from ..jobs.job import Declared, Job, Member
-from ..jobs.overlaps import check_host_ports, check_overlaps
-from ..jobs.reader import Select
 from ..launch.planning import check_ports, claim_ports
 from ..network.planning import NetworkPlan, plan_network
 from . import outcomes
 from .changes import find_leftovers, find_narrowed_jobs, find_outdated_tables, find_stale_files
-from .drafts import Draft, Drafter
-from .holding_back import check_bystanders, describe, hold_back
-from .parts import FILE_PARTS, LAUNCH, NETWORK, TUNING
-from .plans import JobPlan, Plan
-from .server import Server
+from .job_files import Drafter
+from .plan import FILE_PARTS, LAUNCH, NETWORK, TUNING, Draft, JobPlan, Plan
+from .safety import check_bystanders, check_host_ports, check_overlaps, describe, hold_back
 from .server_settings import plan_slurm, plan_tuning, wanted_exports
 
 

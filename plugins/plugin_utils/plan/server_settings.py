@@ -7,11 +7,11 @@ from typing import Any
 
 from ...module_utils.errors import AscendError
 from ...module_utils.lists import words
+from ..cluster import Server
 from ..findings import Finding, error, shown
-from ..jobs.settings import evaluated, is_unset, read_setting
 from ..launch.exports import slurm_files
-from .plans import PlannedFile
-from .server import Server
+from ..options import evaluated, is_unset, read_setting
+from .plan import PlannedFile
 
 _EXPORTS = ("slurm", "kubernetes")
 

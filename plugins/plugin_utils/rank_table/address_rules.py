@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ..findings import Finding, shown
+from ..cluster import address
+from ..findings import Finding, minority, repeats, shown
 from .context import Context
-from .server_list import Server, ServerList
-from .values import BAD_VALUE, Node, address, minority, repeats
+from .values import BAD_VALUE, Node, Server, ServerList
 
 
 def _host_addresses(table: ServerList, context: Context) -> Iterator[Finding]:

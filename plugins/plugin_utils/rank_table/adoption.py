@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from ...module_utils.lists import format_ids
-from .server_list import Server, ServerList
-from .values import address
+from ..cluster import address
+from .values import Server, ServerList
 
 
 @dataclass(frozen=True)

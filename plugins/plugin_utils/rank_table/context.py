@@ -9,8 +9,7 @@ from typing import Any
 from ...module_utils.errors import AscendError
 from ...module_utils.facts import GENERATIONS, Facts
 from ..findings import shown
-from ..jobs.settings import is_unset
-from ..plain import plain
+from ..options import is_unset, plain
 from ..stored_facts import read_named_facts
 
 FRAMEWORKS = ("torch", "mindspore", "mindie", "vllm")

@@ -4,20 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ..findings import Finding, shown
+from ..findings import Finding, repeats, shown
 from .address_rules import check_device_addresses
 from .context import Context
-from .values import (
-    BAD_KEY,
-    Node,
-    check_count,
-    check_length,
-    check_numbers,
-    check_range,
-    check_ranks,
-    check_status,
-    repeats,
-)
+from .values import BAD_KEY, Node, check_count, check_length, check_numbers, check_range, check_ranks, check_status
 
 
 def is_lab(table: Node) -> bool:

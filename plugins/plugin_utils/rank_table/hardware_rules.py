@@ -8,12 +8,10 @@ from dataclasses import replace
 from ...module_utils.errors import NOT_SET
 from ...module_utils.facts import Device, Facts
 from ...module_utils.lists import format_ids
-from ..findings import Finding, listed, shown
+from ..cluster import UNFIT_HEALTH, address
+from ..findings import Finding, listed, minority, shown
 from .context import Context
-from .server_list import ServerList
-from .values import BAD_VALUE, Node, address, minority
-
-UNFIT_HEALTH = ("critical", "unknown")
+from .values import BAD_VALUE, Node, ServerList
 
 # A server's own object, with its devices.
 Listed = tuple[Node, list[Node]]

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 from itertools import groupby
 
-from ..findings import ERROR, WARNING, Finding, shown
+from ..cluster import address
+from ..findings import ERROR, WARNING, Finding, repeats, shown
 from .context import Context
-from .server_list import Server, ServerList
-from .values import BAD_KEY, BAD_VALUE, Node, address, check_length, check_numbers, decimal, repeats
+from .values import BAD_KEY, BAD_VALUE, Node, Server, ServerList, check_length, check_numbers, decimal
 
 _NO_SDID = 0xFFFFFFFF
 _READ_SDID = "Write the SDID that this prints: npu-smi info -t spod-info -i CARD -c CHIP"

@@ -5,8 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from ..findings import Finding, shown
-from .values import Node, address, check_length, check_range, check_ranks, minority
+from ..cluster import address
+from ..findings import Finding, minority, shown
+from .values import Node, check_length, check_range, check_ranks
 
 _SPARE = 64
 _NET_TYPES = ("TOPO_FILE_DESC", "CLOS", "1DMESH", "2DMESH", "A3_SERVER", "A2_AX_SERVER")

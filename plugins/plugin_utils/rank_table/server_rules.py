@@ -5,19 +5,17 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ...module_utils.lists import format_ids
-from ..findings import Finding, counted, shown
+from ..findings import Finding, counted, minority, repeats, shown
 from .context import Context
-from .server_list import ServerList
 from .values import (
     BAD_VALUE,
+    ServerList,
     check_count,
     check_length,
     check_numbers,
     check_range,
     check_ranks,
     check_status,
-    minority,
-    repeats,
 )
 
 _HIGHEST_DEVICE_ID = {"910a": 7, "a2": 15, "a3": 15}

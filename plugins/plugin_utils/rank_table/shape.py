@@ -6,9 +6,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from .. import schemas
 from ..findings import Finding, error, shown
-from ..plain import MAX_DEPTH, TooDeepError
+from ..options import MAX_DEPTH, TooDeepError, schema_validator
 from .values import decimal
 
 _WORDS = {"string": "a string", "integer": "a whole number", "array": "a list", "object": "an object"}
@@ -40,7 +39,7 @@ class Shape:
         return finding
 
     def _findings(self, definition: str, code: str | None) -> Iterator[Finding]:
-        validator = schemas.validator("rank_table", definition)
+        validator = schema_validator("rank_table", definition)
         if validator.is_valid(self._outline):
             return
         reported = set()

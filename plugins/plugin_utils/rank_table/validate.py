@@ -9,16 +9,15 @@ from typing import Any
 
 from ...module_utils.table_limits import HCCL_MAX_BYTES, MIB, path_problem
 from ..findings import ERROR, Finding, error, shown, warning
-from ..plain import TooDeepError, plain
+from ..options import TooDeepError, plain
 from . import address_rules, framework_rules, pod_rules, server_rules, text
 from .context import Context
 from .group_list_rules import check_group_list, is_lab
 from .hardware_rules import check_hardware
-from .lines import with_lines
 from .rank_list_rules import check_rank_list
-from .server_list import read_server_list
 from .shape import Shape
-from .values import BAD_KEY, BAD_VALUE, Node
+from .text import with_lines
+from .values import BAD_KEY, BAD_VALUE, Node, read_server_list
 
 _OTHER_DIALECTS = {
     "mindie_global": "This is MindIE's global table for prefill/decode deployments (server_group_list).",

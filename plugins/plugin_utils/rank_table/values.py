@@ -5,14 +5,12 @@ A value of the wrong type reads as None here: shape.py reports it, and the rules
 
 from __future__ import annotations
 
-import ipaddress
 import re
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Any, TypeVar
 
-from ..findings import ERROR, WARNING, Finding, error, listed, shown
+from ..findings import ERROR, WARNING, Finding, error, listed, repeats, shown
 
 T = TypeVar("T")
 
@@ -81,39 +79,6 @@ def decimal(text: Any) -> int | None:
     return int(text) if int(text) <= 0xFFFFFFFF else None
 
 
-def address(text: str | None) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
-    """HCCL's strict notation, which allows `%interface` at the end."""
-    return _address(text.partition("%")[0][:60]) if text else None
-
-
-@lru_cache(maxsize=1 << 15)
-def _address(text: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
-    try:
-        return ipaddress.ip_address(text)
-    except ValueError:
-        return None
-
-
-def repeats(items: Iterable[T], key: Callable[[T], Hashable]) -> Iterator[tuple[T, T]]:
-    """Each item whose key came before, with the first that had it. A key of None never repeats."""
-    first: dict[Hashable, T] = {}
-    for item in items:
-        value = key(item)
-        if value is not None and value in first:
-            yield item, first[value]
-        first.setdefault(value, item)
-
-
-def minority(items: Iterable[T], key: Callable[[T], Hashable]) -> Iterator[tuple[T, T]]:
-    """Each item whose key is not the most common one, with an item that has that one. None is passed over."""
-    groups: dict[Hashable, list[T]] = {}
-    for item in items:
-        groups.setdefault(key(item), []).append(item)
-    groups.pop(None, None)
-    largest = max(groups.values(), key=len, default=[])
-    return ((item, largest[0]) for group in groups.values() if group is not largest for item in group)
-
-
 def check_numbers(node: Node, *keys: str) -> Iterator[Finding]:
     for key in keys:
         text = node.text(key)
@@ -164,3 +129,40 @@ def check_status(table: Node) -> Iterator[Finding]:
     if status not in (None, "completed"):
         message = f"status is {shown(status)}, so HCCL waits for 30 minutes for it to become 'completed'."
         yield error("not-completed", message, "Set it to 'completed', in lower case.", path="/status")
+
+
+@dataclass(frozen=True)
+class Server:
+    node: Node
+    devices: list[Node]
+    ranks: list[int]
+
+
+@dataclass(frozen=True)
+class ServerList:
+    node: Node
+    version: str
+    servers: list[Server]
+    devices: list[Node]
+    pods: list[Node]
+    pod_of: dict[str, Node]
+
+    @property
+    def has_pod_data(self) -> bool:
+        return "super_pod_list" in self.node.fields or any("super_device_id" in d.fields for d in self.devices)
+
+    def reads_pods(self, generation: str | None) -> bool:
+        return self.version == "1.2" and generation in (None, "a3") and "super_pod_list" in self.node.fields
+
+
+def read_server_list(table: dict[str, Any], version: str) -> ServerList:
+    root = Node(table)
+    servers = []
+    for node in root.children("server_list"):
+        devices = node.children("device")
+        ranks = [rank for rank in (device.number("rank_id") for device in devices) if rank is not None]
+        servers.append(Server(node, devices, ranks))
+    pods = root.children("super_pod_list")
+    # Where a server is in two pods, HCCL takes the last.
+    pod_of = {member.host: pod for pod in pods for member in pod.children("server_list") if member.host is not None}
+    return ServerList(root, version, servers, [d for server in servers for d in server.devices], pods, pod_of)

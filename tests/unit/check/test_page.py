@@ -4,9 +4,8 @@ import re
 import subprocess
 
 from benchmarks.facts import servers_of
-from plugins.plugin_utils.check.diagnosis import diagnose
-from plugins.plugin_utils.check.page import render
-from plugins.plugin_utils.check.report import describe_servers, make_report
+from plugins.plugin_utils.check.pings import diagnose
+from plugins.plugin_utils.check.report import describe_servers, make_report, render
 from tests.support.checks import answered, check, planned_pings
 from tests.support.plans import plan
 from tests.support.programs import need_namespaces, program

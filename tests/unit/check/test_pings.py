@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from plugins.module_utils.errors import AscendError
-from plugins.plugin_utils.check.diagnosis import diagnose
+from plugins.plugin_utils.check.pings import diagnose
 from tests.support.checks import answered, check, planned_pings
 
 

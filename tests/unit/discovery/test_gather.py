@@ -13,7 +13,7 @@ from plugins.module_utils.errors import AscendError
 from plugins.module_utils.facts import Device, as_plain
 from plugins.module_utils.host import Host
 from plugins.module_utils.tools import failures
-from plugins.plugin_utils.plan.server import Server
+from plugins.plugin_utils.cluster import Server
 from plugins.plugin_utils.stored_facts import read_facts
 from tests.support.plans import plan
 

@@ -16,7 +16,7 @@ from plugins.module_utils.kernels.directories import locked
 from plugins.module_utils.kernels.project import Recipe
 from plugins.module_utils.kernels.vendor_directory import VendorFolder
 from plugins.module_utils.packing import file_checksum
-from plugins.plugin_utils.kernels.sources import read_project
+from plugins.plugin_utils.operators.sources import read_project
 from simulator.toolchain import lend_program
 from tests.support.data import REPOSITORY
 from tests.support.kernels import compiles, equip, most_at_once, need, project, put, shellcheck, snapshot

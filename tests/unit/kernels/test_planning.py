@@ -12,11 +12,10 @@ from hypothesis import strategies as st
 
 from plugins.module_utils.errors import AscendError
 from plugins.module_utils.kernels.records import Record
-from plugins.plugin_utils.kernels import sources
-from plugins.plugin_utils.kernels.builders import Server
-from plugins.plugin_utils.kernels.declarations import Declaration, read_declarations
-from plugins.plugin_utils.kernels.planner import make_plan
-from plugins.plugin_utils.kernels.shelf import Shelf
+from plugins.plugin_utils.operators import sources
+from plugins.plugin_utils.operators.declarations import Declaration, read_declarations
+from plugins.plugin_utils.operators.package_cache import Shelf
+from plugins.plugin_utils.operators.planner import Server, make_plan
 from tests.support.kernels import put
 
 SOURCE = Declaration("v", source="/src")

@@ -11,9 +11,8 @@ from hypothesis import strategies as st
 
 from plugins.filter.placement import partition_graph
 from plugins.module_utils.facts import as_plain
-from plugins.plugin_utils import schemas
-from plugins.plugin_utils.partitioning.devices import MAX_DEVICES
-from plugins.plugin_utils.partitioning.graph_reader import MAX_NODES
+from plugins.plugin_utils.options import load_schema
+from plugins.plugin_utils.partitioning.reader import MAX_DEVICES, MAX_NODES
 from tests.support.data import data_path
 from tests.unit.placement.damage import JUNK, damaged
 from tests.unit.placement.oracle import chain, graph_of, node
@@ -96,7 +95,7 @@ def test_devices_come_from_facts_with_their_free_memory(cluster):
 
 
 def test_the_schema_accepts_the_shared_graphs_and_states_the_limits():
-    schema = schemas.load("graph")
+    schema = load_schema("graph")
     jsonschema.Draft4Validator.check_schema(schema)
     paths = list(data_path("graphs").glob("*.json"))
     assert paths and all(jsonschema.Draft4Validator(schema).is_valid(json.loads(path.read_text())) for path in paths)

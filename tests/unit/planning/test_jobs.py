@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from benchmarks.facts import servers_of
 from plugins.module_utils.errors import AscendError
-from plugins.plugin_utils.jobs.settings import Unevaluable, job_keys
-from plugins.plugin_utils.plan.server import HeldFile
+from plugins.plugin_utils.cluster import HeldFile
+from plugins.plugin_utils.options import Unevaluable, job_keys
 from tests.support.data import REPOSITORY
 from tests.support.plans import plan
 from tests.support.tables import found

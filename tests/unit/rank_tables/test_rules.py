@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from plugins.filter.rank_tables import rank_table_findings
 from plugins.module_utils.facts import as_plain
-from plugins.plugin_utils.rank_table.file_rules import TableFile, check_file
+from plugins.plugin_utils.rank_table.framework_rules import TableFile, check_file
 from tests.support.tables import found, make_group_list, make_rank_list, make_table, pointers, put
 
 VALID = {

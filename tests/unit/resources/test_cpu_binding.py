@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from plugins.module_utils.errors import AscendError
 from plugins.module_utils.facts import Cpus, Device, Facts, NumaNode, PciNpu
 from plugins.module_utils.lists import format_ids, parse_ids
-from plugins.plugin_utils.cpus.binding import Options, bind
+from plugins.plugin_utils.cpu_binding import Options, bind
 
 EIGHT_NODES = [f"{24 * n}-{24 * n + 23}" for n in range(8)]
 PAIRED, INTERLEAVED = [6, 6, 4, 4, 0, 0, 2, 2], [6, 0, 6, 0, 4, 2, 4, 2]

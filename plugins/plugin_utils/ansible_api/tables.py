@@ -1,0 +1,80 @@
+"""Fetches a table's file, from the controller or from a server."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import replace
+from typing import Any
+
+from ansible.errors import AnsibleError
+
+from ...module_utils.errors import AscendError
+from ...module_utils.host import Host
+from ...module_utils.packing import unpack
+from ...module_utils.table_file import read_table_file
+from ..findings import Finding, RefusedError, listed, warning
+from ..jobs.declarations import JobReader
+from ..options import host_terms, plain, read_setting
+from ..rank_table import text
+from ..rank_table.build import plan_table
+from ..rank_table.framework_rules import TableFile
+from .action import Action
+from .hosts import HostPatterns, HostVariables
+from .play import failure_of, read_servers
+
+
+def fetch_table(
+    action: Action, task_vars: dict[str, Any], path: str, remote: bool, root: str, owner: str | None = None
+) -> tuple[text.Document, TableFile, str]:
+    """Also returns the path after links, which is the one whose name HCCL checks."""
+    if remote:
+        found = action.call("_read_table", {"path": path, "root": root, "owner": owner}, task_vars)
+        if found.get("failed"):
+            raise AscendError(f"{failure_of(found)}.")
+        found = plain(found)
+    else:
+        path = _on_controller(action, path)
+        found = read_table_file(Host(), path, owner)
+    file = TableFile(path, found["is_link"], found["size"], found["mode"], found["uid"], found["owner_uid"])
+    return document_of(found), file, found["real_path"]
+
+
+def document_of(found: dict[str, Any]) -> text.Document:
+    problem = found["size_problem"]
+    return text.Document(None, None, (text.too_large(problem),)) if problem else text.read(unpack(found["content"]))
+
+
+def _on_controller(action: Action, path: str) -> str:
+    """Where `copy` would look, and then under the directory that the command was started in."""
+    path = os.path.expanduser(path)
+    if not os.path.isabs(path):
+        try:
+            return str(plain(action._find_needle("files", path)))
+        except AnsibleError:
+            pass
+    return os.path.abspath(path)
+
+
+def build_table(
+    action: Action, definition: dict[str, Any], generation: str | None, task_vars: dict[str, Any]
+) -> tuple[dict[str, Any], list[Finding]]:
+    patterns = HostPatterns(task_vars["groups"], action._loader)
+    terms = host_terms(read_setting("hosts", definition["hosts"], "hosts"))
+    # The implicit localhost is in no group.
+    names = terms if terms == [task_vars["inventory_hostname"]] else patterns.select(terms)
+    servers = read_servers(names, HostVariables(action._task, action._templar), task_vars, surveyed=False)
+    variables = {name: server.variables for name, server in servers.items()}
+    reader = JobReader("", variables, lambda wanted: names if wanted == terms else patterns.select(wanted))
+    job = reader.read(definition, names)
+    if job is None:
+        raise RefusedError("The table cannot be built.", [replace(one, job=None) for one in reader.findings])
+    planned = plan_table(job, servers)
+    if planned.table is None:
+        raise RefusedError("The table cannot be built.", planned.findings)
+    if generation not in (None, planned.seats[0].generation):
+        raise AscendError(f"The servers are {planned.seats[0].generation}, not {generation}. Correct generation.")
+    outside = [name for name, server in servers.items() if not server.in_run]
+    message = f"These servers are not in the play, so their facts may be old: {listed(outside)}."
+    return planned.table, planned.findings + (
+        [warning("cached-facts", message, "Gather them again.")] if outside else []
+    )
