@@ -1,4 +1,4 @@
-# Paths are relative, so that the checkout's folder may have any name.
+# Paths are relative, so that the checkout's directory may have any name.
 PYTHON ?= python3
 BIN := .venv/bin
 COLLECTIONS := .build/collections

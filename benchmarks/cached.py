@@ -48,14 +48,14 @@ def _first_run(bed: Bed, servers: int, config_dir: str) -> Played:
 def cached_cluster(count: int) -> Iterator[Bed]:
     """The first servers are real. The others are in the inventory and the cache, with the first one's facts adapted."""
     with cluster_of(a3_pods(_BUILT), over_ssh=False) as bed:
-        model = gather(Host(str(server_root(bed.folder / "cluster", "node1"))), ["network", "super_pod", "numa"])
-        cache = cache_loader.get("jsonfile", _uri=str(bed.folder / "cache"))
+        model = gather(Host(str(server_root(bed.directory / "cluster", "node1"))), ["network", "super_pod", "numa"])
+        cache = cache_loader.get("jsonfile", _uri=str(bed.directory / "cache"))
         inventory = yaml.safe_load(bed.inventory.read_text())
         for server in read_cluster({"servers": a3_pods(count)}).servers:
             cache.set(server.name, {"ascend": as_plain(_adapted(model, server))})
             inventory["ascend"]["hosts"].setdefault(server.name, {"ansible_host": server.host_ip})
         bed.inventory.write_text(yaml.safe_dump(inventory, sort_keys=False))
-        settings = {"ANSIBLE_CACHE_PLUGIN": "jsonfile", "ANSIBLE_CACHE_PLUGIN_CONNECTION": str(bed.folder / "cache")}
+        settings = {"ANSIBLE_CACHE_PLUGIN": "jsonfile", "ANSIBLE_CACHE_PLUGIN_CONNECTION": str(bed.directory / "cache")}
         yield replace(bed, settings=settings)
 
 

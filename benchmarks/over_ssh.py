@@ -32,7 +32,7 @@ def run() -> Iterator[Result]:
 
 
 def _instant_tools(bed: Bed) -> Iterator[Result]:
-    # A first run gets a new folder each time, so that it really writes.
+    # A first run gets a new directory each time, so that it really writes.
     places = (f"/etc/new-{number}" for number in itertools.count())
     steps = {
         "ping": lambda: bed.play(_PING),
@@ -59,4 +59,4 @@ def _ours(bed: Bed, playbook: str, config_dir: str) -> None:
 
 
 def _today(bed: Bed, table: str) -> None:
-    bed.play(_TODAY, f"-efolder={bed.folder}", f"-etable={table}")
+    bed.play(_TODAY, f"-edirectory={bed.directory}", f"-etable={table}")

@@ -35,7 +35,7 @@ class Played:
 class Bed:
     """`settings` are Ansible's environment variables."""
 
-    folder: Path
+    directory: Path
     inventory: Path
     settings: Mapping[str, str] = field(default_factory=dict)
 
@@ -44,7 +44,7 @@ class Bed:
         environment = {**os.environ, "ANSIBLE_PIPELINING": "1", "PYTHONUNBUFFERED": "1", **self.settings}
         start, peak = time.perf_counter(), 0.0
         streams: dict[str, Any] = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
-        with subprocess.Popen(command, cwd=self.folder, env=environment, text=True, **streams) as process:
+        with subprocess.Popen(command, cwd=self.directory, env=environment, text=True, **streams) as process:
             with ThreadPoolExecutor(1) as pool:
                 reading = pool.submit(lambda: [(time.perf_counter(), line) for line in process.stdout or ()])
                 while weigh and not reading.done():
@@ -61,14 +61,14 @@ class Bed:
         return Played(time.perf_counter() - start, tasks, peak)
 
     def read(self, server: str, path: str) -> str:
-        return (server_root(self.folder / "cluster", server) / path.lstrip("/")).read_text()
+        return (server_root(self.directory / "cluster", server) / path.lstrip("/")).read_text()
 
 
 @contextlib.contextmanager
 def cluster_of(servers: Sequence[Mapping[str, Any]], over_ssh: bool) -> Iterator[Bed]:
     with tempfile.TemporaryDirectory() as name:
-        folder, build = Path(name), ssh.start if over_ssh else build_embedded
+        directory, build = Path(name), ssh.start if over_ssh else build_embedded
         try:
-            yield Bed(folder, build(read_cluster({"servers": list(servers)}), folder / "cluster"))
+            yield Bed(directory, build(read_cluster({"servers": list(servers)}), directory / "cluster"))
         finally:
-            ssh.stop(folder / "cluster")
+            ssh.stop(directory / "cluster")

@@ -53,5 +53,5 @@ def thousand() -> Iterator[Result]:
 
 def _traffic(bed: Bed, count: int) -> list[float]:
     """The mean over the servers."""
-    each = [ssh.traffic(bed.folder / "cluster", f"node{number + 1}") for number in range(count)]
+    each = [ssh.traffic(bed.directory / "cluster", f"node{number + 1}") for number in range(count)]
     return [sum(column) / count for column in zip(*each)]

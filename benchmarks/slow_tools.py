@@ -9,9 +9,9 @@ from pathlib import Path
 from plugins.module_utils.host import Host
 from plugins.module_utils.installation import Installation
 from plugins.module_utils.network.ping import Ping, ping_all
-from plugins.module_utils.server_state import survey
+from plugins.module_utils.server_state import read_server_state
 from plugins.module_utils.tools import Tools
-from plugins.plugin_utils.plan.discovery_request import survey_options
+from plugins.plugin_utils.plan.discovery_request import discovery_request
 from plugins.plugin_utils.plan.plan import PARTS, TABLE
 from simulator.cluster import build_embedded, server_root
 from simulator.description import read_cluster
@@ -29,16 +29,21 @@ def run() -> Iterator[Result]:
 
 
 def _against_serial(label: str, server: dict[str, object], work: Callable[[Host], None], at_most: float) -> Result:
-    with tempfile.TemporaryDirectory() as folder:
-        build_embedded(read_cluster({"servers": [{**server, "delay": _DELAY_S}]}), Path(folder))
-        root, rounds = server_root(Path(folder), "node1"), 3
+    with tempfile.TemporaryDirectory() as directory:
+        build_embedded(read_cluster({"servers": [{**server, "delay": _DELAY_S}]}), Path(directory))
+        root, rounds = server_root(Path(directory), "node1"), 3
         seconds = medians({"ours": lambda: work(Host(str(root)))}, rounds)["ours"]
         return ratio(f"{label} / one call at a time", seconds, len(calls(root)) / rounds * _DELAY_S, at_most)
 
 
 def _survey(host: Host, parts: tuple[str, ...], inspect: bool) -> None:
-    options = {"host_ip": None, "config_dir": "/etc/npuops", "ask_tls": False, **survey_options(parts, {}, {}, inspect)}
-    survey(host, options, None)
+    options = {
+        "host_ip": None,
+        "config_dir": "/etc/npuops",
+        "ask_tls": False,
+        **discovery_request(parts, {}, {}, inspect),
+    }
+    read_server_state(host, options, None)
 
 
 def _discover(host: Host) -> None:

@@ -6,7 +6,7 @@ import json
 import multiprocessing
 from collections.abc import Iterator, Mapping
 
-from plugins.plugin_utils.cluster import Server, _address
+from plugins.plugin_utils.cluster import Server, _parse_address
 from plugins.plugin_utils.jobs.job import Job, Member
 from plugins.plugin_utils.rank_table.build import plan_table
 from plugins.plugin_utils.rank_table.repair import serialise
@@ -33,7 +33,7 @@ def run() -> Iterator[Result]:
 
 def _build(servers: Mapping[str, Server]) -> bytes:
     # A real run starts with nothing cached.
-    _address.cache_clear()
+    _parse_address.cache_clear()
     planned = plan_table(Job("bench", tuple(map(Member, servers))), servers)
     if planned.table is None:
         raise RuntimeError(planned.findings[0])

@@ -14,12 +14,12 @@ _RUNS = Path(".build/fuzz-runs")
 
 
 def fuzz(name: str, seconds: int) -> bool:
-    folder = _RUNS / name
-    folder.mkdir(parents=True, exist_ok=True)
-    with (folder / "log").open("wb") as log:
-        argv = [sys.executable, "-m", "fuzz.engine", name, str(folder), str(seconds)]
+    directory = _RUNS / name
+    directory.mkdir(parents=True, exist_ok=True)
+    with (directory / "log").open("wb") as log:
+        argv = [sys.executable, "-m", "fuzz.engine", name, str(directory), str(seconds)]
         status = subprocess.run(argv, stdin=subprocess.DEVNULL, stdout=log, stderr=log).returncode
-    said = (folder / "log").read_text(encoding="utf-8", errors="replace")
+    said = (directory / "log").read_text(encoding="utf-8", errors="replace")
     inputs = re.search(r"number_of_executed_units: *([0-9]+)", said)
     verdict = f"FAILED; {log.name} names the cause and the saved input" if status else "ok"
     print(f"{name}: {inputs[1] if inputs else 0} inputs, {verdict}", flush=True)

@@ -134,20 +134,20 @@ def _graph(data: bytes) -> None:
 
 def _records(data: bytes) -> None:
     """What is read can be written, and is then read again."""
-    with tempfile.TemporaryDirectory() as folder:
-        Path(folder, records.RECORDS_NAME).write_bytes(data)
-        found = records.read_records(Host(folder), "/")
-        for path, text in records.record_files(folder, found).items() if found else ():
+    with tempfile.TemporaryDirectory() as directory:
+        Path(directory, records.RECORDS_NAME).write_bytes(data)
+        found = records.read_records(Host(directory), "/")
+        for path, text in records.record_files(directory, found).items() if found else ():
             Path(path).write_text(text or "", encoding="utf-8")
-        assert must(records.read_records, Host(folder), "/") == found
+        assert must(records.read_records, Host(directory), "/") == found
 
 
 def _manifest(data: bytes) -> None:
-    # Its names are opened, so they must not lead out of the folder.
+    # Its names are opened, so they must not lead out of the directory.
     if not any(mark in data for mark in (b"/", b"..", b"\\u002", b"\0")):
-        with tempfile.TemporaryDirectory() as folder:
-            Path(folder, "npuops-files.json").write_bytes(data)
-            is_intact(folder)
+        with tempfile.TemporaryDirectory() as directory:
+            Path(directory, "npuops-files.json").write_bytes(data)
+            is_intact(directory)
 
 
 def _presets(data: bytes) -> None:

@@ -1,4 +1,4 @@
-"""Runs one target under atheris, which ends the process: python -m fuzz.engine TARGET FOLDER SECONDS"""
+"""Runs one target under atheris, which ends the process: python -m fuzz.engine TARGET DIRECTORY SECONDS"""
 
 from __future__ import annotations
 
@@ -15,10 +15,10 @@ _LONGEST = 16384
 _PATIENCE_S = 10
 
 
-def main(name: str, folder: Path, seconds: str) -> None:
+def main(name: str, directory: Path, seconds: str) -> None:
     with atheris.instrument_imports(include=["plugins"]):
         from .targets import TARGETS
-    target, corpus = TARGETS[name], folder / "corpus"
+    target, corpus = TARGETS[name], directory / "corpus"
     corpus.mkdir(exist_ok=True)
     for seed in target.seeds():
         (corpus / hashlib.sha1(seed).hexdigest()).write_bytes(seed)
@@ -30,7 +30,7 @@ def main(name: str, folder: Path, seconds: str) -> None:
         return mutate_json(data, Random(seed), mutate_bytes)[:most]
 
     flags = [f"-max_total_time={seconds}", f"-timeout={_PATIENCE_S}", f"-max_len={_LONGEST}", "-len_control=0"]
-    arguments = [sys.argv[0], str(corpus), *flags, f"-artifact_prefix={folder}/", "-print_final_stats=1"]
+    arguments = [sys.argv[0], str(corpus), *flags, f"-artifact_prefix={directory}/", "-print_final_stats=1"]
     atheris.Setup(arguments, target.run, **({"custom_mutator": mutate} if target.is_json else {}))
     atheris.Fuzz()
 

@@ -22,9 +22,9 @@ class RecordedHost(Host):
     def __init__(self, server: dict[str, Any], visit: Callable[[Host], object]) -> None:
         self.texts: dict[str, str] = {}
         self._answers: dict[object, Any] = {}
-        with tempfile.TemporaryDirectory() as folder:
-            build_embedded(read_cluster({"servers": [server]}), Path(folder))
-            super().__init__(str(server_root(Path(folder), "node1")), environ={"PATH": os.defpath})
+        with tempfile.TemporaryDirectory() as directory:
+            build_embedded(read_cluster({"servers": [server]}), Path(directory))
+            super().__init__(str(server_root(Path(directory), "node1")), environ={"PATH": os.defpath})
             self._recording = True
             visit(self)
             self._recording = False
@@ -38,10 +38,10 @@ class RecordedHost(Host):
         text = super().read(path) if self._recording else None
         return self.texts.get(path) if text is None else self.texts.setdefault(path, text)
 
-    def names(self, folder: str) -> list[str]:
+    def names(self, directory: str) -> list[str]:
         if self._recording:
-            self._answers["names", folder] = super().names(folder)
-        return list(self._answers.get(("names", folder), ()))
+            self._answers["names", directory] = super().names(directory)
+        return list(self._answers.get(("names", directory), ()))
 
     def find_tool(self, name: str, first: Sequence[str] = ()) -> str | None:
         if self._recording:

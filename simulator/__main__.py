@@ -19,18 +19,18 @@ def main() -> None:
     for name, summary in (("build", "build an embedded cluster"), ("start", "build a cluster and run it over SSH")):
         command = commands.add_parser(name, help=f"{summary}; prints the inventory's path")
         command.add_argument("description", type=Path)
-        command.add_argument("folder", type=Path)
-    commands.add_parser("stop", help="stop a cluster that runs over SSH").add_argument("folder", type=Path)
+        command.add_argument("directory", type=Path)
+    commands.add_parser("stop", help="stop a cluster that runs over SSH").add_argument("directory", type=Path)
     commands.add_parser("ssh-obstacle", help="print why a cluster cannot run over SSH here, or nothing")
     arguments = parser.parse_args()
     try:
         if arguments.command == "stop":
-            ssh.stop(arguments.folder)
+            ssh.stop(arguments.directory)
         elif arguments.command == "ssh-obstacle":
             print(ssh.obstacle() or "", end="")
         else:
             cluster = read_cluster(yaml.safe_load(arguments.description.read_bytes()))
-            print((ssh.start if arguments.command == "start" else build_embedded)(cluster, arguments.folder))
+            print((ssh.start if arguments.command == "start" else build_embedded)(cluster, arguments.directory))
     except (SimulatorError, OSError, yaml.YAMLError) as error:
         sys.exit(str(error))
 

@@ -1,4 +1,4 @@
-"""Builds a cluster's folder: a tree for each server, and an inventory."""
+"""Builds a cluster's directory: a tree for each server, and an inventory."""
 
 from __future__ import annotations
 
@@ -21,38 +21,40 @@ _MARKER = ".simulated-cluster"
 _UNREACHABLE = {"ansible_connection": "ssh", "ansible_ssh_common_args": "-F /dev/null -o ProxyCommand=false"}
 
 
-def server_root(folder: Path, name: str) -> Path:
-    return folder / "servers" / name
+def server_root(directory: Path, name: str) -> Path:
+    return directory / "servers" / name
 
 
-def build_embedded(cluster: Cluster, folder: Path) -> Path:
+def build_embedded(cluster: Cluster, directory: Path) -> Path:
     """Returns the inventory."""
-    folder = folder.resolve()
-    build_trees(cluster, folder, embedded=True)
+    directory = directory.resolve()
+    build_trees(cluster, directory, embedded=True)
     shared = {"ansible_connection": "local", "ansible_python_interpreter": PYTHON, "ansible_remote_tmp": "/tmp"}
-    return write_inventory(cluster, folder, shared, lambda one: {"ascend_root": str(server_root(folder, one.name))})
+    return write_inventory(
+        cluster, directory, shared, lambda one: {"ascend_root": str(server_root(directory, one.name))}
+    )
 
 
-def build_trees(cluster: Cluster, folder: Path, embedded: bool) -> None:
-    """An earlier cluster in the folder is replaced."""
-    if (folder / _MARKER).exists():
-        shutil.rmtree(folder)
-    elif folder.exists() and any(folder.iterdir()):
-        raise SimulatorError(f"{folder} holds other files. Name a new or empty folder.")
-    folder.mkdir(parents=True, exist_ok=True)
-    (folder / _MARKER).touch()
+def build_trees(cluster: Cluster, directory: Path, embedded: bool) -> None:
+    """An earlier cluster in the directory is replaced."""
+    if (directory / _MARKER).exists():
+        shutil.rmtree(directory)
+    elif directory.exists() and any(directory.iterdir()):
+        raise SimulatorError(f"{directory} holds other files. Name a new or empty directory.")
+    directory.mkdir(parents=True, exist_ok=True)
+    (directory / _MARKER).touch()
     for server in cluster.servers:
-        build_tree(server, server_root(folder, server.name), embedded)
+        build_tree(server, server_root(directory, server.name), embedded)
 
 
 def write_inventory(
-    cluster: Cluster, folder: Path, shared: Mapping[str, Any], own: Callable[[Server], Mapping[str, Any]]
+    cluster: Cluster, directory: Path, shared: Mapping[str, Any], own: Callable[[Server], Mapping[str, Any]]
 ) -> Path:
     hosts = {
         server.name: {**own(server), **(_UNREACHABLE if server.unreachable else {}), **server.vars}
         for server in cluster.servers
     }
     group = {"hosts": hosts, "vars": {**shared, **cluster.vars}}
-    inventory = folder / "inventory.yml"
+    inventory = directory / "inventory.yml"
     inventory.write_text(yaml.safe_dump({"ascend": group}, sort_keys=False, allow_unicode=True), encoding="utf-8")
     return inventory

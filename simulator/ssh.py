@@ -53,85 +53,85 @@ def obstacle() -> str | None:
     return None
 
 
-def start(cluster: Cluster, folder: Path) -> Path:
+def start(cluster: Cluster, directory: Path) -> Path:
     """Returns the inventory. The servers run until `stop`."""
     if obstacle():
         raise SimulatorError(f"The cluster cannot run over SSH: {obstacle()}.")
-    folder = folder.resolve()
-    stop(folder)
-    build_trees(cluster, folder, embedded=False)
+    directory = directory.resolve()
+    stop(directory)
+    build_trees(cluster, directory, embedded=False)
     try:
-        _start(cluster, folder)
+        _start(cluster, directory)
     except BaseException:
-        stop(folder)
+        stop(directory)
         raise
     shared = {
         "ansible_user": "operator",
         "ansible_become": True,
         "ansible_python_interpreter": "/usr/bin/python3",
-        **{f"ansible_{program}_executable": str(folder / program) for program in ("ssh", "sftp", "scp")},
+        **{f"ansible_{program}_executable": str(directory / program) for program in ("ssh", "sftp", "scp")},
     }
-    return write_inventory(cluster, folder, shared, lambda server: {"ansible_host": server.host_ip})
+    return write_inventory(cluster, directory, shared, lambda server: {"ansible_host": server.host_ip})
 
 
-def stop(folder: Path) -> None:
+def stop(directory: Path) -> None:
     """Ends the processes that `start` recorded. A namespace, and all that is in it, ends with its first process."""
-    started = _started(folder).values()
+    started = _started(directory).values()
     for pid, born in started:
         if _birth(pid) == born:
             with contextlib.suppress(ProcessLookupError):
                 os.kill(pid, signal.SIGKILL)
     _wait_until(lambda: all(_birth(pid) != born for pid, born in started), "the servers to stop")
-    (folder / _RECORD).unlink(missing_ok=True)
+    (directory / _RECORD).unlink(missing_ok=True)
 
 
-def process_of(folder: Path, name: str) -> int:
+def process_of(directory: Path, name: str) -> int:
     """A process in the server's mount and network namespaces."""
-    return _started(folder)[name][0]
+    return _started(directory)[name][0]
 
 
-def traffic(folder: Path, name: str) -> Traffic:
+def traffic(directory: Path, name: str) -> Traffic:
     """What a server has had since it started."""
-    interfaces = Path(f"/proc/{process_of(folder, name)}/net/dev").read_text()
+    interfaces = Path(f"/proc/{process_of(directory, name)}/net/dev").read_text()
     counters = interfaces.partition("eth0:")[2].split()
-    calls = (folder / f"{name}.log").read_text().count("Starting session: ")
+    calls = (directory / f"{name}.log").read_text().count("Starting session: ")
     return Traffic(calls, int(counters[0]), int(counters[8]))
 
 
-def _started(folder: Path) -> dict[str, tuple[int, str]]:
-    lines = (folder / _RECORD).read_text().splitlines() if (folder / _RECORD).exists() else []
+def _started(directory: Path) -> dict[str, tuple[int, str]]:
+    lines = (directory / _RECORD).read_text().splitlines() if (directory / _RECORD).exists() else []
     return {name: (pid, born) for name, pid, born in map(json.loads, lines)}
 
 
-def _start(cluster: Cluster, folder: Path) -> None:
-    _run("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", folder / "key")
-    hub = _spawn(folder, "_hub", "unshare", "--net", "sleep", "infinity")
+def _start(cluster: Cluster, directory: Path) -> None:
+    _run("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", directory / "key")
+    hub = _spawn(directory, "_hub", "unshare", "--net", "sleep", "infinity")
     _ip(hub, "link set lo up", "link add br0 type bridge", f"addr add {_GATEWAY}/16 dev br0", "link set br0 up")
     for program in ("ssh", "sftp", "scp"):
-        _write_client(folder, program, hub)
+        _write_client(directory, program, hub)
     running = [server for server in cluster.servers if not server.unreachable]
     for server in running:
-        root = server_root(folder, server.name)
-        _write_accounts(cluster, root / "etc", folder / "key")
+        root = server_root(directory, server.name)
+        _write_accounts(cluster, root / "etc", directory / "key")
         namespaces = ("--net", "--mount", "--uts", "--pid", "--fork", "--kill-child", "--mount-proc")
-        pid = _spawn(folder, server.name, "unshare", *namespaces, "sh", _BOOT, root, server.name)
+        pid = _spawn(directory, server.name, "unshare", *namespaces, "sh", _BOOT, root, server.name)
         port = f"veth{server.number}"
         _ip(hub, f"link add {port} type veth peer name eth0 netns {pid}", f"link set {port} master br0 up")
         address = f"addr add {server.host_ip}/16 dev eth0"
         _ip(pid, "link set lo up", address, "link set eth0 up", f"route add default via {_GATEWAY}")
-    for log in (folder / f"{server.name}.log" for server in running):
+    for log in (directory / f"{server.name}.log" for server in running):
         _wait_until(lambda log=log: "Server listening" in log.read_text(), f"sshd; see {log}")  # type: ignore[misc]
 
 
-def _write_client(folder: Path, program: str, hub: int) -> None:
+def _write_client(directory: Path, program: str, hub: int) -> None:
     """Ansible's SSH client runs in the hub's namespace, from where only the simulated servers can be reached."""
     options = ["StrictHostKeyChecking=no", "UserKnownHostsFile=/dev/null", "LogLevel=ERROR"]
     # Of two values for an option the first counts. The id in the path keeps two clusters' master connections apart.
     options += [f"ControlPath=/tmp/npuops-simulator-{hub}-%r@%h", "ServerAliveInterval=2"]
-    words = ["nsenter", f"--net=/proc/{hub}/ns/net", program, "-F", "/dev/null", "-i", str(folder / "key")]
+    words = ["nsenter", f"--net=/proc/{hub}/ns/net", program, "-F", "/dev/null", "-i", str(directory / "key")]
     command = shlex.join([*words, *(f"-o{option}" for option in options)])
-    (folder / program).write_text(f'#!/bin/sh\nexec {command} "$@"\n')
-    (folder / program).chmod(0o755)
+    (directory / program).write_text(f'#!/bin/sh\nexec {command} "$@"\n')
+    (directory / program).chmod(0o755)
 
 
 def _write_accounts(cluster: Cluster, etc: Path, key: Path) -> None:
@@ -154,16 +154,16 @@ def _write_accounts(cluster: Cluster, etc: Path, key: Path) -> None:
         (etc / name).chmod(0o400 if name in ("shadow", "sudoers", "ssh/simulator_key") else 0o644)
 
 
-def _spawn(folder: Path, name: str, *argv: object) -> int:
+def _spawn(directory: Path, name: str, *argv: object) -> int:
     """Returns once the process is in its own network namespace, so that no later step can touch the machine's."""
-    log = str(folder / f"{name}.log")
+    log = str(directory / f"{name}.log")
     streams = [
         (os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0),
         (os.POSIX_SPAWN_OPEN, 1, log, os.O_WRONLY | os.O_CREAT, 0o644),
         (os.POSIX_SPAWN_DUP2, 1, 2),
     ]
     pid = os.posix_spawnp(str(argv[0]), [str(word) for word in argv], os.environ, file_actions=streams, setsid=True)
-    with (folder / _RECORD).open("a") as record:
+    with (directory / _RECORD).open("a") as record:
         print(json.dumps([name, pid, _birth(pid)]), file=record)
     _wait_until(lambda: os.readlink(f"/proc/{pid}/ns/net") != os.readlink("/proc/self/ns/net"), f"{name}; see {log}")
     return pid

@@ -1,6 +1,6 @@
 """Adds a stand-in CANN toolchain, and the kernel's files about CPUs and memory, to a server's tree.
 
-The folders are where CANN has them. The programs are not Huawei's: the compiler copies its source and logs its call,
+The directories are where CANN has them. The programs are not Huawei's: the compiler copies its source and logs its call,
 and the linker joins files. Both take `-o OUTPUT` and then their inputs.
 """
 
@@ -16,7 +16,7 @@ from .ports import STATE
 COMPILE_LOG = f"{STATE}/compiles.log"
 
 _ASCEND = "usr/local/Ascend"
-# Each layout's home, the folder of its set_env.sh, and the folders of bisheng and of ccec and ld.lld.
+# Each layout's home, the directory of its set_env.sh, and the directories of bisheng and of ccec and ld.lld.
 _LAYOUTS = {
     "toolkit": ("ascend-toolkit/latest", "ascend-toolkit", "compiler/ccec_compiler/bin", "compiler/ccec_compiler/bin"),
     "cann": ("cann", "cann", "tools/bisheng_compiler/bin", "{arch}-linux/ccec_compiler/bin"),

@@ -36,11 +36,11 @@ def build_tree(server: Server, root: Path, embedded: bool) -> None:
         tools["npu-smi"] = "usr/local/bin"
     if server.chips and server.hardware.has_roce:
         tools["hccn_tool"] = f"{_ASCEND}/driver/tools"
-    for tool, folder in tools.items():
+    for tool, directory in tools.items():
         if tool not in server.missing_tools:
             parts = [(_SCRIPTS / f"{name}.sh").read_text() for name in ("prelude", tool)]
-            _write(root / folder / tool, "\n".join(["#!/bin/sh", *parts]))
-            (root / folder / tool).chmod(0o555)
+            _write(root / directory / tool, "\n".join(["#!/bin/sh", *parts]))
+            (root / directory / tool).chmod(0o555)
 
 
 def calls(root: Path) -> list[str]:

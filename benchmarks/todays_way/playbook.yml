@@ -1,5 +1,5 @@
 ---
-# The fewest tasks that the usual way allows: no fact gathering, no validation, no folder to make.
+# The fewest tasks that the usual way allows: no fact gathering, no validation, no directory to make.
 - name: A script on each server, fetch, merge, copy
   hosts: ascend
   gather_facts: false
@@ -13,13 +13,13 @@
     - name: Fetch it
       ansible.builtin.fetch:
         src: /etc/hccl-own.json
-        dest: "{{ folder }}/{{ inventory_hostname }}.json"
+        dest: "{{ directory }}/{{ inventory_hostname }}.json"
         flat: true
 
     - name: Merge the tables
       ansible.builtin.command:
         argv: "{{ [ansible_playbook_python, playbook_dir ~ '/merge.py'] + ansible_play_hosts_all }}"
-        chdir: "{{ folder }}"
+        chdir: "{{ directory }}"
       delegate_to: localhost
       vars:
         ansible_become: false
@@ -28,6 +28,6 @@
 
     - name: Copy the result
       ansible.builtin.copy:
-        src: "{{ folder }}/merged.json"
+        src: "{{ directory }}/merged.json"
         dest: "{{ table }}"
         mode: "0640"

@@ -3,14 +3,14 @@
   hosts: ascend
   gather_facts: false
   tasks:
-    - name: Look for the configuration folder
+    - name: Look for the configuration directory
       ansible.builtin.stat:
         path: "{{ ascend_root | default('') }}/etc/npuops"
-      register: folder
+      register: directory
 
     - name: Neither the server nor the controller has one
       ansible.builtin.assert:
         that:
-          - not folder.stat.exists
+          - not directory.stat.exists
           - ascend_output_dir is not exists
         quiet: true

@@ -23,10 +23,10 @@ class ActionModule(Action):
         files = store.files_of(str(task_vars["inventory_hostname"]))
         if not files:
             return {"changed": False}
-        wanted = [
-            file.wanted(posixpath.join(options["config_dir"], file.job, file.name), on_server=True) for file in files
+        desired = [
+            file.desired(posixpath.join(options["config_dir"], file.job, file.name), on_server=True) for file in files
         ]
-        arguments = {"root": options["root"], "backup": options["backup"], "files": wanted, **self.login()}
+        arguments = {"root": options["root"], "backup": options["backup"], "files": desired, **self.login()}
         contents = {file.checksum: store.packed(file.checksum) for file in files if file.checksum and self._sends(file)}
         answer = self.call("_files", {**arguments, "contents": contents}, task_vars)
         if answer.get("failed"):

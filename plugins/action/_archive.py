@@ -12,7 +12,7 @@ from ..plugin_utils.ansible_api.output import verdict, write_here
 from ..plugin_utils.ansible_api.play import Play, failure_of
 from ..plugin_utils.ansible_api.store import Store
 from ..plugin_utils.capture_archive import make_archive
-from ..plugin_utils.findings import counted, listed, warning
+from ..plugin_utils.findings import join_names, plural, warning
 
 
 class ActionModule(Action):
@@ -21,16 +21,16 @@ class ActionModule(Action):
 
     def perform(self, options: dict[str, Any], task_vars: dict[str, Any]) -> Result:
         results = Play(self, task_vars).results("_ascend_capture", map(str, task_vars["ansible_play_hosts_all"]))
-        folders = {host: result["folder"] for host, result in results.items() if "folder" in result}
-        missing = {host: failure_of(result) for host, result in results.items() if host not in folders}
-        if not folders:
-            raise AscendError(f"No server answered. {listed(f'{host}: {why}' for host, why in missing.items())}.")
-        records = ((host, unpack(Store(folder).get("record"))) for host, folder in folders.items())
+        directories = {host: result["directory"] for host, result in results.items() if "directory" in result}
+        missing = {host: failure_of(result) for host, result in results.items() if host not in directories}
+        if not directories:
+            raise AscendError(f"No server answered. {join_names(f'{host}: {why}' for host, why in missing.items())}.")
+        records = ((host, unpack(Store(directory).get("record"))) for host, directory in directories.items())
         data, path = make_archive(records, list(missing)), os.path.abspath(f"{options['output_dir']}/capture.tar.gz")
         before = f"sha256 {file_checksum(path)}\n" if os.path.isfile(path) and os.access(path, os.R_OK) else ""
         digest, check_mode = checksum(data), bool(self._task.check_mode)
-        wanted = {"path": path, "checksum": digest, "mode": "0600"}
-        (outcome,) = write_here([wanted], {digest: pack(data)}, check_mode, False)
+        desired = {"path": path, "checksum": digest, "mode": "0600"}
+        (outcome,) = write_here([desired], {digest: pack(data)}, check_mode, False)
         if "error" in outcome:
             raise AscendError(outcome["error"])
         where = "check mode writes no archive" if check_mode else f"review it before you send it: {path}"
@@ -40,7 +40,7 @@ class ActionModule(Action):
         ]
         result = {
             "changed": outcome["changed"],
-            **verdict([f"{counted(len(folders), 'server')} captured", where], warnings),
+            **verdict([f"{plural(len(directories), 'server')} captured", where], warnings),
         }
         if self._task.diff and outcome["changed"]:
             result["diff"] = {

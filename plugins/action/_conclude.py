@@ -11,7 +11,7 @@ from ..plugin_utils.ansible_api.action import Action, Result
 from ..plugin_utils.ansible_api.output import verdict, write_here
 from ..plugin_utils.ansible_api.play import Play, failure_of
 from ..plugin_utils.ansible_api.store import PlanStore, StoredFile, StoredJob
-from ..plugin_utils.findings import Finding, counted, error, listed
+from ..plugin_utils.findings import Finding, error, join_names, plural
 
 
 class ActionModule(Action):
@@ -49,10 +49,10 @@ class ActionModule(Action):
         }
 
     def _copy(self, files: list[StoredFile], store: PlanStore, options: dict[str, Any]) -> list[dict[str, Any]]:
-        folder = os.path.abspath(options["output_dir"])
-        wanted = [file.wanted(os.path.join(folder, file.job, file.name), on_server=False) for file in files]
+        directory = os.path.abspath(options["output_dir"])
+        desired = [file.desired(os.path.join(directory, file.job, file.name), on_server=False) for file in files]
         contents = {file.checksum: store.packed(file.checksum) for file in files if file.checksum}
-        outcomes = write_here(wanted, contents, bool(self._task.check_mode), bool(self._task.diff))
+        outcomes = write_here(desired, contents, bool(self._task.check_mode), bool(self._task.diff))
         return [{**one, "kept": file.checksum and "error" not in one} for file, one in zip(files, outcomes)]
 
     def _describe(self, job: StoredJob, failures: list[Finding], applied: dict[str, Any]) -> Iterator[str]:
@@ -61,9 +61,9 @@ class ActionModule(Action):
         changed = sum(job.name in applied[host].get("changed_jobs", ()) for host in job.due)
         if job.hosts:
             verb = "would change" if self._task.check_mode else "changed"
-            yield f"{verb} on {changed} of {counted(len(job.hosts), 'server')}"
+            yield f"{verb} on {changed} of {plural(len(job.hosts), 'server')}"
         if failed and len(job.members) > 1 and not self._task.check_mode:
-            yield f"do not start it: its files on {listed(failed, len(failed))} may differ from the others"
+            yield f"do not start it: its files on {join_names(failed, len(failed))} may differ from the others"
 
 
 def _write_failures(job: StoredJob, applied: dict[str, Any]) -> Iterator[Finding]:
@@ -81,5 +81,5 @@ def _read_back_failures(job: StoredJob, confirmed: dict[str, Any]) -> Iterator[F
             message = f"The files could not be read back: {failure_of(confirmed[host])}."
             yield error("write-unconfirmed", message, "Put that right, and run again.", job=job.name, host=host)
         elif job.name in confirmed[host]["differing"]:
-            message = "Its files are not the planned ones: another run wrote them, or servers share the folder."
+            message = "Its files are not the planned ones: another run wrote them, or servers share the directory."
             yield error("write-unconfirmed", message, OTHER_RUN, job=job.name, host=host)

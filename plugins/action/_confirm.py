@@ -30,5 +30,5 @@ class ActionModule(Action):
 
 def _test(expected: Expected) -> str:
     lines = shlex.join(f"{checksum}  {name}" for name, checksum in expected.checksums.items())
-    folder, word = shlex.quote(expected.folder), shlex.quote(f"same:{expected.job}")
-    return f"if (cd {folder} && printf '%s\\n' {lines} | sha256sum -c) >/dev/null 2>&1; then echo {word}; fi"
+    directory, word = shlex.quote(expected.directory), shlex.quote(f"same:{expected.job}")
+    return f"if (cd {directory} && printf '%s\\n' {lines} | sha256sum -c) >/dev/null 2>&1; then echo {word}; fi"

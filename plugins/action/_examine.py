@@ -8,7 +8,7 @@ from ..module_utils.errors import AscendError
 from ..plugin_utils.ansible_api.action import Action, Result
 from ..plugin_utils.ansible_api.play import Play
 from ..plugin_utils.ansible_api.store import Store
-from ..plugin_utils.check.checker import examine
+from ..plugin_utils.check.checker import check_servers
 from ..plugin_utils.check.report import describe_servers
 from ..plugin_utils.findings import error
 from ..plugin_utils.options import read_setting
@@ -23,10 +23,10 @@ class ActionModule(Action):
         play, store, pings = Play(self, task_vars), Store(), read_setting("pings", options["pings"], "ascend_pings")
         servers, patterns = play.servers()
         try:
-            plan = play.plan(servers, patterns, PARTS, spare_busy=False)
+            plan = play.plan(servers, patterns, PARTS, protect_running_jobs=False)
         except AscendError as refusal:
             plan = Plan([], [error("no-plan", str(refusal), "")])
-        examination = examine(servers, plan, options["idle"], pings)
+        examination = check_servers(servers, plan, options["idle"], pings)
         by_host: dict[str, list[dict[str, Any]]] = {}
         for ping in examination.pings:
             by_host.setdefault(ping.host, []).append(vars(ping))
@@ -34,4 +34,4 @@ class ActionModule(Action):
             store.put("pings", own, host)
         store.put("findings", list(map(vars, examination.findings)))
         store.put("servers", describe_servers(servers, plan))
-        return {"changed": False, "folder": str(store.folder)}
+        return {"changed": False, "directory": str(store.directory)}

@@ -46,7 +46,7 @@ class ActionModule(SendingAction):
     def _obtain(self, task: Task, plan: OperatorStore, options: dict[str, Any], task_vars: dict[str, Any]) -> Outcome:
         release, declaration = task.release, task.release.declaration
         arguments = {name: options[name] for name in ("root", "operator_dir", "timeout", "variables")}
-        arguments.update(release=release.id, drop=self.remote_folder())
+        arguments.update(release=release.id, drop=self.remote_directory())
         arguments["recipe"] = {
             "vendor": declaration.vendor,
             "soc": release.soc,

@@ -37,7 +37,7 @@ class ActionModule(Action):
             supplies.lay_out(plan, bool(self._task.check_mode))
         except OSError as error:
             raise AscendError(controller_refusal(error)) from None
-        return {"changed": False, "folder": str(store.folder)}
+        return {"changed": False, "directory": str(store.directory)}
 
 
 def _server(name: str, environment: dict[str, Any], survey: dict[str, Any]) -> Server:

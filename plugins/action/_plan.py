@@ -20,8 +20,8 @@ class ActionModule(Action):
         play, store = Play(self, task_vars), PlanStore()
         try:
             servers, patterns = play.servers()
-            plan = play.plan(servers, patterns, options["parts"], spare_busy=True)
+            plan = play.plan(servers, patterns, options["parts"], protect_running_jobs=True)
         except AscendError as refusal:
             servers, plan = {}, Plan([], [error("no-plan", str(refusal), "")])
         summary = store.save(plan, servers)
-        return {"changed": False, "folder": str(store.folder), "configures": bool(summary.configured)}
+        return {"changed": False, "directory": str(store.directory), "configures": bool(summary.configured)}

@@ -16,7 +16,7 @@ from ..module_utils.packing import unpack
 from ..plugin_utils.ansible_api.action import Action, Result
 from ..plugin_utils.ansible_api.hosts import HostVariables
 from ..plugin_utils.ansible_api.play import Play, failure_of
-from ..plugin_utils.findings import shown, suggestion
+from ..plugin_utils.findings import short_repr, suggestion
 from ..plugin_utils.models.hardware import discovered_hardware
 from ..plugin_utils.models.planner import fewest_servers
 from ..plugin_utils.options import plain
@@ -55,7 +55,7 @@ class ActionModule(Action):
         known = plain(task_vars["groups"]["all"])
         if host not in known:
             fix = f"{suggestion(host, known)}Name one host, or leave it unset for the controller."
-            raise AscendError(f"ascend_model_host is {shown(host)}, which is not in the inventory. {fix}")
+            raise AscendError(f"ascend_model_host is {short_repr(host)}, which is not in the inventory. {fix}")
         found = self.call("_read_model_config", {"path": path, "root": root}, task_vars)
         if found.get("failed"):
             raise AscendError(f"{host}: {failure_of(found)}.")

@@ -11,7 +11,7 @@ from ..module_utils.packing import checksum, pack
 from ..plugin_utils.ansible_api.action import Action, Result
 from ..plugin_utils.ansible_api.output import verdict, write_here
 from ..plugin_utils.ansible_api.store import Store
-from ..plugin_utils.check.pings import Ping, diagnose
+from ..plugin_utils.check.pings import Ping, check_pings
 from ..plugin_utils.check.report import headline, make_report, render
 from ..plugin_utils.findings import Finding, error
 
@@ -30,18 +30,18 @@ class ActionModule(Action):
         store = Store(options["plan"])
         servers = store.get("servers")
         pings = [Ping(**ping) for server in servers for ping in store.get("pings", server["name"]) or ()]
-        findings = [*(Finding(**one) for one in store.get("findings")), *diagnose(pings)]
+        findings = [*(Finding(**one) for one in store.get("findings")), *check_pings(pings)]
         report = make_report(findings, [rule.lower() for rule in words(options["waived_rules"])], servers, pings)
-        folder = os.path.abspath(options["output_dir"])
+        directory = os.path.abspath(options["output_dir"])
         files = {"report.json": (json.dumps(report, indent=1) + "\n").encode(), "report.html": render(report)}
-        wanted = [
-            {"path": f"{folder}/{name}", "checksum": checksum(data), "mode": "0644"} for name, data in files.items()
+        desired = [
+            {"path": f"{directory}/{name}", "checksum": checksum(data), "mode": "0644"} for name, data in files.items()
         ]
         outcomes = write_here(
-            wanted, {checksum(data): pack(data) for data in files.values()}, bool(self._task.check_mode), False
+            desired, {checksum(data): pack(data) for data in files.values()}, bool(self._task.check_mode), False
         )
         shown = [Finding(**one) for one in report["findings"]]
         shown[:0] = [error("write-failed", outcome["error"], "") for outcome in outcomes if "error" in outcome]
-        where = "check mode writes no report" if self._task.check_mode else f"the report: {folder}/report.html"
+        where = "check mode writes no report" if self._task.check_mode else f"the report: {directory}/report.html"
         # The report is the check's output, not a change to the cluster.
         return {"changed": False, **verdict([headline(report), where], shown, _MOST_LINES)}

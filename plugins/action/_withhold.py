@@ -7,7 +7,7 @@ from typing import Any
 from ..plugin_utils.ansible_api.action import Action, Result
 from ..plugin_utils.ansible_api.play import Play, failure_of
 from ..plugin_utils.ansible_api.store import PlanStore
-from ..plugin_utils.findings import counted, error
+from ..plugin_utils.findings import error, plural
 
 _NAMES = {"network": "the NPU network", "tuning": "host tuning"}
 
@@ -22,7 +22,7 @@ class ActionModule(Action):
         results = Play(self, task_vars).results("_ascend_configured", summary.configured)
         findings, unwired = [], set()
         for host, result in results.items():
-            planned = [part for part, wanted in store.get("settings", host).items() if wanted]
+            planned = [part for part, desired in store.get("settings", host).items() if desired]
             failures = result.get("failures", dict.fromkeys(planned, failure_of(result)))
             findings += [
                 error(f"{part}-failed", f"Setting {_NAMES[part]} failed: {why}.", "", host=host)
@@ -33,7 +33,7 @@ class ActionModule(Action):
         counts = {
             name: sum(part in one.get("changed_parts", ()) for one in results.values()) for part, name in _NAMES.items()
         }
-        notes = [f"{name} {verb} on {counted(count, 'server')}" for name, count in counts.items() if count]
+        notes = [f"{name} {verb} on {plural(count, 'server')}" for name, count in counts.items() if count]
         withheld = [job.name for job in summary.jobs if unwired.intersection(job.members)]
         if not self._task.check_mode:
             risk = "do not start it: NPU settings of its servers may have changed under its old files"

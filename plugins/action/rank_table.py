@@ -12,7 +12,7 @@ from ..plugin_utils.ansible_api.action import Result
 from ..plugin_utils.ansible_api.file_action import FILE_ARGUMENTS, FileAction, reported
 from ..plugin_utils.ansible_api.store import once_for_task
 from ..plugin_utils.ansible_api.tables import build_table, fetch_table
-from ..plugin_utils.findings import Finding, errors, shown
+from ..plugin_utils.findings import Finding, errors, short_repr
 from ..plugin_utils.options import read_setting
 from ..plugin_utils.rank_table.context import Context, make_context
 from ..plugin_utils.rank_table.framework_rules import check_mindie_path, check_mode
@@ -44,7 +44,7 @@ class ActionModule(FileAction):
         path = options["path"]
         problem = path_problem(path)
         if problem:
-            raise AscendError(f"HCCL does not open {shown(path)}: {problem}. Choose another path.")
+            raise AscendError(f"HCCL does not open {short_repr(path)}: {problem}. Choose another path.")
         if options["state"] == "absent":
             return self.write(None, options, task_vars)
         context = make_context(options["generation"], options["framework"])

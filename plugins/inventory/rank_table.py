@@ -24,7 +24,7 @@ options:
     required: true
     choices: [npuops.ascend.rank_table]
   path:
-    description: The table's file on the controller; a relative path starts at the source's folder.
+    description: The table's file on the controller; a relative path starts at the source's directory.
     type: str
     required: true
   group:
@@ -58,7 +58,7 @@ from ..module_utils.errors import AscendError
 from ..module_utils.host import Host
 from ..module_utils.table_file import read_table_file
 from ..plugin_utils.ansible_api.tables import document_of
-from ..plugin_utils.findings import listed, shown
+from ..plugin_utils.findings import join_names, short_repr
 from ..plugin_utils.rank_table.adoption import Adoption, adopt
 from ..plugin_utils.rank_table.repair import load_part
 
@@ -97,10 +97,12 @@ class InventoryModule(BaseInventoryPlugin, Constructable):
         adoption = adopt(load_part(document_of(read_table_file(Host(), path, None)), path, promote_pods=False))
         for host in adoption.hosts:
             if not _NAME.fullmatch(host.name):
-                raise AscendError(f"{path}: the server_id {shown(host.name)} is no host name. Write its address there.")
+                raise AscendError(
+                    f"{path}: the server_id {short_repr(host.name)} is no host name. Write its address there."
+                )
         if adoption.reordered and not self.get_option("allow_renumbering"):
             raise AscendError(
-                f"{path}: the ranks of {listed(adoption.reordered)} do not follow the NPUs' ids, so they would change. "
+                f"{path}: the ranks of {join_names(adoption.reordered)} do not follow the NPUs' ids, so they would change. "
                 "To accept that, set allow_renumbering: true."
             )
         return adoption

@@ -25,7 +25,7 @@ class Outcome:
 
     pid: int
     status: str
-    wanted: str
+    desired: str
     before: tuple[str, ...] = ()
     after: tuple[str, ...] = ()
 
@@ -47,12 +47,12 @@ def is_host_namespace() -> bool:
     return os.readlink("/proc/self/ns/pid") == _HOST_NAMESPACE
 
 
-def pin(psutil: Any, pid: int, wanted: Collection[int], check_mode: bool) -> Outcome:
-    label = format_ids(wanted)
+def pin(psutil: Any, pid: int, desired: Collection[int], check_mode: bool) -> Outcome:
+    label = format_ids(desired)
     try:
         process = psutil.Process(pid)
         before = after = _masks(psutil, process)
-        target = _allowed(pid, frozenset(wanted))
+        target = _allowed(pid, frozenset(desired))
         if target and check_mode:
             after = dict.fromkeys(before, target)
         elif target:
@@ -62,7 +62,7 @@ def pin(psutil: Any, pid: int, wanted: Collection[int], check_mode: bool) -> Out
     except psutil.AccessDenied:
         return Outcome(pid, "denied", label)
     old, new = (tuple(sorted(set(map(format_ids, masks.values())))) for masks in (before, after))
-    within = all(mask <= set(wanted) for mask in after.values())
+    within = all(mask <= set(desired) for mask in after.values())
     return Outcome(pid, "pinned" if new == (label,) else "restricted" if within else "forbidden", label, old, new)
 
 
@@ -96,7 +96,7 @@ def _masks(psutil: Any, process: Any) -> dict[int, frozenset[int]]:
     return masks
 
 
-def _allowed(pid: int, wanted: frozenset[int]) -> frozenset[int]:
+def _allowed(pid: int, desired: frozenset[int]) -> frozenset[int]:
     """What the kernel would leave of a mask, as far as it shows: check mode must foresee it."""
     host = Host()
     cpuset = (host.read(f"/proc/{pid}/cpuset") or "/").strip()
@@ -105,4 +105,4 @@ def _allowed(pid: int, wanted: frozenset[int]) -> frozenset[int]:
         f"/sys/fs/cgroup{cpuset}/cpuset.cpus.effective",
         f"/sys/fs/cgroup/cpuset{cpuset}/cpuset.effective_cpus",
     )
-    return wanted.intersection(*(parse_ids(text, HIGHEST_CPU) for text in map(host.read, places) if text))
+    return desired.intersection(*(parse_ids(text, HIGHEST_CPU) for text in map(host.read, places) if text))

@@ -10,7 +10,7 @@ from .errors import AscendError, UnreadableError
 from .host import Host
 
 _ROW = re.compile(r"^ *([0-9]+) *\| *([0-9]+\.?[0-9]*) *\| *([0-9]+\.?[0-9]*) *\| *(\w+)", re.MULTILINE)
-# Each rank starts in its own server's environment. The arguments are the job's folder, then the command.
+# Each rank starts in its own server's environment. The arguments are the job's directory, then the command.
 _START = (
     "for file in /usr/local/Ascend/ascend-toolkit/set_env.sh /usr/local/Ascend/cann/set_env.sh; do "
     'if [ -r "$file" ]; then . "$file"; break; fi; done; . "$1/env.sh" && shift && exec "$@"'
@@ -36,7 +36,7 @@ def hostfile(addresses: Sequence[str], npus: int) -> bytes:
     return "".join(f"{address}:{npus}\n" for address in addresses).encode()
 
 
-def command(host: Host, mpirun: str | None, binary: str, folder: str, servers: int, npus: int) -> list[str]:
+def command(host: Host, mpirun: str | None, binary: str, directory: str, servers: int, npus: int) -> list[str]:
     launcher = mpirun or host.find_tool("mpirun", ["/usr/local/mpich/bin"])
     if not launcher:
         raise AscendError("mpirun is not in /usr/local/mpich/bin or on PATH. Install MPICH, or set ascend_mpirun.")
@@ -45,8 +45,8 @@ def command(host: Host, mpirun: str | None, binary: str, folder: str, servers: i
             f"{binary} is missing. Build it with make in CANN's tools/hccl_test, or set ascend_test_binary."
         )
     test = [binary, "-b", "8K", "-e", "1G", "-f", "2", "-d", "fp32", "-o", "sum", "-p", str(npus)]
-    ranks = ["-f", f"{folder}/hostfile", "-n", str(servers * npus)]
-    return [launcher, *ranks, "bash", "-c", _START, "bash", folder, *test]
+    ranks = ["-f", f"{directory}/hostfile", "-n", str(servers * npus)]
+    return [launcher, *ranks, "bash", "-c", _START, "bash", directory, *test]
 
 
 def run_test(host: Host, argv: Sequence[str]) -> list[Row]:

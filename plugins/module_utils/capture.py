@@ -11,7 +11,7 @@ from .host import Host, Reply
 from .installation import Installation
 from .network.ping import Ping, ping_all
 from .network.ports import read_conf, read_ports
-from .server_state import survey
+from .server_state import read_server_state
 from .tools import Tools
 
 # Otherwise these are asked only where ascend_network declares them.
@@ -20,7 +20,7 @@ _MORE_SETTINGS = ("ipv6_address", "ipv6_gateway", "ipv6_netdetect", "pfc", dscp_
 
 def question(host: Host, options: Mapping[str, Any]) -> dict[str, Any]:
     """What the parsers make of the answers. `options` are those of a survey."""
-    found = survey(host, {**options, "ask_tls": False}, None)
+    found = read_server_state(host, {**options, "ask_tls": False}, None)
     facts, ports = found["ansible_facts"]["ascend"], found.get("ports", {})
     tools = Tools(host, Installation(host))
     more = read_ports(tools, read_conf(host) or {}, {int(npu): _MORE_SETTINGS for npu in ports})
@@ -64,7 +64,7 @@ class RecordingHost(Host):
             "tools": {},
             "commands": {},
             "files": {},
-            "folders": {},
+            "directories": {},
         }
 
     def read(self, path: str) -> str | None:
@@ -74,9 +74,9 @@ class RecordingHost(Host):
         self.answers["files"][path] = None if text is None else text.split("\n")
         return text
 
-    def names(self, folder: str) -> list[str]:
-        names = super().names(folder)
-        self.answers["folders"][folder] = list(names)
+    def names(self, directory: str) -> list[str]:
+        names = super().names(directory)
+        self.answers["directories"][directory] = list(names)
         return names
 
     def find_tool(self, name: str, first: Sequence[str] = ()) -> str | None:

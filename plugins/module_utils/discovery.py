@@ -22,21 +22,21 @@ _THREADS = 34
 
 
 def gather(host: Host, subsets: Collection[str], host_ip: str | None = None) -> Facts:
-    wanted = tuple(name for name in SUBSETS if name == "devices" or name in subsets or "all" in subsets)
+    desired = tuple(name for name in SUBSETS if name == "devices" or name in subsets or "all" in subsets)
     installation, unknowns = Installation(host), Unknowns()
     tools = Tools(host, installation)
     with ThreadPoolExecutor(_THREADS) as pool:
         asked_identity = pool.submit(find_identity, host, host_ip, unknowns)
-        chips = find_chips(host, tools, pool, unknowns, "processes" in wanted)
+        chips = find_chips(host, tools, pool, unknowns, "processes" in desired)
         # Without a map the devices are bare nodes, and the same cause would only be found again for each.
         mapped = any(device.card_id is not None for device in chips.devices)
-        asked_links = pool.submit(_links, tools, chips.devices) if mapped and "links" in wanted else None
-        answers = list(pool.map(partial(_question, tools, chips.generation, wanted, unknowns), chips.devices))
+        asked_links = pool.submit(_links, tools, chips.devices) if mapped and "links" in desired else None
+        answers = list(pool.map(partial(_question, tools, chips.generation, desired, unknowns), chips.devices))
     identity = asked_identity.result()
     has_npu = bool(chips.devices or chips.generation)
-    versions = has_npu and "versions" in wanted
+    versions = has_npu and "versions" in desired
     return Facts(
-        subsets=wanted,
+        subsets=desired,
         generation=chips.generation,
         host_ip=identity.host_ip,
         host_interface=identity.host_interface,
@@ -47,27 +47,27 @@ def gather(host: Host, subsets: Collection[str], host_ip: str | None = None) -> 
         super_pod_id=unknowns.attempt("super_pod_id", partial(_one_pod, [pod for _device, pod in answers])),
         dead_cards=chips.dead_cards,
         devices=tuple(device for device, _pod in answers),
-        numa_nodes=unknowns.attempt("numa_nodes", partial(sysfs.numa_nodes, host)) if "numa" in wanted else None,
-        cpus=unknowns.attempt("cpus", partial(read_cpus, host)) if "numa" in wanted else None,
-        pci_npus=sysfs.pci_npus(host) if "numa" in wanted else None,
+        numa_nodes=unknowns.attempt("numa_nodes", partial(sysfs.numa_nodes, host)) if "numa" in desired else None,
+        cpus=unknowns.attempt("cpus", partial(read_cpus, host)) if "numa" in desired else None,
+        pci_npus=sysfs.pci_npus(host) if "numa" in desired else None,
         links=unknowns.attempt("links", asked_links.result) if asked_links else None,
         unknown=unknowns.entries(),
     )
 
 
 def _question(
-    tools: Tools, generation: str | None, wanted: Collection[str], unknowns: Unknowns, device: Device
+    tools: Tools, generation: str | None, desired: Collection[str], unknowns: Unknowns, device: Device
 ) -> tuple[Device, int | None]:
     """One NPU's queries, one after the other: a device answers "busy" to two at once. Also returns its pod."""
     npu = device.physical_id
     if npu is None or device.card_id is None or generation not in ROCE_GENERATIONS:
         return device, None
     place = None
-    if generation == "a3" and "super_pod" in wanted:
+    if generation == "a3" and "super_pod" in desired:
         place = unknowns.attempt("super_device_id", partial(tools.pod_place, device.card_id, device.chip_id), npu)
-    ip = unknowns.attempt("ip", partial(tools.roce_address, npu), npu) if "network" in wanted else None
+    ip = unknowns.attempt("ip", partial(tools.roce_address, npu), npu) if "network" in desired else None
     vnic_ip = None
-    if generation == "a3" and ("vnic" in wanted or ("network" in wanted and ip is None and place is not None)):
+    if generation == "a3" and ("vnic" in desired or ("network" in desired and ip is None and place is not None)):
         vnic_ip = unknowns.attempt("vnic_ip", partial(tools.vnic_address, npu), npu)
     device = replace(device, ip=ip, vnic_ip=vnic_ip, super_device_id=place.super_device_id if place else None)
     return device, place.super_pod_id if place else None

@@ -26,7 +26,7 @@ class UnreadableError(Exception):
         self.cause = cause
 
 
-class PassingError(UnreadableError):
+class TransientError(UnreadableError):
     """A failure that another attempt may cure."""
 
 

@@ -109,16 +109,16 @@ class Facts:
                 return entry
         return None
 
-    def why_unreadable(self, wanted: Collection[int] | None = None) -> Unknown | None:
-        """Why the NPUs cannot be worked with. One that lacks its id does not count if all `wanted` ones are there."""
+    def why_unreadable(self, desired: Collection[int] | None = None) -> Unknown | None:
+        """Why the NPUs cannot be worked with. One that lacks its id does not count if all `desired` ones are there."""
         unread = self.why("devices") or self.why("generation")
         ids = {device.physical_id for device in self.devices}
-        if unread or None not in ids or (wanted is not None and ids.issuperset(wanted)):
+        if unread or None not in ids or (desired is not None and ids.issuperset(desired)):
             return unread
         return self.why("physical_id") or _NO_PHYSICAL_ID
 
-    def require_npus(self, wanted: Collection[int] | None = None) -> None:
-        unread = self.why_unreadable(wanted)
+    def require_npus(self, desired: Collection[int] | None = None) -> None:
+        unread = self.why_unreadable(desired)
         if unread:
             raise AscendError(f"The NPUs cannot be read: {unread.reason}. {unread.fix}")
 

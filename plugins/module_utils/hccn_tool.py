@@ -7,7 +7,7 @@ import re
 from dataclasses import dataclass
 from typing import Callable
 
-from .errors import NOT_SET, SEE_OUTPUT, UNSUPPORTED, PassingError, UnreadableError
+from .errors import NOT_SET, SEE_OUTPUT, UNSUPPORTED, TransientError, UnreadableError
 from .host import Reply
 
 _BUSY_STATUS = 11
@@ -45,7 +45,7 @@ def raise_failure(reply: Reply) -> None:
     if "not supported on this product" in reply.text or "does not support" in reply.text:
         raise UnreadableError(reply.account, cause=UNSUPPORTED)
     if reply.status == _BUSY_STATUS or "is busy" in reply.text or not reply.text.strip():
-        raise PassingError(reply.account, "Wait for other users of hccn_tool to finish, then run again.")
+        raise TransientError(reply.account, "Wait for other users of hccn_tool to finish, then run again.")
     if reply.status != 0:
         raise UnreadableError(reply.account, next((fix for text, fix in _FIXES if text in reply.text), SEE_OUTPUT))
 

@@ -12,7 +12,7 @@ import time
 from dataclasses import dataclass
 from typing import IO, Callable, Mapping, Sequence, TypeVar, cast
 
-from .errors import SEE_OUTPUT, AscendError, HungError, PassingError, UnreadableError
+from .errors import SEE_OUTPUT, AscendError, HungError, TransientError, UnreadableError
 
 T = TypeVar("T")
 
@@ -44,7 +44,7 @@ class Host:
 
     def __init__(self, root: str = "/", timeout: float = 30, environ: Mapping[str, str] | None = None) -> None:
         if not os.path.isabs(root) or not os.path.isdir(on_disk(root)):
-            raise AscendError(f"The root prefix {root!r} is not the absolute path of a folder. Correct ascend_root.")
+            raise AscendError(f"The root prefix {root!r} is not the absolute path of a directory. Correct ascend_root.")
         if not 0 < timeout <= 3600:
             raise AscendError(f"The time-out {timeout:g} is not between 0 and 3600 s. Correct ascend_tool_timeout.")
         self.environ = dict(os.environ if environ is None else environ)
@@ -82,24 +82,26 @@ class Host:
         except OSError:
             return None
 
-    def names(self, folder: str) -> list[str]:
+    def names(self, directory: str) -> list[str]:
         try:
-            return sorted(filter(is_utf8, map(as_text, os.listdir(self.outside(folder)))))
+            return sorted(filter(is_utf8, map(as_text, os.listdir(self.outside(directory)))))
         except OSError:
             return []
 
-    def add_libraries(self, folders: Sequence[str]) -> None:
-        """Let tools load from these folders too. A container's linker cache does not know a mounted driver."""
+    def add_libraries(self, directories: Sequence[str]) -> None:
+        """Let tools load from these directories too. A container's linker cache does not know a mounted driver."""
         known = [self.environ["LD_LIBRARY_PATH"]] if self.environ.get("LD_LIBRARY_PATH") else []
-        found = [path for path in map(self.outside, folders) if os.path.isdir(path)]
+        found = [path for path in map(self.outside, directories) if os.path.isdir(path)]
         if found:
             self.environ["LD_LIBRARY_PATH"] = os.pathsep.join(known + found)
 
     def find_tool(self, name: str, first: Sequence[str] = ()) -> str | None:
-        on_path = [folder for folder in self.environ.get("PATH", "").split(os.pathsep) if os.path.isabs(folder)]
-        for folder in (*first, *_TOOL_DIRS, *on_path):
-            if os.path.isfile(self.outside(f"{folder}/{name}")):
-                return f"{folder}/{name}"
+        on_path = [
+            directory for directory in self.environ.get("PATH", "").split(os.pathsep) if os.path.isabs(directory)
+        ]
+        for directory in (*first, *_TOOL_DIRS, *on_path):
+            if os.path.isfile(self.outside(f"{directory}/{name}")):
+                return f"{directory}/{name}"
         return None
 
     def ask(self, argv: Sequence[str], interpret: Callable[[Reply], T]) -> T:
@@ -107,11 +109,11 @@ class Host:
         for pause in _BACKOFF_S:
             try:
                 return interpret(self.run(argv))
-            except PassingError:
+            except TransientError:
                 time.sleep(pause)
         try:
             return interpret(self.run(argv))
-        except PassingError as error:
+        except TransientError as error:
             raise UnreadableError(f"{error.reason} ({len(_BACKOFF_S) + 1} attempts)", error.fix) from None
 
     def run(self, argv: Sequence[str]) -> Reply:
@@ -172,7 +174,7 @@ def kill_group(process: subprocess.Popen[bytes], patience: float) -> None:
 
 
 def on_disk(text: str) -> str:
-    """What Python must be given for that. Under zh_CN.GBK it would otherwise make another folder."""
+    """What Python must be given for that. Under zh_CN.GBK it would otherwise make another directory."""
     return os.fsdecode(text.encode("utf-8", "surrogateescape"))
 
 

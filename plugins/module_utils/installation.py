@@ -5,7 +5,7 @@ from __future__ import annotations
 from .errors import NOT_SET, UnreadableError
 from .host import Host
 
-_DEFAULT_FOLDER = "/usr/local/Ascend"
+_DEFAULT_DIRECTORY = "/usr/local/Ascend"
 
 
 def parse_info(text: str) -> dict[str, str]:
@@ -16,9 +16,9 @@ def parse_info(text: str) -> dict[str, str]:
 class Installation:
     def __init__(self, host: Host) -> None:
         self._host = host
-        # A careless container mount leaves an empty folder in this file's place.
+        # A careless container mount leaves an empty directory in this file's place.
         info = parse_info(host.read("/etc/ascend_install.info") or "")
-        self._base = info.get("Driver_Install_Path_Param") or _DEFAULT_FOLDER
+        self._base = info.get("Driver_Install_Path_Param") or _DEFAULT_DIRECTORY
         self._firmware_base = info.get("Firmware_Install_Path_Param") or self._base
         self.tools = f"{self._base}/driver/tools"
         self.libraries = [f"{self._base}/driver/lib64/common", f"{self._base}/driver/lib64/driver"]
@@ -32,9 +32,9 @@ class Installation:
     def cann_version(self) -> str:
         # CANN 8.5 moved from ascend-toolkit/latest to cann. NNAE is the runtime without the development tools.
         paths = [
-            f"{base}/{folder}/{arch}-linux/ascend_toolkit_install.info"
-            for base in dict.fromkeys([self._base, _DEFAULT_FOLDER])
-            for folder in ("cann", "ascend-toolkit/latest")
+            f"{base}/{directory}/{arch}-linux/ascend_toolkit_install.info"
+            for base in dict.fromkeys([self._base, _DEFAULT_DIRECTORY])
+            for directory in ("cann", "ascend-toolkit/latest")
             for arch in ("aarch64", "x86_64")
         ]
         return self._version([*paths, f"{self._base}/nnae/latest/ascend_nnae_install.info"], "version")

@@ -29,20 +29,22 @@ JOB_FILES = (
 )
 
 
-def job_folders(host: Host, config_dir: str, host_ip: str | None, login_uid: int | None) -> dict[str, dict[str, Any]]:
-    """By job and name, enough of each file to tell on the controller that it is as wanted."""
+def job_directories(
+    host: Host, config_dir: str, host_ip: str | None, login_uid: int | None
+) -> dict[str, dict[str, Any]]:
+    """By job and name, enough of each file to tell on the controller that it is as desired."""
     held: dict[str, dict[str, Any]] = {}
     for job in host.names(config_dir):
-        folder = host.outside(f"{config_dir}/{job}")
-        for name in (*JOB_FILES, *temporary_file.abandoned(folder)):
-            path = os.path.join(folder, name)
+        directory = host.outside(f"{config_dir}/{job}")
+        for name in (*JOB_FILES, *temporary_file.abandoned(directory)):
+            path = os.path.join(directory, name)
             if os.path.lexists(path):
                 held.setdefault(job, {})[name] = _describe(path, host_ip, login_uid)
     return held
 
 
-def folder_paths(host: Host, config_dir: str) -> dict[str, str]:
-    """Where a shell finds each job's folder, root prefix and links included; under "", their parent."""
+def directory_paths(host: Host, config_dir: str) -> dict[str, str]:
+    """Where a shell finds each job's directory, root prefix and links included; under "", their parent."""
     return {job: as_text(host.outside(f"{config_dir}/{job}")) for job in ("", *host.names(config_dir))}
 
 

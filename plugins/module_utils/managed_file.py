@@ -17,15 +17,15 @@ from .packing import file_checksum, unpack
 from .table_limits import path_problem
 
 _FIXES: dict[int | None, str] = {
-    **dict.fromkeys((errno.EACCES, errno.EPERM), "Run with become, or choose another folder and owner."),
+    **dict.fromkeys((errno.EACCES, errno.EPERM), "Run with become, or choose another directory and owner."),
     **dict.fromkeys((errno.ENOSPC, errno.EDQUOT), "Free some space there, and run again."),
-    errno.EROFS: "Mount it writable, or choose another folder.",
+    errno.EROFS: "Mount it writable, or choose another directory.",
 }
 
 
 @dataclass(frozen=True)
-class Wanted:
-    """A checksum of None removes the file, and with `own_folder` its folder too, if that is then empty.
+class DesiredFile:
+    """A checksum of None removes the file, and with `own_directory` its directory too, if that is then empty.
 
     `replaces` is the checksum that the plan found, or "" if it found no file. Other content is then left alone.
     """
@@ -35,7 +35,7 @@ class Wanted:
     owner: str | None = None
     group: str | None = None
     mode: str | None = None
-    own_folder: bool = False
+    own_directory: bool = False
     for_hccl: bool = False
     replaces: str | None = None
 
@@ -51,65 +51,65 @@ class Delivery:
     diff_mode: bool
     backup: bool = False
 
-    def deliver(self, wanted: Wanted) -> dict[str, Any]:
+    def deliver(self, desired: DesiredFile) -> dict[str, Any]:
         """`missing` in the result asks for a second call, with the content."""
-        result: dict[str, Any] = {"path": wanted.path, "changed": False}
+        result: dict[str, Any] = {"path": desired.path, "changed": False}
         try:
-            return {**result, **self._deliver(wanted)}
+            return {**result, **self._deliver(desired)}
         except AscendError as error:
             return {**result, "error": str(error)}
         except OSError as error:
             fix = _FIXES.get(error.errno, "Put that right, and run again.")
-            return {**result, "error": f"{wanted.path} cannot be changed: {error.strerror}. {fix}"}
+            return {**result, "error": f"{desired.path} cannot be changed: {error.strerror}. {fix}"}
 
-    def _deliver(self, wanted: Wanted) -> dict[str, Any]:
-        if not os.path.isabs(wanted.path) or "\0" in wanted.path:
-            raise AscendError(f"{wanted.path!r} is not an absolute path. Give the whole path.")
-        folder, name = os.path.split(wanted.path)
-        real_path = os.path.join(self.host.resolve(folder), name)
-        problem = path_problem(real_path) if wanted.checksum and wanted.for_hccl else None
+    def _deliver(self, desired: DesiredFile) -> dict[str, Any]:
+        if not os.path.isabs(desired.path) or "\0" in desired.path:
+            raise AscendError(f"{desired.path!r} is not an absolute path. Give the whole path.")
+        directory, name = os.path.split(desired.path)
+        real_path = os.path.join(self.host.resolve(directory), name)
+        problem = path_problem(real_path) if desired.checksum and desired.for_hccl else None
         if problem:
-            raise AscendError(f"HCCL would not open {wanted.path}, which leads to {real_path}: {problem}.")
-        change = compare(os.path.join(self.host.outside(folder), on_disk(name)), self._state(wanted))
+            raise AscendError(f"HCCL would not open {desired.path}, which leads to {real_path}: {problem}.")
+        change = compare(os.path.join(self.host.outside(directory), on_disk(name)), self._state(desired))
         if not change.needed:
             return {}
         found = change.before.checksum if change.before else ""
-        if wanted.replaces is not None and found not in (wanted.replaces, wanted.checksum or ""):
-            raise AscendError(f"{wanted.path} changed after it was read. {OTHER_RUN}")
-        packed = self.contents.get(wanted.checksum or "")
+        if desired.replaces is not None and found not in (desired.replaces, desired.checksum or ""):
+            raise AscendError(f"{desired.path} changed after it was read. {OTHER_RUN}")
+        packed = self.contents.get(desired.checksum or "")
         if change.rewrites and packed is None and not self.check_mode:
             return {"missing": True}
         content = unpack(packed) if packed is not None and change.rewrites else None
         result: dict[str, Any] = {"changed": True}
         if self.diff_mode:
-            result["diff"] = differences(change, wanted.path, content)
+            result["diff"] = differences(change, desired.path, content)
         if self.check_mode:
             rehearse(change)
             return result
         lost = change.before and change.before.checksum and (change.rewrites or change.after is None)
         if self.backup and lost and not temporary_file.is_temporary(name):
-            result["backup_file"] = os.path.join(folder, as_text(os.path.basename(back_up(change))))
+            result["backup_file"] = os.path.join(directory, as_text(os.path.basename(back_up(change))))
         apply(change, content)
-        if change.after is None and wanted.own_folder:
+        if change.after is None and desired.own_directory:
             with contextlib.suppress(OSError):
                 os.rmdir(os.path.dirname(change.path))
         return result
 
-    def _state(self, wanted: Wanted) -> State | None:
-        if wanted.checksum is None:
+    def _state(self, desired: DesiredFile) -> State | None:
+        if desired.checksum is None:
             return None
-        uid = self.login_uid() if wanted.owner is None else accounts.user_id(wanted.owner)
-        return State(wanted.checksum, uid, accounts.group_id(wanted.group, uid), int(wanted.mode or "", 8))
+        uid = self.login_uid() if desired.owner is None else accounts.user_id(desired.owner)
+        return State(desired.checksum, uid, accounts.group_id(desired.group, uid), int(desired.mode or "", 8))
 
 
 # Ansible's own default limit for showing a difference.
 DIFF_MAX_BYTES = 104448
-_FOLDER_MODE = 0o755
+_DIRECTORY_MODE = 0o755
 
 
 @dataclass(frozen=True)
 class State:
-    """`checksum` is None for a symbolic link. A wanted `gid` of None leaves the group to the system."""
+    """`checksum` is None for a symbolic link. A desired `gid` of None leaves the group to the system."""
 
     checksum: str | None
     uid: int
@@ -142,23 +142,23 @@ class Change:
         return self.before is not None if self.after is None else self.rewrites or bool(self.attributes)
 
 
-def compare(path: str, wanted: State | None) -> Change:
+def compare(path: str, desired: State | None) -> Change:
     try:
         found = os.lstat(path)
     except FileNotFoundError:
-        return Change(path, None, wanted)
+        return Change(path, None, desired)
     if not stat.S_ISREG(found.st_mode) and not stat.S_ISLNK(found.st_mode):
-        raise AscendError(f"{path} is a folder or a device, not a file. Move it away.")
+        raise AscendError(f"{path} is a directory or a device, not a file. Move it away.")
     checksum = file_checksum(path) if stat.S_ISREG(found.st_mode) else None
-    return Change(path, State(checksum, found.st_uid, found.st_gid, stat.S_IMODE(found.st_mode)), wanted)
+    return Change(path, State(checksum, found.st_uid, found.st_gid, stat.S_IMODE(found.st_mode)), desired)
 
 
 def rehearse(change: Change) -> None:
     """Raise the commonest errors that `apply` would, so that check mode does not promise what a run cannot do."""
-    folder = os.path.dirname([*_missing_folders(os.path.dirname(change.path)), change.path][0])
+    directory = os.path.dirname([*_missing_directories(os.path.dirname(change.path)), change.path][0])
     gives_away = change.after is not None and os.geteuid() not in (0, change.after.uid)
-    if gives_away or ((change.rewrites or change.after is None) and not os.access(folder, os.W_OK)):
-        code = errno.EROFS if os.statvfs(folder).f_flag & os.ST_RDONLY else errno.EACCES
+    if gives_away or ((change.rewrites or change.after is None) and not os.access(directory, os.W_OK)):
+        code = errno.EROFS if os.statvfs(directory).f_flag & os.ST_RDONLY else errno.EACCES
         raise OSError(code, os.strerror(code))
 
 
@@ -190,42 +190,44 @@ def back_up(change: Change) -> str:
     return path
 
 
-def _replace(path: str, content: bytes, wanted: State) -> None:
+def _replace(path: str, content: bytes, desired: State) -> None:
     # Not AnsibleModule.atomic_move: the owner and mode must be right before a reader can see the file,
     # and a link must be replaced, not followed.
-    _make_folder(os.path.dirname(path))
+    _make_directory(os.path.dirname(path))
     with temporary_file.beside(path) as (file, temporary):
         file.write(content)
         file.flush()
-        _set_attributes(file.fileno(), wanted)
+        _set_attributes(file.fileno(), desired)
         os.fsync(file.fileno())
         os.replace(temporary, path)
 
 
-def _set_attributes(handle: int, wanted: State) -> None:
-    os.fchown(handle, wanted.uid, -1 if wanted.gid is None else wanted.gid)
-    os.fchmod(handle, wanted.mode)
+def _set_attributes(handle: int, desired: State) -> None:
+    os.fchown(handle, desired.uid, -1 if desired.gid is None else desired.gid)
+    os.fchmod(handle, desired.mode)
 
 
-def _make_folder(folder: str) -> None:
+def _make_directory(directory: str) -> None:
     """Whatever the umask, the file's owner must be able to reach it."""
-    for missing in _missing_folders(folder):
-        # Not chmod afterwards: a run that is killed between the two would leave the folder closed for good.
+    for missing in _missing_directories(directory):
+        # Not chmod afterwards: a run that is killed between the two would leave the directory closed for good.
         umask = os.umask(0)
         try:
             with contextlib.suppress(FileExistsError):
-                os.mkdir(missing, _FOLDER_MODE)
+                os.mkdir(missing, _DIRECTORY_MODE)
         finally:
             os.umask(umask)
 
 
-def _missing_folders(folder: str) -> list[str]:
+def _missing_directories(directory: str) -> list[str]:
     """From the top down."""
-    if os.path.isdir(folder):
+    if os.path.isdir(directory):
         return []
-    if os.path.islink(folder):
-        raise AscendError(f"{folder} is a link to {os.readlink(folder)}, which is no folder. Mount that, or remove it.")
-    return [*_missing_folders(os.path.dirname(folder)), folder]
+    if os.path.islink(directory):
+        raise AscendError(
+            f"{directory} is a link to {os.readlink(directory)}, which is no directory. Mount that, or remove it."
+        )
+    return [*_missing_directories(os.path.dirname(directory)), directory]
 
 
 def differences(change: Change, shown_path: str, content: bytes | None) -> list[dict[str, Any]]:

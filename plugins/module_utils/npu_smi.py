@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass
 from typing import Callable, TypeVar
 
-from .errors import NOT_SET, SEE_OUTPUT, UNSUPPORTED, PassingError, UnreadableError
+from .errors import NOT_SET, SEE_OUTPUT, UNSUPPORTED, TransientError, UnreadableError
 from .facts import Process
 from .host import Reply
 from .lists import HIGHEST_NPU
@@ -88,7 +88,7 @@ def interpret(reply: Reply, parse: Callable[[str], T]) -> T:
         if text in reply.text:
             raise UnreadableError(reply.account, fix)
     if not reply.text.strip() or (reply.status != 0 and "busy" in reply.text):
-        raise PassingError(reply.account, SEE_OUTPUT)
+        raise TransientError(reply.account, SEE_OUTPUT)
     if reply.status != 0:
         raise UnreadableError(reply.account, SEE_OUTPUT)
     try:

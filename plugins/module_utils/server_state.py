@@ -13,7 +13,7 @@ from .facts import ROCE_GENERATIONS, Device, Facts, as_plain
 from .hccn_tool import ip_of
 from .host import Host
 from .installation import Installation
-from .job_directories import folder_paths, job_folders
+from .job_directories import directory_paths, job_directories
 from .model_config_file import read_config_file
 from .network.ports import CONF, read_conf, read_ports, saved_addresses
 from .packing import pack
@@ -22,15 +22,15 @@ from .tools import Tools
 _CONTROL_NODES = ("/dev/davinci_manager", "/dev/devmm_svm", "/dev/hisi_hdc")
 
 
-def survey(host: Host, options: Mapping[str, Any], login_uid: int | None) -> dict[str, Any]:
+def read_server_state(host: Host, options: Mapping[str, Any], login_uid: int | None) -> dict[str, Any]:
     facts = gather(host, options["subsets"], options["host_ip"])
     ports = _ports(host, facts, options["port_settings"], options["ask_tls"])
     if ports and "ipv6_address" in options["port_settings"]:
         facts = replace(facts, devices=tuple(_in_ipv6(device, ports["ports"]) for device in facts.devices))
     return {
         "ansible_facts": {"ascend": as_plain(facts)},
-        "folders": job_folders(host, options["config_dir"], facts.host_ip, login_uid),
-        "folder_paths": folder_paths(host, options["config_dir"]),
+        "directories": job_directories(host, options["config_dir"], facts.host_ip, login_uid),
+        "directory_paths": directory_paths(host, options["config_dir"]),
         "missing_accounts": missing_accounts(options["accounts"]),
         "container": _container_needs(host),
         "model_configs": {path: model_config(host, path) for path in options["model_paths"]},

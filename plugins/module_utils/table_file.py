@@ -17,11 +17,11 @@ def read_table_file(host: Host, path: str, owner: str | None) -> dict[str, Any]:
     """A file that is too large comes back with `size_problem`, and without content."""
     if not os.path.isabs(path) or "\0" in path:
         raise AscendError(f"{path!r} is not an absolute path. Give the table's whole path.")
-    folder, name = os.path.split(path)
+    directory, name = os.path.split(path)
     try:
         found = os.stat(host.outside(path))
         if not stat.S_ISREG(found.st_mode):
-            raise AscendError(f"{path} is a folder or a device. Give the path of the table's file.")
+            raise AscendError(f"{path} is a directory or a device. Give the path of the table's file.")
         data, problem = b"", None
         if found.st_size > READ_MAX_BYTES:
             problem = UNCHECKABLE
@@ -36,7 +36,7 @@ def read_table_file(host: Host, path: str, owner: str | None) -> dict[str, Any]:
         "content": None if problem else pack(data),
         "size_problem": problem,
         "real_path": host.resolve(path),
-        "is_link": os.path.islink(os.path.join(host.outside(folder), on_disk(name))),
+        "is_link": os.path.islink(os.path.join(host.outside(directory), on_disk(name))),
         "size": found.st_size,
         "mode": stat.S_IMODE(found.st_mode),
         "uid": found.st_uid,

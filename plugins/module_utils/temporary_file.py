@@ -16,11 +16,11 @@ _SUFFIX = ".npuops-tmp"
 
 @contextlib.contextmanager
 def beside(path: str) -> Iterator[tuple[BinaryIO, str]]:
-    """An open file in the folder of `path`, and its name. It is removed unless it was renamed."""
-    folder, name = os.path.split(path)
-    sweep(folder)
+    """An open file in the directory of `path`, and its name. It is removed unless it was renamed."""
+    directory, name = os.path.split(path)
+    sweep(directory)
     while True:
-        handle, temporary = tempfile.mkstemp(prefix=f".{name[:40]}.", suffix=_SUFFIX, dir=folder)
+        handle, temporary = tempfile.mkstemp(prefix=f".{name[:40]}.", suffix=_SUFFIX, dir=directory)
         try:
             with os.fdopen(handle, "wb") as file:
                 # Some network file systems have no locks. There nothing is swept either.
@@ -39,15 +39,15 @@ def is_temporary(name: str) -> bool:
     return name.startswith(".") and name.endswith(_SUFFIX)
 
 
-def abandoned(folder: str) -> Iterator[str]:
+def abandoned(directory: str) -> Iterator[str]:
     """Each name comes while its lock is held."""
     try:
-        names = sorted(name for name in os.listdir(folder) if is_temporary(name))
+        names = sorted(name for name in os.listdir(directory) if is_temporary(name))
     except OSError:
         return
     for name in names:
         with contextlib.suppress(OSError):
-            handle = os.open(os.path.join(folder, name), os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+            handle = os.open(os.path.join(directory, name), os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
             try:
                 fcntl.flock(handle, fcntl.LOCK_SH | fcntl.LOCK_NB)
                 yield name
@@ -55,7 +55,7 @@ def abandoned(folder: str) -> Iterator[str]:
                 os.close(handle)
 
 
-def sweep(folder: str) -> None:
-    for name in abandoned(folder):
+def sweep(directory: str) -> None:
+    for name in abandoned(directory):
         with contextlib.suppress(OSError):
-            os.unlink(os.path.join(folder, name))
+            os.unlink(os.path.join(directory, name))

@@ -19,7 +19,7 @@ class Tools:
     def __init__(self, host: Host, installation: Installation) -> None:
         host.add_libraries(installation.libraries)
         self._host = host
-        self._folder = installation.tools
+        self._directory = installation.tools
         self._paths = {name: host.find_tool(name, [installation.tools]) for name in ("npu-smi", "hccn_tool")}
 
     def chip_map(self) -> npu_smi.ChipMap:
@@ -81,7 +81,7 @@ class Tools:
         path = self._paths[name]
         if path is None:
             raise UnreadableError(
-                f"{name} is not in {self._folder}, /usr/local/bin, /usr/local/sbin or on PATH",
+                f"{name} is not in {self._directory}, /usr/local/bin, /usr/local/sbin or on PATH",
                 "Install the Ascend driver, or mount the tool into the container.",
             )
         return path

@@ -19,7 +19,7 @@ HCCL_BASE_PORT = 60000
 HCCL_PORTS = 32
 # Late in the order of files, since the last value of a key wins.
 _SYSCTL_FILE = "/etc/sysctl.d/99-zz-npuops.conf"
-_SYSCTL_FOLDERS = ("/etc/sysctl.d", "/run/sysctl.d", "/usr/lib/sysctl.d")
+_SYSCTL_DIRECTORIES = ("/etc/sysctl.d", "/run/sysctl.d", "/usr/lib/sysctl.d")
 _GOVERNOR_FILE = "/etc/tmpfiles.d/npuops.conf"
 _POLICIES = "/sys/devices/system/cpu/cpufreq"
 _RESERVED = "/proc/sys/net/ipv4/ip_local_reserved_ports"
@@ -51,9 +51,9 @@ def plan_tuning(host: Host, present: bool) -> list[Step]:
     if present:
         ours = set(range(HCCL_BASE_PORT, HCCL_BASE_PORT + HCCL_PORTS * (max(sysfs.device_nodes(host), default=0) + 1)))
         reserved |= _reserved_by_others(host)
-        wanted = {path: _SYSCTLS.get(path, "performance") for path in live}
+        desired = {path: _SYSCTLS.get(path, "performance") for path in live}
         undo = {**live, **undo, _RESERVED: format_ids(added | (ours - reserved))}
-        targets = {**_files(_with_ports(wanted, reserved | ours), undo), **_with_ports(wanted, reserved | ours)}
+        targets = {**_files(_with_ports(desired, reserved | ours), undo), **_with_ports(desired, reserved | ours)}
     else:
         restored = _with_ports(
             {path: undo[path] for path in live if path in undo}, reserved - (added - _reserved_by_others(host))
@@ -71,8 +71,8 @@ def apply_tuning(host: Host, steps: list[Step]) -> None:
                 os.unlink(path)
             elif step.path.startswith("/etc/"):
                 content = step.after.encode()
-                wanted = State(checksum(content), os.geteuid(), None, 0o644)
-                apply(compare(path, wanted), content)
+                desired = State(checksum(content), os.geteuid(), None, 0o644)
+                apply(compare(path, desired), content)
             else:
                 with open(path, "w", encoding="ascii") as file:
                     file.write(step.after + "\n")
@@ -94,7 +94,12 @@ def _tunables(host: Host) -> list[str]:
 
 def _reserved_by_others(host: Host) -> set[int]:
     """Our file is read last, so it must repeat what the other files reserve."""
-    paths = [f"{folder}/{name}" for folder in _SYSCTL_FOLDERS for name in host.names(folder) if name.endswith(".conf")]
+    paths = [
+        f"{directory}/{name}"
+        for directory in _SYSCTL_DIRECTORIES
+        for name in host.names(directory)
+        if name.endswith(".conf")
+    ]
     ports: set[int] = set()
     for path in {"/etc/sysctl.conf", *paths} - {_SYSCTL_FILE}:
         for text in re.findall(r"(?m)^[ \t-]*net[./]ipv4[./]ip_local_reserved_ports[ \t]*=(.*)", host.read(path) or ""):
@@ -107,14 +112,14 @@ def _with_ports(values: dict[str, str], ports: set[int]) -> dict[str, str]:
     return {path: format_ids(ports) if path == _RESERVED else value for path, value in values.items()}
 
 
-def _files(wanted: dict[str, str], undo: dict[str, str]) -> dict[str, str | None]:
-    keys = {path[len("/proc/sys/") :].replace("/", "."): wanted[path] for path in wanted if path.startswith("/proc/")}
+def _files(desired: dict[str, str], undo: dict[str, str]) -> dict[str, str | None]:
+    keys = {path[len("/proc/sys/") :].replace("/", "."): desired[path] for path in desired if path.startswith("/proc/")}
     # One line for each value: sysctl's readers cut long lines.
     lines = [f"{_UNDO}{json.dumps(pair)}\n" for pair in sorted(undo.items())]
     files: dict[str, str | None] = {
         _SYSCTL_FILE: "".join([_HEADER, *(f"{key} = {value}\n" for key, value in keys.items()), *lines])
     }
-    if len(keys) < len(wanted):
+    if len(keys) < len(desired):
         files[_GOVERNOR_FILE] = f"{_HEADER}w {_POLICIES}/policy*/scaling_governor - - - - performance\n"
     return files
 

@@ -13,7 +13,7 @@ extends_documentation_fragment:
   - npuops.ascend.attributes
   - npuops.ascend.server
 options:
-  folder: {description: The job's folder., type: str, required: true}
+  directory: {description: The job's directory., type: str, required: true}
   addresses: {description: The servers in rank order., type: list, elements: str, required: true}
   npus: {description: The NPUs on each., type: int, required: true}
   binary: {description: The test., type: str, required: true}
@@ -32,14 +32,14 @@ from ..module_utils import all_reduce
 from ..module_utils.errors import AscendError
 from ..module_utils.facts import as_plain
 from ..module_utils.host import Host
-from ..module_utils.managed_file import Delivery, Wanted
+from ..module_utils.managed_file import Delivery, DesiredFile
 from ..module_utils.packing import checksum, pack
 
 
 def main() -> None:
     arguments = {
         "root": {"type": "path", "default": "/"},
-        "folder": {"type": "str", "required": True},
+        "directory": {"type": "str", "required": True},
         "addresses": {"type": "list", "elements": "str", "required": True},
         "npus": {"type": "int", "required": True},
         "binary": {"type": "str", "required": True},
@@ -55,9 +55,9 @@ def main() -> None:
         host = Host(options["root"], options["timeout"])
         content = all_reduce.hostfile(options["addresses"], options["npus"])
         shape = (len(options["addresses"]), options["npus"])
-        argv = all_reduce.command(host, options["mpirun"], options["binary"], options["folder"], *shape)
+        argv = all_reduce.command(host, options["mpirun"], options["binary"], options["directory"], *shape)
         delivery = Delivery(host, {checksum(content): pack(content)}, os.geteuid, module.check_mode, module._diff)
-        result = delivery.deliver(Wanted(f"{options['folder']}/hostfile", checksum(content), mode="0644"))
+        result = delivery.deliver(DesiredFile(f"{options['directory']}/hostfile", checksum(content), mode="0644"))
         if "error" in result:
             raise AscendError(result.pop("error"))
         if module.check_mode:

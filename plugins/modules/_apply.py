@@ -14,11 +14,11 @@ extends_documentation_fragment:
   - npuops.ascend.server
 options:
   plan:
-    description: The folder that the plan lies in.
+    description: The directory that the plan lies in.
     type: str
     required: true
   config_dir:
-    description: The folder that holds the jobs' folders.
+    description: The directory that holds the jobs' directories.
     type: str
     required: true
   backup:

@@ -13,7 +13,7 @@ extends_documentation_fragment:
   - npuops.ascend.attributes
 options:
   output_dir:
-    description: The folder for the archive.
+    description: The directory for the archive.
     type: path
     required: true
 """

@@ -18,8 +18,8 @@ options:
   sources: {description: The project's archive on the server., type: str}
   checksum: {description: That archive's SHA-256., type: str}
   variables: {description: What C(kernel_build.sh) exports., type: dict, required: true}
-  drop: {description: A folder from which the login user can fetch the package., type: str, required: true}
-  operator_dir: {description: The folder that holds the vendors' folders., type: str, required: true}
+  drop: {description: A directory from which the login user can fetch the package., type: str, required: true}
+  operator_dir: {description: The directory that holds the vendors' directories., type: str, required: true}
   timeout: {description: The seconds that the build may take., type: float, required: true}
 """
 
@@ -33,7 +33,7 @@ from ..module_utils.host import Host
 from ..module_utils.kernels.building import Build, provide_package
 from ..module_utils.kernels.logged_command import run_module
 from ..module_utils.kernels.project import Recipe
-from ..module_utils.kernels.vendor_directory import VendorFolder
+from ..module_utils.kernels.vendor_directory import VendorDirectory
 
 
 def main() -> None:
@@ -53,11 +53,11 @@ def main() -> None:
 
     def work(host: Host, timeout: float) -> dict[str, Any]:
         recipe = Recipe(**options["recipe"])
-        folder, sources = (
-            VendorFolder(options["operator_dir"], recipe.vendor),
+        directory, sources = (
+            VendorDirectory(options["operator_dir"], recipe.vendor),
             (options["sources"], options["checksum"]),
         )
-        build = Build(folder, options["release"], recipe, options["variables"], timeout, *sources)
+        build = Build(directory, options["release"], recipe, options["variables"], timeout, *sources)
         return provide_package(host, build, options["drop"], module.check_mode)
 
     run_module(module, work)

@@ -13,11 +13,11 @@ extends_documentation_fragment:
   - npuops.ascend.attributes
 options:
   plan:
-    description: The folder that the plan lies in.
+    description: The directory that the plan lies in.
     type: str
     required: true
   output_dir:
-    description: The folder for the controller's copies.
+    description: The directory for the controller's copies.
     type: path
     required: true
 """

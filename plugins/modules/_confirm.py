@@ -13,7 +13,7 @@ extends_documentation_fragment:
   - npuops.ascend.attributes.reads_only
 options:
   plan:
-    description: The folder that the plan lies in.
+    description: The directory that the plan lies in.
     type: str
     required: true
 """

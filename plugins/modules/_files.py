@@ -15,7 +15,7 @@ extends_documentation_fragment:
   - npuops.ascend.server.login
 options:
   files:
-    description: The wanted files.
+    description: The desired files.
     type: list
     elements: dict
     required: true
@@ -36,7 +36,7 @@ from ansible.module_utils.basic import AnsibleModule
 from ..module_utils.accounts import login_arguments, login_user_id
 from ..module_utils.errors import AscendError
 from ..module_utils.host import Host
-from ..module_utils.managed_file import Delivery, Wanted
+from ..module_utils.managed_file import Delivery, DesiredFile
 
 
 def main() -> None:
@@ -62,7 +62,7 @@ def main() -> None:
         module._diff,
         options["backup"],
     )
-    results = [delivery.deliver(Wanted(**wanted)) for wanted in options["files"]]
+    results = [delivery.deliver(DesiredFile(**desired)) for desired in options["files"]]
     module.exit_json(changed=any(result["changed"] for result in results), files=results)
 
 

@@ -13,12 +13,12 @@ extends_documentation_fragment:
   - npuops.ascend.attributes
   - npuops.ascend.server
 options:
-  packages: {description: The wanted packages., type: list, elements: dict, required: true}
+  packages: {description: The desired packages., type: list, elements: dict, required: true}
   absent: {description: The vendors to remove., type: list, elements: str, required: true}
   timeout: {description: The seconds that one installer may take., type: float, required: true}
   prune: {description: Whether releases that are no longer in use are to go., type: bool, required: true}
-  config_dir: {description: The folder of C(operators.sh)., type: str, required: true}
-  operator_dir: {description: The folder that holds the vendors' folders., type: str, required: true}
+  config_dir: {description: The directory of C(operators.sh)., type: str, required: true}
+  operator_dir: {description: The directory that holds the vendors' directories., type: str, required: true}
 """
 
 EXAMPLES = "# Private: use the roles."

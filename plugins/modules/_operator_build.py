@@ -13,10 +13,10 @@ extends_documentation_fragment:
   - npuops.ascend.attributes
   - npuops.ascend.server
 options:
-  plan: {description: The folder that the plan lies in., type: str, required: true}
+  plan: {description: The directory that the plan lies in., type: str, required: true}
   variables: {description: What C(kernel_build.sh) exports on this server., type: dict, required: true}
-  output_dir: {description: The folder for the controller's copies., type: path, required: true}
-  operator_dir: {description: The folder that holds the vendors' folders., type: str, required: true}
+  output_dir: {description: The directory for the controller's copies., type: path, required: true}
+  operator_dir: {description: The directory that holds the vendors' directories., type: str, required: true}
   timeout: {description: The seconds that one build may take., type: float, required: true}
 """
 

@@ -13,11 +13,11 @@ extends_documentation_fragment:
   - npuops.ascend.attributes
   - npuops.ascend.server
 options:
-  plan: {description: The folder that the plan lies in., type: str, required: true}
+  plan: {description: The directory that the plan lies in., type: str, required: true}
   files_are_current: {description: Whether C(operators.sh) is as it was written., type: bool, required: true}
   prune: {description: Whether releases that are no longer in use are to go., type: bool, required: true}
-  config_dir: {description: The folder of C(operators.sh)., type: str, required: true}
-  operator_dir: {description: The folder that holds the vendors' folders., type: str, required: true}
+  config_dir: {description: The directory of C(operators.sh)., type: str, required: true}
+  operator_dir: {description: The directory that holds the vendors' directories., type: str, required: true}
   timeout: {description: The seconds that one installer may take., type: float, required: true}
 """
 

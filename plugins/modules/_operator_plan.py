@@ -12,7 +12,7 @@ author: The npuops.ascend contributors (!UNKNOWN)
 extends_documentation_fragment:
   - npuops.ascend.attributes.reads_only
 options:
-  output_dir: {description: The folder for the controller's copies., type: path, required: true}
+  output_dir: {description: The directory for the controller's copies., type: path, required: true}
 """
 
 EXAMPLES = "# Private: use the roles."

@@ -15,8 +15,8 @@ extends_documentation_fragment:
 options:
   operators: {description: The packages by vendor. The server is sent only the names., type: raw, required: true}
   prune: {description: Whether releases that are no longer in use are to go., type: bool, required: true}
-  config_dir: {description: The folder of C(operators.sh)., type: str, required: true}
-  operator_dir: {description: The folder that holds the vendors' folders., type: str, required: true}
+  config_dir: {description: The directory of C(operators.sh)., type: str, required: true}
+  operator_dir: {description: The directory that holds the vendors' directories., type: str, required: true}
 """
 
 EXAMPLES = "# Private: use the roles."

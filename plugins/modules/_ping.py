@@ -15,7 +15,7 @@ extends_documentation_fragment:
   - npuops.ascend.server.tools
 options:
   plan:
-    description: The folder that the plan lies in.
+    description: The directory that the plan lies in.
     type: str
     required: true
 """

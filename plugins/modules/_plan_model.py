@@ -14,7 +14,7 @@ extends_documentation_fragment:
   - npuops.ascend.server
 options:
   path:
-    description: The model's C(config.json), or its folder.
+    description: The model's C(config.json), or its directory.
     type: str
   host:
     description: The host on which O(path) lies, and to which the task is delegated. By default the controller.

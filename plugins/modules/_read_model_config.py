@@ -14,7 +14,7 @@ extends_documentation_fragment:
   - npuops.ascend.server
 options:
   path:
-    description: The file, or the model's folder.
+    description: The file, or the model's directory.
     type: path
     required: true
 """

@@ -13,11 +13,11 @@ extends_documentation_fragment:
   - npuops.ascend.attributes
 options:
   plan:
-    description: The folder that the plan lies in.
+    description: The directory that the plan lies in.
     type: str
     required: true
   output_dir:
-    description: The folder for the report.
+    description: The directory for the report.
     type: path
     required: true
   waived_rules:

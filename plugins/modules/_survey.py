@@ -17,7 +17,7 @@ extends_documentation_fragment:
   - npuops.ascend.server.login
 options:
   config_dir:
-    description: The folder that holds the jobs' folders.
+    description: The directory that holds the jobs' directories.
     type: str
     required: true
   port_settings:
@@ -56,7 +56,7 @@ from ansible.module_utils.basic import AnsibleModule
 from ..module_utils.accounts import login_arguments, login_user_id
 from ..module_utils.errors import AscendError
 from ..module_utils.host import Host
-from ..module_utils.server_state import survey
+from ..module_utils.server_state import read_server_state
 from ..module_utils.tools import facts_arguments
 
 
@@ -79,7 +79,7 @@ def main() -> None:
         host = Host(options["root"], options["timeout"])
         with contextlib.suppress(AscendError):
             login_uid = login_user_id(host, options["became"], options["login_user"])
-        module.exit_json(changed=False, **survey(host, options, login_uid))
+        module.exit_json(changed=False, **read_server_state(host, options, login_uid))
     except AscendError as error:
         module.fail_json(msg=str(error))
 

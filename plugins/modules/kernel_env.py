@@ -20,7 +20,7 @@ extends_documentation_fragment:
   - npuops.ascend.server
 options:
   config_dir:
-    description: The folder for the file.
+    description: The directory for the file.
     type: str
     default: /etc/npuops
   job_memory_gib:
@@ -36,7 +36,7 @@ options:
     type: int
     default: 1
   log_dir:
-    description: A folder for CANN's own build logs, as E(ASCENDC_BUILD_LOG_DIR).
+    description: A directory for CANN's own build logs, as E(ASCENDC_BUILD_LOG_DIR).
     type: str
   coverage:
     description: Set E(ASCENDC_COV).

@@ -43,7 +43,7 @@ EXAMPLES = r"""
 RETURN = r"""
 architecture: {description: The CPU's architecture., returned: success, type: str, sample: aarch64}
 soc: {description: CANN's short name for the chip., returned: success, type: str, sample: ascend910b}
-cann_home: {description: CANN's folder., returned: success, type: str, sample: /usr/local/Ascend/cann}
+cann_home: {description: CANN's directory., returned: success, type: str, sample: /usr/local/Ascend/cann}
 cann_version: {description: CANN's version., returned: success, type: str}
 set_env: {description: CANN's C(set_env.sh)., returned: success, type: str}
 tools:

@@ -22,7 +22,7 @@ extends_documentation_fragment:
   - npuops.ascend.server.tools
 options:
   devices:
-    description: The wanted settings of each NPU. What is left out stays as it is.
+    description: The desired settings of each NPU. What is left out stays as it is.
     type: list
     elements: dict
     required: true

@@ -67,7 +67,7 @@ processes:
         - V(gone) if it has exited, and V(denied) without the right to pin it.
         - V(foreign) if C(npu-smi) lists the pid, but the process that has it here is not seen to hold an NPU open.
       type: str
-    wanted: {description: The CPUs that were asked for., type: str}
+    desired: {description: The CPUs that were asked for., type: str}
     before: {description: The distinct CPU sets that its threads had., type: list, elements: str}
     after: {description: The distinct CPU sets that its threads have now., type: list, elements: str}
 """
@@ -102,7 +102,7 @@ def _cpus(value: Any) -> tuple[int, ...]:
 def _on_npus(options: dict[str, Any]) -> tuple[dict[int, set[int]], list[Outcome]]:
     facts = gather(Host(options["root"], options["timeout"]), ["processes"])
     devices = {str(device.physical_id): device for device in facts.devices}
-    wanted: dict[int, set[int]] = {}
+    desired: dict[int, set[int]] = {}
     foreign = []
     for entry in options["devices"]:
         device, cpus = devices.get(str(entry.get("physical_id"))), _cpus(entry.get("cpus"))
@@ -115,8 +115,8 @@ def _on_npus(options: dict[str, Any]) -> tuple[dict[int, set[int]], list[Outcome
             if pid is None:
                 foreign.append(Outcome(process.pid, "foreign", format_ids(cpus)))
             else:
-                wanted.setdefault(pid, set()).update(cpus)
-    return wanted, foreign
+                desired.setdefault(pid, set()).update(cpus)
+    return desired, foreign
 
 
 def main() -> None:
@@ -141,14 +141,14 @@ def main() -> None:
         module.fail_json(msg=f"{missing_required_lib('psutil')} {fix}")
     try:
         if module.params["pids"] is None:
-            wanted, outcomes = _on_npus(module.params)
+            desired, outcomes = _on_npus(module.params)
         elif min(module.params["pids"], default=1) < 1 or max(module.params["pids"], default=1) >= 1 << 31:
             raise AscendError("A pid is out of range. Give the numbers of running processes.")
         else:
-            wanted, outcomes = {pid: set(_cpus(module.params["cpus"])) for pid in module.params["pids"]}, []
+            desired, outcomes = {pid: set(_cpus(module.params["cpus"])) for pid in module.params["pids"]}, []
     except AscendError as error:
         module.fail_json(msg=str(error))
-    outcomes += [pin(psutil, pid, cpus, module.check_mode) for pid, cpus in wanted.items()]
+    outcomes += [pin(psutil, pid, cpus, module.check_mode) for pid, cpus in desired.items()]
     for outcome in outcomes:
         if outcome.status in _WARNINGS:
             module.warn(f"Process {outcome.pid} {_WARNINGS[outcome.status]}.")

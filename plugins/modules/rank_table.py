@@ -25,7 +25,7 @@ extends_documentation_fragment:
 options:
   path:
     description:
-      - Where the table goes; missing folders are made.
+      - Where the table goes; missing directories are made.
       - HCCL opens only a path that ends in C(.json) and holds no C(.json) before that.
     type: str
     required: true

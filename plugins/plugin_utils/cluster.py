@@ -14,13 +14,13 @@ from ..module_utils.facts import Device, Facts, Unknown
 from ..module_utils.job_directories import TABLE_NAME
 from ..module_utils.lists import format_ids
 from ..module_utils.network.ports import Port
-from .findings import Finding, counted, error, npus, shown
+from .findings import Finding, error, npus, plural, short_repr
 from .jobs.job import Member
 from .options import evaluated, is_unset
 
 
 @dataclass(frozen=True)
-class HeldFile:
+class ExistingFile:
     """A job's file that a server holds now. `ranks` are the server's own, in a table.
 
     `owners` and `groups` hold every way to name the file's; None stands for the default.
@@ -45,8 +45,8 @@ class Server:
     problem: str = ""
     in_run: bool = True
     variables: Mapping[str, Any] = field(default_factory=dict)
-    held: Mapping[str, Mapping[str, HeldFile]] = field(default_factory=dict)
-    folder_paths: Mapping[str, str] = field(default_factory=dict)
+    existing: Mapping[str, Mapping[str, ExistingFile]] = field(default_factory=dict)
+    directory_paths: Mapping[str, str] = field(default_factory=dict)
     ports: Mapping[int, Port] = field(default_factory=dict)
     saved_addresses: Mapping[str, Sequence[str]] | None = None
     container: Mapping[str, Sequence[str]] = field(default_factory=dict)
@@ -54,17 +54,18 @@ class Server:
     model_configs: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     inspection: Mapping[str, Any] = field(default_factory=dict)
 
-    def folder_path(self, job: str) -> str:
+    def directory_path(self, job: str) -> str:
         """For a shell on the server."""
-        return self.folder_paths.get(job) or posixpath.join(self.folder_paths[""], job)
+        return self.directory_paths.get(job) or posixpath.join(self.directory_paths[""], job)
 
 
+UNFIT_HEALTH = ("critical", "unknown")
 _LEAVE_OUT = "Take the server out of the job."
 _BROADCAST = ipaddress.ip_address("255.255.255.255")
 
 
 @dataclass(frozen=True)
-class Seat:
+class JobServer:
     """`devices` is keyed by physical id, in numeric order. `named` means that the job lists them."""
 
     name: str
@@ -91,8 +92,10 @@ class Seat:
         return groups
 
 
-def take_seat(member: Member, server: Server, for_table: bool = True) -> tuple[Seat | None, list[Finding]]:
-    """A seat comes back whenever its NPUs are known, so that later checks can report too."""
+def resolve_job_server(
+    member: Member, server: Server, for_table: bool = True
+) -> tuple[JobServer | None, list[Finding]]:
+    """A job_server comes back whenever its NPUs are known, so that later checks can report too."""
     facts = server.facts
     if facts is None:
         return None, [error("server-failed", server.problem, "", host=server.name)]
@@ -100,22 +103,24 @@ def take_seat(member: Member, server: Server, for_table: bool = True) -> tuple[S
     if refusal or facts.generation is None:
         return None, [error(*refusal, host=server.name)] if refusal else []
     present = {device.physical_id: device for device in facts.devices if device.physical_id is not None}
-    wanted = sorted(present) if member.devices is None else member.devices
+    desired = sorted(present) if member.devices is None else member.devices
     findings: list[Finding] = []
     host_ip, container_ip = (
         _host_address(server, facts, key, findings) if for_table else None for key in ("host_ip", "container_ip")
     )
-    devices = {npu: present[npu] for npu in wanted if npu in present}
-    seat = Seat(server.name, facts, facts.generation, host_ip, container_ip, devices, member.devices is not None)
-    absent = [npu for npu in wanted if npu not in present]
+    devices = {npu: present[npu] for npu in desired if npu in present}
+    job_server = JobServer(
+        server.name, facts, facts.generation, host_ip, container_ip, devices, member.devices is not None
+    )
+    absent = [npu for npu in desired if npu not in present]
     if absent:
         fix = f"Name only physical ids that it has: {format_ids(present) or 'none'}."
-        findings.append(seat.error("unknown-npu", absent, f"The server has no {npus(absent)}.", fix))
-    if facts.dead_cards and not seat.named and (for_table or not devices):
-        message = f"npu-smi shows {counted(facts.dead_cards, 'dead card')} (NPU ID -1)."
+        findings.append(job_server.error("unknown-npu", absent, f"The server has no {npus(absent)}.", fix))
+    if facts.dead_cards and not job_server.named and (for_table or not devices):
+        message = f"npu-smi shows {plural(facts.dead_cards, 'dead card')} (NPU ID -1)."
         fix = f"Repair it, swap in a spare server, or name the job's devices among: {format_ids(present) or 'none'}."
-        findings.append(seat.error("dead-card", [], message, fix))
-    return seat if devices else None, [*findings, *(check_health(seat) if for_table else ())]
+        findings.append(job_server.error("dead-card", [], message, fix))
+    return job_server if devices else None, [*findings, *(check_health(job_server) if for_table else ())]
 
 
 def _unusable(member: Member, facts: Facts, for_table: bool) -> tuple[str, str, str] | None:
@@ -148,7 +153,9 @@ def _host_address(server: Server, facts: Facts, fact: str, findings: list[Findin
     try:
         address = ipaddress.ip_address(text)
     except ValueError:
-        findings.append(error("host-address", f"{fact} is {shown(text)}, not an IP address.", fix, host=server.name))
+        findings.append(
+            error("host-address", f"{fact} is {short_repr(text)}, not an IP address.", fix, host=server.name)
+        )
         return None
     if not is_routable(address):
         message = f"{fact} is {address}, which no other server can reach."
@@ -161,31 +168,30 @@ def is_routable(address: ipaddress.IPv4Address | ipaddress.IPv6Address) -> bool:
     return not (address.is_loopback or address.is_unspecified or address.is_multicast or address == _BROADCAST)
 
 
-def check_health(seat: Seat) -> Iterator[Finding]:
+def check_health(job_server: JobServer) -> Iterator[Finding]:
     fix = "Repair it, or leave it out of the job's devices."
-    for npu, device in seat.devices.items():
+    for npu, device in job_server.devices.items():
         if (device.health or "").lower() in UNFIT_HEALTH:
             ask = f"See: npu-smi info -t health -i {device.card_id} -c {device.chip_id}"
-            yield seat.error("npu-health", [npu], f"NPU {npu} is in {device.health} health.", f"{fix} {ask}")
-    for why, ids in seat.reasons("health", (npu for npu, one in seat.devices.items() if one.health is None)).items():
+            yield job_server.error("npu-health", [npu], f"NPU {npu} is in {device.health} health.", f"{fix} {ask}")
+    for why, ids in job_server.reasons(
+        "health", (npu for npu, one in job_server.devices.items() if one.health is None)
+    ).items():
         message = f"The health of {npus(ids)} cannot be read: {why.reason if why else 'the facts lack it'}."
-        yield seat.error("npu-health", ids, message, why.fix if why and why.fix else fix)
-
-
-UNFIT_HEALTH = ("critical", "unknown")
+        yield job_server.error("npu-health", ids, message, why.fix if why and why.fix else fix)
 
 
 def table_path(server: Server, job_name: str) -> str:
     return posixpath.join(str(server.variables.get("ascend_config_dir")), job_name, TABLE_NAME)
 
 
-def address(text: str | None) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
+def parse_address(text: str | None) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
     """HCCL's strict notation, which allows `%interface` at the end."""
-    return _address(text.partition("%")[0][:60]) if text else None
+    return _parse_address(text.partition("%")[0][:60]) if text else None
 
 
 @lru_cache(maxsize=1 << 15)
-def _address(text: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
+def _parse_address(text: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
     try:
         return ipaddress.ip_address(text)
     except ValueError:

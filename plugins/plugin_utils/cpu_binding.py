@@ -13,7 +13,7 @@ from typing import Any
 from ..module_utils.errors import AscendError
 from ..module_utils.facts import FORMAT, Facts, NumaNode
 from ..module_utils.lists import HIGHEST_CPU, format_ids, parse_ids
-from .findings import counted
+from .findings import plural
 from .options import is_unset, read_setting
 
 OPTIONS = ("cpu_ratio", "cpus_per_npu", "reserved_cpus", "borrow_cpus")
@@ -84,7 +84,7 @@ def _largest_count(pool: Pool) -> int:
 
 def _shortfall(pool: Pool, most: int, options: Options) -> str:
     place = "The server" if pool.node is None else f"NUMA node {pool.node}"
-    has = f"{place} has {counted(pool.size, 'usable CPU')} for {counted(len(pool.takers), 'NPU')}"
+    has = f"{place} has {plural(pool.size, 'usable CPU')} for {plural(len(pool.takers), 'NPU')}"
     borrow = "" if options.borrow_cpus else ", or borrow CPUs from nodes without NPUs"
     if most:
         return f"{has}, too few for {options.cpus_per_npu} each. Ask for at most {most}{borrow}."

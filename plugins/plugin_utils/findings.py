@@ -70,7 +70,7 @@ def errors(findings: Iterable[Finding]) -> list[Finding]:
     return [finding for finding in findings if finding.severity == ERROR]
 
 
-def shown(value: object) -> str:
+def short_repr(value: object) -> str:
     """A user's value, cut to a length that suits a message."""
     if isinstance(value, int) and value.bit_length() > 200:
         return "a huge number"
@@ -78,12 +78,12 @@ def shown(value: object) -> str:
     return text if len(text) <= 160 else f"{text[:157]}..."
 
 
-def listed(names: Iterable[object], most: int = 8) -> str:
+def join_names(names: Iterable[object], most: int = 8) -> str:
     texts = [str(name) for name in names]
     return ", ".join(texts[:most]) + (f" and {len(texts) - most} more" if len(texts) > most else "")
 
 
-def counted(number: int, noun: str) -> str:
+def plural(number: int, noun: str) -> str:
     return f"{number} {noun}{'' if number == 1 else 's'}"
 
 

@@ -18,7 +18,7 @@ from ansible.module_utils.parsing.convert_bool import boolean
 
 from ..module_utils.errors import AscendError
 from ..module_utils.lists import HIGHEST_NPU, in_ascii, read_ids, words
-from .findings import shown, suggestion
+from .findings import short_repr, suggestion
 
 # Longer text is a program's, and so JSON. YAML is far slower to read.
 _MOST_YAML = 65536
@@ -48,7 +48,7 @@ def read_setting(key: str, value: Any, label: str) -> Any:
     # GE's own syntax is strict, so the pools stay as they were typed.
     value = value if key == "memory_pools" else _respelled(value, definition)
     if not schema_validator(schema, key).is_valid(value) or (isinstance(value, float) and math.isnan(value)):
-        raise AscendError(f"{label} is {shown(value)}. It takes: {definition['description']}")
+        raise AscendError(f"{label} is {short_repr(value)}. It takes: {definition['description']}")
     if key == "devices" and isinstance(value, dict):
         return {str(host): _npus(ids, f"{label} of {host}") for host, ids in value.items()}
     if key == "devices":
@@ -136,11 +136,11 @@ def read_json(value: Any, label: str, max_mb: int) -> Any:
 
 def read_mapping(value: Any, label: str, keys: Collection[str] | None = None) -> Mapping[Any, Any]:
     if not isinstance(value, Mapping):
-        raise AscendError(f"{label} is {shown(value)}. It must be a mapping.")
+        raise AscendError(f"{label} is {short_repr(value)}. It must be a mapping.")
     for key in value if keys else ():
         if keys and key not in keys:
             nearest = suggestion(str(key), keys)
-            raise AscendError(f"{label} has the unknown key {shown(key)}. {nearest}It takes: {', '.join(keys)}.")
+            raise AscendError(f"{label} has the unknown key {short_repr(key)}. {nearest}It takes: {', '.join(keys)}.")
     return value
 
 
@@ -191,19 +191,19 @@ def _numeric(value: Any) -> float | None:
 
 
 def _found(value: Any) -> str:
-    return "missing" if value is None else shown(value)
+    return "missing" if value is None else short_repr(value)
 
 
 def _span(least: float, most: float) -> str:
     return f"from {least:g} to {'1e18' if most == LARGEST else format(most, ',')}"
 
 
-_FOLDER = Path(__file__).resolve().parents[2] / "schemas"
+_DIRECTORY = Path(__file__).resolve().parents[2] / "schemas"
 
 
 @cache
 def load_schema(name: str) -> dict[str, Any]:
-    schema: dict[str, Any] = json.loads((_FOLDER / f"{name}.json").read_text(encoding="utf-8"))
+    schema: dict[str, Any] = json.loads((_DIRECTORY / f"{name}.json").read_text(encoding="utf-8"))
     return schema
 
 

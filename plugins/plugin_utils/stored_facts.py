@@ -10,7 +10,7 @@ from ..module_utils.errors import AscendError
 from ..module_utils.facts import FORMAT, GENERATIONS, Cpus, Device, Facts, Links, NumaNode, PciNpu, Process, Unknown
 from ..module_utils.host import is_utf8
 from ..module_utils.lists import HIGHEST_NPU, is_cpu_list
-from .findings import shown
+from .findings import short_repr
 from .options import plain
 
 T = TypeVar("T")
@@ -42,9 +42,11 @@ def read_facts(stored: Any) -> Facts:
     if not isinstance(stored, Mapping) or "format" not in stored:
         raise AscendError(f"The facts are not the value of ansible_facts.ascend. {_FIX}")
     if stored["format"] != FORMAT:
-        raise AscendError(f"The facts have format {shown(stored['format'])}, and this release reads {FORMAT}. {_FIX}")
+        raise AscendError(
+            f"The facts have format {short_repr(stored['format'])}, and this release reads {FORMAT}. {_FIX}"
+        )
     if stored.get("generation") not in (None, *GENERATIONS):
-        raise AscendError(f"The facts name the unknown generation {shown(stored['generation'])}. {_FIX}")
+        raise AscendError(f"The facts name the unknown generation {short_repr(stored['generation'])}. {_FIX}")
     return Facts(
         subsets=_items(stored, "subsets", str),
         generation=stored.get("generation"),
@@ -163,4 +165,4 @@ def _is_sound(value: Any, kinds: tuple[type, ...]) -> bool:
 
 
 def _damaged(key: str, value: Any) -> AscendError:
-    return AscendError(f"The facts are damaged: {key} is {shown(value)}. {_FIX}")
+    return AscendError(f"The facts are damaged: {key} is {short_repr(value)}. {_FIX}")

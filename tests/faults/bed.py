@@ -27,8 +27,8 @@ _PYTHON = f'#!/bin/sh\nTMPDIR=/run/tmp PYTHONPATH=/{_INTERRUPTER} exec /usr/bin/
 
 
 class Bed(Cluster):
-    def __init__(self, folder):
-        super().__init__(folder, _SERVERS, _VARIABLES, ssh.start)
+    def __init__(self, directory):
+        super().__init__(directory, _SERVERS, _VARIABLES, ssh.start)
         for name in NAMES:
             (self.root(name) / _INTERRUPTER).mkdir()
             shutil.copy(Path(__file__).with_name("interrupter.py"), self.root(name) / _INTERRUPTER / "sitecustomize.py")
@@ -37,12 +37,12 @@ class Bed(Cluster):
 
     def shell(self, name, command):
         """As at the server's console: it needs no link."""
-        pid = ssh.process_of(self.folder / "cluster", name)
+        pid = ssh.process_of(self.directory / "cluster", name)
         subprocess.run(["nsenter", "-t", str(pid), "--mount", "--net", "sh", "-ec", command], check=True)
 
     def seen(self, name, path):
         """A path as the server sees it, with its own mounts."""
-        return Path(f"/proc/{ssh.process_of(self.folder / 'cluster', name)}/root{path}")
+        return Path(f"/proc/{ssh.process_of(self.directory / 'cluster', name)}/root{path}")
 
     def order(self, name, **order):
         (self.root(name) / _INTERRUPTER / "order.json").write_text(json.dumps(order))
@@ -57,7 +57,7 @@ class Bed(Cluster):
         return self.root(name) / STATE / "faults" / call
 
     def files(self):
-        """Everything in the jobs' folders, by server, job and name: its bytes, mode and owner, or a link's target."""
+        """Everything in the jobs' directories, by server, job and name: its bytes, mode and owner, or a link's target."""
         return {
             (name, path.parent.name, path.name): os.readlink(path)
             if path.is_symlink()
@@ -87,9 +87,9 @@ class Bed(Cluster):
     def temporary_files(self):
         """Ours, and those in the places where Ansible keeps its own."""
         ours = [path for name in NAMES for path in self.seen(name, "/etc").glob("*.npuops-tmp")]
-        ours += [*(key for key in self.files() if key[2].endswith(".npuops-tmp")), *self.folder.glob("*/*/*-tmp")]
+        ours += [*(key for key in self.files() if key[2].endswith(".npuops-tmp")), *self.directory.glob("*/*/*-tmp")]
         places = [self.seen(name, place) for name in NAMES for place in ("/run/tmp", "/run/home/operator/.ansible/tmp")]
-        return ours, [path.name for place in (*places, self.folder / "home/tmp") for path in place.glob("*")]
+        return ours, [path.name for place in (*places, self.directory / "home/tmp") for path in place.glob("*")]
 
     def processes(self):
         """All but sshd, which keeps a session open for as long as its client may come back."""

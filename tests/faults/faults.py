@@ -125,22 +125,24 @@ def tool_prints_rubbish(bed, random):
 
 
 def symlink(bed, random):
-    """In a file's place a link is replaced; in a folder's place it is followed, and refused if it leads nowhere."""
+    """In a file's place a link is replaced; in a directory's place it is followed, and refused if it leads nowhere."""
     name, job = random.choice(NAMES[1:]), random.choice(list(JOBS))
-    folder = f"/etc/npuops/{job}"
-    bed.shell(name, f"mkdir -p {folder}; echo precious >/etc/precious")
-    kind = random.choice(["/etc/precious", "/etc/nowhere", "/etc", "hccl.json", "/dev/null", "folder", "lost folder"])
-    if kind.endswith("folder"):
-        target = "../moved" if kind == "folder" else "../lost"
-        bed.shell(name, f"mv {folder} /etc/moved; ln -s {target} {folder}")
+    directory = f"/etc/npuops/{job}"
+    bed.shell(name, f"mkdir -p {directory}; echo precious >/etc/precious")
+    kind = random.choice(
+        ["/etc/precious", "/etc/nowhere", "/etc", "hccl.json", "/dev/null", "directory", "lost directory"]
+    )
+    if kind.endswith("directory"):
+        target = "../moved" if kind == "directory" else "../lost"
+        bed.shell(name, f"mv {directory} /etc/moved; ln -s {target} {directory}")
     else:
-        bed.shell(name, f"ln -sfn {kind} {folder}/{random.choice(['hccl.json', 'hccl.json', 'env.sh'])}")
+        bed.shell(name, f"ln -sfn {kind} {directory}/{random.choice(['hccl.json', 'hccl.json', 'env.sh'])}")
     run = bed.bringup(**NEW)
-    assert (run.status != 0, "is a link to ../lost" in run) == (kind == "lost folder",) * 2
+    assert (run.status != 0, "is a link to ../lost" in run) == (kind == "lost directory",) * 2
     assert (bed.seen(name, "/etc/precious").read_text(), bed.seen(name, "/etc/nowhere").exists()) == (
         "precious\n",
         False,
     )
-    if kind == "lost folder":
+    if kind == "lost directory":
         bed.shell(name, "mv /etc/moved /etc/lost")
     return [run]

@@ -32,16 +32,16 @@ RUNS = [
 def undisturbed(tmp_path_factory):
     """The files of each set-up, and the new network, after runs that met no fault."""
     need_namespaces()
-    folder = tmp_path_factory.mktemp("undisturbed")
+    directory = tmp_path_factory.mktemp("undisturbed")
     try:
-        bed, files = Bed(folder), []
+        bed, files = Bed(directory), []
         for variables in (OLD, NEW, {**NEW, "ascend_device_port": 17000}):
             assert bed.bringup(**variables).status == 0
             files.append(bed.files())
         assert files[0] != files[1] != files[2]
         return files, bed.network()
     finally:
-        ssh.stop(folder / "cluster")
+        ssh.stop(directory / "cluster")
 
 
 @pytest.fixture
@@ -78,7 +78,7 @@ def test_a_fault_leaves_whole_files_and_a_rerun_converges(bed, undisturbed, faul
     assert bed.bringup(**NEW).status == 0
     assert (bed.files(), bed.network()) == (new, network)
     ours, ansibles = bed.temporary_files()
-    # Ansible cannot remove the folder that it unpacked a module in if the module is killed.
+    # Ansible cannot remove the directory that it unpacked a module in if the module is killed.
     assert (ours, [name for name in ansibles if fault is not faults.module_killed or "_payload_" not in name]) == (
         [],
         [],

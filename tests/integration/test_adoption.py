@@ -10,16 +10,16 @@ from tests.support.tables import make_group_list, make_table, put
 
 
 def source(made, table, **options):
-    (made.folder / "old.json").write_text(json.dumps(table), encoding="utf-8-sig")
+    (made.directory / "old.json").write_text(json.dumps(table), encoding="utf-8-sig")
     config = {"plugin": "npuops.ascend.rank_table", "path": "old.json", **options}
-    (made.folder / "old.rank_table.yml").write_text(yaml.safe_dump(config))
+    (made.directory / "old.rank_table.yml").write_text(yaml.safe_dump(config))
     made.environment["ANSIBLE_INVENTORY_UNPARSED_FAILED"] = "true"
-    return made.folder / "old.rank_table.yml"
+    return made.directory / "old.rank_table.yml"
 
 
 def listing(made, inventory):
     run = made.ansible("ansible-inventory", "-i", inventory, "--list", "--output", "listed.json")
-    return json.loads((made.folder / "listed.json").read_text()) if run.status == 0 else run
+    return json.loads((made.directory / "listed.json").read_text()) if run.status == 0 else run
 
 
 def test_an_adopted_cluster_keeps_its_ranks(cluster):

@@ -13,7 +13,7 @@ TWO_JOBS = {"a": {"hosts": ["node1", "node2"]}, "b": {"hosts": "node3", "devices
 
 
 def copy_of(made, job="default"):
-    return made.folder / "ascend-out" / job / "hccl.json"
+    return made.directory / "ascend-out" / job / "hccl.json"
 
 
 @pytest.mark.parametrize("playbook", ["bringup", "rank_table"])
@@ -123,7 +123,7 @@ def test_an_ini_inventory_and_extra_variables_give_the_same_table(cluster):
         f"{name} ascend_root='{made.root(name)}' ascend_devices=0,1 ascend_mode=0640" for name in ("node1", "node2")
     ]
     shared = ["ansible_connection=local", f"ansible_python_interpreter={PYTHON}", "ascend_table_version=1.0"]
-    made.inventory = made.folder / "hosts.ini"
+    made.inventory = made.directory / "hosts.ini"
     made.inventory.write_text("\r\n".join(["[ascend]", *hosts, "[ascend:vars]", *shared]))
     run = made.bringup("-e", "ascend_host_port=61000 ascend_framework=Torch ascend_allow_uneven=no")
     assert (run.status, run.changed) == (0, False)
@@ -186,7 +186,7 @@ def test_what_a_killed_run_left_goes_even_if_nothing_else_changes(cluster):
     assert (made.bringup(ascend_backup=True).status, list(stray.parent.glob(".*"))) == (0, [])
 
 
-def test_a_folder_that_holds_only_what_a_killed_run_left_keeps_its_mode(cluster):
+def test_a_directory_that_holds_only_what_a_killed_run_left_keeps_its_mode(cluster):
     made = cluster(A2)
     made.file().parent.mkdir(parents=True, mode=0o750)
     made.file(file=".hccl.json.x1y2.npuops-tmp").write_text("half a tab")
@@ -202,7 +202,7 @@ def test_a_strangers_name_that_is_not_utf8_is_passed_over(cluster):
     assert (made.table()["server_count"], foreign.read_text()) == ("1", "{}")
 
 
-def test_servers_that_share_their_folder_are_told_so(cluster):
+def test_servers_that_share_their_directory_are_told_so(cluster):
     """They may share a table, but each needs its own env.sh."""
     made = cluster(A2, A2)
     made.file().parent.mkdir(parents=True)
@@ -213,7 +213,7 @@ def test_servers_that_share_their_folder_are_told_so(cluster):
     for _run in range(2):
         run = made.bringup()
         assert run.status != 0 and "default: do not start it" in run
-    assert "servers share the folder" in run
+    assert "servers share the directory" in run
 
 
 def test_a_role_under_a_false_condition_is_skipped(cluster):

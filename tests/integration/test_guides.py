@@ -34,18 +34,18 @@ def test_the_readme_brings_up_two_servers_that_pass_their_check(cluster):
     for rank, name in enumerate(("node1", "node2")):
         argv, env = launch(made, "train.py", name=name)
         assert (argv[0], argv[-1], env["NODE_RANK"], env["WORLD_SIZE"]) == ("torchrun", "train.py", str(rank), "16")
-        assert made.file(name).read_bytes() == (made.folder / "ascend-out/default/hccl.json").read_bytes()
-    assert load(made.folder / "ascend-out/report.json")["findings"] == []
+        assert made.file(name).read_bytes() == (made.directory / "ascend-out/default/hccl.json").read_bytes()
+    assert load(made.directory / "ascend-out/report.json")["findings"] == []
 
 
 def test_check_names_a_fault_in_both_reports_and_exits_non_zero(cluster):
     made = cluster(A2, {**A2, "links_down": [3]})
     (run,) = Reader(made).type(example("docs/check.md", "npuops.ascend.check"))
     assert (run.status != 0, run.changed, "node2: The link of NPU 3 is down." in run) == (True, False, True)
-    report = load(made.folder / "ascend-out/report.json")
+    report = load(made.directory / "ascend-out/report.json")
     assert list(report) == ["format", "ok", "findings", "waived", "servers", "pings"]
     assert [one["rule"] for one in report["findings"]] == ["link-down", "not-brought-up"]
-    assert "link-down" in (made.folder / "ascend-out/report.html").read_text()
+    assert "link-down" in (made.directory / "ascend-out/report.html").read_text()
 
 
 def test_two_jobs_share_servers_whose_network_is_declared(cluster, as_root):
@@ -72,10 +72,10 @@ def test_deepseek_starts_on_four_servers(cluster, as_root):
     reader = Reader(made)
     reader.save("group_vars/ascend.yml", example("docs/launch.md", "ascend_jobs:"))
     assert statuses(reader.type(example("docs/launch.md", "npuops.ascend.bringup"))) == [0, 0]
-    assert load(made.folder / "ascend-out/report.json")["findings"] == []
+    assert load(made.directory / "ascend-out/report.json")["findings"] == []
 
-    stand_in(made.folder / "bin/docker")
-    made.environment["DOCKER"] = str(made.folder / "bin/docker")
+    stand_in(made.directory / "bin/docker")
+    made.environment["DOCKER"] = str(made.directory / "bin/docker")
     (started,) = reader.type(example("docs/launch.md", "docker.sh -d"))
     calls = [json.loads(line)[0] for line in started.output.splitlines() if line.startswith('[["')]
     assert (started.status, len(calls)) == (0, 4)
@@ -169,11 +169,11 @@ def test_facts_are_gathered_cached_and_made_into_groups(cluster):
     reader.save("ansible.cfg", example("docs/facts.md", "fact_caching"))
     gathered = reader.playbook(example("docs/facts.md", "ansible_facts_modules"))
     assert gathered.status == 0 and '"ansible_facts.ascend.generation": "a3"' in gathered
-    cached = (made.folder / ".facts").glob("*node1")
+    cached = (made.directory / ".facts").glob("*node1")
     assert "ansible_distribution" in next(cached).read_text()
     reader.save("npus.yml", example("docs/facts.md", "keyed_groups"))
     made.ansible("ansible-inventory", "-i", "hosts.ini", "-i", "npus.yml", "--list", "--output", "groups.json")
-    groups = load(made.folder / "groups.json")
+    groups = load(made.directory / "groups.json")
     assert {name: group["hosts"] for name, group in groups.items() if name.startswith(("npu", "super"))} == {
         "npu_a3": ["node1"],
         "npu_none": ["node2"],

@@ -36,7 +36,7 @@ TROUBLED = {
 
 
 def archive(made):
-    return made.folder / "ascend-out/capture.tar.gz"
+    return made.directory / "ascend-out/capture.tar.gz"
 
 
 def own_files(root):

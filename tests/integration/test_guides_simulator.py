@@ -11,10 +11,10 @@ from tests.support.guides import example
 
 def test_the_simulators_own_example_is_brought_up(cluster):
     made = cluster()
-    (made.folder / "cluster.yml").write_text(example("docs/simulator.md", "servers:"))
+    (made.directory / "cluster.yml").write_text(example("docs/simulator.md", "servers:"))
     # The tests' own environment stands in for the first two lines.
     build, bringup = map(shlex.split, example("docs/simulator.md", "simulator build").splitlines()[2:])
     environment = {**os.environ, "PYTHONPATH": str(REPOSITORY)}
-    subprocess.run([sys.executable, *build[1:]], cwd=made.folder, env=environment, check=True)
+    subprocess.run([sys.executable, *build[1:]], cwd=made.directory, env=environment, check=True)
     assert made.ansible(*bringup).status == 0
-    assert list(made.folder.glob(".build/mine/servers/node1/etc/npuops/*/run.sh"))
+    assert list(made.directory.glob(".build/mine/servers/node1/etc/npuops/*/run.sh"))

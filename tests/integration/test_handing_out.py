@@ -39,10 +39,10 @@ def test_a_table_is_built_checked_and_written_out_once(cluster, tmp_path, way):
 
 def _costs(made, step):
     """For each server, the calls and the bytes that it gets."""
-    names, folder = [server.name for server in made.described.servers], made.folder / "cluster"
-    before = [ssh.traffic(folder, name) for name in names]
+    names, directory = [server.name for server in made.described.servers], made.directory / "cluster"
+    before = [ssh.traffic(directory, name) for name in names]
     assert step().status == 0
-    after = [ssh.traffic(folder, name) for name in names]
+    after = [ssh.traffic(directory, name) for name in names]
     return [(new.calls - old.calls, new.received - old.received) for old, new in zip(before, after)]
 
 
@@ -56,7 +56,7 @@ def test_only_a_server_that_lacks_the_files_gets_a_call_to_write(ssh_cluster):
 
 def test_the_module_sends_a_large_table_only_where_it_is_lacking(ssh_cluster):
     made = ssh_cluster({"hardware": "a2", "count": 2})
-    (made.folder / "large.json").write_text(json.dumps(make_table(250, 8)))
+    (made.directory / "large.json").write_text(json.dumps(make_table(250, 8)))
     task = {"npuops.ascend.rank_table": {"path": "/etc/large.json", "src": "large.json"}}
     made.play([task])
     made.start_on("node2", "echo edited >/etc/large.json").communicate()
@@ -72,8 +72,8 @@ def test_a_retry_reads_the_source_again(cluster, until):
     # Before 2.16, Ansible does not retry without it.
     if "[core 2.15" in made.ansible("ansible", "--version"):
         until = {"until": "result is success"}
-    (made.folder / "good.json").write_text(json.dumps(make_table(2, 8)))
-    (made.folder / "t.json").write_text("{}")
+    (made.directory / "good.json").write_text(json.dumps(make_table(2, 8)))
+    (made.directory / "t.json").write_text("{}")
     module = {"path": "/etc/t.json", "src": "t.json", "root": "{{ ascend_root }}"}
     mend = "lookup('pipe', 'cp good.json t.json') or result is failed"
     task = {"npuops.ascend.rank_table": module, "register": "result", "failed_when": mend, "retries": 1, "delay": 0}

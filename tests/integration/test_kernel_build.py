@@ -85,10 +85,10 @@ def test_the_guides_task_shows_what_cann_would_do_in_the_tasks_environment(clust
 
 def test_the_guides_packages_are_installed_and_its_shell_lines_find_them(tmp_path):
     made = equipped(Cluster(tmp_path / "算子", [A2], {"ansible_become": False}))
-    project(made.folder / "ops/add_custom", kernel="// add\n")
-    project(made.folder / "vllm-ascend/csrc", kernel="// attention\n", takes_ops=True)
-    (made.folder / "packages").mkdir()
-    ready_package(made.folder / "packages/custom_opp_ubuntu_aarch64.run", "partner", content="partner")
+    project(made.directory / "ops/add_custom", kernel="// add\n")
+    project(made.directory / "vllm-ascend/csrc", kernel="// attention\n", takes_ops=True)
+    (made.directory / "packages").mkdir()
+    ready_package(made.directory / "packages/custom_opp_ubuntu_aarch64.run", "partner", content="partner")
     (made.inventory.parent / "group_vars").mkdir()
     saved_on_windows = example(GUIDE, "ascend_operators:").replace("\n", "\r\n").encode("utf-8-sig")
     (made.inventory.parent / "group_vars/ascend.yml").write_bytes(saved_on_windows)
@@ -96,27 +96,29 @@ def test_the_guides_packages_are_installed_and_its_shell_lines_find_them(tmp_pat
     assert made.ansible(*shlex.split(command)).status == 0
     assert [text.split()[-1] for text in kernels_in_use(made.root())] == ["attention", "add", "partner"]
 
-    (made.folder / "by-hand.sh").write_text(example(GUIDE, "source /etc").replace("source /", f"source {made.root()}/"))
-    environment = sourced(made.folder / "by-hand.sh", ASCENDC_PAR_COMPILE_JOB="1")
+    (made.directory / "by-hand.sh").write_text(
+        example(GUIDE, "source /etc").replace("source /", f"source {made.root()}/")
+    )
+    environment = sourced(made.directory / "by-hand.sh", ASCENDC_PAR_COMPILE_JOB="1")
     assert environment["MAX_JOBS"] == "3" and "ASCENDC_PAR_COMPILE_JOB" not in environment
     assert shutil.which("bisheng", path=environment["PATH"])
 
 
 def test_each_kind_builds_once_and_every_server_installs(tmp_path):
     variables = {"ascend_operators": FROM_SOURCE, "ascend_operator_dir": "/data/our operators"}
-    made = Cluster(tmp_path / "a folder", [A2, A2, {"hardware": "a3"}], variables)
+    made = Cluster(tmp_path / "a directory", [A2, A2, {"hardware": "a3"}], variables)
     equip(made.root("node1"), memory_gib=16)
     equip(made.root("node2"))
     equip(made.root("node3"), layout="cann", version="8.5.0", arch="x86_64")
-    source = project(made.folder / "add op", kernel="// meet 3\n")
-    names, servers = ("node1", "node2", "node3"), made.folder / "cluster/servers"
+    source = project(made.directory / "add op", kernel="// meet 3\n")
+    names, servers = ("node1", "node2", "node3"), made.directory / "cluster/servers"
 
     before = snapshot(servers)
     checked = run(made, "--check", "--diff")
     assert (checked.status, checked.changed, snapshot(servers)) == (0, True, before)
     assert "+customize-x86_64-ascend910_93-8.5.0-" in checked
     assert "+ASCEND_CUSTOM_OPP_PATH=$(_npuops_first '/data/our operators/customize/" in checked
-    assert not (made.folder / "ascend-out").exists()
+    assert not (made.directory / "ascend-out").exists()
 
     assert run(made).status == 0
     assert [{call[1] for call in compiles(made.root(name))} for name in names] == [
@@ -145,10 +147,10 @@ def test_each_kind_builds_once_and_every_server_installs(tmp_path):
 
 def test_a_server_that_joins_later_gets_the_package_without_a_build(cluster):
     made = cluster({**A2, "count": 3}, ascend_operators=FROM_SOURCE)
-    project(equipped(made).folder / "add op")
+    project(equipped(made).directory / "add op")
     assert run(made, "--limit", "node1").status == 0
     assert run(made, "--limit", "node2").status == 0
-    shutil.rmtree(made.folder / "ascend-out")
+    shutil.rmtree(made.directory / "ascend-out")
     assert run(made).status == 0
     assert [len(compiles(made.root(name))) for name in ("node1", "node2", "node3")] == [8, 0, 0]
     assert kernels_in_use(made.root("node3")) == kernels_in_use(made.root("node2")) == kernels_in_use(made.root())
@@ -156,8 +158,8 @@ def test_a_server_that_joins_later_gets_the_package_without_a_build(cluster):
 
 def test_a_build_that_fails_on_one_kind_installs_that_vendor_nowhere(cluster):
     made = cluster(A2, {"hardware": "a3"}, ascend_operators={**FROM_SOURCE, "other": {"package": "other.run"}})
-    source = project(equipped(made).folder / "add op")
-    ready_package(made.folder / "other.run", "other")
+    source = project(equipped(made).directory / "add op")
+    ready_package(made.directory / "other.run", "other")
     with (source / "build.sh").open("a") as script:
         script.write("if grep -q 910_93 CMakePresets.json; then echo no kernel for this chip; exit 3; fi\n")
     failed = run(made)
@@ -169,7 +171,7 @@ def test_a_build_that_fails_on_one_kind_installs_that_vendor_nowhere(cluster):
 
 def test_a_dead_server_and_one_that_is_refused_stop_no_other(cluster):
     made = cluster({**A2, "unreachable": True}, {"hardware": "none"}, A2, A2, ascend_operators=FROM_SOURCE)
-    project(equipped(made).folder / "add op")
+    project(equipped(made).directory / "add op")
     made.change_host("node4", ascend_operators={})
     partly = run(made)
     assert partly.status != 0
@@ -187,14 +189,14 @@ def hardened_umask():
 def test_priority_pruning_and_removal_of_ready_packages(cluster, hardened_umask):
     made = cluster(A2)
     for vendor in ("first", "second"):
-        ready_package(made.folder / f"{vendor}.run", vendor, content=vendor)
+        ready_package(made.directory / f"{vendor}.run", vendor, content=vendor)
     both = {"first": {"package": "first.run"}, "second": {"package": "second.run", "priority": "5"}}
     assert run(made, "-e", f"ascend_operators='{json.dumps(both)}'").status == 0
     assert kernels_in_use(made.root()) == ["second", "first"]
     top = made.root() / "usr/local/npuops"
     assert [path for path in (top, *top.rglob("*")) if not path.stat().st_mode & 0o004] == []
 
-    ready_package(made.folder / "first.run", "first", content="upgraded")
+    ready_package(made.directory / "first.run", "first", content="upgraded")
     upgraded = {"first": {"package": "first.run", "priority": 9}}
     assert run(made, ascend_operators=upgraded).status == 0
     assert kernels_in_use(made.root()) == ["upgraded", "second"]
@@ -214,7 +216,7 @@ def test_priority_pruning_and_removal_of_ready_packages(cluster, hardened_umask)
     ("variables", "said"),
     [
         ({"ascend_operators": {"a": {"sorce": "x"}}}, "Did you mean source?"),
-        ({"ascend_operators": FROM_SOURCE}, "add op is not a folder on the controller"),
+        ({"ascend_operators": FROM_SOURCE}, "add op is not a directory on the controller"),
         ({"ascend_kernel_concurrent_builds": 0}, "ascend_kernel_concurrent_builds is 0. Give 1 to"),
     ],
 )
@@ -236,7 +238,7 @@ def test_jobs_pick_the_operators_up_and_check_names_a_server_that_differs(cluste
     made = equipped(cluster({**A2, "count": 3}))
     made.write()
     for content in ("one", "two"):
-        ready_package(made.folder / f"{content}.run", content=content)
+        ready_package(made.directory / f"{content}.run", content=content)
     assert run(made, ascend_operators={"customize": {"package": "one.run"}}).status == 0
     path = installed(made, "node1")["customize"]["path"]
     assert launch(made, "train.py")[1]["ASCEND_CUSTOM_OPP_PATH"] == path

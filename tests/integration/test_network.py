@@ -7,7 +7,7 @@ NETWORK = {"subnet": "10.30.0.0/24", "gateway": "10.30.0.1", "netdetect": "gatew
 
 
 def report(made):
-    return json.loads((made.folder / "ascend-out/report.json").read_text())
+    return json.loads((made.directory / "ascend-out/report.json").read_text())
 
 
 def test_from_bare_servers_to_a_cluster_that_passes_its_check(cluster):
@@ -78,7 +78,7 @@ def test_check_goes_on_past_a_dead_server_and_fails_unless_waived(cluster):
         ("server-failed", "node1"),
         ("npu-unreachable", "node3"),
     ]
-    assert "npu-unreachable" in (made.folder / "ascend-out/report.html").read_text()
+    assert "npu-unreachable" in (made.directory / "ascend-out/report.html").read_text()
     waived = made.bringup("-e", "ascend_waived_rules=server-failed,npu-unreachable ascend_pings=ALL", playbook="check")
     assert (waived.status, len(report(made)["pings"])) == (0, 16 * 15)
 

@@ -32,7 +32,7 @@ def shows(run, marker):
 
 def test_the_guides_described_cluster_needs_no_inventory(cluster):
     made = cluster({"hardware": "none"})
-    save(made.folder, shared_config("DeepSeek-V3"), name="DeepSeek-R1")
+    save(made.directory, shared_config("DeepSeek-V3"), name="DeepSeek-R1")
     run = made.ansible(*command("DeepSeek-R1/config.json"))
     assert (run.status, run.changed) == (0, False)
     assert shows(run, "The model fits") and "Assumed: Inference only" in run
@@ -41,7 +41,7 @@ def test_the_guides_described_cluster_needs_no_inventory(cluster):
 def test_the_guides_discovered_cluster_is_planned_without_its_dead_server(cluster):
     made = cluster({"hardware": "a2"}, {"hardware": "a2", "unreachable": True}, {"hardware": "a2"})
     save(made.root(), shared_config("Qwen3-32B"), name="data/Qwen3-32B")
-    (made.folder / "inventory.yml").symlink_to(made.inventory)
+    (made.directory / "inventory.yml").symlink_to(made.inventory)
     run = made.ansible(*command("ascend_model_host"))
     assert run.status == 0 and "node2: discovery failed" in run
     assert "on 1 server of 8 x 64 GiB (node1): TP 8, PP 1" in run and "--max-model-len 32768 --max-num-seqs 16" in run
@@ -49,7 +49,7 @@ def test_the_guides_discovered_cluster_is_planned_without_its_dead_server(cluste
 
 def test_a_model_that_does_not_fit_fails_the_run_as_the_guide_shows(cluster):
     made = cluster({"hardware": "a2", "count": 2})
-    save(made.folder, shared_config("DeepSeek-V3"))
+    save(made.directory, shared_config("DeepSeek-V3"))
     run = made.bringup(playbook="plan_model", ascend_model_config="model/config.json")
     assert run.status != 0 and shows(run, "does not fit")
 
@@ -62,7 +62,7 @@ def test_the_guides_job_gets_its_split(cluster):
     assert re.search("--tensor-parallel-size 8 .*--data-parallel-size 2 .*--max-model-len 16384 ", line)
 
 
-def test_a_windows_file_in_a_chinese_folder_on_a_server_is_planned_from_text_variables(cluster):
+def test_a_windows_file_in_a_chinese_directory_on_a_server_is_planned_from_text_variables(cluster):
     made = cluster({"hardware": "a2", "unreachable": True}, {"hardware": "a2", "count": 2})
     save(made.root("node3"), LARGE, "utf-16", "模型 1")
     given = "ascend_model_config='/模型 1' ascend_model_host=node3 ascend_model_dtype=BF16 ascend_model_pp=2"
@@ -81,7 +81,7 @@ def test_a_described_cluster_calls_no_tool_and_a_missing_file_is_named(cluster):
 
 def test_a_fault_is_named_by_its_variable(cluster):
     made = cluster({"hardware": "a2"})
-    save(made.folder, DENSE)
+    save(made.directory, DENSE)
     given = {"playbook": "plan_model", "ascend_model_config": "model", "ascend_plan_memory_gib": 64}
     assert "ascend_plan_npus_per_server is missing" in made.bringup(**given)
     assert "'node11', which is not in the inventory. Did you mean node1?" in made.bringup(
@@ -91,8 +91,8 @@ def test_a_fault_is_named_by_its_variable(cluster):
 
 def test_the_guides_filters_take_files_variables_and_facts(cluster):
     made = cluster({"hardware": "a2"}, {"hardware": "a3"})
-    save(made.folder, MIXTRAL, "utf-8-sig", ".")
-    (made.folder / "graph.json").write_text(json.dumps(chain(8, [], output=0)))
+    save(made.directory, MIXTRAL, "utf-8-sig", ".")
+    (made.directory / "graph.json").write_text(json.dumps(chain(8, [], output=0)))
     (play,) = yaml.safe_load(example("docs/partitioning.md", "partition_graph"))
     results = {
         "size": "{{ lookup('file', 'config.json') | npuops.ascend.model_size }}",
@@ -110,6 +110,6 @@ def test_the_guides_filters_take_files_variables_and_facts(cluster):
 
 def test_a_play_in_batches_is_refused(cluster):
     made = cluster({"hardware": "a2"}, ascend_model_config="model")
-    save(made.folder, DENSE)
+    save(made.directory, DENSE)
     refused = made.play([], roles=["npuops.ascend.plan_model"], serial=1)
     assert refused.status == 2 and "Remove serial" in refused

@@ -93,6 +93,6 @@ def test_without_psutil_the_module_says_how_to_get_it(cluster, tmp_path):
 def test_a_jobs_model_may_lie_on_the_controller(cluster):
     made = cluster(A2, ascend_jobs={"j": {"framework": "vllm", "model": {"config": "{{ 'model' }}.json"}}})
     assert "neither on node1 nor on the controller" in made.bringup()
-    (made.folder / "model.json").write_text(json.dumps(DENSE))
+    (made.directory / "model.json").write_text(json.dumps(DENSE))
     assert made.bringup().status == 0
     assert "--max-model-len" in made.file(job="j", file="run.sh").read_text()

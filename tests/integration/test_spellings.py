@@ -68,14 +68,14 @@ def ini_inventory(made, on_hosts=(), on_group=()):
         lines.append(" ".join([server.name, *(f"{key}={shlex.quote(text)}" for key, text in own.items())]))
     shared = {"ansible_connection": "local", "ansible_python_interpreter": PYTHON, **dict(on_group)}
     lines += ["[ascend:vars]", *(f"{key}={text}" for key, text in shared.items())]
-    (made.folder / "hosts.ini").write_bytes("\r\n".join([*lines, ""]).encode())
-    return made.folder / "hosts.ini"
+    (made.directory / "hosts.ini").write_bytes("\r\n".join([*lines, ""]).encode())
+    return made.directory / "hosts.ini"
 
 
 def test_yaml_ini_and_extra_variables_give_the_same_files(tmp_path):
     (tmp_path / "我的 集群").mkdir()
     made = Cluster(tmp_path / "我的 集群", [{"hardware": "a2", "name": name} for name in ("节点一", "节点二")], {})
-    (made.folder / "vars.yml").write_bytes(
+    (made.directory / "vars.yml").write_bytes(
         json.dumps(IN_YAML, ensure_ascii=False, indent=1).replace("\n", "\r\n").encode("utf-8-sig")
     )
     assert made.bringup("-e", "@vars.yml").status == 0
@@ -97,7 +97,7 @@ def test_lists_of_names_are_read_from_text(cluster):
     made = cluster({"hardware": "a2", "links_down": [1]})
     waived = """ascend_waived_rules='["Link-Down", "other"]' ascend_pings=NONE ascend_idle=y ascend_output_dir="""
     assert made.bringup("-e", waived, playbook="check").status == 0
-    report = json.loads((made.folder / "ascend-out/report.json").read_text())
+    report = json.loads((made.directory / "ascend-out/report.json").read_text())
     assert [one["rule"] for one in report["waived"]] == ["link-down"]
 
     tasks = [{"import_role": {"name": "npuops.ascend.discover"}}, {"set_fact": {"results": "{{ ansible_facts }}"}}]
@@ -135,8 +135,12 @@ def test_a_chinese_locale_on_the_server_gives_the_same_files(tmp_path, charset):
     asked = subprocess.check_output([python, "-c", "import sys; print(sys.getfilesystemencoding())"], text=True)
     assert asked.strip() == charset.lower()
 
-    folders = {"ascend_config_dir": "/etc/配置", "ascend_operator_dir": "/opt/算子", "ascend_kernel_log_dir": "/日志"}
-    made = Cluster(tmp_path, [{"hardware": "a2", "name": "节点"}], folders)
+    directories = {
+        "ascend_config_dir": "/etc/配置",
+        "ascend_operator_dir": "/opt/算子",
+        "ascend_kernel_log_dir": "/日志",
+    }
+    made = Cluster(tmp_path, [{"hardware": "a2", "name": "节点"}], directories)
     root = made.root("节点")
     equip(root)
     project(tmp_path / "加法")

@@ -83,10 +83,10 @@ def test_inside_a_pod_one_host_writes_its_own_table(cluster):
 
 def test_info_checks_a_file_on_a_server_or_the_controller(cluster):
     made = cluster(A2)
-    for folder in (made.root(), made.folder):
-        (folder / "t.txt").write_text(json.dumps(make_table()))
-        (folder / "t.txt").chmod(0o644)
-        (folder / "link.json").symlink_to("t.txt")
+    for directory in (made.root(), made.directory):
+        (directory / "t.txt").write_text(json.dumps(make_table()))
+        (directory / "t.txt").chmod(0o644)
+        (directory / "link.json").symlink_to("t.txt")
     with (made.root() / "huge.json").open("wb") as file:
         file.truncate(1 << 30)
     options = {"framework": "mindie", "owner": 54321}

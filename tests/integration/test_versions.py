@@ -57,15 +57,15 @@ def test_the_main_job_runs_without_a_warning(cluster, inject_facts):
     for job in jobs:
         assert made.table("node1", job) == made.table("node2", job)
         assert [len(server["device"]) for server in made.table(job=job)["server_list"]] == [8, 8]
-    assert json.loads((made.folder / "ascend-out/report.json").read_text())["ok"]
+    assert json.loads((made.directory / "ascend-out/report.json").read_text())["ok"]
 
 
 def test_a_deprecation_warning_would_be_noticed_on_the_controller_and_on_a_server(cluster, deprecation_log):
     made = cluster({"hardware": "a2"})
     for kind, source in CANARIES.items():
-        folder = made.folder / "collections/ansible_collections/npuops/canary/plugins" / kind
-        folder.mkdir(parents=True)
-        (folder / "old.py").write_text(f"#!/usr/bin/python{source}")
+        directory = made.directory / "collections/ansible_collections/npuops/canary/plugins" / kind
+        directory.mkdir(parents=True)
+        (directory / "old.py").write_text(f"#!/usr/bin/python{source}")
     assert made.play([{"npuops.canary.old": {}, "when": "1 | npuops.canary.old == '1'"}]).status == 0
     logged = deprecation_log.read_text()
     deprecation_log.unlink()

@@ -41,13 +41,13 @@ def offline():
     return prefix
 
 
-def shell(folder, script, tools=None, prefix=(), **variables):
-    """Runs as a user whose home is the folder, and whose Ansible knows nothing of the checkout."""
+def shell(directory, script, tools=None, prefix=(), **variables):
+    """Runs as a user whose home is the directory, and whose Ansible knows nothing of the checkout."""
     path = os.pathsep.join(map(str, [tools or Path(sys.executable).resolve().parent, os.defpath]))
     done = subprocess.run(
         [*prefix, "sh", "-ec", script],
-        cwd=folder,
-        env={"HOME": str(folder), "LANG": "C.UTF-8", "PATH": path, **variables},
+        cwd=directory,
+        env={"HOME": str(directory), "LANG": "C.UTF-8", "PATH": path, **variables},
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,

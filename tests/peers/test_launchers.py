@@ -58,7 +58,7 @@ def test_two_jobs_that_share_servers_run_at_once(ssh_cluster):
 
 def slurmd(made, gres):
     need_namespaces()
-    out = made.folder / "ascend-out"
+    out = made.directory / "ascend-out"
     (out / "gres.conf").write_text(gres)
     lines = [
         "ClusterName=test",
@@ -90,7 +90,7 @@ def slurmd(made, gres):
 def test_slurmd_accepts_our_gres_conf(cluster):
     made = cluster(A2, A2, ascend_exports="slurm")
     assert made.bringup().status == 0
-    gres = (made.folder / "ascend-out/gres.conf").read_text()
+    gres = (made.directory / "ascend-out/gres.conf").read_text()
     done = slurmd(made, gres)
     assert (done.returncode, done.stdout.count("Gres Name=npu"), "error" in done.stdout) == (0, 8, False)
     assert "File=/dev/davinci0 Cores=144-191 CoreCnt=192" in done.stdout

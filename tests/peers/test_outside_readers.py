@@ -34,7 +34,7 @@ def test_an_outside_reader_sees_every_rank(cluster, reader, server, framework, l
     made = cluster(server, server, ascend_framework=framework)
     assert made.bringup(playbook="rank_table").status == 0
     python = os.path.abspath(os.environ["NPUOPS_PEER_PYTHON"])
-    done = subprocess.run([python, "-c", reader, made.file()], cwd=made.folder, capture_output=True, text=True)
+    done = subprocess.run([python, "-c", reader, made.file()], cwd=made.directory, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     ranks = json.loads(done.stdout.splitlines()[-1])
     assert ([rank[3] for rank in ranks], ranks[-1]) == (list(range(last[3] + 1)), last)

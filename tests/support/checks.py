@@ -6,11 +6,11 @@ from benchmarks.facts import servers_of
 from plugins.module_utils.installation import Installation
 from plugins.module_utils.network.ping import Ping, ping_all
 from plugins.module_utils.tools import Tools
-from plugins.plugin_utils.check.checker import examine
+from plugins.plugin_utils.check.checker import check_servers
 from plugins.plugin_utils.check.fabrics import find_fabrics
-from plugins.plugin_utils.check.pings import diagnose, plan_pings
+from plugins.plugin_utils.check.pings import check_pings, plan_pings
 from plugins.plugin_utils.check.report import describe_servers, make_report
-from plugins.plugin_utils.cluster import take_seat
+from plugins.plugin_utils.cluster import resolve_job_server
 from plugins.plugin_utils.jobs.job import Member
 from plugins.plugin_utils.plan.plan import PARTS
 from tests.support.plans import plan
@@ -18,8 +18,8 @@ from tests.support.plans import plan
 
 def check(made, idle=False, pings="sample", waived=()):
     servers = made.servers(PARTS, inspect=True)
-    planned = plan(servers, parts=PARTS, spare_busy=False).made
-    examination, done = examine(servers, planned, idle, pings), []
+    planned = plan(servers, parts=PARTS, protect_running_jobs=False).made
+    examination, done = check_servers(servers, planned, idle, pings), []
     for name in servers:
         own = [ping for ping in examination.pings if ping.host == name]
         tools = Tools(made.host(name), Installation(made.host(name)))
@@ -27,7 +27,7 @@ def check(made, idle=False, pings="sample", waived=()):
         done += [
             replace(ping, sent=one.sent, received=one.received, error=one.error) for ping, one in zip(own, results)
         ]
-    return make_report([*examination.findings, *diagnose(done)], waived, describe_servers(servers, planned), done)
+    return make_report([*examination.findings, *check_pings(done)], waived, describe_servers(servers, planned), done)
 
 
 def named(report):
@@ -38,8 +38,10 @@ def named(report):
 
 def planned_pings(entries, all_pairs=False):
     servers = servers_of(entries)
-    seats = {name: take_seat(Member(name), server, for_table=False)[0] for name, server in servers.items()}
-    return plan_pings(find_fabrics(seats, servers, [list(servers)]), all_pairs)
+    job_servers = {
+        name: resolve_job_server(Member(name), server, for_table=False)[0] for name, server in servers.items()
+    }
+    return plan_pings(find_fabrics(job_servers, servers, [list(servers)]), all_pairs)
 
 
 def answered(pings, answers):

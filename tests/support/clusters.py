@@ -11,10 +11,10 @@ import yaml
 
 from plugins.module_utils.discovery import gather
 from plugins.module_utils.host import Host
-from plugins.module_utils.server_state import survey
-from plugins.plugin_utils.ansible_api.play import surveyed_server
+from plugins.module_utils.server_state import read_server_state
+from plugins.plugin_utils.ansible_api.play import discovered_server
 from plugins.plugin_utils.cluster import Server
-from plugins.plugin_utils.plan.discovery_request import survey_options
+from plugins.plugin_utils.plan.discovery_request import discovery_request
 from plugins.plugin_utils.plan.plan import FILE_PARTS
 from simulator.cluster import build_embedded, server_root
 from simulator.description import read_cluster
@@ -40,15 +40,15 @@ class Run:
 
 
 class Cluster:
-    def __init__(self, folder, servers, variables, build=build_embedded):
-        self.folder = folder
+    def __init__(self, directory, servers, variables, build=build_embedded):
+        self.directory = directory
         self.variables = variables
         self.described = read_cluster({"servers": list(servers), "vars": variables})
-        self.inventory = build(self.described, folder / "cluster")
+        self.inventory = build(self.described, directory / "cluster")
         self.environment = {}
 
     def root(self, name="node1"):
-        return server_root(self.folder / "cluster", name)
+        return server_root(self.directory / "cluster", name)
 
     def calls(self, name="node1"):
         return calls(self.root(name))
@@ -74,9 +74,9 @@ class Cluster:
                     "config_dir": "/etc/npuops",
                     "ask_tls": variables.get("ascend_ask_tls"),
                 }
-                options.update(survey_options(parts, variables, variables, inspect))
-                answer = survey(self.host(one.name), options, os.geteuid())
-                server = surveyed_server(one.name, json.loads(json.dumps(answer)))
+                options.update(discovery_request(parts, variables, variables, inspect))
+                answer = read_server_state(self.host(one.name), options, os.geteuid())
+                server = discovered_server(one.name, json.loads(json.dumps(answer)))
             servers[one.name] = replace(server, variables=variables)
         return servers
 
@@ -104,7 +104,7 @@ class Cluster:
     def start_on(self, name, command):
         """Starts a shell command on a server that runs over SSH."""
         address = next(one.host_ip for one in self.described.servers if one.name == name)
-        argv = [self.folder / "cluster/ssh", f"root@{address}", command]
+        argv = [self.directory / "cluster/ssh", f"root@{address}", command]
         return subprocess.Popen(
             argv, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
         )
@@ -118,7 +118,9 @@ class Cluster:
         self.change_host(name, ansible_connection="ssh", ansible_ssh_common_args="-F /dev/null -o ProxyCommand=false")
 
     def use_fact_cache(self):
-        self.environment.update(ANSIBLE_CACHE_PLUGIN="jsonfile", ANSIBLE_CACHE_PLUGIN_CONNECTION=str(self.folder / "c"))
+        self.environment.update(
+            ANSIBLE_CACHE_PLUGIN="jsonfile", ANSIBLE_CACHE_PLUGIN_CONNECTION=str(self.directory / "c")
+        )
 
     def bringup(self, *arguments, playbook="bringup", **variables):
         extra = ["-e", json.dumps(variables)] if variables else []
@@ -126,20 +128,20 @@ class Cluster:
 
     def play(self, tasks, *arguments, **keywords):
         """Runs tasks on the servers. `results` then holds what node1 registered under that name."""
-        saved = {"copy": {"content": "{{ results | to_json }}", "dest": str(self.folder / "results.json")}}
+        saved = {"copy": {"content": "{{ results | to_json }}", "dest": str(self.directory / "results.json")}}
         keep = {**saved, "when": "results is defined and inventory_hostname == 'node1'", "check_mode": False}
         play = {
             "hosts": "ascend",
             "gather_facts": False,
             "tasks": [*tasks, {**keep, "changed_when": False, "diff": False}],
         }
-        (self.folder / "play.yml").write_text(yaml.safe_dump([{**play, **keywords}], sort_keys=False))
-        (self.folder / "results.json").unlink(missing_ok=True)
+        (self.directory / "play.yml").write_text(yaml.safe_dump([{**play, **keywords}], sort_keys=False))
+        (self.directory / "results.json").unlink(missing_ok=True)
         return self.ansible("ansible-playbook", "-i", self.inventory, "play.yml", *arguments)
 
     @property
     def results(self):
-        return json.loads((self.folder / "results.json").read_text())
+        return json.loads((self.directory / "results.json").read_text())
 
     def module(self, name, cases, *arguments):
         """Calls one of our modules on node1 with each set of options, and returns the results."""
@@ -152,15 +154,15 @@ class Cluster:
         environment = {
             **{name: value for name, value in os.environ.items() if not name.startswith("ANSIBLE_")},
             "ANSIBLE_COLLECTIONS_PATH": str(self._collections()),
-            "ANSIBLE_HOME": str(self.folder / "home"),
-            "ANSIBLE_REMOTE_TMP": str(self.folder / "home" / "remote"),
+            "ANSIBLE_HOME": str(self.directory / "home"),
+            "ANSIBLE_REMOTE_TMP": str(self.directory / "home" / "remote"),
             "ANSIBLE_NOCOLOR": "1",
             "ANSIBLE_PIPELINING": "1",
             **self.environment,
         }
         done = subprocess.run(
             [Path(os.environ.get("NPUOPS_ANSIBLE_BIN", Path(sys.executable).parent)).absolute() / program, *arguments],
-            cwd=self.folder,
+            cwd=self.directory,
             env=environment,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
@@ -174,9 +176,9 @@ class Cluster:
         return Run(done.returncode, done.stdout)
 
     def _collections(self):
-        linked = self.folder / "collections" / "ansible_collections" / "npuops" / "ascend"
+        linked = self.directory / "collections" / "ansible_collections" / "npuops" / "ascend"
         if not linked.exists():
             linked.mkdir(parents=True)
             for name in ("galaxy.yml", "meta", "playbooks", "plugins", "roles", "schemas", "templates"):
                 (linked / name).symlink_to(REPOSITORY / name)
-        return self.folder / "collections"
+        return self.directory / "collections"

@@ -10,15 +10,15 @@ import pytest
 from tests.support.programs import lacking
 
 REPOSITORY = Path(__file__).resolve().parents[2]
-FOLDER = Path(os.environ.get("NPUOPS_TEST_DATA", REPOSITORY.parent / "shared" / "data"))
+DIRECTORY = Path(os.environ.get("NPUOPS_TEST_DATA", REPOSITORY.parent / "shared" / "data"))
 
 
 def data_path(name):
     if os.environ.get("NPUOPS_TEST_DATA") == "none":
         pytest.skip("this run has no real captures and public tables: NPUOPS_TEST_DATA is none")
-    if not FOLDER.is_dir():
-        lacking(f"no test data in {FOLDER}; set NPUOPS_TEST_DATA")
-    return FOLDER / name
+    if not DIRECTORY.is_dir():
+        lacking(f"no test data in {DIRECTORY}; set NPUOPS_TEST_DATA")
+    return DIRECTORY / name
 
 
 def capture(name):
@@ -31,9 +31,9 @@ def capture_names(pattern):
 
 def rows(name, label):
     """A data file's rows as test parameters. Without the data there is one, which skips or fails in `present`."""
-    if not FOLDER.is_dir():
+    if not DIRECTORY.is_dir():
         return [None]
-    text = (FOLDER / name).read_text(encoding="utf-8")
+    text = (DIRECTORY / name).read_text(encoding="utf-8")
     if name.endswith(".tsv"):
         found = list(csv.DictReader(text.splitlines(), delimiter="\t", quoting=csv.QUOTE_NONE))
     else:

@@ -117,7 +117,7 @@ def passing_header():
     return header
 
 
-def project(folder, kernel="// add\n", takes_ops=False, options_command="add_ops_compile_options"):
+def project(directory, kernel="// add\n", takes_ops=False, options_command="add_ops_compile_options"):
     need("cmake", "makeself")
     cache = {"vendor_name": "customize", "ASCEND_COMPUTE_UNIT": "ascend310b", "ASCEND_CANN_PACKAGE_PATH": "/nowhere"}
     preset = {
@@ -134,7 +134,7 @@ def project(folder, kernel="// add\n", takes_ops=False, options_command="add_ops
     }
     shared = {"op_kernel/kernel.cpp": kernel, "compile_op.sh": _COMPILE_OP, "pack.sh": _PACK}
     packaging = {"install.sh": INSTALLER + SUCCEEDS, "header.sh": passing_header()}
-    return put(folder, {**shared, **packaging, **({"build.sh": _OPS_BUILD} if takes_ops else template)})
+    return put(directory, {**shared, **packaging, **({"build.sh": _OPS_BUILD} if takes_ops else template)})
 
 
 def ready_package(path, vendor="customize", content="one", ending=SUCCEEDS, stock=False):
@@ -178,7 +178,7 @@ def kernels_in_use(root, config_dir="etc/npuops"):
     return [(root / path.lstrip("/") / "op_api/lib/kernels.a").read_text() for path in paths]
 
 
-def snapshot(folder):
+def snapshot(directory):
     """Every entry with its inode and time, but for the simulator's own logs."""
-    paths = (path for path in folder.rglob("*") if "simulator" not in path.parts)
+    paths = (path for path in directory.rglob("*") if "simulator" not in path.parts)
     return {path: (path.lstat().st_ino, path.lstat().st_mtime_ns) for path in paths}

@@ -19,8 +19,8 @@ def stand_in(path):
 def launch(made, *arguments, name="node1", job="default", script="run.sh", prefix=(), **environ):
     """The launcher's arguments and environment."""
     for launcher in ("torchrun", "msrun", "vllm", "docker"):
-        stand_in(made.folder / "bin" / launcher)
-    environ = {"PATH": f"{made.folder}/bin:{os.environ['PATH']}", "LC_ALL": "C.UTF-8", **environ}
+        stand_in(made.directory / "bin" / launcher)
+    environ = {"PATH": f"{made.directory}/bin:{os.environ['PATH']}", "LC_ALL": "C.UTF-8", **environ}
     done = subprocess.run(
         [*prefix, made.file(name, job, script), *arguments], env=environ, capture_output=True, text=True
     )
@@ -37,7 +37,7 @@ def seeing(*npus):
 
 
 def mindie_service(made, text=None):
-    service = made.folder / "mindie service"
+    service = made.directory / "mindie service"
     stand_in(service / "bin/mindieservice_daemon")
     config = {
         "ServerConfig": {"ipAddress": "127.0.0.1", "port": 1025, "managementPort": 9000, "httpsEnabled": True},

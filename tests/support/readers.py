@@ -11,7 +11,7 @@ _TAKE_A_ROOT = ("npu_facts", "rank_table", "rank_table_info", "cpu_binding", "me
 
 
 class Reader:
-    """Works in a folder with the README's hosts.ini, to which the cluster's further servers are added.
+    """Works in a directory with the README's hosts.ini, to which the cluster's further servers are added.
 
     The text is changed in one way: modules, and a command's own path, get the simulated server's root prefix.
     """
@@ -27,7 +27,7 @@ class Reader:
         self.save("group_vars/all.yml", yaml.safe_dump(shared))
 
     def save(self, name, text):
-        path = self.made.folder / name
+        path = self.made.directory / name
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(text, encoding="utf-8")
         return path

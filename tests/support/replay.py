@@ -17,8 +17,8 @@ from plugins.module_utils.host import Host, Reply
 
 
 class ReplayedHost(Host):
-    def __init__(self, empty_folder, record):
-        super().__init__(empty_folder, environ=record["environment"])
+    def __init__(self, empty_directory, record):
+        super().__init__(empty_directory, environ=record["environment"])
         self._record = record
         self._attempts = {command: list(attempts) for command, attempts in record["commands"].items()}
 
@@ -26,8 +26,8 @@ class ReplayedHost(Host):
         lines = self._record["files"].get(path)
         return None if lines is None else "\n".join(lines)
 
-    def names(self, folder):
-        return self._record["folders"].get(folder, [])
+    def names(self, directory):
+        return self._record["directories"].get(directory, [])
 
     def find_tool(self, name, first=()):
         return self._record["tools"].get(name)

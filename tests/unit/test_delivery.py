@@ -6,7 +6,7 @@ import pytest
 
 from plugins.module_utils import temporary_file
 from plugins.module_utils.host import Host
-from plugins.module_utils.managed_file import Delivery, Wanted
+from plugins.module_utils.managed_file import Delivery, DesiredFile
 from plugins.module_utils.packing import checksum, pack
 
 NEW = b'{"new": 1}\n'
@@ -21,10 +21,10 @@ def file(tmp_path):
 
 @pytest.fixture
 def deliver(tmp_path):
-    def run(content=NEW, check=False, backup=False, sent=True, path=PATH, **wanted):
+    def run(content=NEW, check=False, backup=False, sent=True, path=PATH, **desired):
         contents = {checksum(content): pack(content)} if content and sent else {}
         delivery = Delivery(Host(str(tmp_path)), contents, os.geteuid, check, True, backup)
-        return delivery.deliver(Wanted(path, content and checksum(content), **{"mode": "0640", **wanted}))
+        return delivery.deliver(DesiredFile(path, content and checksum(content), **{"mode": "0640", **desired}))
 
     return run
 
@@ -80,7 +80,7 @@ def test_a_link_is_replaced_and_its_target_left_alone(deliver, file, tmp_path):
     assert (file.is_symlink(), file.read_bytes(), (tmp_path / "precious").read_text()) == (False, NEW, "old")
 
 
-def test_a_folder_link_that_hccl_would_stumble_on_is_refused(deliver, tmp_path):
+def test_a_directory_link_that_hccl_would_stumble_on_is_refused(deliver, tmp_path):
     (tmp_path / "x.json.d").mkdir()
     (tmp_path / "tables").symlink_to("/x.json.d")
     assert "leads to /x.json.d/t.json" in deliver(path="/tables/t.json", for_hccl=True)["error"]
@@ -92,10 +92,10 @@ def test_a_backup_keeps_the_old_content(deliver, file, tmp_path):
     assert "backup_file" not in deliver(backup=True)
 
 
-def test_removal_keeps_a_folder_that_holds_anything_else(deliver, file):
+def test_removal_keeps_a_directory_that_holds_anything_else(deliver, file):
     file.write_text("old")
     (file.parent / "notes").touch()
-    assert [deliver(None, own_folder=True)["changed"] for _run in range(2)] == [True, False]
+    assert [deliver(None, own_directory=True)["changed"] for _run in range(2)] == [True, False]
     assert os.listdir(file.parent) == ["notes"]
 
 
@@ -114,9 +114,9 @@ def test_a_bad_option_names_the_cause(deliver, file, options, cause):
     assert not file.exists()
 
 
-def test_a_folder_in_the_files_place_is_refused(deliver, file):
+def test_a_directory_in_the_files_place_is_refused(deliver, file):
     file.mkdir()
-    assert "is a folder" in deliver()["error"]
+    assert "is a directory" in deliver()["error"]
 
 
 def test_a_file_that_changed_after_the_plan_read_it_is_left_alone(deliver, file):
@@ -138,8 +138,8 @@ def test_a_write_sweeps_what_a_killed_writer_left_and_spares_a_living_one(delive
 
 
 @pytest.mark.parametrize("check", [True, False])
-def test_a_folder_link_that_leads_nowhere_is_named(tmp_path, check):
+def test_a_directory_link_that_leads_nowhere_is_named(tmp_path, check):
     (tmp_path / "job").symlink_to("/not/mounted")
     delivery = Delivery(Host(), {checksum(NEW): pack(NEW)}, os.geteuid, check, False)
-    result = delivery.deliver(Wanted(f"{tmp_path}/job/deeper/hccl.json", checksum(NEW), mode="0640"))
+    result = delivery.deliver(DesiredFile(f"{tmp_path}/job/deeper/hccl.json", checksum(NEW), mode="0640"))
     assert f"{tmp_path}/job is a link to /not/mounted" in result["error"]

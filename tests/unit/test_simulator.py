@@ -92,7 +92,7 @@ def test_the_simulator_and_the_plugins_do_not_know_each_other():
     assert not [path for path in (REPOSITORY / "plugins").rglob("*.py") if "simulator" in path.read_text().lower()]
 
 
-def test_a_folder_with_other_files_is_not_replaced(tmp_path):
+def test_a_directory_with_other_files_is_not_replaced(tmp_path):
     (tmp_path / "thesis").touch()
     with pytest.raises(SimulatorError, match="holds other files"):
         build_embedded(read_cluster({"servers": []}), tmp_path)

@@ -13,7 +13,7 @@ from typing import Iterator, Mapping
 from ..errors import AscendError
 from ..host import Host
 from ..lists import parse_ids
-from .scripts import SCRIPT_HEAD, checked_folder
+from .scripts import SCRIPT_HEAD, checked_directory
 
 SCRIPT_NAME = "kernel_build.sh"
 OUTER_COUNT = "MAX_JOBS"
@@ -65,7 +65,7 @@ def build_variables(jobs: int, settings: Settings, ccache: str | None) -> dict[s
     variables = {
         COUNT: str(jobs),
         OUTER_COUNT: str(jobs),
-        LOG_DIR: settings.log_dir and checked_folder(settings.log_dir, "ascend_kernel_log_dir"),
+        LOG_DIR: settings.log_dir and checked_directory(settings.log_dir, "ascend_kernel_log_dir"),
         COVERAGE: "1" if settings.coverage else None,
         CCACHE: ccache if settings.ccache else None,
     }
@@ -92,7 +92,7 @@ def setting_warnings(sizing: Sizing, settings: Settings, ccache: str | None) -> 
         yield "ccache was not found, so builds go without it. Install it, or set ascend_kernel_ccache to false."
     if re.search(r"[^\w/.+-]", settings.log_dir or ""):
         yield (
-            f"CANN hands the log folder {settings.log_dir!r} to a shell without quotes, which breaks builds that you "
+            f"CANN hands the log directory {settings.log_dir!r} to a shell without quotes, which breaks builds that you "
             "start by hand. Give ascend_kernel_log_dir a name without blanks or punctuation."
         )
 
@@ -195,24 +195,24 @@ def _cpu_set(text: str | None) -> set[int]:
 
 
 def _memory_limits(host: Host) -> Iterator[int]:
-    for folder in _cgroup_folders(host, "memory"):
-        yield from _numbers(host, folder, "memory.max", "memory.limit_in_bytes")
+    for directory in _cgroup_directories(host, "memory"):
+        yield from _numbers(host, directory, "memory.max", "memory.limit_in_bytes")
 
 
 def _cpu_limits(host: Host) -> Iterator[float]:
-    for folder in _cgroup_folders(host, "cpu"):
-        numbers = _numbers(host, folder, "cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us")
+    for directory in _cgroup_directories(host, "cpu"):
+        numbers = _numbers(host, directory, "cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us")
         if len(numbers) == 2 and all(numbers):
             yield numbers[0] / numbers[1]
 
 
-def _numbers(host: Host, folder: str, *names: str) -> list[int]:
+def _numbers(host: Host, directory: str, *names: str) -> list[int]:
     """`max` and `-1` mean no limit, and are left out."""
-    words = [word for name in names for word in (host.read(f"{folder}/{name}") or "").split()]
+    words = [word for name in names for word in (host.read(f"{directory}/{name}") or "").split()]
     return [int(word) for word in words if re.fullmatch("[0-9]{1,20}", word)]
 
 
-def _cgroup_folders(host: Host, controller: str) -> Iterator[str]:
+def _cgroup_directories(host: Host, controller: str) -> Iterator[str]:
     """Ours and its ancestors. A container has its own cgroup at the mount's top, whatever path /proc shows."""
     for line in (host.read("/proc/self/cgroup") or "").splitlines():
         controllers, _colon, path = line.partition(":")[2].partition(":")

@@ -20,7 +20,7 @@ from .build_environment import CCACHE, COVERAGE, DEPRECATED_COUNT, LOG_DIR, OUTE
 from .directories import locked, remove, under_plain_name
 from .logged_command import LoggedCommand, failure
 from .toolchain import Toolchain, find_toolchain
-from .vendor_directory import VendorFolder
+from .vendor_directory import VendorDirectory
 
 PACKAGE, LOG = "package.run", "build.log"
 _STAMP = "package.json"
@@ -30,7 +30,7 @@ _STAMP = "package.json"
 class Build:
     """`variables` are those of kernel_build.sh. `sources` is an archive that the controller sent."""
 
-    folder: VendorFolder
+    directory: VendorDirectory
     release: str
     recipe: project.Recipe
     variables: Mapping[str, str]
@@ -39,27 +39,27 @@ class Build:
     sources_checksum: str | None
 
 
-def last_build(host: Host, folder: VendorFolder) -> tuple[str, str] | None:
+def last_build(host: Host, directory: VendorDirectory) -> tuple[str, str] | None:
     """The release and the checksum of the package that was last built here, if it is still whole."""
     try:
-        stamp = json.loads(host.read(f"{folder.build}/{_STAMP}") or "")
-        whole = file_checksum(host.outside(f"{folder.build}/{PACKAGE}")) == stamp["checksum"]
+        stamp = json.loads(host.read(f"{directory.build}/{_STAMP}") or "")
+        whole = file_checksum(host.outside(f"{directory.build}/{PACKAGE}")) == stamp["checksum"]
         return (str(stamp["release"]), stamp["checksum"]) if whole else None
     except (OSError, ValueError, LookupError, TypeError):
         return None
 
 
 def provide_package(host: Host, build: Build, drop: str, check_mode: bool) -> dict[str, Any]:
-    """Builds the package unless it is here already. `drop` is a folder of the login user's, who fetches `path`."""
-    release, checksum = last_build(host, build.folder) or (None, None)
+    """Builds the package unless it is here already. `drop` is a directory of the login user's, who fetches `path`."""
+    release, checksum = last_build(host, build.directory) or (None, None)
     changed = release != build.release
     if check_mode:
         return {"changed": changed}
-    with locked(host.outside(build.folder.operator_dir)):
+    with locked(host.outside(build.directory.operator_dir)):
         if changed:
             checksum = _build(host, build)
-        package = host.outside(f"{build.folder.build}/{PACKAGE}")
-        # A user that we have become may not be let into that folder.
+        package = host.outside(f"{build.directory.build}/{PACKAGE}")
+        # A user that we have become may not be let into that directory.
         with contextlib.suppress(OSError):
             package = shutil.copy(package, drop)
     return {"changed": changed, "checksum": checksum, "path": package}
@@ -68,7 +68,7 @@ def provide_package(host: Host, build: Build, drop: str, check_mode: bool) -> di
 def _build(host: Host, build: Build) -> str:
     if build.sources is None or file_checksum(build.sources) != build.sources_checksum:
         raise AscendError("The sources did not reach the server whole. Run again.")
-    with under_plain_name(host.outside(build.folder.build)) as work:
+    with under_plain_name(host.outside(build.directory.build)) as work:
         copy, package = os.path.join(work, "project"), os.path.join(work, PACKAGE)
         _unpack(build.sources, copy)
         shutil.copyfile(_compile(host, find_toolchain(host), build, work, copy), package)
@@ -84,7 +84,7 @@ def _build(host: Host, build: Build) -> str:
 def _unpack(sources: str, copy: str) -> None:
     with tarfile.open(sources) as archive:
         # The controller made the archive, and has checked its links.
-        archive.extraction_filter = lambda member, _folder: member
+        archive.extraction_filter = lambda member, _directory: member
         archive.extractall(copy)
     # Ansible cannot remove it if the connection is lost during the build.
     with contextlib.suppress(OSError):
@@ -98,13 +98,13 @@ def _compile(host: Host, toolchain: Toolchain, build: Build, work: str, copy: st
     ninja = host.find_tool("ninja")
     write_guard(guard, _program(host, make), ninja and _program(host, ninja), int(build.variables[OUTER_COUNT]))
     argv = project.prepare(copy, build.recipe, host.outside(toolchain.home))
-    # Huawei's folders come first, so that no stock linker shadows theirs.
-    path_first = [guard, *map(host.outside, toolchain.folders)]
+    # Huawei's directories come first, so that no stock linker shadows theirs.
+    path_first = [guard, *map(host.outside, toolchain.directories)]
     variables = {**_variables(host, build, work), "ASCEND_HOME_PATH": host.outside(toolchain.home)}
     problem = LoggedCommand(argv, copy, log, build.timeout, toolchain.setup, path_first, variables).run(host)
     problem = problem or _flaw(project.packages_made(copy), read_failed_makefiles(guard))
     if problem:
-        raise failure(f"The build {problem}", log, f"{build.folder.build}/{LOG}")
+        raise failure(f"The build {problem}", log, f"{build.directory.build}/{LOG}")
     return project.packages_made(copy)[0]
 
 
@@ -125,7 +125,7 @@ def _flaw(packages: list[str], failed_makefiles: list[str]) -> str | None:
         return f"exited 0, but a kernel did not compile (make failed on {', '.join(failed_makefiles[:5])})"
     if len(packages) > 1:
         return f"left several packages, not one ({', '.join(map(os.path.basename, packages[:5]))})"
-    return None if packages else f"exited 0, but left no .run package in {', '.join(project.OUTPUT_FOLDERS)}"
+    return None if packages else f"exited 0, but left no .run package in {', '.join(project.OUTPUT_DIRECTORIES)}"
 
 
 def _link(work: str, name: str, target: str) -> str:
@@ -163,20 +163,20 @@ exit "$status"
 """
 
 
-def write_guard(folder: str, make: str, ninja: str | None, jobs: int) -> None:
-    failures = shlex.quote(os.path.join(folder, _FAILURES))
-    os.makedirs(folder)
+def write_guard(directory: str, make: str, ninja: str | None, jobs: int) -> None:
+    failures = shlex.quote(os.path.join(directory, _FAILURES))
+    os.makedirs(directory)
     # CMake looks for gmake first.
     for name, program in {"make": make, "gmake": make, **({"ninja": ninja} if ninja else {})}.items():
-        with open(os.path.join(folder, name), "wb") as file:
+        with open(os.path.join(directory, name), "wb") as file:
             settings = f"program={shlex.quote(program)} limit={jobs} failures={failures}"
             file.write(os.fsencode(f"#!/bin/sh\n{settings}\n{_SCRIPT}"))
             os.fchmod(file.fileno(), 0o755)
 
 
-def read_failed_makefiles(folder: str) -> list[str]:
+def read_failed_makefiles(directory: str) -> list[str]:
     try:
-        with open(os.path.join(folder, _FAILURES), encoding="utf-8", errors="replace") as file:
+        with open(os.path.join(directory, _FAILURES), encoding="utf-8", errors="replace") as file:
             return sorted(set(file.read().splitlines()))
     except FileNotFoundError:
         return []

@@ -25,7 +25,7 @@ from .build_environment import (
     setting_warnings,
     size_builds,
 )
-from .scripts import checked_folder, write_files
+from .scripts import checked_directory, write_files
 from .toolchain import CANN_TOOLS, Toolchain, find_toolchain, shadowing_linker
 
 
@@ -116,7 +116,7 @@ def write_environment(
     host: Host, config_dir: str, settings: Settings, check_mode: bool, diff_mode: bool
 ) -> tuple[dict[str, Any], list[str]]:
     """Returns the module's result and its warnings."""
-    path = posixpath.join(checked_folder(config_dir, "ascend_config_dir"), SCRIPT_NAME)
+    path = posixpath.join(checked_directory(config_dir, "ascend_config_dir"), SCRIPT_NAME)
     found = inspect(host)
     sizing, ccache = size_builds(found.resources, settings), found.toolchain.tools["ccache"]
     variables = build_variables(sizing.jobs, settings, ccache)

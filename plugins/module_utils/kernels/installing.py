@@ -1,4 +1,4 @@
-"""Brings a server's operator packages to their wanted state. One vendor's failure does not stop the others."""
+"""Brings a server's operator packages to their desired state. One vendor's failure does not stop the others."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from .logged_command import LoggedCommand, failure, log_end
 from .records import Record, has_its_files, read_records, record_files, unwanted_releases
 from .scripts import operators_script, write_files
 from .toolchain import find_toolchain
-from .vendor_directory import SET_ASIDE, VendorFolder, write_manifest
+from .vendor_directory import SET_ASIDE, VendorDirectory, write_manifest
 
 
 @dataclass(frozen=True)
@@ -55,12 +55,12 @@ class Installing:
         after = {vendor: record for vendor, record in before.items() if vendor not in absent}
         failures, placed = {}, []
         for package in packages:
-            folder = VendorFolder(self.operator_dir, package.vendor)
-            record = Record(package.version, folder.operators(package.release), package.priority)
+            directory = VendorDirectory(self.operator_dir, package.vendor)
+            record = Record(package.version, directory.operators(package.release), package.priority)
             try:
                 if not has_its_files(self.host, record):
-                    self._install(folder, package)
-                    placed.append(folder.release(package.release))
+                    self._install(directory, package)
+                    placed.append(directory.release(package.release))
                 after[package.vendor] = record
             except AscendError as error:
                 failures[package.vendor] = str(error)
@@ -69,9 +69,11 @@ class Installing:
         result = write_files(self.host, record_files(self.config_dir, after), self.check_mode, self.diff_mode)
         removed = [path for vendor in absent for path in self._remove_vendor(vendor, before.get(vendor))]
         for package in packages:
-            folder = VendorFolder(self.operator_dir, package.vendor)
+            directory = VendorDirectory(self.operator_dir, package.vendor)
             prune = self.prune and package.vendor not in failures
-            removed += self._remove(folder, unwanted_releases(self.host, folder, after.get(package.vendor), prune))
+            removed += self._remove(
+                directory, unwanted_releases(self.host, directory, after.get(package.vendor), prune)
+            )
         if self.diff_mode and (placed or removed):
             lists = {
                 side: "".join(f"{path}\n" for path in paths) for side, paths in (("before", removed), ("after", placed))
@@ -79,45 +81,47 @@ class Installing:
             result["diff"].append(dict(lists, before_header="removed", after_header="installed"))
         return dict(result, changed=result["changed"] or bool(placed or removed), failures=failures)
 
-    def _install(self, folder: VendorFolder, package: Package) -> None:
+    def _install(self, directory: VendorDirectory, package: Package) -> None:
         if self.check_mode:
             return
         if package.file is None or package.checksum is None:
             raise AscendError("Its files have changed since the server was surveyed. Run again.")
-        install_release(self.host, folder, package.release, package.file, package.checksum, self.timeout)
+        install_release(self.host, directory, package.release, package.file, package.checksum, self.timeout)
 
     def _remove_vendor(self, vendor: str, record: Record | None) -> list[str]:
         removed = []
-        for folder in dict.fromkeys([VendorFolder(self.operator_dir, vendor), *(record.place[:1] if record else ())]):
-            own = folder.own_entries(self.host)
-            removed += self._remove(folder, own)
+        for directory in dict.fromkeys(
+            [VendorDirectory(self.operator_dir, vendor), *(record.place[:1] if record else ())]
+        ):
+            own = directory.own_entries(self.host)
+            removed += self._remove(directory, own)
             if own and not self.check_mode:
                 with contextlib.suppress(OSError):
-                    os.rmdir(self.host.outside(folder.path))
+                    os.rmdir(self.host.outside(directory.path))
         return removed
 
-    def _remove(self, folder: VendorFolder, names: list[str]) -> list[str]:
+    def _remove(self, directory: VendorDirectory, names: list[str]) -> list[str]:
         if not self.check_mode:
             for name in names:
-                remove(os.path.join(self.host.outside(folder.path), name))
-        return [f"{folder.path}/{name}" for name in names]
+                remove(os.path.join(self.host.outside(directory.path), name))
+        return [f"{directory.path}/{name}" for name in names]
 
 
 def install_release(
-    host: Host, folder: VendorFolder, release: str, package: str, checksum: str, timeout: float
+    host: Host, directory: VendorDirectory, release: str, package: str, checksum: str, timeout: float
 ) -> None:
-    """`package` is a file that the controller sent. A failure leaves the release's folder as it was."""
+    """`package` is a file that the controller sent. A failure leaves the release's directory as it was."""
     if file_checksum(package) != checksum:
         raise AscendError("The package was damaged on its way to the server. Run again.")
-    target = host.outside(folder.release(release))
+    target = host.outside(directory.release(release))
     damaged = target + SET_ASIDE
     remove(damaged)
     if os.path.lexists(target):
         os.rename(target, damaged)
     try:
         with under_plain_name(target) as work:
-            _run_installer(host, folder, package, work, timeout)
-            _correct_set_env(os.path.join(work, "vendors", folder.vendor), folder.operators(release))
+            _run_installer(host, directory, package, work, timeout)
+            _correct_set_env(os.path.join(work, "vendors", directory.vendor), directory.operators(release))
             share(work)
         write_manifest(target)
     except BaseException:
@@ -128,9 +132,9 @@ def install_release(
     remove(damaged)
 
 
-def _run_installer(host: Host, folder: VendorFolder, package: str, work: str, timeout: float) -> None:
-    # The package's own name and folder go through a shell without quotes too, and /tmp may forbid running programs.
-    scratch, log = os.path.join(work, "unpacked"), host.outside(folder.install_log)
+def _run_installer(host: Host, directory: VendorDirectory, package: str, work: str, timeout: float) -> None:
+    # The package's own name and directory go through a shell without quotes too, and /tmp may forbid running programs.
+    scratch, log = os.path.join(work, "unpacked"), host.outside(directory.install_log)
     os.mkdir(scratch)
     shutil.copyfile(package, os.path.join(scratch, "package.run"))
     remove(log)
@@ -140,9 +144,9 @@ def _run_installer(host: Host, folder: VendorFolder, package: str, work: str, ti
     if problem and _wants_separator(log):
         problem = replace(command, argv=[*start, "--", "--quiet", flag]).run(host)
     remove(scratch)
-    problem = problem or _flaw(os.path.join(work, "vendors"), folder.vendor, log)
+    problem = problem or _flaw(os.path.join(work, "vendors"), directory.vendor, log)
     if problem:
-        raise failure(f"The installer {problem}", log, folder.install_log)
+        raise failure(f"The installer {problem}", log, directory.install_log)
 
 
 def _wants_separator(log: str) -> bool:
@@ -157,12 +161,12 @@ def _flaw(vendors: str, vendor: str, log: str) -> str | None:
     found = sorted(os.listdir(vendors)) if os.path.isdir(vendors) else []
     if found and vendor not in found:
         return f"is for the vendor {', '.join(found)}; use that name in ascend_operators"
-    files = (name for _parent, _folders, names in os.walk(os.path.join(vendors, vendor)) for name in names)
+    files = (name for _parent, _directories, names in os.walk(os.path.join(vendors, vendor)) for name in names)
     return None if any(name != "set_env.bash" for name in files) else "exited 0, but installed no operator"
 
 
 def _correct_set_env(installed: str, operators_path: str) -> None:
-    """The installer's script names the folder under the root prefix, or under its passing name."""
+    """The installer's script names the directory under the root prefix, or under its passing name."""
     path = os.path.join(installed, "bin", "set_env.bash")
     if os.path.lexists(path):
         os.chmod(os.path.dirname(path), 0o755)

@@ -27,7 +27,7 @@ class LoggedCommand:
     """Paths include the root prefix, except `setup`, which is CANN's set_env.sh. A variable of None is unset."""
 
     argv: Sequence[str]
-    folder: str
+    directory: str
     log: str
     timeout: float
     setup: str | None
@@ -39,13 +39,13 @@ class LoggedCommand:
         unset = [*_NOT_INHERITED, *(name for name, value in self.variables.items() if value is None)]
         settings = [f"--unset={name}" for name in unset]
         settings += [f"{name}={value}" for name, value in self.variables.items() if value is not None]
-        first = "".join(folder + os.pathsep for folder in self.path_first)
+        first = "".join(directory + os.pathsep for directory in self.path_first)
         setup = host.outside(self.setup) if self.setup else ""
         with open(self.log, "ab", buffering=0) as log, kept_session() as keeper:
             log.write(os.fsencode(f"$ {' '.join(map(shlex.quote, self.argv))}\n"))
             process = subprocess.Popen(
                 ["bash", "-c", _LAUNCHER, "bash", setup, first, *settings, *self.argv],
-                cwd=self.folder,
+                cwd=self.directory,
                 stdin=keeper,
                 stdout=log,
                 stderr=subprocess.STDOUT,

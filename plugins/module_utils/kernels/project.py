@@ -13,7 +13,7 @@ from ..host import as_text
 
 PRESETS = "CMakePresets.json"
 KERNEL_LIST = "op_kernel/CMakeLists.txt"
-OUTPUT_FOLDERS = ("build_out", "build", "output")
+OUTPUT_DIRECTORIES = ("build_out", "build", "output")
 
 # Which of the two commands a template has depends on the CANN release that made it.
 _KERNEL_OPTIONS = """\
@@ -76,9 +76,13 @@ def preset_text(content: bytes, values: dict[str, str]) -> bytes:
 
 
 def packages_made(project: str) -> list[str]:
-    """Some projects copy their package from one output folder to another, so only the first that has any counts."""
-    for folder in (os.path.join(project, name) for name in OUTPUT_FOLDERS):
-        paths = [os.path.join(folder, name) for name in sorted(os.listdir(folder))] if os.path.isdir(folder) else []
+    """Some projects copy their package from one output directory to another, so only the first that has any counts."""
+    for directory in (os.path.join(project, name) for name in OUTPUT_DIRECTORIES):
+        paths = (
+            [os.path.join(directory, name) for name in sorted(os.listdir(directory))]
+            if os.path.isdir(directory)
+            else []
+        )
         found = [path for path in paths if path.endswith(".run") and os.path.isfile(path) and os.path.getsize(path)]
         if found:
             return found

@@ -10,7 +10,7 @@ from typing import Any, Mapping
 from ..errors import AscendError
 from ..host import Host
 from .scripts import operators_script
-from .vendor_directory import VendorFolder, is_intact
+from .vendor_directory import VendorDirectory, is_intact
 
 RECORDS_NAME = "operators.json"
 SCRIPT_NAME = "operators.sh"
@@ -19,16 +19,16 @@ _FORMAT = 1
 
 @dataclass(frozen=True)
 class Record:
-    """`version` names the sources and options, or the ready package. `path` is the vendor's folder, for CANN."""
+    """`version` names the sources and options, or the ready package. `path` is the vendor's directory, for CANN."""
 
     version: str
     path: str
     priority: int
 
     @property
-    def place(self) -> tuple[VendorFolder, str]:
-        """The vendor's folder, and the release in it."""
-        place = VendorFolder.of(self.path)
+    def place(self) -> tuple[VendorDirectory, str]:
+        """The vendor's directory, and the release in it."""
+        place = VendorDirectory.of(self.path)
         if place is None:
             raise ValueError(self.path)
         return place
@@ -48,12 +48,12 @@ def installed_operators(host: Host, config_dir: str) -> dict[str, dict[str, Any]
 
 
 def has_its_files(host: Host, record: Record) -> bool:
-    folder, release = record.place
-    return is_intact(host.outside(folder.release(release)))
+    directory, release = record.place
+    return is_intact(host.outside(directory.release(release)))
 
 
-def unwanted_releases(host: Host, folder: VendorFolder, record: Record | None, prune: bool) -> list[str]:
-    return folder.unwanted(host, record.place[1] if record else None, prune)
+def unwanted_releases(host: Host, directory: VendorDirectory, record: Record | None, prune: bool) -> list[str]:
+    return directory.unwanted(host, record.place[1] if record else None, prune)
 
 
 def read_records(host: Host, config_dir: str) -> dict[str, Record]:

@@ -1,4 +1,4 @@
-"""Writes the small files that lie beside the jobs' folders."""
+"""Writes the small files that lie beside the jobs' directories."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from typing import Any, Mapping, Sequence
 
 from ..errors import AscendError
 from ..host import Host
-from ..managed_file import Delivery, Wanted
+from ..managed_file import Delivery, DesiredFile
 from ..packing import checksum, pack
 
 # The three findings are about quoted text that looks like shell code, as a user's path may.
@@ -21,8 +21,8 @@ SCRIPT_HEAD = (
 _MAX_PATH_BYTES = 1024
 
 
-def checked_folder(path: str, variable: str) -> str:
-    """A folder that a user named, in its one spelling."""
+def checked_directory(path: str, variable: str) -> str:
+    """A directory that a user named, in its one spelling."""
     printable = not re.search(r"[\x00-\x1f\x7f\ud800-\udfff]", path)
     if not path.startswith("/") or not printable or len(path.encode("utf-8")) > _MAX_PATH_BYTES:
         raise AscendError(
@@ -39,7 +39,7 @@ def write_files(host: Host, texts: Mapping[str, str | None], check_mode: bool, d
         # Root sources these files, so they belong to whoever we have become, not to the login user.
         delivery = Delivery(host, {checksum(content): pack(content)}, os.geteuid, check_mode, diff_mode)
         outcome = delivery.deliver(
-            Wanted(path, None if text is None else checksum(content), mode="0644", for_hccl=False)
+            DesiredFile(path, None if text is None else checksum(content), mode="0644", for_hccl=False)
         )
         if "error" in outcome:
             raise AscendError(outcome["error"])

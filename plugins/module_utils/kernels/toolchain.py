@@ -18,7 +18,7 @@ SANITIZER_STUBS = "tools/mssanitizer/lib64"
 
 _USUAL_BASE = "/usr/local/Ascend"
 # The layout of CANN 8.1 in the order of its set_env.sh, then the current layout.
-_TOOL_FOLDERS = (
+_TOOL_DIRECTORIES = (
     "bin",
     "compiler/ccec_compiler/bin",
     "tools/ccec_compiler/bin",
@@ -35,31 +35,33 @@ class Toolchain:
     home: str | None
     version: str | None
     setup: str | None
-    folders: tuple[str, ...]
+    directories: tuple[str, ...]
     tools: Mapping[str, str | None]
     has_sanitizer_stubs: bool
 
 
 def find_toolchain(host: Host) -> Toolchain:
     architecture = (host.read("/proc/sys/kernel/arch") or "").strip() or os.uname().machine
-    homes = (home for home in _homes(host) if _version(host, home) or _folders(host, home, architecture))
+    homes = (home for home in _homes(host) if _version(host, home) or _directories(host, home, architecture))
     home = next(homes, None)
-    folders = _folders(host, home, architecture) if home else ()
-    tools = {name: _first(host, (f"{folder}/{name}" for folder in folders)) for name in CANN_TOOLS}
+    directories = _directories(host, home, architecture) if home else ()
+    tools = {name: _first(host, (f"{directory}/{name}" for directory in directories)) for name in CANN_TOOLS}
     tools.update({name: host.find_tool(name) for name in SYSTEM_TOOLS})
     if home is None:
         return Toolchain(architecture, None, None, None, (), tools, False)
     # The set_env.sh beside `latest` sets up that release, and no other.
     beside = [posixpath.dirname(home)] if home.endswith("/latest") else []
-    setup = _first(host, (f"{folder}/set_env.sh" for folder in (*beside, home, f"{home}/{architecture}-linux/script")))
+    setup = _first(
+        host, (f"{directory}/set_env.sh" for directory in (*beside, home, f"{home}/{architecture}-linux/script"))
+    )
     stubs = bool(host.names(f"{home}/{SANITIZER_STUBS}"))
-    return Toolchain(architecture, home, _version(host, home), setup, folders, tools, stubs)
+    return Toolchain(architecture, home, _version(host, home), setup, directories, tools, stubs)
 
 
 def shadowing_linker(host: Host, toolchain: Toolchain) -> str | None:
     """The ld.lld that PATH offers, if it cannot link kernels. CANN prefers PATH's to its own."""
-    folders = filter(os.path.isabs, host.environ.get("PATH", "").split(os.pathsep))
-    on_path, own = _first(host, (f"{folder}/ld.lld" for folder in folders)), toolchain.tools["ld.lld"]
+    directories = filter(os.path.isabs, host.environ.get("PATH", "").split(os.pathsep))
+    on_path, own = _first(host, (f"{directory}/ld.lld" for directory in directories)), toolchain.tools["ld.lld"]
     if on_path is None or own is None or host.resolve(on_path) == host.resolve(own):
         return None
     try:
@@ -87,9 +89,9 @@ def _version(host: Host, home: str) -> str | None:
     return next(filter(None, (parse_info(text or "").get("version") for text in texts)), None)
 
 
-def _folders(host: Host, home: str, architecture: str) -> tuple[str, ...]:
-    folders = (f"{home}/{folder.format(arch=architecture)}" for folder in _TOOL_FOLDERS)
-    return tuple(folder for folder in folders if host.names(folder))
+def _directories(host: Host, home: str, architecture: str) -> tuple[str, ...]:
+    directories = (f"{home}/{directory.format(arch=architecture)}" for directory in _TOOL_DIRECTORIES)
+    return tuple(directory for directory in directories if host.names(directory))
 
 
 def _first(host: Host, paths: Iterator[str]) -> str | None:

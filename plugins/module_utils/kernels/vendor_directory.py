@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from ..errors import AscendError
 from ..host import Host
 from ..packing import file_checksum
-from .scripts import checked_folder
+from .scripts import checked_directory
 
 VENDOR_NAME = "[A-Za-z0-9][A-Za-z0-9_-]{0,63}"
 # Ends the name of a damaged release while it is installed anew.
@@ -20,15 +20,15 @@ _BUILD, _INSTALL_LOG = "last-build", "last-install.log"
 
 
 @dataclass(frozen=True)
-class VendorFolder:
+class VendorDirectory:
     """A release is one package, installed under its own name. So a new one never touches the one in use."""
 
     operator_dir: str
     vendor: str
 
     @classmethod
-    def of(cls, operators_path: str) -> tuple[VendorFolder, str] | None:
-        """The folder and the release that `operators` made a path from; None for any other path."""
+    def of(cls, operators_path: str) -> tuple[VendorDirectory, str] | None:
+        """The directory and the release that `operators` made a path from; None for any other path."""
         match = re.fullmatch(rf"(/.*|)/({VENDOR_NAME})/({_RELEASE})/vendors/\2", operators_path)
         return (cls(match[1] or "/", match[2]), match[3]) if match else None
 
@@ -65,7 +65,7 @@ class VendorFolder:
         return has_manifest(host.outside(self.release(release)))
 
     def own_entries(self, host: Host) -> list[str]:
-        """Whatever else is in the folder is not ours to remove."""
+        """Whatever else is in the directory is not ours to remove."""
         return [*self.releases(host), *(name for name in host.names(self.path) if name in (_BUILD, _INSTALL_LOG))]
 
 
@@ -73,33 +73,33 @@ def checked_operator_dir(path: str) -> str:
     if re.search("[:;]", path):
         raise AscendError(
             f"ascend_operator_dir is {path[:80]!r}, but a colon or a semicolon would split it in a search path. "
-            "Choose another folder."
+            "Choose another directory."
         )
-    return checked_folder(path, "ascend_operator_dir")
+    return checked_directory(path, "ascend_operator_dir")
 
 
 _NAME = "npuops-files.json"
 
 
-def write_manifest(folder: str) -> None:
-    paths = (os.path.join(parent, name) for parent, _folders, names in os.walk(folder) for name in names)
-    checksums = {os.path.relpath(path, folder): _fingerprint(path) for path in paths}
-    with open(os.path.join(folder, _NAME), "w", encoding="utf-8") as file:
+def write_manifest(directory: str) -> None:
+    paths = (os.path.join(parent, name) for parent, _directories, names in os.walk(directory) for name in names)
+    checksums = {os.path.relpath(path, directory): _fingerprint(path) for path in paths}
+    with open(os.path.join(directory, _NAME), "w", encoding="utf-8") as file:
         json.dump(checksums, file, indent=0, sort_keys=True)
         os.fchmod(file.fileno(), 0o644)
 
 
-def has_manifest(folder: str) -> bool:
+def has_manifest(directory: str) -> bool:
     """Writing it is an install's last step."""
-    return os.path.exists(os.path.join(folder, _NAME))
+    return os.path.exists(os.path.join(directory, _NAME))
 
 
-def is_intact(folder: str) -> bool:
+def is_intact(directory: str) -> bool:
     """Further files do no harm: Python leaves its caches beside an operator's sources."""
     try:
-        with open(os.path.join(folder, _NAME), encoding="utf-8") as file:
+        with open(os.path.join(directory, _NAME), encoding="utf-8") as file:
             checksums = json.load(file)
-        return all(_fingerprint(os.path.join(folder, name)) == checksum for name, checksum in checksums.items())
+        return all(_fingerprint(os.path.join(directory, name)) == checksum for name, checksum in checksums.items())
     except (OSError, ValueError, AttributeError):
         return False
 

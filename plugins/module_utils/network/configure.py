@@ -1,4 +1,4 @@
-"""Brings NPUs' ports to their wanted settings: only what differs, in a safe order, and then read back."""
+"""Brings NPUs' ports to their desired settings: only what differs, in a safe order, and then read back."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ from ..tools import Tools
 from .desired import as_settings
 from .ports import CONF, Port, read_conf, read_ports
 
-Wanted = Mapping[int, Mapping[str, str]]
+DesiredFile = Mapping[int, Mapping[str, str]]
 
 _ADDRESSES = {"address": "gateway", "ipv6_address": "ipv6_gateway"}
 # Documentation ranges, so no NPU has them. The tool refuses the better-known 192.0.2.0/24 in a super pod.
@@ -72,17 +72,17 @@ def _configure(
     facts.require_npus()
     if facts.generation not in ROCE_GENERATIONS:
         return None
-    wanted, conf = _wanted(wishes, facts), read_conf(host)
+    desired, conf = _desired(wishes, facts), read_conf(host)
     if conf is None:
         raise AscendError(f"{CONF} cannot be read. Run with become; if it is missing, create it or mount it.")
     tools = Tools(host, Installation(host))
-    ports = read_ports(tools, conf, _names_to_read(wanted, facts))
+    ports = read_ports(tools, conf, _names_to_read(desired, facts))
     changes = [
         Change(npu, name, ports[npu].live.get(name), settings[name])
-        for npu, settings in wanted.items()
+        for npu, settings in desired.items()
         for name in ports[npu].pending(settings)
     ]
-    _refuse_risks(changes, wanted, ports, facts, force)
+    _refuse_risks(changes, desired, ports, facts, force)
     if check_mode or not changes:
         return changes, None
     try:
@@ -91,7 +91,7 @@ def _configure(
         raise AscendError(f"{CONF} cannot be backed up: {error.strerror}. Run with become, and check /etc.") from None
     backup = os.path.join(os.path.dirname(host.resolve(CONF)), os.path.basename(backup))
     try:
-        _apply(host, tools, {npu: wanted[npu] for npu in {change.physical_id for change in changes}}, ports)
+        _apply(host, tools, {npu: desired[npu] for npu in {change.physical_id for change in changes}}, ports)
     except UnreadableError as error:
         raise PartlyDoneError(
             f"{error.reason}. {error.fix} Then run again. The old settings are in {backup}."
@@ -99,32 +99,34 @@ def _configure(
     return changes, backup
 
 
-def _wanted(wishes: Sequence[Mapping[str, Any]], facts: Facts) -> Wanted:
+def _desired(wishes: Sequence[Mapping[str, Any]], facts: Facts) -> DesiredFile:
     present = {device.physical_id for device in facts.devices if device.physical_id is not None}
-    wanted: dict[int, dict[str, str]] = {}
+    desired: dict[int, dict[str, str]] = {}
     for wish in wishes:
         npu = wish["physical_id"]
-        if npu not in present or npu in wanted:
+        if npu not in present or npu in desired:
             raise AscendError(f"NPU {npu} is not here, or is listed twice. List each of {format_ids(present)} once.")
         try:
-            wanted[npu] = as_settings(wish, facts.generation, facts.super_pod_id is not None)
+            desired[npu] = as_settings(wish, facts.generation, facts.super_pod_id is not None)
         except AscendError as error:
             raise AscendError(f"NPU {npu}: {error}") from None
-    groups = [npu // 4 for npu, settings in wanted.items() if "gateway" in settings]
+    groups = [npu // 4 for npu, settings in desired.items() if "gateway" in settings]
     if facts.generation == "910a" and len(groups) > len(set(groups)):
         raise AscendError("A 910A keeps one gateway for NPUs 0-3 and one for 4-7. Give it to one NPU of each group.")
-    return wanted
+    return desired
 
 
-def _names_to_read(wanted: Wanted, facts: Facts) -> dict[int, list[str]]:
-    """Every NPU's address too, since another may hold the one that is wanted, and a new address drops the gateway."""
-    families = [name for name in _ADDRESSES if any(name in settings for settings in wanted.values())]
+def _names_to_read(desired: DesiredFile, facts: Facts) -> dict[int, list[str]]:
+    """Every NPU's address too, since another may hold the one that is desired, and a new address drops the gateway."""
+    families = [name for name in _ADDRESSES if any(name in settings for settings in desired.values())]
     around = [*families, *(_ADDRESSES[name] for name in families)]
     npus = [device.physical_id for device in facts.devices if device.physical_id is not None]
-    return {npu: list(dict.fromkeys([*wanted[npu], *around])) if npu in wanted else families for npu in npus}
+    return {npu: list(dict.fromkeys([*desired[npu], *around])) if npu in desired else families for npu in npus}
 
 
-def _refuse_risks(changes: list[Change], wanted: Wanted, ports: Mapping[int, Port], facts: Facts, force: bool) -> None:
+def _refuse_risks(
+    changes: list[Change], desired: DesiredFile, ports: Mapping[int, Port], facts: Facts, force: bool
+) -> None:
     touched = {change.physical_id for change in changes}
     busy = [npu for npu in touched for device in facts.devices if device.physical_id == npu and device.processes != ()]
     if busy and not force:
@@ -134,30 +136,30 @@ def _refuse_risks(changes: list[Change], wanted: Wanted, ports: Mapping[int, Por
         for npu, port in ports.items():
             if name in port.unread and touched:
                 raise AscendError(f"The address of NPU {npu} cannot be read: {port.unread[name]}. See to that first.")
-            ip = _ip(wanted.get(npu, {}).get(name) or port.live.get(name))
+            ip = _ip(desired.get(npu, {}).get(name) or port.live.get(name))
             if ip and holders.setdefault(ip, npu) != npu and touched & {npu, holders[ip]}:
                 raise AscendError(f"NPUs {holders[ip]} and {npu} would both have {ip}. Give each its own address.")
 
 
-def _apply(host: Host, tools: Tools, wanted: Wanted, ports: Mapping[int, Port]) -> None:
-    wanted = {npu: {**_gateways_to_keep(settings, ports[npu]), **settings} for npu, settings in wanted.items()}
-    for npu, settings in wanted.items():
+def _apply(host: Host, tools: Tools, desired: DesiredFile, ports: Mapping[int, Port]) -> None:
+    desired = {npu: {**_gateways_to_keep(settings, ports[npu]), **settings} for npu, settings in desired.items()}
+    for npu, settings in desired.items():
         if "mtu" in ports[npu].pending(settings):
             tools.set_port(npu, "mtu", settings["mtu"])
     for name in _ADDRESSES:
-        due = {npu: settings[name] for npu, settings in wanted.items() if name in ports[npu].pending(settings)}
+        due = {npu: settings[name] for npu, settings in desired.items() if name in ports[npu].pending(settings)}
         _move_addresses(tools, name, due, {npu: _ip(port.live.get(name)) for npu, port in ports.items()})
     # Read again: a new address may have dropped the gateway.
-    now = read_ports(tools, read_conf(host) or {}, wanted)
+    now = read_ports(tools, read_conf(host) or {}, desired)
 
     def finish(npu: int) -> None:
-        for name in now[npu].pending(wanted[npu]):
-            tools.set_port(npu, name, wanted[npu][name])
+        for name in now[npu].pending(desired[npu]):
+            tools.set_port(npu, name, desired[npu][name])
 
-    with ThreadPoolExecutor(len(wanted)) as pool:
-        list(pool.map(finish, wanted))
-    for npu, port in read_ports(tools, read_conf(host) or {}, wanted).items():
-        for name, value in wanted[npu].items():
+    with ThreadPoolExecutor(len(desired)) as pool:
+        list(pool.map(finish, desired))
+    for npu, port in read_ports(tools, read_conf(host) or {}, desired).items():
+        for name, value in desired[npu].items():
             if port.live.get(name) != value:
                 found = port.unread.get(name) or port.live.get(name, "nothing")
                 raise UnreadableError(f"NPU {npu} was given {name} {value}, but reads back: {found}", "Check the NPU.")

@@ -32,28 +32,28 @@ def family_name(name: str, value: str) -> str:
 def as_settings(wish: Mapping[str, Any], generation: str | None, in_pod: bool) -> dict[str, str]:
     """`wish` has the keys of an item of the module npu_network's `devices`."""
     given = {key: value for key, value in wish.items() if value is not None}
-    wanted = {}
+    desired = {}
     if "address" in given:
         address = _address(given["address"], generation, in_pod)
-        wanted[family_name("address", address)] = address
+        desired[family_name("address", address)] = address
     for key in ("gateway", "netdetect"):
         if key in given:
-            wanted[family_name(key, str(given[key]))] = str(plain_address(given[key], key))
+            desired[family_name(key, str(given[key]))] = str(plain_address(given[key], key))
     for address_name, gateway_name in (("address", "gateway"), ("ipv6_address", "ipv6_gateway")):
-        if address_name in wanted and gateway_name in wanted:
-            own, gateway = ipaddress.ip_interface(wanted[address_name]), ipaddress.ip_address(wanted[gateway_name])
+        if address_name in desired and gateway_name in desired:
+            own, gateway = ipaddress.ip_interface(desired[address_name]), ipaddress.ip_address(desired[gateway_name])
             if gateway not in own.network or gateway == own.ip:
                 raise AscendError(f"The gateway {gateway} is no other address of {own.network}. Correct one of them.")
     if "mtu" in given:
         # Under 1280 the tool stops to ask for confirmation.
-        wanted["mtu"] = str(_number(given["mtu"], "mtu", 1280, 9702))
+        desired["mtu"] = str(_number(given["mtu"], "mtu", 1280, 9702))
     if "tls" in given:
-        wanted["tls"] = "1" if given["tls"] else "0"
+        desired["tls"] = "1" if given["tls"] else "0"
     if "pfc" in given:
-        wanted["pfc"] = _bitmap(given["pfc"], generation)
+        desired["pfc"] = _bitmap(given["pfc"], generation)
     for dscp, traffic_class in given.get("dscp_to_tc", {}).items():
-        wanted[dscp_name(_number(dscp, "A DSCP", 0, 63))] = str(_number(traffic_class, "A traffic class", 0, 3))
-    return wanted
+        desired[dscp_name(_number(dscp, "A DSCP", 0, 63))] = str(_number(traffic_class, "A traffic class", 0, 3))
+    return desired
 
 
 def plain_address(value: Any, label: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address:

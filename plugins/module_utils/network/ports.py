@@ -23,9 +23,11 @@ class Port:
     saved: dict[str, str] = field(default_factory=dict)
     unread: dict[str, str] = field(default_factory=dict)
 
-    def pending(self, wanted: Mapping[str, str]) -> list[str]:
+    def pending(self, desired: Mapping[str, str]) -> list[str]:
         """The tool changes the device before the file, so after an interruption only the file differs."""
-        differing = [name for name, value in wanted.items() if not value == self.live.get(name) == self.saved.get(name)]
+        differing = [
+            name for name, value in desired.items() if not value == self.live.get(name) == self.saved.get(name)
+        ]
         return in_safe_order(differing)
 
 

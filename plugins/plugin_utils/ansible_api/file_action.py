@@ -38,9 +38,9 @@ class FileAction(Action):
         if options["path"] is None:
             return {"changed": False}
         keys = [key for key in ("owner", "group", "mode") if not is_unset(options[key])]
-        wanted = {"path": options["path"], **{key: read_setting(key, options[key], key) for key in keys}, **more}
+        desired = {"path": options["path"], **{key: read_setting(key, options[key], key) for key in keys}, **more}
         digest = None if content is None else checksum(content)
-        files = [{"mode": "0640", **wanted, "checksum": digest}]
+        files = [{"mode": "0640", **desired, "checksum": digest}]
         arguments = {"root": options["root"], "backup": options["backup"], "files": files, **self.login()}
         # Asking first costs a second call where the file differs, which pays only for a large one.
         asks_first = content is None or len(content) > DIFF_MAX_BYTES
@@ -56,7 +56,7 @@ class FileAction(Action):
 
     def discover(self, subset: str, options: dict[str, Any], task_vars: dict[str, Any]) -> tuple[Facts, list[Device]]:
         """Fresh facts, and the NPUs that the option `devices` names."""
-        wanted = read_setting("devices", options["devices"], "devices")
+        desired = read_setting("devices", options["devices"], "devices")
         arguments = {"subsets": [subset], "root": options["root"], "timeout": options["timeout"]}
         answer = plain(self.call("npu_facts", arguments, task_vars))
         if answer.get("failed"):
@@ -64,16 +64,16 @@ class FileAction(Action):
         facts = read_facts(answer["ansible_facts"]["ascend"])
         facts.require_npus()
         present = {device.physical_id or 0: device for device in facts.devices}
-        if isinstance(wanted, dict):
-            if task_vars["inventory_hostname"] not in wanted:
+        if isinstance(desired, dict):
+            if task_vars["inventory_hostname"] not in desired:
                 raise AscendError("The mapping of devices lacks the server. Add it, with its ids or all.")
-            wanted = wanted[task_vars["inventory_hostname"]]
-        absent = set(wanted or ()) - present.keys()
+            desired = desired[task_vars["inventory_hostname"]]
+        absent = set(desired or ()) - present.keys()
         if absent:
             raise AscendError(
                 f"The server has no {npus(absent)}. Name only ids that it has: {format_ids(present) or 'none'}."
             )
-        return facts, [present[npu] for npu in wanted or present]
+        return facts, [present[npu] for npu in desired or present]
 
 
 def reported(headline: str, findings: Iterable[Finding]) -> list[dict[str, Any]]:

@@ -10,7 +10,7 @@ from ansible.errors import AnsibleError
 from ansible.inventory.manager import InventoryManager, split_host_pattern
 
 from ...module_utils.errors import AscendError
-from ..findings import shown, suggestion
+from ..findings import short_repr, suggestion
 from ..options import MAX_DEPTH, Unevaluable, job_keys, plain
 
 
@@ -31,7 +31,7 @@ class HostPatterns:
         try:
             return [str(plain(host.name)) for host in self._inventory.get_hosts(list(terms))]
         except (AnsibleError, IndexError) as failure:
-            raise AscendError(f"{shown(','.join(terms))} is no usable host pattern: {failure}") from None
+            raise AscendError(f"{short_repr(','.join(terms))} is no usable host pattern: {failure}") from None
 
     def within_limit(self, terms: Sequence[str], limit: str) -> list[str]:
         self._inventory.subset(limit)
@@ -45,13 +45,13 @@ class HostPatterns:
         terms = [term for one in patterns for term in ([one] if one in self._hosts else split_host_pattern(one))]
         repeated = [term for term, times in Counter(terms).items() if times > 1]
         if repeated:
-            raise AscendError(f"{shown(repeated[0])} is listed twice. List it once.")
+            raise AscendError(f"{short_repr(repeated[0])} is listed twice. List it once.")
         if self._hosts.issuperset(terms):
             return terms
         for name in (term.lstrip("!&") for term in terms):
             if name not in self._hosts and name not in self._groups and not (name and self.match([name])):
                 nearest = suggestion(name, [*sorted(self._hosts), *self._groups])
-                raise AscendError(f"{shown(name)} matches no host or group. {nearest}Use the inventory's names.")
+                raise AscendError(f"{short_repr(name)} matches no host or group. {nearest}Use the inventory's names.")
         return self.match(terms)
 
 

@@ -18,15 +18,15 @@ from .store import Store
 
 
 class SendingAction(Action):
-    def remote_folder(self) -> str:
-        """The login user's temporary folder on the server, which goes when the task ends."""
+    def remote_directory(self) -> str:
+        """The login user's temporary directory on the server, which goes when the task ends."""
         return str(plain(self._connection._shell.tmpdir or self._make_tmp_path()))
 
     def send(self, local: str, name: str) -> str:
-        folder = self.remote_folder()
-        remote = str(plain(self._connection._shell.join_path(folder, name)))
+        directory = self.remote_directory()
+        remote = str(plain(self._connection._shell.join_path(directory, name)))
         self._transfer_file(local, remote)
-        self._fixup_perms2((folder, remote), execute=False)
+        self._fixup_perms2((directory, remote), execute=False)
         return remote
 
 
@@ -58,7 +58,7 @@ class OperatorStore(Store):
         return Work(**{**work, "releases": list(map(_release, work["releases"]))})
 
     def sources(self, release: Release) -> str:
-        return str(self.folder / f"{release.version}.tar.gz")
+        return str(self.directory / f"{release.version}.tar.gz")
 
     def record(self, release: Release, outcome: Outcome) -> None:
         self.put(release.id, asdict(outcome))

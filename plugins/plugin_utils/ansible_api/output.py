@@ -9,15 +9,15 @@ from typing import Any
 from ansible.utils.display import Display
 
 from ...module_utils.host import Host
-from ...module_utils.managed_file import Delivery, Wanted
-from ..findings import ERROR, Finding, counted, errors, listed
+from ...module_utils.managed_file import Delivery, DesiredFile
+from ..findings import ERROR, Finding, errors, join_names, plural
 
 
 def write_here(
-    wanted: Iterable[Mapping[str, Any]], contents: Mapping[str, str], check_mode: bool, diff: bool
+    desired: Iterable[Mapping[str, Any]], contents: Mapping[str, str], check_mode: bool, diff: bool
 ) -> list[dict[str, Any]]:
     delivery = Delivery(Host(), contents, os.geteuid, check_mode, diff)
-    return [delivery.deliver(Wanted(**file)) for file in wanted]
+    return [delivery.deliver(DesiredFile(**file)) for file in desired]
 
 
 def verdict(summary: list[str], findings: Sequence[Finding], most: int | None = None) -> dict[str, Any]:
@@ -27,7 +27,7 @@ def verdict(summary: list[str], findings: Sequence[Finding], most: int | None = 
     result: dict[str, Any] = {"summary": summary, "_ansible_verbose_always": True}
     faults = errors(findings)
     if faults:
-        jobs = listed(dict.fromkeys(finding.job for finding in faults if finding.job))
-        message = f"{counted(len(faults), 'error')}{f' (jobs: {jobs})' if jobs else ''}; see 'errors'."
+        jobs = join_names(dict.fromkeys(finding.job for finding in faults if finding.job))
+        message = f"{plural(len(faults), 'error')}{f' (jobs: {jobs})' if jobs else ''}; see 'errors'."
         result.update(failed=True, msg=message, errors=list(map(str, faults[:most])))
     return result

@@ -8,7 +8,7 @@ from typing import Any
 
 from ...module_utils.errors import AscendError
 from ...module_utils.network.ports import Port
-from ..cluster import HeldFile, Server
+from ..cluster import ExistingFile, Server
 from ..options import plain
 from ..plan.plan import NETWORK, Plan
 from ..plan.planner import make_plan
@@ -38,11 +38,11 @@ class Play:
         ), patterns
 
     def plan(
-        self, servers: Mapping[str, Server], patterns: HostPatterns, parts: Collection[str], spare_busy: bool
+        self, servers: Mapping[str, Server], patterns: HostPatterns, parts: Collection[str], protect_running_jobs: bool
     ) -> Plan:
         outside = [name for name in plain(self._task_vars["groups"].get("ascend", [])) if name not in servers]
         others = {name: self._reader.settings(self._reader.raw(name)) if NETWORK in parts else {} for name in outside}
-        return make_plan(servers, patterns.select, parts, others, spare_busy)
+        return make_plan(servers, patterns.select, parts, others, protect_running_jobs)
 
     def results(self, variable: str, hosts: Iterable[str]) -> dict[str, dict[str, Any]]:
         """What each host registered in this play."""
@@ -88,15 +88,18 @@ def _from_survey(name: str, result: Any) -> Server:
         return Server(name, None, f"The server is unreachable ({failure_of(result)}). {_REPLACE}")
     if result.get("failed"):
         return Server(name, None, f"Discovery failed: {failure_of(result)}.")
-    return surveyed_server(name, result)
+    return discovered_server(name, result)
 
 
-def surveyed_server(name: str, result: Mapping[str, Any]) -> Server:
+def discovered_server(name: str, result: Mapping[str, Any]) -> Server:
     return Server(
         name,
         read_facts(result["ansible_facts"]["ascend"]),
-        held={job: {file: HeldFile(**one) for file, one in files.items()} for job, files in result["folders"].items()},
-        folder_paths=result["folder_paths"],
+        existing={
+            job: {file: ExistingFile(**one) for file, one in files.items()}
+            for job, files in result["directories"].items()
+        },
+        directory_paths=result["directory_paths"],
         ports={int(npu): Port(**port) for npu, port in result.get("ports", {}).items()},
         saved_addresses=result.get("saved_addresses"),
         container=result["container"],

@@ -1,6 +1,6 @@
 """Hands a plan from the task that makes it to the tasks that apply it.
 
-It lies in Ansible's local temporary folder, which goes when the run ends, and only its path is registered:
+It lies in Ansible's local temporary directory, which goes when the run ends, and only its path is registered:
 a registered table would be copied into every host's variables.
 """
 
@@ -27,7 +27,7 @@ from ..plan.plan import JobPlan, Plan, PlannedFile
 
 @dataclass(frozen=True)
 class StoredFile:
-    """A file of a job's folder. A checksum of None removes it. The last two are as in delivery.Wanted."""
+    """A file of a job's directory. A checksum of None removes it. The last two are as in delivery.DesiredFile."""
 
     job: str
     name: str
@@ -37,9 +37,9 @@ class StoredFile:
     group: str | None
     mode: str
     replaces: str | None = None
-    own_folder: bool = True
+    own_directory: bool = True
 
-    def wanted(self, path: str, on_server: bool) -> dict[str, Any]:
+    def desired(self, path: str, on_server: bool) -> dict[str, Any]:
         """As the module _files takes it."""
         attributes = {"owner": self.owner, "group": self.group, "mode": self.mode, "replaces": self.replaces}
         for_hccl = on_server and self.name == TABLE_NAME
@@ -47,17 +47,17 @@ class StoredFile:
             "path": path,
             "checksum": self.checksum,
             **attributes,
-            "own_folder": self.own_folder,
+            "own_directory": self.own_directory,
             "for_hccl": for_hccl,
         }
 
 
 @dataclass(frozen=True)
 class Expected:
-    """What a job's folder on one server must hold after the run, by file name."""
+    """What a job's directory on one server must hold after the run, by file name."""
 
     job: str
-    folder: str
+    directory: str
     checksums: dict[str, str]
 
 
@@ -89,8 +89,8 @@ class Summary:
 class Store:
     """Values for the whole run, and for each host."""
 
-    def __init__(self, folder: str | None = None) -> None:
-        self.folder = Path(folder or tempfile.mkdtemp(prefix="npuops-", dir=constants.DEFAULT_LOCAL_TMP))
+    def __init__(self, directory: str | None = None) -> None:
+        self.directory = Path(directory or tempfile.mkdtemp(prefix="npuops-", dir=constants.DEFAULT_LOCAL_TMP))
 
     def put(self, key: str, value: Any, host: str = "") -> None:
         self._path(key, host).write_text(json.dumps(value))
@@ -101,7 +101,7 @@ class Store:
 
     def _path(self, key: str, host: str) -> Path:
         # A host's name may hold anything.
-        return self.folder / f"{key}-{checksum(host.encode('utf-8', 'surrogateescape'))}.json"
+        return self.directory / f"{key}-{checksum(host.encode('utf-8', 'surrogateescape'))}.json"
 
 
 class PlanStore(Store):
@@ -112,13 +112,15 @@ class PlanStore(Store):
         for job in plan.jobs:
             due = {host: own for host in job.files if (own := self._differing(job, servers[host]))}
             # One server cannot differ from itself, and a job that is removed has nothing to read.
-            read_back = list(job.files) if due and job.draft and len(job.files) > 1 else []
+            read_back = list(job.files) if due and job.job_files and len(job.files) > 1 else []
             for host, own in due.items():
                 files.setdefault(host, []).extend(own)
             for host in read_back:
                 checksums = {file.name: file.checksum for file in job.files[host] if file.checksum}
-                expected.setdefault(host, []).append(Expected(job.name, servers[host].folder_path(job.name), checksums))
-            members = [member.host for member in job.draft.job.members] if job.draft else []
+                expected.setdefault(host, []).append(
+                    Expected(job.name, servers[host].directory_path(job.name), checksums)
+                )
+            members = [member.host for member in job.job_files.job.members] if job.job_files else []
             copies = [self._store(job.name, file) for file in job.copies]
             hosts = list(job.files)
             jobs.append(StoredJob(job.name, job.outcome, job.notes, members, hosts, list(due), read_back, copies))
@@ -127,7 +129,7 @@ class PlanStore(Store):
                 self.put(key, list(map(vars, stored)), host)
         networks = {host: network for host, network in plan.networks.items() if network.pending}
         for host in {*networks, *plan.tuning}:
-            network = {"devices": networks[host].wishes, "force": networks[host].force} if host in networks else None
+            network = {"devices": networks[host].devices, "force": networks[host].force} if host in networks else None
             self.put("settings", {"network": network, "tuning": plan.tuning.get(host)}, host)
         exports = [self._store("", file) for file in plan.exports]
         summary = Summary(
@@ -147,7 +149,7 @@ class PlanStore(Store):
         return [Expected(**one) for one in self._not_withheld("expected", host)]
 
     def packed(self, digest: str) -> str:
-        return (self.folder / digest).read_text()
+        return (self.directory / digest).read_text()
 
     def summary(self) -> Summary:
         stored = self.get("summary")
@@ -164,22 +166,22 @@ class PlanStore(Store):
 
     def _differing(self, job: JobPlan, server: Server) -> list[StoredFile]:
         """First, to free their space, the temporary files that a killed run left."""
-        held = server.held.get(job.name, {})
+        held = server.existing.get(job.name, {})
         planned = {name: PlannedFile(name, None) for name in held if name not in JOB_FILES}
         planned.update((file.name, file) for file in job.files[server.name])
-        # A folder that is only empty for a moment must keep its owner and mode.
+        # A directory that is only empty for a moment must keep its owner and mode.
         emptied = not any(file.checksum for file in planned.values())
         return [
             replace(
-                self._store(job.name, file), replaces=held[name].checksum if name in held else "", own_folder=emptied
+                self._store(job.name, file), replaces=held[name].checksum if name in held else "", own_directory=emptied
             )
             for name, file in planned.items()
             if not file.is_like(held.get(name))
         ]
 
     def _store(self, job: str, file: PlannedFile) -> StoredFile:
-        if file.content is not None and file.checksum and not (self.folder / file.checksum).exists():
-            (self.folder / file.checksum).write_text(pack(file.content))
+        if file.content is not None and file.checksum and not (self.directory / file.checksum).exists():
+            (self.directory / file.checksum).write_text(pack(file.content))
         return StoredFile(job, file.name, file.checksum, len(file.content or b""), file.owner, file.group, file.mode)
 
 

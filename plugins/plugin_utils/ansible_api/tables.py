@@ -12,7 +12,7 @@ from ...module_utils.errors import AscendError
 from ...module_utils.host import Host
 from ...module_utils.packing import unpack
 from ...module_utils.table_file import read_table_file
-from ..findings import Finding, RefusedError, listed, warning
+from ..findings import Finding, RefusedError, join_names, warning
 from ..jobs.declarations import JobReader
 from ..options import host_terms, plain, read_setting
 from ..rank_table import text
@@ -64,17 +64,17 @@ def build_table(
     names = terms if terms == [task_vars["inventory_hostname"]] else patterns.select(terms)
     servers = read_servers(names, HostVariables(action._task, action._templar), task_vars, surveyed=False)
     variables = {name: server.variables for name, server in servers.items()}
-    reader = JobReader("", variables, lambda wanted: names if wanted == terms else patterns.select(wanted))
+    reader = JobReader("", variables, lambda desired: names if desired == terms else patterns.select(desired))
     job = reader.read(definition, names)
     if job is None:
         raise RefusedError("The table cannot be built.", [replace(one, job=None) for one in reader.findings])
     planned = plan_table(job, servers)
     if planned.table is None:
         raise RefusedError("The table cannot be built.", planned.findings)
-    if generation not in (None, planned.seats[0].generation):
-        raise AscendError(f"The servers are {planned.seats[0].generation}, not {generation}. Correct generation.")
+    if generation not in (None, planned.job_servers[0].generation):
+        raise AscendError(f"The servers are {planned.job_servers[0].generation}, not {generation}. Correct generation.")
     outside = [name for name, server in servers.items() if not server.in_run]
-    message = f"These servers are not in the play, so their facts may be old: {listed(outside)}."
+    message = f"These servers are not in the play, so their facts may be old: {join_names(outside)}."
     return planned.table, planned.findings + (
         [warning("cached-facts", message, "Gather them again.")] if outside else []
     )

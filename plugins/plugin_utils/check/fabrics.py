@@ -8,12 +8,12 @@ from typing import TypeVar
 
 from ...module_utils.facts import ROCE_GENERATIONS, Device
 from ...module_utils.network.ports import Port
-from ..cluster import Seat, Server
+from ..cluster import JobServer, Server
 
 
 @dataclass(frozen=True)
 class Npu:
-    seat: Seat
+    job_server: JobServer
     id: int
     device: Device
     port: Port
@@ -29,22 +29,24 @@ class Npu:
 
 @dataclass(frozen=True)
 class Fabric:
-    seats: list[Seat]
+    job_servers: list[JobServer]
     npus: list[Npu]
 
     @property
-    def wired(self) -> list[Npu]:
+    def roce_npus(self) -> list[Npu]:
         """An NPU without a RoCE address, as in many a super pod, is not expected to have a link."""
         return [npu for npu in self.npus if npu.device.ip]
 
     def rail(self, npu: Npu) -> int:
         """A 910A has four subnets, which need not reach each other."""
-        return npu.id % 4 if npu.seat.generation == "910a" else 0
+        return npu.id % 4 if npu.job_server.generation == "910a" else 0
 
 
-def find_fabrics(seats: Mapping[str, Seat], servers: Mapping[str, Server], jobs: Iterable[list[str]]) -> list[Fabric]:
+def find_fabrics(
+    job_servers: Mapping[str, JobServer], servers: Mapping[str, Server], jobs: Iterable[list[str]]
+) -> list[Fabric]:
     """Servers of one generation that jobs tie together. One that is in no job is a spare for the first such group."""
-    wired = {name: seat for name, seat in seats.items() if seat.generation in ROCE_GENERATIONS}
+    wired = {name: job_server for name, job_server in job_servers.items() if job_server.generation in ROCE_GENERATIONS}
     ties, employed = [], set()
     for number, hosts in enumerate(jobs):
         employed.update(hosts)
@@ -52,14 +54,14 @@ def find_fabrics(seats: Mapping[str, Seat], servers: Mapping[str, Server], jobs:
     first: dict[str, str] = {}
     for name in sorted(wired, key=lambda name: name not in employed):
         first.setdefault(wired[name].generation, name)
-    ties += [(name, first[seat.generation]) for name, seat in wired.items() if name not in employed]
+    ties += [(name, first[job_server.generation]) for name, job_server in wired.items() if name not in employed]
     fabrics = []
     for part in components(wired, ties):
         members = [wired[name] for name in part]
         npus = [
-            Npu(seat, npu, device, servers[seat.name].ports.get(npu, Port()))
-            for seat in members
-            for npu, device in seat.devices.items()
+            Npu(job_server, npu, device, servers[job_server.name].ports.get(npu, Port()))
+            for job_server in members
+            for npu, device in job_server.devices.items()
         ]
         fabrics.append(Fabric(members, npus))
     return fabrics

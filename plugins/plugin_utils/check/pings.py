@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from itertools import permutations
 
 from ...module_utils.errors import AscendError
-from ..findings import ERROR, WARNING, Finding, counted, error, listed, npus, warning
+from ..findings import ERROR, WARNING, Finding, error, join_names, npus, plural, warning
 from .fabrics import Fabric, Npu, components
 
 # All pairs of this many NPUs are about 260,000 pings.
@@ -43,10 +43,10 @@ def plan_pings(fabrics: list[Fabric], all_pairs: bool) -> list[Ping]:
             )
         for one, other in permutations(npus, 2) if all_pairs else _sample(servers):
             # The two dies of an A3 card may not reach each other over RoCE.
-            one_card = one.seat is other.seat and one.device.card_id == other.device.card_id
+            one_card = one.job_server is other.job_server and one.device.card_id == other.device.card_id
             if one is not other and not (kind == "roce" and one_card):
                 address = (other.device.ip if kind == "roce" else other.device.vnic_ip) or ""
-                pings.append(Ping(kind, number, one.seat.name, one.id, other.seat.name, other.id, address))
+                pings.append(Ping(kind, number, one.job_server.name, one.id, other.job_server.name, other.id, address))
     return list(dict.fromkeys(pings))
 
 
@@ -57,10 +57,10 @@ def _planes(fabric: Fabric) -> Iterator[tuple[str, list[list[Npu]]]]:
         keys: list[tuple[str, object]] = []
         if npu.device.ip and npu.live("link") != "DOWN":
             keys.append(("roce", (fabric.rail(npu), ":" in npu.device.ip)))
-        if npu.device.vnic_ip and npu.seat.facts.super_pod_id is not None:
-            keys.append(("hccs", npu.seat.facts.super_pod_id))
+        if npu.device.vnic_ip and npu.job_server.facts.super_pod_id is not None:
+            keys.append(("hccs", npu.job_server.facts.super_pod_id))
         for key in keys:
-            planes.setdefault(key, {}).setdefault(npu.seat.name, []).append(npu)
+            planes.setdefault(key, {}).setdefault(npu.job_server.name, []).append(npu)
     return ((kind, list(servers.values())) for (kind, _key), servers in planes.items())
 
 
@@ -71,7 +71,7 @@ def _sample(servers: list[list[Npu]]) -> Iterator[tuple[Npu, Npu]]:
     a split. The one within the server shows that an NPU is well when all of its remote peers are not.
     """
     for index, own in enumerate(servers):
-        beside = 3 if own[0].seat.generation == "a3" and len(own) > 3 else 1
+        beside = 3 if own[0].job_server.generation == "a3" and len(own) > 3 else 1
         for step, shift in ((1, 0), (1, 1), (2, 3), (len(servers) // 2, 5), (0, beside)):
             targets = servers[(index + step) % len(servers)]
             yield from ((npu, targets[(place + shift) % len(targets)]) for place, npu in enumerate(own))
@@ -83,14 +83,14 @@ _FIXES = {"roce": "its cable, switch port, VLAN, address and gateway", "hccs": "
 _MOST_PARTS = 8
 
 
-def diagnose(pings: Iterable[Ping]) -> Iterator[Finding]:
+def check_pings(pings: Iterable[Ping]) -> Iterator[Finding]:
     planes: dict[int, list[Ping]] = {}
     unrun: dict[str, list[Ping]] = {}
     for ping in pings:
         (planes.setdefault(ping.plane, []) if ping.sent else unrun.setdefault(ping.host, [])).append(ping)
     for host, own in unrun.items():
         message = (
-            f"{counted(len(own), 'ping')} from {npus({ping.device for ping in own})} could not run: {own[0].error}."
+            f"{plural(len(own), 'ping')} from {npus({ping.device for ping in own})} could not run: {own[0].error}."
         )
         yield warning("ping-not-run", message, "Run with become, and try that command on the server.", host=host)
     for plane in planes.values():
@@ -121,7 +121,7 @@ def _plane(pings: list[Ping], kind: str) -> Iterator[Finding]:
     crossed = [ping for ping in remote if ping.device != ping.target_device]
     if crossed and not any(ping.received for ping in crossed) and any(ping.received for ping in remote):
         hosts = list(dict.fromkeys(host for host, _npu in everyone))
-        message = f"On {listed(hosts)}, an NPU reaches over {name} only those of its own id, as with direct cables."
+        message = f"On {join_names(hosts)}, an NPU reaches over {name} only those of its own id, as with direct cables."
         yield error("direct-cabling", message, "Connect them through a switch: most jobs need every pair.", hosts=hosts)
         within = [ping for ping in within if ping.device == ping.target_device]
     elif len(within) < len(rest):
@@ -151,7 +151,7 @@ def _describe(part: list[End], everyone: Iterable[End]) -> str:
     by_host: dict[str, list[int]] = {}
     for host, npu in part:
         by_host.setdefault(host, []).append(npu)
-    return listed(host if len(ids) == sizes[host] else f"{host} ({npus(ids)})" for host, ids in by_host.items())
+    return join_names(host if len(ids) == sizes[host] else f"{host} ({npus(ids)})" for host, ids in by_host.items())
 
 
 def _blame(bad: list[Ping], pings: list[Ping], severity: str, rule: str, symptom: str) -> Iterator[Finding]:

@@ -13,7 +13,7 @@ _OPTIONAL = ("optics", "switch_port", "net_health")
 
 
 def _finding(npu: Npu, severity: str, rule: str, message: str, fix: str) -> Finding:
-    return Finding(severity, rule, message, fix, host=npu.seat.name, device=npu.id)
+    return Finding(severity, rule, message, fix, host=npu.job_server.name, device=npu.id)
 
 
 def _ask(npu: Npu, option: str) -> str:
@@ -21,8 +21,8 @@ def _ask(npu: Npu, option: str) -> str:
 
 
 def _links(fabric: Fabric) -> Iterator[Finding]:
-    severity = ERROR if len(fabric.seats) > 1 else WARNING
-    for npu in fabric.wired:
+    severity = ERROR if len(fabric.job_servers) > 1 else WARNING
+    for npu in fabric.roce_npus:
         if npu.live("optics") == "not present" and npu.live("link") != "UP":
             yield _finding(
                 npu, severity, "optics-absent", f"NPU {npu.id} has no optical module.", "Seat or replace it."
@@ -39,7 +39,7 @@ def _links(fabric: Fabric) -> Iterator[Finding]:
 
 
 def _unread(fabric: Fabric) -> Iterator[Finding]:
-    for npu in fabric.wired:
+    for npu in fabric.roce_npus:
         reasons = {name: why for name, why in npu.port.unread.items() if name not in (*_OPTIONAL, "netdetect", "tls")}
         if reasons:
             message = f"The {', '.join(reasons)} of NPU {npu.id} cannot be read: {next(iter(reasons.values()))}."
@@ -47,11 +47,11 @@ def _unread(fabric: Fabric) -> Iterator[Finding]:
 
 
 def _unlike_peers(fabric: Fabric) -> Iterator[Finding]:
-    up = [npu for npu in fabric.wired if npu.live("link") == "UP"]
+    up = [npu for npu in fabric.roce_npus if npu.live("link") == "UP"]
     for npu, usual in minority(up, lambda npu: npu.live("speed")):
         message = f"The speed of NPU {npu.id} is {npu.live('speed')} Mb/s, and most have {usual.live('speed')}."
         yield _finding(npu, WARNING, "speed-differs", message, "Check its cable, optics and switch port.")
-    for npu, usual in minority(fabric.wired, lambda npu: npu.live("mtu")):
+    for npu, usual in minority(fabric.roce_npus, lambda npu: npu.live("mtu")):
         message = f"The MTU of NPU {npu.id} is {npu.live('mtu')}, and most have {usual.live('mtu')}."
         yield _finding(npu, ERROR, "mtu-differs", message, "Set mtu in ascend_network.")
     for npu, usual in minority(up, lambda npu: bool(npu.live("switch_port"))):
@@ -62,7 +62,7 @@ def _unlike_peers(fabric: Fabric) -> Iterator[Finding]:
 
 def _tls(fabric: Fabric) -> Iterator[Finding]:
     """Unknown is its own state: it agrees with unknown, and with nothing else."""
-    npus = fabric.npus if len(fabric.seats) > 1 else []
+    npus = fabric.npus if len(fabric.job_servers) > 1 else []
     for npu, usual in minority(npus, lambda npu: npu.live("tls")):
         message = f"The TLS switch of NPU {npu.id} is {npu.live('tls')}, and most have {usual.live('tls')}."
         yield _finding(npu, ERROR, "tls-differs", message, "They cannot connect. Set tls in ascend_network.")
@@ -87,7 +87,7 @@ def _saved_addresses(fabric: Fabric) -> Iterator[Finding]:
 
 def _subnets(fabric: Fabric) -> Iterator[Finding]:
     rails: dict[int, list[Npu]] = {}
-    for npu in fabric.wired if len(fabric.seats) > 1 else ():
+    for npu in fabric.roce_npus if len(fabric.job_servers) > 1 else ():
         rails.setdefault(fabric.rail(npu), []).append(npu)
     for npus in rails.values():
         for npu, usual in minority(npus, _subnet):

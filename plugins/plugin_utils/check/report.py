@@ -12,7 +12,7 @@ import jinja2
 from ...module_utils.facts import FORMAT, as_plain
 from ...module_utils.lists import format_ids
 from ..cluster import Server
-from ..findings import ERROR, Finding, counted, errors
+from ..findings import ERROR, Finding, errors, plural
 from ..plan.plan import Plan
 from .pings import KIND_NAMES, Ping
 
@@ -23,9 +23,11 @@ _PORT_VALUES = ("link", "speed", "mtu", "tls", "switch_port")
 
 def describe_servers(servers: Mapping[str, Server], plan: Plan) -> list[dict[str, Any]]:
     uses: dict[tuple[str, int | None], dict[str, Any]] = {}
-    for draft in (job.draft for job in plan.jobs if job.draft):
-        shares = {place.seat.name: place.shares for place in draft.places}
-        for rank, (host, npu) in enumerate((seat.name, npu) for seat in draft.seats for npu in seat.devices):
+    for draft in (job.job_files for job in plan.jobs if job.job_files):
+        shares = {place.job_server.name: place.shares for place in draft.places}
+        for rank, (host, npu) in enumerate(
+            (job_server.name, npu) for job_server in draft.job_servers for npu in job_server.devices
+        ):
             share = shares.get(host, {}).get(npu)
             uses[host, npu] = {
                 "job": draft.job.name,
@@ -71,11 +73,11 @@ def make_report(
 
 def headline(report: Mapping[str, Any]) -> str:
     faults = sum(finding["severity"] == ERROR for finding in report["findings"])
-    found = f"{counted(faults, 'error')} and {counted(len(report['findings']) - faults, 'warning')}"
+    found = f"{plural(faults, 'error')} and {plural(len(report['findings']) - faults, 'warning')}"
     npus = sum(len(server["devices"]) for server in report["servers"])
     waived = f", {len(report['waived'])} waived" if report["waived"] else ""
     checked = (
-        f"{counted(len(report['servers']), 'server')}, {counted(npus, 'NPU')}, {counted(len(report['pings']), 'ping')}"
+        f"{plural(len(report['servers']), 'server')}, {plural(npus, 'NPU')}, {plural(len(report['pings']), 'ping')}"
     )
     return f"{found}{waived} ({checked})"
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from ...module_utils.errors import AscendError
 from ...module_utils.lists import words
-from ..findings import Finding, error, listed, shown, suggestion
+from ..findings import Finding, error, join_names, short_repr, suggestion
 from ..options import evaluated, host_terms, is_unset, job_keys, read_setting
 from .job import DEFAULT_JOB, Declared, Job, Member
 
@@ -36,7 +36,7 @@ def read_jobs(variables: Variables, select: Select) -> Declared:
     for name, definition in definitions.items():
         if type(name) not in (str, int) or not _NAME.fullmatch(str(name)) or texts.count(str(name)) > 1:
             fix = "Use a name of its own, of up to 64 ASCII letters, digits, _ and -. Put one such as 'on' in quotes."
-            faulty[str(name)] = [error("job-name", f"The job name {shown(name)} is no safe folder name.", fix)]
+            faulty[str(name)] = [error("job-name", f"The job name {short_repr(name)} is no safe directory name.", fix)]
         elif str(name) not in faulty:
             reader = JobReader(str(name), variables, select)
             job = reader.read(definition, declared_on[name])
@@ -54,7 +54,7 @@ def _jobs_of(host: str, values: Mapping[str, Any]) -> dict[Any, Any]:
         return {}
     if not isinstance(jobs, dict):
         raise AscendError(
-            f"{host}: ascend_jobs is {shown(jobs)}. Make it a mapping from names to jobs: {{train: {{hosts: rack1}}}}"
+            f"{host}: ascend_jobs is {short_repr(jobs)}. Make it a mapping from names to jobs: {{train: {{hosts: rack1}}}}"
         )
     return jobs
 
@@ -63,13 +63,13 @@ def chosen_names(variables: Variables, declared: Declared) -> list[str]:
     """The jobs that ascend_only_jobs names, or all."""
     choices = {_choice(host, values): host for host, values in variables.items()}
     if len(choices) > 1:
-        raise AscendError(f"ascend_only_jobs differs between {listed(choices.values())}. Set it with -e.")
+        raise AscendError(f"ascend_only_jobs differs between {join_names(choices.values())}. Set it with -e.")
     names = next(iter(choices), ())
     for name in names:
         if name not in declared.names:
             raise AscendError(
-                f"ascend_only_jobs names {shown(name)}, which is no job. "
-                f"{suggestion(name, declared.names)}The jobs are: {listed(declared.names)}."
+                f"ascend_only_jobs names {short_repr(name)}, which is no job. "
+                f"{suggestion(name, declared.names)}The jobs are: {join_names(declared.names)}."
             )
     return [name for name in declared.names if not names or name in names]
 
@@ -123,7 +123,7 @@ class JobReader:
 
     def _own_settings(self, definition: Any) -> dict[str, Any]:
         if not isinstance(definition, (dict, type(None))):
-            self._refuse("bad-setting", f"The job is {shown(definition)}.", "Make it a mapping: {hosts: [a, b]}")
+            self._refuse("bad-setting", f"The job is {short_repr(definition)}.", "Make it a mapping: {hosts: [a, b]}")
             self._vague = True
             return {}
         own = {}
@@ -132,7 +132,7 @@ class JobReader:
                 nearest = suggestion(str(key).lower().removeprefix("ascend_"), job_keys())
                 self._vague |= not nearest or any(f" {name}?" in nearest for name in _CLAIM_KEYS)
                 fix = f"{nearest}The keys are: {', '.join(job_keys())}."
-                self._refuse("unknown-key", f"The key {shown(key)} is unknown.", fix)
+                self._refuse("unknown-key", f"The key {short_repr(key)} is unknown.", fix)
             # Left empty by mistake, these two would claim every server or every NPU.
             elif key in ("hosts", "devices") or not is_unset(value):
                 own[key] = self._setting(key, value, key)
@@ -142,7 +142,7 @@ class JobReader:
         if isinstance(own.get("devices"), dict):
             for host in sorted(set(own["devices"]) - set(hosts)):
                 fix = f"{suggestion(host, hosts)}Name only the job's servers there."
-                self._refuse("unknown-host", f"devices names {shown(host)}, which is not in the job.", fix)
+                self._refuse("unknown-host", f"devices names {short_repr(host)}, which is not in the job.", fix)
         return tuple(Member(host, *(self._for_server(key, own, host) for key in _SERVER_KEYS)) for host in hosts)
 
     def _for_server(self, key: str, own: dict[str, Any], host: str) -> Any:
@@ -164,7 +164,7 @@ class JobReader:
         values = [self._variable(key, host) for host in hosts]
         other = next((n for n, value in enumerate(values) if value != values[0]), None)
         if other is not None and not self.findings:
-            message = f"ascend_{key} is {shown(values[0])} on {hosts[0]} and {shown(values[other])} on {hosts[other]}."
+            message = f"ascend_{key} is {short_repr(values[0])} on {hosts[0]} and {short_repr(values[other])} on {hosts[other]}."
             self._refuse("setting-differs", message, f"Give the job's servers one value, or set {key} in the job.")
         return values[0] if values else None
 
@@ -197,7 +197,7 @@ class JobReader:
             self._refuse("unknown-host", f"{label}: {failure}", "")
             return []
         if not hosts:
-            self._refuse("unknown-host", f"{label}: {listed(terms)} leaves no server.", "Correct the pattern.")
+            self._refuse("unknown-host", f"{label}: {join_names(terms)} leaves no server.", "Correct the pattern.")
         return hosts
 
     def _refuse(self, rule: str, message: str, fix: str, host: str | None = None) -> None:

@@ -12,7 +12,7 @@ from ...module_utils.facts import Cpus, Facts
 from ...module_utils.lists import format_ids
 from ..cluster import Server
 from ..cpu_binding import cpus_in
-from ..findings import listed, shown
+from ..findings import join_names, short_repr
 
 _HEADER = "# Written by npuops.ascend; edits are overwritten.\n"
 _CONFIG_MAP_BYTES = 1 << 20
@@ -31,11 +31,13 @@ def config_map(job_name: str, table: bytes) -> bytes:
 def slurm_files(servers: Mapping[str, Server]) -> dict[str, bytes]:
     unknown = [name for name, one in servers.items() if not (one.facts and _is_known(one.facts))]
     if unknown:
-        raise AscendError(f"Slurm's files need the NPUs and CPUs of {listed(unknown)}. Run with all servers answering.")
+        raise AscendError(
+            f"Slurm's files need the NPUs and CPUs of {join_names(unknown)}. Run with all servers answering."
+        )
     gres, nodes = [_HEADER, "AutoDetect=off\n"], [_HEADER, "GresTypes=npu\n"]
     for name, facts, cpus in ((name, one.facts, one.facts.cpus) for name, one in servers.items() if one.facts):
         if not re.fullmatch(r"[A-Za-z0-9_.-]+", name):
-            raise AscendError(f"{shown(name)} cannot be a Slurm node's name. Give the host its Slurm name.")
+            raise AscendError(f"{short_repr(name)} cannot be a Slurm node's name. Give the host its Slurm name.")
         if cpus and facts.devices:
             gres += [f"NodeName={name} Name=npu {line}\n" for line in _resources(facts, cpus)]
             nodes.append(

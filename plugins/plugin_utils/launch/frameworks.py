@@ -26,7 +26,9 @@ def _mindspore(place: Placement) -> dict[str, Any]:
 def _vllm(place: Placement) -> dict[str, Any]:
     """Without a model, tensor parallel within a server and data parallel between them."""
     arguments = (
-        list(place.model.settings.args) if place.model else ["--tensor-parallel-size", str(len(place.seat.devices))]
+        list(place.model.settings.args)
+        if place.model
+        else ["--tensor-parallel-size", str(len(place.job_server.devices))]
     )
     if place.nodes > 1 and not place.model:
         arguments += ["--data-parallel-size", str(place.nodes), "--data-parallel-size-local", "1"]
@@ -39,7 +41,7 @@ def _vllm(place: Placement) -> dict[str, Any]:
 
 
 def _mindie(place: Placement) -> dict[str, Any]:
-    count = len(place.seat.devices)
+    count = len(place.job_server.devices)
     server = dict.fromkeys(("ipAddress", "managementIpAddress"), place.master.address) if place.nodes > 1 else {}
     deployment = dict(place.model.settings.config["BackendConfig"]["ModelDeployConfig"]) if place.model else {}
     (model,) = deployment.pop("ModelConfig", [{}])

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from itertools import permutations
 
 from ...module_utils.errors import NOT_SET, AscendError
-from ..cluster import Seat, Server, table_path
+from ..cluster import JobServer, Server, table_path
 from ..cpu_binding import Share
 from ..findings import Finding, error, minority, warning
 from ..jobs.job import Job
@@ -30,9 +30,9 @@ class PortClaim:
 
 
 def place_job(
-    job: Job, seats: list[Seat], shares: Mapping[str, Mapping[int, Share]], servers: Mapping[str, Server]
+    job: Job, job_servers: list[JobServer], shares: Mapping[str, Mapping[int, Share]], servers: Mapping[str, Server]
 ) -> tuple[list[Placement], list[Finding]]:
-    """`seats` are in rank order."""
+    """`job_servers` are in rank order."""
     envs = {}
     findings: dict[str, Finding] = {}
     for member in job.members:
@@ -42,52 +42,68 @@ def place_job(
             findings.setdefault(str(refusal), error("bad-setting", str(refusal), ""))
     model = None
     try:
-        if job.model and len(seats) == len(job.members) and any(servers[seat.name].in_run for seat in seats):
-            model = fit_model(job, seats, servers)
+        if (
+            job.model
+            and len(job_servers) == len(job.members)
+            and any(servers[job_server.name].in_run for job_server in job_servers)
+        ):
+            model = fit_model(job, job_servers, servers)
     except AscendError as refusal:
         findings[str(refusal)] = error("model-refused", str(refusal), "")
-    world_size = sum(len(seat.devices) for seat in seats)
+    world_size = sum(len(job_server.devices) for job_server in job_servers)
     places = [
         Placement(
-            job, seat, seats[0], rank, len(seats), world_size, shares.get(seat.name, {}), envs.get(seat.name, {}), model
+            job,
+            job_server,
+            job_servers[0],
+            rank,
+            len(job_servers),
+            world_size,
+            shares.get(job_server.name, {}),
+            envs.get(job_server.name, {}),
+            model,
         )
-        for rank, seat in enumerate(seats)
+        for rank, job_server in enumerate(job_servers)
     ]
     return places, [*findings.values(), *_check(job, places)]
 
 
 def _check(job: Job, places: list[Placement]) -> Iterator[Finding]:
     for place in places:
-        seat = place.seat
-        logic_ids = [device.logic_id or 0 for device in seat.devices.values()]
+        job_server = place.job_server
+        logic_ids = [device.logic_id or 0 for device in job_server.devices.values()]
         if logic_ids != sorted(set(logic_ids)):
             message = "The NPUs' logic ids do not follow their physical ids, so launchers would not follow the table."
-            yield seat.error("logic-order", [], message, "Reload the driver, and report the output of npu-smi info -m.")
-        why = seat.facts.why("host_interface")
-        if why and why.cause == NOT_SET and not seat.container_ip and "HCCL_IF_IP" not in place.own:
+            yield job_server.error(
+                "logic-order", [], message, "Reload the driver, and report the output of npu-smi info -m."
+            )
+        why = job_server.facts.why("host_interface")
+        if why and why.cause == NOT_SET and not job_server.container_ip and "HCCL_IF_IP" not in place.own:
             message = f"HCCL_IF_IP must be the address of a host NIC, but {why.reason}."
-            yield warning("host-interface", message, why.fix, host=seat.name)
-    for place, usual in minority(places if job.framework == "vllm" else (), lambda place: len(place.seat.devices)):
-        message = f"vLLM needs as many NPUs here as on {usual.seat.name}."
-        yield place.seat.error("uneven-servers", [], message, "Give every server of the job the same number.")
+            yield warning("host-interface", message, why.fix, host=job_server.name)
+    for place, usual in minority(
+        places if job.framework == "vllm" else (), lambda place: len(place.job_server.devices)
+    ):
+        message = f"vLLM needs as many NPUs here as on {usual.job_server.name}."
+        yield place.job_server.error("uneven-servers", [], message, "Give every server of the job the same number.")
     for name in (name for name, (_count, master_only) in PORTS.items() if master_only):
         for place, usual in minority(places, lambda place: place.own.get(name, "")):  # noqa: B023
-            message = f"env gives {name} another value here than on {usual.seat.name}."
-            yield place.seat.error("setting-differs", [], message, "Give all of the job's servers the same.")
+            message = f"env gives {name} another value here than on {usual.job_server.name}."
+            yield place.job_server.error("setting-differs", [], message, "Give all of the job's servers the same.")
 
 
 def launch_files(place: Placement, server: Server) -> dict[str, bytes]:
-    folder = posixpath.dirname(table_path(server, place.job.name))
+    directory = posixpath.dirname(table_path(server, place.job.name))
     return {
-        "env.sh": env_script(place, folder),
+        "env.sh": env_script(place, directory),
         "run.sh": run_script(place, run_arguments(place)),
-        "docker.sh": docker_script(place, folder, server.container),
+        "docker.sh": docker_script(place, directory, server.container),
     }
 
 
 def claim_ports(places: list[Placement]) -> Iterator[PortClaim]:
     for place in places:
-        env, owner = variables(place), (place.job.name, place.seat.name)
+        env, owner = variables(place), (place.job.name, place.job_server.name)
         if not place.node_rank:
             yield PortClaim(*owner, "service", service_ports(place))
         # HCCL takes this in place of its base port.

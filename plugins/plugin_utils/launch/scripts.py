@@ -18,21 +18,23 @@ _PARTS = Path(__file__).resolve().parents[3] / "templates" / "launch"
 _STALE = ("RANK_TABLE_FILE", "RANKTABLEFILE", "RESOURCE_CONFIG_PATH", "CPU_AFFINITY_CONF", "HCCL_NPU_SOCKET_PORT_RANGE")
 
 
-def env_script(place: Placement, folder: str) -> bytes:
-    seat, named, values = place.seat, environment.files(place), environment.variables(place)
+def env_script(place: Placement, directory: str) -> bytes:
+    job_server, named, values = place.job_server, environment.files(place), environment.variables(place)
     on_host = sorted(
-        (one for one in seat.facts.devices if one.physical_id is not None), key=lambda one: one.logic_id or 0
+        (one for one in job_server.facts.devices if one.physical_id is not None), key=lambda one: one.logic_id or 0
     )
     stale = [name for name in _STALE if name not in named and name not in values]
     settings = {
-        "npuops_folder": folder,
+        "npuops_folder": directory,
         "npuops_server_npus": " ".join(str(device.physical_id) for device in on_host),
-        "npuops_job_npus": " ".join(map(str, seat.devices)),
+        "npuops_job_npus": " ".join(map(str, job_server.devices)),
     }
     return _script(
         ["# shellcheck shell=sh", _header(place, "For `source`.")],
         _assignments(settings),
-        [f"export ASCEND_RT_VISIBLE_DEVICES={','.join(str(device.logic_id) for device in seat.devices.values())}"],
+        [
+            f"export ASCEND_RT_VISIBLE_DEVICES={','.join(str(device.logic_id) for device in job_server.devices.values())}"
+        ],
         [_part("env")],
         [f'export {name}="$NPUOPS_JOB_DIR/{file}"' for name, file in named.items()],
         [f"unset {' '.join(stale)}"] if stale else [],
@@ -51,11 +53,11 @@ def run_script(place: Placement, arguments: Mapping[str, Any]) -> bytes:
     )
 
 
-def docker_script(place: Placement, folder: str, needs: Mapping[str, Sequence[str]]) -> bytes:
-    nodes = [*(f"/dev/davinci{npu}" for npu in place.seat.devices), *needs.get("nodes", ())]
+def docker_script(place: Placement, directory: str, needs: Mapping[str, Sequence[str]]) -> bytes:
+    nodes = [*(f"/dev/davinci{npu}" for npu in place.job_server.devices), *needs.get("nodes", ())]
     settings = {
-        "folder": folder,
-        "config_dir": posixpath.dirname(folder),
+        "folder": directory,
+        "config_dir": posixpath.dirname(directory),
         "devices": [f"--device={node}" for node in nodes],
         "mounts": [f"--volume={path}:{path}:ro" for path in needs.get("mounts", ())],
     }

@@ -12,7 +12,7 @@ from typing import Any
 from ...module_utils.errors import AscendError
 from ...module_utils.facts import Device
 from ...module_utils.lists import in_ascii
-from ..findings import Finding, error, shown, suggestion, warning
+from ..findings import Finding, error, short_repr, suggestion, warning
 from ..options import evaluated
 
 OPTION = "ge.flowGraphMemMaxSize"
@@ -55,11 +55,11 @@ def read_group(value: Any) -> Group:
     value = evaluated(value, "The pools")
     if isinstance(value, (int, float)):
         raise AscendError(
-            f"The pools are the bare number {shown(value)}, and YAML makes a number of 4096:0 too. "
+            f"The pools are the bare number {short_repr(value)}, and YAML makes a number of 4096:0 too. "
             "Put the value in quotes, or give it a unit such as GiB."
         )
     if not isinstance(value, (str, list)) or value == []:
-        raise AscendError(f"The pools are {shown(value)}. {_FORM}")
+        raise AscendError(f"The pools are {short_repr(value)}. {_FORM}")
     ge_syntax = isinstance(value, str) and not re.search("[A-Za-z]", value)
     value = in_ascii(value) if isinstance(value, str) and not ge_syntax else value
     items = (value or _DEFAULT).split(",", _MOST_POOLS) if isinstance(value, str) else value
@@ -85,18 +85,20 @@ def _pool(item: Any, number: int, ge_syntax: bool) -> Pool:
         nearest = ":".join(str(int(part)) for part in re.findall(r"\d{1,30}", item)[:2])
         fix = f"The nearest valid spelling is {nearest}." if nearest and nearest != item else _FORM
         raise AscendError(
-            f"Pool {number} is {shown(item)}, but GE takes SIZE or SIZE:LIMIT, of up to 12 and 10 ASCII digits. {fix}"
+            f"Pool {number} is {short_repr(item)}, but GE takes SIZE or SIZE:LIMIT, of up to 12 and 10 ASCII digits. {fix}"
         )
     if isinstance(item, dict):
         for key in item.keys() - {"size", "alloc_limit"}:
             nearest = suggestion(str(key), ("size", "alloc_limit"))
-            raise AscendError(f"Pool {number} has the key {shown(key)}. {nearest}Give size, and alloc_limit if any.")
+            raise AscendError(
+                f"Pool {number} has the key {short_repr(key)}. {nearest}Give size, and alloc_limit if any."
+            )
         size, limit = item.get("size"), item.get("alloc_limit")
     elif isinstance(item, str):
         size, colon, limit = in_ascii(item).partition(":")
         limit = limit if colon else None
     else:
-        raise AscendError(f"Pool {number} is {shown(item)}. Write it as {{size: 8GiB, alloc_limit: 2MiB}}.")
+        raise AscendError(f"Pool {number} is {short_repr(item)}. Write it as {{size: 8GiB, alloc_limit: 2MiB}}.")
     return Pool(_bytes(size, f"Pool {number}'s size"), 0 if limit is None else _bytes(limit, f"Pool {number}'s limit"))
 
 
@@ -106,14 +108,14 @@ def _bytes(value: Any, label: str) -> int:
     if match and unit in ("k", "kb", "m", "mb", "g", "gb"):
         decimal = int(Fraction(match[1]) * 1000 ** ("kmg".index(unit[0]) + 1))
         raise AscendError(
-            f"{label} is {shown(value)}, which may mean powers of 1000 or of 1024. "
+            f"{label} is {short_repr(value)}, which may mean powers of 1000 or of 1024. "
             f"Write {match[1]}{unit[0].upper()}iB, or {decimal}B."
         )
     if not match or unit not in _UNITS:
-        raise AscendError(f"{label} is {shown(value)}. Write bytes, or a number with KiB, MiB or GiB.")
+        raise AscendError(f"{label} is {short_repr(value)}. Write bytes, or a number with KiB, MiB or GiB.")
     amount = Fraction(match[1]) * _UNITS[unit]
     if amount.denominator != 1:
-        raise AscendError(f"{label} is {shown(value)}, no whole number of bytes. The nearest is {round(amount)}B.")
+        raise AscendError(f"{label} is {short_repr(value)}, no whole number of bytes. The nearest is {round(amount)}B.")
     return int(amount)
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from ...module_utils.errors import AscendError
 from ...module_utils.model_config_file import MAX_MB
-from ..findings import shown
+from ..findings import short_repr
 from ..options import read_json, read_mapping
 from .families import ALIASES, FAMILIES, Config, vision_blocks
 from .shape import Shape
@@ -45,7 +45,9 @@ def _model_type(value: Any) -> str:
     name = value.strip().lower() if isinstance(value, str) else ""
     if ALIASES.get(name, name) not in FAMILIES:
         known = ", ".join(FAMILIES)
-        raise AscendError(f"The architecture {shown(value)} is unknown, so its size is too. These are known: {known}.")
+        raise AscendError(
+            f"The architecture {short_repr(value)} is unknown, so its size is too. These are known: {known}."
+        )
     return ALIASES.get(name, name)
 
 

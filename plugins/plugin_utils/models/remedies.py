@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from math import ceil
 from typing import Any
 
-from ..findings import counted
+from ..findings import plural
 from .hardware import GIB, MAX_MEMORY_GIB
 from .memory import footprint, least_memory
 from .search import MAX_SERVERS, Question, first_fit
@@ -31,7 +31,7 @@ def explain(question: Question, server_counts: Sequence[int]) -> Refusal:
     if largest:
         needed = min(least_memory(footprint(shape, workload, one), one.pp) for one in question.splits(largest))
         causes.append(
-            f"On {counted(largest, 'server')}, the fullest NPU needs {needed / GIB:.2f} GiB, "
+            f"On {plural(largest, 'server')}, the fullest NPU needs {needed / GIB:.2f} GiB, "
             f"and may use {question.usable / GIB:.2f} GiB."
         )
         fraction = ceil(100 * (needed + 1) / hardware.memory) / 100
@@ -42,7 +42,7 @@ def explain(question: Question, server_counts: Sequence[int]) -> Refusal:
             remedies.append(f"Use NPUs with {memory_gib} GiB or more.")
     if not remedies:
         causes.append("No single change is enough: combine other servers, a lower dtype and a smaller KV cache.")
-    where = f"{'up to ' if len(server_counts) > 1 else ''}{counted(most, 'server')} of {hardware}"
+    where = f"{'up to ' if len(server_counts) > 1 else ''}{plural(most, 'server')} of {hardware}"
     return Refusal(" ".join([f"The model does not fit in {workload.dtype} on {where}.", *causes]), tuple(remedies))
 
 
@@ -50,7 +50,7 @@ def _other_servers(question: Question, tried: Sequence[int]) -> Iterator[str]:
     for counts in (range(min(tried[0] - 1, MAX_SERVERS), 0, -1), range(tried[-1] + 1, MAX_SERVERS + 1)):
         found = first_fit(question, counts)
         if found:
-            yield f"Use {counted(found[0], 'server')}."
+            yield f"Use {plural(found[0], 'server')}."
 
 
 def _other_options(question: Question, counts: Sequence[int]) -> Iterator[str]:

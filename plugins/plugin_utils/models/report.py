@@ -6,7 +6,7 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from ..findings import counted, listed
+from ..findings import join_names, plural
 from .frameworks import FRAMEWORKS, Settings
 from .hardware import GIB
 from .memory import FLOAT_BYTES, OVERHEAD, idle_footprint
@@ -31,9 +31,9 @@ def size_report(shape: Shape, dtype: str) -> dict[str, Any]:
 def plan_report(plan: ModelPlan, hosts: Sequence[str] = ()) -> dict[str, Any]:
     question, split = plan.question, plan.split
     settings = {name: write(plan) for name, write in FRAMEWORKS.items()}
-    named = f" ({listed(hosts)})" if hosts else ""
+    named = f" ({join_names(hosts)})" if hosts else ""
     verdict = (
-        f"The model fits in {question.workload.dtype} on {counted(plan.servers, 'server')} of {question.hardware}"
+        f"The model fits in {question.workload.dtype} on {plural(plan.servers, 'server')} of {question.hardware}"
         f"{named}: TP {split.tp}, PP {split.pp}, DP {split.dp}, EP {split.ep}."
     )
     lines = [verdict, *_table(plan), *map(_usage, settings, settings.values())]
@@ -70,7 +70,7 @@ def refusal_report(question: Question, refusal: Refusal) -> dict[str, Any]:
 
 def _closing(question: Question, lines: list[str]) -> dict[str, Any]:
     shape, assumed = question.shape, list(assumptions(question))
-    title = f"{shape.model_type}: {shape.parameters:,} parameters in {counted(len(shape.layers), 'layer')}."
+    title = f"{shape.model_type}: {shape.parameters:,} parameters in {plural(len(shape.layers), 'layer')}."
     return {
         "usable_bytes": question.usable,
         "assumptions": assumed,
@@ -109,7 +109,7 @@ def assumptions(question: Question) -> Iterator[str]:
         f"Of that, {OVERHEAD / GIB:g} GiB is set aside for activations and buffers."
     )
     yield (
-        f"The 16-bit KV cache holds {counted(workload.concurrency, 'request')} of {workload.context_length} tokens, "
+        f"The 16-bit KV cache holds {plural(workload.concurrency, 'request')} of {workload.context_length} tokens, "
         "shared out among the replicas."
     )
     if shape.attention.kv_heads is None:

@@ -10,7 +10,7 @@ from ...module_utils.errors import AscendError
 from ...module_utils.facts import Facts
 from ...module_utils.hccn_tool import ip_of
 from ...module_utils.network.desired import address_with_prefix, plain_address, refused_ranges
-from ..cluster import address as parse_address
+from ..cluster import parse_address
 from .declaration import Network, Subnet
 
 

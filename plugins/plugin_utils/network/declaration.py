@@ -11,7 +11,7 @@ from typing import Any, Union
 from ...module_utils.errors import AscendError
 from ...module_utils.lists import in_ascii, words
 from ...module_utils.network.desired import as_settings, family_name, plain_address
-from ..findings import shown, suggestion
+from ..findings import short_repr, suggestion
 from ..options import evaluated, is_unset, read_setting
 
 Subnet = Union[ipaddress.IPv4Network, ipaddress.IPv6Network]
@@ -48,18 +48,18 @@ def read_network(variables: Mapping[str, Any]) -> Network | None:
     if not given and not listed:
         return None
     if given and not isinstance(given, dict):
-        raise AscendError(f"ascend_network is {shown(given)}. Make it a mapping: {{subnet: 10.20.0.0/16}}")
+        raise AscendError(f"ascend_network is {short_repr(given)}. Make it a mapping: {{subnet: 10.20.0.0/16}}")
     given = {key: value for key, value in (given or {}).items() if not is_unset(value)}
     for key in given.keys() - _KEYS:
         nearest = suggestion(str(key), _KEYS)
         raise AscendError(
-            f"ascend_network has the unknown key {shown(key)}. {nearest}The keys are: {', '.join(_KEYS)}."
+            f"ascend_network has the unknown key {short_repr(key)}. {nearest}The keys are: {', '.join(_KEYS)}."
         )
     port = {key: given[key] for key in _PORT_KEYS if key in given}
     if "tls" in port:
         port["tls"] = read_setting("switch", port["tls"], "ascend_network's tls")
     if not isinstance(port.get("dscp_to_tc", {}), dict):
-        raise AscendError(f"dscp_to_tc is {shown(port['dscp_to_tc'])}. Make it a mapping: {{33: 2}}")
+        raise AscendError(f"dscp_to_tc is {short_repr(port['dscp_to_tc'])}. Make it a mapping: {{33: 2}}")
     probes = [word.lower() for word in _items(given.get("netdetect"), "netdetect")]
     network = Network(
         subnets=tuple(map(_subnet, _items(given.get("subnet"), "subnet"))),
@@ -90,7 +90,7 @@ def _items(value: Any, label: str) -> list[str]:
     """For lists whose order says which NPU gets what."""
     has_gap = any(map(is_unset, value)) if isinstance(value, list) else re.search(r"(^|,)\s*,", in_ascii(str(value)))
     if has_gap:
-        raise AscendError(f"{label} is {shown(value)}, which has an empty item. Fill it in, or remove it.")
+        raise AscendError(f"{label} is {short_repr(value)}, which has an empty item. Fill it in, or remove it.")
     return words(value)
 
 
@@ -100,7 +100,7 @@ def _subnet(text: str) -> Subnet:
     except ValueError:
         subnet = None
     if subnet is None or subnet.num_addresses < 4:
-        raise AscendError(f"The subnet {shown(text)} is no subnet. Write it as 10.20.0.0/16.")
+        raise AscendError(f"The subnet {short_repr(text)} is no subnet. Write it as 10.20.0.0/16.")
     if ipaddress.ip_interface(text).ip != subnet.network_address:
         raise AscendError(f"The subnet {text} does not start at its first address. Did you mean {subnet}?")
     return subnet
@@ -111,5 +111,5 @@ def _listed(value: Any) -> dict[int, str]:
     if not isinstance(value, dict):
         return dict(enumerate(_items(value or None, "ascend_npu_addresses")))
     if not all(re.fullmatch("[0-9]{1,4}", str(npu)) for npu in value):
-        raise AscendError(f"ascend_npu_addresses is {shown(value)}. Give a list, or a mapping from physical ids.")
+        raise AscendError(f"ascend_npu_addresses is {short_repr(value)}. Give a list, or a mapping from physical ids.")
     return {int(npu): str(address).strip() for npu, address in value.items()}

@@ -13,7 +13,7 @@ from ...module_utils.facts import ROCE_GENERATIONS
 from ...module_utils.hccn_tool import ip_of
 from ...module_utils.network.desired import as_settings
 from ..cluster import Server
-from ..findings import Finding, error, listed, npus
+from ..findings import Finding, error, join_names, npus
 from .allocation import Allocator, Site, keep_valid, take_listed
 from .declaration import Network, read_network
 
@@ -22,7 +22,7 @@ from .declaration import Network, read_network
 class ServerNetwork:
     """`wishes` are the module npu_network's `devices`. `pending` holds the settings that differ, by NPU."""
 
-    wishes: list[dict[str, Any]]
+    devices: list[dict[str, Any]]
     pending: dict[int, dict[str, str]]
     force: bool
 
@@ -43,7 +43,10 @@ class NetworkPlan:
 
 
 def plan_network(
-    servers: Mapping[str, Server], chosen: Collection[str], others: Mapping[str, Mapping[str, Any]], spare_busy: bool
+    servers: Mapping[str, Server],
+    chosen: Collection[str],
+    others: Mapping[str, Mapping[str, Any]],
+    protect_running_jobs: bool,
 ) -> NetworkPlan:
     """Only `chosen` servers change. `others` holds the variables of the cluster's servers outside the play."""
     planner = _Planner(servers)
@@ -51,7 +54,7 @@ def plan_network(
         planner.attempt(name, partial(planner.add_site, servers[name]))
     planner.assign(others)
     for site in list(planner.sites.values()):
-        planner.attempt(site.name, partial(planner.wish, site, spare_busy))
+        planner.attempt(site.name, partial(planner.wish, site, protect_running_jobs))
     planner.refuse_duplicates()
     patched = {name: _with_addresses(server, planner.sites.get(name)) for name, server in servers.items()}
     return NetworkPlan({name: planner.networks[name] for name in planner.sites}, patched, planner.findings)
@@ -113,27 +116,27 @@ class _Planner:
             if rivals:
                 self._refuse(
                     site.name,
-                    f"No address is allocated for {npus(site.lacking)} while those of {listed(rivals)} are unknown. "
+                    f"No address is allocated for {npus(site.lacking)} while those of {join_names(rivals)} are unknown. "
                     "Run on all servers, with the dead ones out of the group; or set this one's ascend_npu_addresses.",
                 )
             else:
                 self.attempt(site.name, partial(allocator.fill, site))
 
-    def wish(self, site: Site, spare_busy: bool) -> None:
+    def wish(self, site: Site, protect_running_jobs: bool) -> None:
         ports, wishes, pending = self._servers[site.name].ports, [], {}
         for npu in site.live:
             wish = _wish(site, npu)
             try:
-                wanted = as_settings(wish, site.facts.generation, site.facts.super_pod_id is not None)
+                desired = as_settings(wish, site.facts.generation, site.facts.super_pod_id is not None)
             except AscendError as refusal:
                 raise AscendError(f"NPU {npu}: {refusal}") from None
             wishes.append(wish)
-            if ports[npu].pending(wanted):
-                pending[npu] = {name: wanted[name] for name in ports[npu].pending(wanted)}
+            if ports[npu].pending(desired):
+                pending[npu] = {name: desired[name] for name in ports[npu].pending(desired)}
         busy = [
             one.physical_id or 0 for one in site.facts.devices if one.physical_id in pending and one.processes != ()
         ]
-        if busy and spare_busy and not site.network.force:
+        if busy and protect_running_jobs and not site.network.force:
             raise AscendError(
                 f"Processes run on {npus(busy)}, whose settings would change. "
                 "Stop them, or set force in ascend_network."

@@ -13,7 +13,7 @@ from ansible.module_utils.parsing.convert_bool import boolean
 from ...module_utils.errors import AscendError
 from ...module_utils.kernels.vendor_directory import VENDOR_NAME
 from ...module_utils.lists import words
-from ..findings import shown, suggestion
+from ..findings import short_repr, suggestion
 from ..options import evaluated, is_unset
 
 _BUILD_KEYS = ("ops", "sanitizer", "keep_intermediates")
@@ -38,7 +38,9 @@ def read_declarations(value: Any) -> list[Declaration]:
     """Raises one error that names every fault."""
     value = {} if is_unset(value) else evaluated(value, "ascend_operators")
     if not isinstance(value, dict):
-        raise AscendError(f"ascend_operators is {shown(value)}. Give a mapping by vendor name, such as {_EXAMPLE}.")
+        raise AscendError(
+            f"ascend_operators is {short_repr(value)}. Give a mapping by vendor name, such as {_EXAMPLE}."
+        )
     declarations, faults = [], []
     for vendor, settings in value.items():
         label = f"ascend_operators.{str(vendor)[:70]}"
@@ -54,19 +56,19 @@ def read_declarations(value: Any) -> list[Declaration]:
 
 def _read_settings(settings: Any) -> tuple[dict[str, Any], list[str]]:
     if not isinstance(settings, dict):
-        return {}, [f"It is {shown(settings)}. Give a mapping with source, package or state."]
+        return {}, [f"It is {short_repr(settings)}. Give a mapping with source, package or state."]
     values, problems = {}, []
     for key, value in settings.items():
         if key not in _READERS:
             problems.append(
-                f"The key {shown(key)} is unknown. {suggestion(str(key), _READERS)}Use: {', '.join(_READERS)}."
+                f"The key {short_repr(key)} is unknown. {suggestion(str(key), _READERS)}Use: {', '.join(_READERS)}."
             )
         elif not is_unset(value):
-            read, wanted = _READERS[key]
+            read, desired = _READERS[key]
             try:
                 values[key] = read(value)
             except (ValueError, TypeError):
-                problems.append(f"{key} is {shown(value)}. Give {wanted}.")
+                problems.append(f"{key} is {short_repr(value)}. Give {desired}.")
     return values, problems
 
 
@@ -74,7 +76,7 @@ def _conflicts(one: Declaration) -> list[str]:
     if one.state == "absent":
         return []
     if bool(one.source) == bool(one.package):
-        return ["Give either source, a project's folder, or package, a .run file."]
+        return ["Give either source, a project's directory, or package, a .run file."]
     if one.package:
         return [f"{key} needs a build, but a package is ready. Remove it." for key in _BUILD_KEYS if getattr(one, key)]
     if one.ops and not one.vendor.rpartition("_")[0]:
@@ -111,7 +113,7 @@ def _matching(pattern: str, text: str) -> str:
 
 _READERS: dict[str, tuple[Callable[[Any], Any], str]] = {
     "state": (_state, "present or absent"),
-    "source": (_path, "the path of a folder on the controller"),
+    "source": (_path, "the path of a directory on the controller"),
     "package": (_path, "the path of a .run file on the controller"),
     "ops": (_ops, "a list of operator names, each of letters, digits and _"),
     "sanitizer": (boolean, "true or false"),

@@ -13,20 +13,20 @@ class Shelf:
     """A file's name ends in the start of its checksum, so a damaged copy is never taken."""
 
     def __init__(self, output_dir: str) -> None:
-        self._folder = Path(output_dir).absolute() / "operators"
+        self._directory = Path(output_dir).absolute() / "operators"
 
     def find(self, name: str) -> tuple[str, str] | None:
         """The path and the checksum."""
-        for path in sorted(self._folder.glob(f"{name}.*.run")):
+        for path in sorted(self._directory.glob(f"{name}.*.run")):
             checksum = file_checksum(str(path))
             if path == self._path(name, checksum):
                 return str(path), checksum
         return None
 
     def put(self, name: str, checksum: str, fetch_to: Callable[[str], object]) -> str:
-        self._folder.mkdir(parents=True, exist_ok=True)
+        self._directory.mkdir(parents=True, exist_ok=True)
         # Always the same name, so that the next run replaces what a killed one left.
-        arriving = self._folder / f".{name}.part"
+        arriving = self._directory / f".{name}.part"
         try:
             fetch_to(str(arriving))
             if file_checksum(str(arriving)) != checksum:
@@ -37,4 +37,4 @@ class Shelf:
         return str(self._path(name, checksum))
 
     def _path(self, name: str, checksum: str) -> Path:
-        return self._folder / f"{name}.{checksum[:16]}.run"
+        return self._directory / f"{name}.{checksum[:16]}.run"

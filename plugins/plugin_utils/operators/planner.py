@@ -12,7 +12,7 @@ from typing import Any
 from ...module_utils.errors import AscendError
 from ...module_utils.kernels.records import Record
 from ...module_utils.kernels.toolchain import SANITIZER_STUBS
-from ...module_utils.kernels.vendor_directory import VendorFolder
+from ...module_utils.kernels.vendor_directory import VendorDirectory
 from .declarations import Declaration
 
 
@@ -89,13 +89,13 @@ def _plan_vendor(
             work.absent.append(vendor)
         return None
     release = _release(server, declaration, checksum_of(declaration))
-    wanted = Record(
-        release.version, VendorFolder(server.operator_dir, vendor).operators(release.id), declaration.priority
+    desired = Record(
+        release.version, VendorDirectory(server.operator_dir, vendor).operators(release.id), declaration.priority
     )
     installed = server.installed.get(vendor)
-    if installed != wanted or vendor in server.untidy:
+    if installed != desired or vendor in server.untidy:
         work.releases.append(release)
-    if installed is None or installed.path != wanted.path:
+    if installed is None or installed.path != desired.path:
         work.lacking.append(release.id)
     return release
 

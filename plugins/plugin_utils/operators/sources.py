@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ...module_utils.errors import AscendError
-from ...module_utils.kernels.project import KERNEL_LIST, OUTPUT_FOLDERS, PRESETS, preset_text
+from ...module_utils.kernels.project import KERNEL_LIST, OUTPUT_DIRECTORIES, PRESETS, preset_text
 from ...module_utils.packing import file_checksum
 from .declarations import Declaration
 
@@ -25,7 +25,7 @@ _MODIFIED = 946684800
 
 @dataclass(frozen=True)
 class Entry:
-    """`kind` is folder, file, program or link. `content` is a file's checksum or a link's target."""
+    """`kind` is directory, file, program or link. `content` is a file's checksum or a link's target."""
 
     name: str
     kind: str
@@ -34,7 +34,7 @@ class Entry:
 
 @dataclass(frozen=True)
 class Project:
-    folder: str
+    directory: str
     entries: tuple[Entry, ...]
 
     @property
@@ -48,10 +48,13 @@ class Project:
                 self._add(archive, entry)
 
     def _add(self, archive: tarfile.TarFile, entry: Entry) -> None:
-        member, path = tarfile.TarInfo(entry.name), os.path.join(self.folder, entry.name)
+        member, path = tarfile.TarInfo(entry.name), os.path.join(self.directory, entry.name)
         member.mode, member.mtime = 0o644 if entry.kind == "file" else 0o755, _MODIFIED
-        if entry.kind in ("folder", "link"):
-            member.type, member.linkname = tarfile.DIRTYPE if entry.kind == "folder" else tarfile.SYMTYPE, entry.content
+        if entry.kind in ("directory", "link"):
+            member.type, member.linkname = (
+                tarfile.DIRTYPE if entry.kind == "directory" else tarfile.SYMTYPE,
+                entry.content,
+            )
             archive.addfile(member)
             return
         with open(path, "rb") as file:
@@ -61,42 +64,42 @@ class Project:
             raise AscendError(f"{path} changed during the run. Run again.")
 
 
-def read_project(folder: str, output_dir: str) -> Project:
-    if not os.path.isfile(os.path.join(folder, "build.sh")):
-        cause = "has no build.sh" if os.path.isdir(folder) else "is not a folder on the controller"
-        raise AscendError(f"{folder} {cause}. Set source to the folder that holds the project's build.sh.")
-    top = os.path.realpath(folder)
-    left_out = {os.path.realpath(output_dir), *(os.path.join(top, name) for name in OUTPUT_FOLDERS)}
+def read_project(directory: str, output_dir: str) -> Project:
+    if not os.path.isfile(os.path.join(directory, "build.sh")):
+        cause = "has no build.sh" if os.path.isdir(directory) else "is not a directory on the controller"
+        raise AscendError(f"{directory} {cause}. Set source to the directory that holds the project's build.sh.")
+    top = os.path.realpath(directory)
+    left_out = {os.path.realpath(output_dir), *(os.path.join(top, name) for name in OUTPUT_DIRECTORIES)}
     found, size = [], 0
     for path, status in _walk(top, left_out):
         found.append((path, status.st_mode))
         size += status.st_size if stat.S_ISREG(status.st_mode) else 0
         if len(found) > MAX_ENTRIES or size > MAX_BYTES:
             raise AscendError(
-                f"{folder} holds more than {MAX_ENTRIES} files or {MAX_BYTES >> 30} GiB. Move out what is no source."
+                f"{directory} holds more than {MAX_ENTRIES} files or {MAX_BYTES >> 30} GiB. Move out what is no source."
             )
     return Project(top, tuple(sorted((_entry(top, *one) for one in found), key=lambda entry: entry.name)))
 
 
-def check_project(declaration: Declaration, folder: str) -> None:
+def check_project(declaration: Declaration, directory: str) -> None:
     """Refuses, before any server is busy, a project that could not start, or not be told its chip or its options."""
-    with open(os.path.join(folder, "build.sh"), "rb") as script:
+    with open(os.path.join(directory, "build.sh"), "rb") as script:
         if script.readline(4096).endswith(b"\r\n"):
             raise AscendError(
-                f"{folder}/build.sh has Windows line ends, which bash cannot run. Check the project out with "
+                f"{directory}/build.sh has Windows line ends, which bash cannot run. Check the project out with "
                 "core.autocrlf=false, or run dos2unix on its scripts."
             )
     if declaration.ops:
         return
-    if not os.path.isfile(os.path.join(folder, PRESETS)):
+    if not os.path.isfile(os.path.join(directory, PRESETS)):
         raise AscendError(
-            f"{folder} has no {PRESETS}, so it is no template project. If its build.sh takes --ops, set ops."
+            f"{directory} has no {PRESETS}, so it is no template project. If its build.sh takes --ops, set ops."
         )
-    with open(os.path.join(folder, PRESETS), "rb") as presets:
+    with open(os.path.join(directory, PRESETS), "rb") as presets:
         preset_text(presets.read(), {})
-    if (declaration.sanitizer or declaration.keep_intermediates) and not os.path.isfile(f"{folder}/{KERNEL_LIST}"):
+    if (declaration.sanitizer or declaration.keep_intermediates) and not os.path.isfile(f"{directory}/{KERNEL_LIST}"):
         raise AscendError(
-            f"{folder} has no {KERNEL_LIST} to take compile options. Remove sanitizer and keep_intermediates."
+            f"{directory} has no {KERNEL_LIST} to take compile options. Remove sanitizer and keep_intermediates."
         )
 
 
@@ -110,19 +113,19 @@ def package_checksum(path: str) -> str:
 
 
 def _walk(top: str, left_out: set[str]) -> Iterator[tuple[str, Any]]:
-    folders = [top]
-    while folders:
-        for child in list(os.scandir(folders.pop())):
+    directories = [top]
+    while directories:
+        for child in list(os.scandir(directories.pop())):
             if child.name not in _NEVER_SOURCES and child.path not in left_out:
                 yield child.path, child.stat(follow_symlinks=False)
                 if child.is_dir(follow_symlinks=False):
-                    folders.append(child.path)
+                    directories.append(child.path)
 
 
 def _entry(top: str, path: str, mode: int) -> Entry:
     name = os.path.relpath(path, top)
     if stat.S_ISDIR(mode):
-        return Entry(name, "folder")
+        return Entry(name, "directory")
     if stat.S_ISREG(mode):
         return Entry(name, "program" if mode & stat.S_IXUSR else "file", file_checksum(path))
     if not stat.S_ISLNK(mode):

@@ -8,7 +8,7 @@ from math import inf
 from typing import Any
 
 from ...module_utils.errors import AscendError
-from ..findings import listed, shown
+from ..findings import join_names, short_repr
 from ..options import evaluated, is_unset, read_boolean, read_choice, read_json, read_mapping, read_number
 from .cost_aware import fastest
 from .graph import Device, Piece, Problem, Share, longest_path, measure, stage_load
@@ -87,7 +87,7 @@ def score_plan(problem: Problem, shares: list[Share], saturate_host: bool) -> tu
     timeline = scorer.timeline(layout)
     if timeline.latency == inf:
         stuck = [key for key in layout.parts if key not in timeline.finish]
-        named = listed(f"{key} (from {shown(problem.graph.names[shares[key][0][0]])})" for key in stuck)
+        named = join_names(f"{key} (from {short_repr(problem.graph.names[shares[key][0][0]])})" for key in stuck)
         raise AscendError(f"The partitions form a cycle, so these never start: {named}. Join or split those in it.")
     return layout, timeline
 
@@ -99,7 +99,7 @@ def _refuse_hopeless(problem: Problem, needed: int, largest: int) -> None:
         least += sum(min(graph.output_bytes[one], graph.total_bytes[one]) for one in graph.inputs[node])
         if least > largest:
             raise AscendError(
-                f"Node {shown(name)} needs {least:,} bytes with its inputs, {least - largest:,} more than the largest "
+                f"Node {short_repr(name)} needs {least:,} bytes with its inputs, {least - largest:,} more than the largest "
                 f"device's {largest:,}. Split the node, or use a larger device."
             )
     available = sum(device.memory for device in problem.devices)
@@ -111,7 +111,7 @@ def _refuse_hopeless(problem: Problem, needed: int, largest: int) -> None:
 
 
 def _overfull(problem: Problem, layout: Layout) -> str:
-    return listed(
+    return join_names(
         f"{device.name} holds {used:,} bytes, {used - device.memory:,} too many"
         for device, used in zip(problem.devices, layout.used)
         if used > device.memory

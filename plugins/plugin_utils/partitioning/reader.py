@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ...module_utils.errors import AscendError
-from ..findings import listed, shown, suggestion
+from ..findings import join_names, short_repr, suggestion
 from ..options import plain, read_choice, read_integer, read_list, read_mapping, read_number
 from ..stored_facts import read_named_facts
 from .graph import Device, Graph, Problem, Share, Source
@@ -38,7 +38,7 @@ def read_graph(entries: Any) -> Graph:
     for position, entry in enumerate(read_list(entries, "The graph's nodes", MAX_NODES), 1):
         node = _node(read_mapping(entry, f"Node {position}"), position)
         if nodes.setdefault(node.name, node) is not node:
-            raise AscendError(f"Two nodes are named {shown(node.name)}. Give each its own name.")
+            raise AscendError(f"Two nodes are named {short_repr(node.name)}. Give each its own name.")
         edges += len(node.inputs)
         if edges > MAX_EDGES:
             raise AscendError(f"The graph has more than the limit of {MAX_EDGES:,} edges. Export larger modules whole.")
@@ -50,7 +50,7 @@ def read_graph(entries: Any) -> Graph:
 
 def node_name(value: Any, label: str) -> str:
     if isinstance(value, bool) or not isinstance(value, (str, int)) or value == "":
-        raise AscendError(f"{label} is {shown(value)}. A node's name is text.")
+        raise AscendError(f"{label} is {short_repr(value)}. A node's name is text.")
     return str(plain(value if isinstance(value, str) else read_integer(value, label)))
 
 
@@ -69,9 +69,9 @@ def _node(entry: Mapping[str, Any], position: int) -> _Node:
             read_number(entry.get("compute_latency_s", 0), "compute_latency_s"),
         )
     except AscendError as failure:
-        raise AscendError(f"Node {shown(name)}: {failure}") from None
+        raise AscendError(f"Node {short_repr(name)}: {failure}") from None
     if node.inputs and node.op in _SOURCES:
-        raise AscendError(f"Node {shown(name)} is a {node.op}, but has inputs. Remove them, or make its op call.")
+        raise AscendError(f"Node {short_repr(name)} is a {node.op}, but has inputs. Remove them, or make its op call.")
     return node
 
 
@@ -83,7 +83,9 @@ def _inputs_first(nodes: Mapping[str, _Node]) -> list[_Node]:
         for name in node.inputs:
             if name not in users:
                 fix = f"{suggestion(name, list(nodes)[:2000])}Add that node, or correct the name."
-                raise AscendError(f"Node {shown(node.name)} reads {shown(name)}, which is not in the graph. {fix}")
+                raise AscendError(
+                    f"Node {short_repr(node.name)} reads {short_repr(name)}, which is not in the graph. {fix}"
+                )
             users[name].append(position)
     waiting = [len(node.inputs) for node in written]
     # Sources go first, so that where they are written has no effect on the order of the others.
@@ -97,7 +99,9 @@ def _inputs_first(nodes: Mapping[str, _Node]) -> list[_Node]:
                 heapq.heappush(ready, (True, user))
     if len(ordered) < len(written):
         cycle = _cycle({node.name: node for node, left in zip(written, waiting) if left})
-        raise AscendError(f"The graph has a cycle through {listed(map(shown, cycle))}. Remove one of its inputs.")
+        raise AscendError(
+            f"The graph has a cycle through {join_names(map(short_repr, cycle))}. Remove one of its inputs."
+        )
     return ordered
 
 
@@ -187,10 +191,12 @@ def read_plan(problem: Problem, plan: Any) -> list[Share]:
         for name in names:
             if unplaced.pop(name, None) is None:
                 fault = "is already placed" if name in numbers else "is not in the graph"
-                raise AscendError(f"{label} lists {shown(name)}, which {fault}. List each of the graph's nodes once.")
+                raise AscendError(
+                    f"{label} lists {short_repr(name)}, which {fault}. List each of the graph's nodes once."
+                )
         shares.append((tuple(sorted(numbers[name] for name in names)), _devices(entry, label, positions)))
     if unplaced:
-        raise AscendError(f"The plan leaves out {listed(map(shown, unplaced))}. Put each node in a partition.")
+        raise AscendError(f"The plan leaves out {join_names(map(short_repr, unplaced))}. Put each node in a partition.")
     return shares
 
 
@@ -199,6 +205,6 @@ def _devices(entry: Mapping[str, Any], label: str, positions: Mapping[int, int])
     ids = [read_integer(one, f"{label}: a device") for one in written]
     if not ids or len(set(ids)) < len(ids) or not positions.keys() >= set(ids):
         raise AscendError(
-            f"{label} is on the devices {shown(ids)}. Name one or more of {listed(positions)}, each once."
+            f"{label} is on the devices {short_repr(ids)}. Name one or more of {join_names(positions)}, each once."
         )
     return tuple(positions[one] for one in ids)

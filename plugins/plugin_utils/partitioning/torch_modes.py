@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from math import inf
 
 from ...module_utils.errors import AscendError
-from ..findings import shown
+from ..findings import short_repr
 from .graph import Graph, Problem, Share, measure
 from .layout import Change, Layout, Scorer, moving, swapping
 
@@ -81,7 +81,7 @@ def spread_embeddings(problem: Problem) -> list[Share]:
         else:
             raise AscendError(
                 f"sparse_nn copies {copied:,} bytes of dense nodes onto each device, and the embedding "
-                f"{shown(graph.names[node])} then lacks {alone[node] - max(free):,} bytes. Use cost_aware."
+                f"{short_repr(graph.names[node])} then lacks {alone[node] - max(free):,} bytes. Use cost_aware."
             )
     in_use = tuple(sorted({device for device, _level in tables}))
     shares: list[Share] = [(tuple(sorted(nodes)), (device,)) for (device, _level), nodes in tables.items()]

@@ -21,7 +21,7 @@ def variables_to_evaluate(as_written: Mapping[str, Any]) -> list[str]:
     return [*names, "ascend_jobs"] if any(_a_job_may_set(key, as_written) for key in _JOB_KEYS) else names
 
 
-def survey_options(
+def discovery_request(
     parts: Collection[str], variables: Mapping[str, Any], as_written: Mapping[str, Any], inspect: bool
 ) -> dict[str, Any]:
     """A faulty variable is passed over here: the planner reports it, once."""
@@ -35,14 +35,14 @@ def survey_options(
             settings = [network.address_name]
     with contextlib.suppress(AscendError):
         tuning = tuning_state(variables)
-    wanted = {
+    desired = {
         "processes": inspect or settings or "hccl_test" in parts,
         "numa": {CPUS, LAUNCH, MEMORY} & set(parts),
         "vnic": inspect or (set(FILE_PARTS) & set(parts) and _may_want_vnic(as_written)),
         "versions": inspect,
     }
     return {
-        "subsets": subsets + [name for name, needed in wanted.items() if needed],
+        "subsets": subsets + [name for name, needed in desired.items() if needed],
         "port_settings": list(dict.fromkeys([*settings, *(PORT_SETTINGS if inspect else ())])),
         "model_paths": _texts(map(config_path, _in_any_job("model", variables))) if LAUNCH in parts else [],
         "accounts": {key: _texts(_in_any_job(key, variables)) for key in ("owner", "group")},

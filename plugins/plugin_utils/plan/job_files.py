@@ -7,9 +7,9 @@ from collections.abc import Collection, Iterator, Mapping
 from ...module_utils.errors import AscendError
 from ...module_utils.job_directories import TABLE_NAME
 from ...module_utils.table_limits import path_problem
-from ..cluster import Server, table_path, take_seat
+from ..cluster import Server, resolve_job_server, table_path
 from ..cpu_binding import OPTIONS, Share, as_file, bind, read_options
-from ..findings import Finding, error, errors, shown, warning
+from ..findings import Finding, error, errors, short_repr, warning
 from ..jobs.job import Job
 from ..launch.exports import config_map
 from ..launch.planning import launch_files, place_job
@@ -18,7 +18,7 @@ from ..memory.pools import check_fit, options_file, read_group
 from ..rank_table.build import plan_table
 from ..rank_table.framework_rules import check_mindie_path, check_mode
 from ..rank_table.repair import serialise
-from .plan import CPUS, LAUNCH, MEMORY, TABLE, Draft
+from .plan import CPUS, LAUNCH, MEMORY, TABLE, JobFiles
 
 CONFIG_MAP = "configmap.yaml"
 Shares = Mapping[int, Share]
@@ -31,10 +31,12 @@ class Drafter:
         self._parts = parts
         self._bindings: dict[object, Shares] = {}
 
-    def draft(self, job: Job) -> Draft:
-        draft = self._seat(job)
+    def draft(self, job: Job) -> JobFiles:
+        draft = self._job_server(job)
         draft.findings.extend(check_destinations(job, self._servers))
-        draft.files.update({seat.name: {} for seat in draft.seats if self._servers[seat.name].in_run})
+        draft.files.update(
+            {job_server.name: {} for job_server in draft.job_servers if self._servers[job_server.name].in_run}
+        )
         if draft.table and TABLE in self._parts:
             self._add_table(draft, serialise(draft.table))
         shares = self._bind(draft) if job.cpu_binding and {CPUS, LAUNCH} & set(self._parts) else {}
@@ -42,16 +44,16 @@ class Drafter:
             draft.add("cpu_binding.json", {host: as_file(own.values()) for host, own in shares.items()})
         if MEMORY in self._parts:
             _draft_memory(draft)
-        if LAUNCH in self._parts and draft.seats:
-            places, findings = place_job(job, draft.seats, shares, self._servers)
+        if LAUNCH in self._parts and draft.job_servers:
+            places, findings = place_job(job, draft.job_servers, shares, self._servers)
             draft.findings.extend(findings)
             draft.places.extend(places if draft.table else ())
             for place in places if not errors(draft.findings) else ():
-                if place.seat.name in draft.files:
-                    draft.files[place.seat.name].update(launch_files(place, self._servers[place.seat.name]))
+                if place.job_server.name in draft.files:
+                    draft.files[place.job_server.name].update(launch_files(place, self._servers[place.job_server.name]))
         return draft
 
-    def _add_table(self, draft: Draft, table: bytes) -> None:
+    def _add_table(self, draft: JobFiles, table: bytes) -> None:
         draft.add(TABLE_NAME, dict.fromkeys(draft.files, table))
         draft.copies[TABLE_NAME] = table
         try:
@@ -59,23 +61,26 @@ class Drafter:
         except AscendError as refusal:
             draft.findings.append(error("export-refused", str(refusal), ""))
 
-    def _seat(self, job: Job) -> Draft:
+    def _job_server(self, job: Job) -> JobFiles:
         if {TABLE, LAUNCH} & set(self._parts) or (MEMORY in self._parts and job.numa_config):
             planned = plan_table(job, self._servers)
-            return Draft(job, planned.seats, planned.table, planned.findings)
-        taken = [take_seat(member, self._servers[member.host], for_table=False) for member in job.members]
-        return Draft(
-            job, [seat for seat, _found in taken if seat], None, [one for _seat, found in taken for one in found]
+            return JobFiles(job, planned.job_servers, planned.table, planned.findings)
+        taken = [resolve_job_server(member, self._servers[member.host], for_table=False) for member in job.members]
+        return JobFiles(
+            job,
+            [job_server for job_server, _found in taken if job_server],
+            None,
+            [one for _job_server, found in taken for one in found],
         )
 
-    def _bind(self, draft: Draft) -> dict[str, Shares]:
+    def _bind(self, draft: JobFiles) -> dict[str, Shares]:
         shares: dict[str, Shares] = {}
-        for seat in (seat for seat in draft.seats if seat.name in draft.files):
-            facts, variables = seat.facts, self._servers[seat.name].variables
+        for job_server in (job_server for job_server in draft.job_servers if job_server.name in draft.files):
+            facts, variables = job_server.facts, self._servers[job_server.name].variables
             if not facts.cpus and not facts.numa_nodes:
                 message = "The server's /sys shows no CPUs, so it gets no CPU binding."
                 draft.findings.append(
-                    warning("cpus-unknown", message, "Mount /sys, or set cpu_binding: false.", host=seat.name)
+                    warning("cpus-unknown", message, "Mount /sys, or set cpu_binding: false.", host=job_server.name)
                 )
                 continue
             try:
@@ -85,22 +90,25 @@ class Drafter:
                 kind = (options, facts.cpus, facts.numa_nodes, facts.pci_npus, facts.dead_cards, npus)
                 if kind not in self._bindings:
                     self._bindings[kind] = bind(facts, options)
-                shares[seat.name] = {npu: self._bindings[kind][npu] for npu in seat.devices}
+                shares[job_server.name] = {npu: self._bindings[kind][npu] for npu in job_server.devices}
             except AscendError as refusal:
-                draft.findings.append(error("cpu-binding", str(refusal), "", host=seat.name))
+                draft.findings.append(error("cpu-binding", str(refusal), "", host=job_server.name))
         return shares
 
 
-def _draft_memory(draft: Draft) -> None:
+def _draft_memory(draft: JobFiles) -> None:
     try:
         if draft.job.memory_pools is not None:
             group = read_group(draft.job.memory_pools)
             draft.findings.extend(
-                check_fit(group, [(seat.name, one) for seat in draft.seats for one in seat.devices.values()])
+                check_fit(
+                    group,
+                    [(job_server.name, one) for job_server in draft.job_servers for one in job_server.devices.values()],
+                )
             )
             draft.add("ge_options.json", dict.fromkeys(draft.files, options_file(group)))
         if draft.job.numa_config and draft.table:
-            draft.add("numa_config.json", numa_configs(draft.seats, draft.table))
+            draft.add("numa_config.json", numa_configs(draft.job_servers, draft.table))
     except AscendError as refusal:
         draft.findings.append(error("memory-group", str(refusal), ""))
 
@@ -110,7 +118,7 @@ def check_destinations(job: Job, servers: Mapping[str, Server]) -> Iterator[Find
     for path, host in paths.items():
         problem = path_problem(path) if path.startswith("/") else "it is not absolute"
         if problem:
-            message = f"The table cannot be {shown(path)}: {problem}."
+            message = f"The table cannot be {short_repr(path)}: {problem}."
             yield error("file-name", message, "Correct ascend_config_dir.", host=host)
         elif job.framework == "mindie":
             yield from check_mindie_path(path)

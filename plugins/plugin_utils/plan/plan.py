@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ...module_utils.packing import checksum
-from ..cluster import HeldFile, Seat
+from ..cluster import ExistingFile, JobServer
 from ..findings import Finding
 from ..jobs.job import Job
 from ..launch.environment import Placement
@@ -26,7 +26,7 @@ PARTS = (NETWORK, TUNING, *FILE_PARTS)
 
 @dataclass(frozen=True)
 class PlannedFile:
-    """A file in a job's folder. Content of None removes it."""
+    """A file in a job's directory. Content of None removes it."""
 
     name: str
     content: bytes | None
@@ -39,7 +39,7 @@ class PlannedFile:
     def of(cls, name: str, content: bytes, mode: str = "0644") -> PlannedFile:
         return cls(name, content, mode=mode, checksum=checksum(content))
 
-    def is_like(self, held: HeldFile | None) -> bool:
+    def is_like(self, held: ExistingFile | None) -> bool:
         if held is None or self.content is None:
             return held is None and self.content is None
         same = (held.checksum, held.mode) == (self.checksum, int(self.mode, 8))
@@ -55,12 +55,12 @@ class JobPlan:
     files: Mapping[str, list[PlannedFile]] = field(default_factory=dict)
     copies: list[PlannedFile] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
-    draft: Draft | None = None
+    job_files: JobFiles | None = None
 
 
 @dataclass(frozen=True)
 class Plan:
-    """`tuning` holds each server's wanted state. `exports` go to the controller's output folder itself.
+    """`tuning` holds each server's desired state. `exports` go to the controller's output directory itself.
 
     `declared` holds the jobs that claim NPUs, chosen or not.
     """
@@ -75,11 +75,11 @@ class Plan:
 
 
 @dataclass(frozen=True)
-class Draft:
-    """`files` is keyed by server and name. `copies` are the controller's. With a table, `seats` are in rank order."""
+class JobFiles:
+    """`files` is keyed by server and name. `copies` are the controller's. With a table, `job_servers` are in rank order."""
 
     job: Job
-    seats: list[Seat]
+    job_servers: list[JobServer]
     table: dict[str, Any] | None
     findings: list[Finding]
     files: dict[str, dict[str, bytes]] = field(default_factory=dict)

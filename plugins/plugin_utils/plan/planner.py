@@ -15,9 +15,9 @@ from ..network.planning import NetworkPlan, plan_network
 from . import outcomes
 from .changes import find_leftovers, find_narrowed_jobs, find_outdated_tables, find_stale_files
 from .job_files import Drafter
-from .plan import FILE_PARTS, LAUNCH, NETWORK, TUNING, Draft, JobPlan, Plan
+from .plan import FILE_PARTS, LAUNCH, NETWORK, TUNING, JobFiles, JobPlan, Plan
 from .safety import check_bystanders, check_host_ports, check_overlaps, describe, hold_back
-from .server_settings import plan_slurm, plan_tuning, wanted_exports
+from .server_settings import desired_exports, plan_slurm, plan_tuning
 
 
 def make_plan(
@@ -25,7 +25,7 @@ def make_plan(
     select: Select,
     parts: Collection[str],
     others: Mapping[str, Mapping[str, Any]] | None = None,
-    spare_busy: bool = True,
+    protect_running_jobs: bool = True,
 ) -> Plan:
     """`others` holds the variables of the cluster's servers outside the play. Raises AscendError."""
     variables = {name: server.variables for name, server in servers.items()}
@@ -34,8 +34,8 @@ def make_plan(
     used = {member.host for job in declared.claims if job.name in chosen for member in job.members}
     # Choosing jobs also keeps the run off the other jobs' servers.
     touched = [name for name in servers if name in used or chosen == declared.names]
-    network = plan_network(servers, touched if NETWORK in parts else (), others or {}, spare_busy)
-    if spare_busy:
+    network = plan_network(servers, touched if NETWORK in parts else (), others or {}, protect_running_jobs)
+    if protect_running_jobs:
         unchosen = [job for job in declared.claims if job.name not in chosen]
         network.findings.extend(check_bystanders(network.networks, servers, unchosen))
     tuning, findings = plan_tuning(servers, touched if TUNING in parts else ())
@@ -47,9 +47,9 @@ def make_plan(
         plan.findings.extend(error("server-failed", server.problem, "", host=server.name) for server in dead)
         plan.findings.extend(find_outdated_tables(networks, servers))
         return plan
-    exports = wanted_exports(servers) if LAUNCH in parts else set()
+    exports = desired_exports(servers) if LAUNCH in parts else set()
     drafts = _draft_jobs(declared, chosen, network, parts, "kubernetes" in exports)
-    if spare_busy:
+    if protect_running_jobs:
         plan = _hold_back(plan, network, servers, declared, chosen, drafts)
     _decide_jobs(plan, declared, chosen, drafts, servers, parts)
     slurm, findings = plan_slurm(servers) if "slurm" in exports else ([], [])
@@ -60,7 +60,7 @@ def make_plan(
 
 def _draft_jobs(
     declared: Declared, chosen: list[str], network: NetworkPlan, parts: Collection[str], kubernetes: bool
-) -> dict[str, Draft]:
+) -> dict[str, JobFiles]:
     drafter = Drafter(network.servers, parts, kubernetes)
     # Jobs that are not chosen are drafted too, since their ports count.
     present = [job for job in declared.jobs if job.state == "present" and (job.name in chosen or LAUNCH in parts)]
@@ -82,7 +82,7 @@ def _hold_back(
     servers: Mapping[str, Server],
     declared: Declared,
     chosen: list[str],
-    drafts: Mapping[str, Draft],
+    drafts: Mapping[str, JobFiles],
 ) -> Plan:
     """Nothing changes on the servers of a refused job."""
     # A faulty job whose servers cannot be told may hold any.
@@ -104,7 +104,7 @@ def _decide_jobs(
     plan: Plan,
     declared: Declared,
     chosen: list[str],
-    drafts: Mapping[str, Draft],
+    drafts: Mapping[str, JobFiles],
     servers: Mapping[str, Server],
     parts: Collection[str],
 ) -> None:

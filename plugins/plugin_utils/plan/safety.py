@@ -8,7 +8,7 @@ from itertools import permutations
 
 from ...module_utils.hccn_tool import ip_of
 from ..cluster import Server
-from ..findings import Finding, error, listed, npus, repeats, warning
+from ..findings import Finding, error, join_names, npus, repeats, warning
 from ..jobs.job import Job, Member
 from ..network.planning import ServerNetwork
 
@@ -88,5 +88,7 @@ def check_bystanders(
 
 def describe(held: HeldBack) -> list[str]:
     return (
-        [f"the NPU network of {listed(sorted(held.servers))} stays as it is, for a refused job"] if held.servers else []
+        [f"the NPU network of {join_names(sorted(held.servers))} stays as it is, for a refused job"]
+        if held.servers
+        else []
     )

@@ -8,7 +8,7 @@ from typing import Any
 from ...module_utils.errors import AscendError
 from ...module_utils.lists import words
 from ..cluster import Server
-from ..findings import Finding, error, shown
+from ..findings import Finding, error, short_repr
 from ..launch.exports import slurm_files
 from ..options import evaluated, is_unset, read_setting
 from .plan import PlannedFile
@@ -36,15 +36,15 @@ def plan_tuning(servers: Mapping[str, Server], chosen: Collection[str]) -> tuple
     return states, findings
 
 
-def wanted_exports(servers: Mapping[str, Server]) -> set[str]:
+def desired_exports(servers: Mapping[str, Server]) -> set[str]:
     """What any server's variables ask for."""
-    wanted: set[str] = set()
+    desired: set[str] = set()
     for server in servers.values():
         value = evaluated(server.variables.get("ascend_exports"), "ascend_exports")
-        wanted.update(map(str.lower, words(value or None)))
-    for name in wanted.difference(_EXPORTS):
-        raise AscendError(f"ascend_exports names {shown(name)}. Use: {', '.join(_EXPORTS)}.")
-    return wanted
+        desired.update(map(str.lower, words(value or None)))
+    for name in desired.difference(_EXPORTS):
+        raise AscendError(f"ascend_exports names {short_repr(name)}. Use: {', '.join(_EXPORTS)}.")
+    return desired
 
 
 def plan_slurm(servers: Mapping[str, Server]) -> tuple[list[PlannedFile], list[Finding]]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ...module_utils.lists import format_ids
-from ..cluster import address
+from ..cluster import parse_address
 from .values import Server, ServerList
 
 
@@ -48,7 +48,7 @@ def adopt(table: ServerList) -> Adoption:
 def _own(server: Server) -> dict[str, Any]:
     node = server.node
     variables = {"ascend_devices": format_ids(device.device or 0 for device in server.devices)}
-    found = {key: address(node.text(key)) for key in ("server_id", "host_ip", "container_ip")}
+    found = {key: parse_address(node.text(key)) for key in ("server_id", "host_ip", "container_ip")}
     usable = {key: str(ip) for key, ip in found.items() if ip and not ip.is_loopback and not ip.is_unspecified}
     host_ip = usable.get("host_ip") or usable.get("server_id")
     if host_ip:

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from ...module_utils.errors import FAILED
 from ...module_utils.facts import ROCE_GENERATIONS
-from ..cluster import Seat, address, is_routable
+from ..cluster import JobServer, is_routable, parse_address
 from ..findings import WARNING, Finding, error, minority, npus, repeats
 from ..jobs.job import Job
 from .build_pods import Pods
@@ -17,15 +17,15 @@ VNIC = "vnic_ip"
 _SUBSETS = {ROCE: "network", VNIC: "vnic"}
 
 
-def choose_addresses(job: Job, seats: list[Seat], pods: Pods) -> tuple[str | None, list[Finding]]:
+def choose_addresses(job: Job, job_servers: list[JobServer], pods: Pods) -> tuple[str | None, list[Finding]]:
     """The device fact that holds the addresses, or None for a table without them."""
     alone = len(job.members) == 1
-    wired = [seat for seat in seats if seat.generation in ROCE_GENERATIONS]
+    wired = [job_server for job_server in job_servers if job_server.generation in ROCE_GENERATIONS]
     if job.device_addresses == "vnic":
-        refusals = list(_vnic_refusals(job, seats, pods))
+        refusals = list(_vnic_refusals(job, job_servers, pods))
         return VNIC, refusals or list(_check(VNIC, wired, alone))
     optional = job.device_addresses == "auto" and not job.backup_addresses
-    if not wired and (optional or not seats):
+    if not wired and (optional or not job_servers):
         return None, []
     if not wired:
         return None, [error("no-npu-network", "The 310 family has no NPU addresses.", "Remove device_addresses.")]
@@ -40,51 +40,53 @@ def choose_addresses(job: Job, seats: list[Seat], pods: Pods) -> tuple[str | Non
     return fact, findings
 
 
-def _has_no_roce(seat: Seat) -> bool:
+def _has_no_roce(job_server: JobServer) -> bool:
     """A failed query is not "no address": a passing fault must not switch a table to the vNICs."""
-    if any(device.ip for device in seat.devices.values()):
+    if any(device.ip for device in job_server.devices.values()):
         return False
-    return all(why is not None and why.cause != FAILED for why in seat.reasons(ROCE, seat.devices))
+    return all(why is not None and why.cause != FAILED for why in job_server.reasons(ROCE, job_server.devices))
 
 
-def _vnic_refusals(job: Job, seats: list[Seat], pods: Pods) -> Iterator[Finding]:
+def _vnic_refusals(job: Job, job_servers: list[JobServer], pods: Pods) -> Iterator[Finding]:
     fix = "Remove device_addresses, and give the NPUs RoCE addresses."
-    if any(seat.generation != "a3" for seat in seats):
+    if any(job_server.generation != "a3" for job_server in job_servers):
         yield error("no-vnic", "Only A3 servers have vNIC addresses.", fix)
-    elif len(seats) > 1 and len(pods) != 1:
+    elif len(job_servers) > 1 and len(pods) != 1:
         yield error("no-vnic", "vNIC addresses work only within one super pod, under version 1.2.", fix)
     elif job.backup_addresses:
         yield error("no-vnic", "backup_addresses needs RoCE addresses.", fix)
 
 
-def _check(fact: str, seats: list[Seat], alone: bool) -> Iterator[Finding]:
+def _check(fact: str, job_servers: list[JobServer], alone: bool) -> Iterator[Finding]:
     found = []
-    for seat in seats:
-        yield from _missing(fact, seat)
-        for npu, device in seat.devices.items():
+    for job_server in job_servers:
+        yield from _missing(fact, job_server)
+        for npu, device in job_server.devices.items():
             text = getattr(device, fact)
-            ip = address(text)
+            ip = parse_address(text)
             if ip and is_routable(ip):
-                found.append((seat, npu, ip))
+                found.append((job_server, npu, ip))
             elif text is not None:
                 message = f"NPU {npu} has the placeholder address {text}."
-                yield seat.error("placeholder-address", [npu], message, _set_address([npu]))
-    for (seat, npu, ip), (first, first_npu, _ip) in repeats(found, lambda entry: entry[2]):
+                yield job_server.error("placeholder-address", [npu], message, _set_address([npu]))
+    for (job_server, npu, ip), (first, first_npu, _ip) in repeats(found, lambda entry: entry[2]):
         message = f"NPU {npu} has the address {ip}, as has NPU {first_npu} of {first.name}."
         fix = _set_address([npu]) if fact == ROCE else "Give each server of the pod its own server index."
-        yield seat.error("duplicate-address", [npu], message, fix)
-    strays: dict[str, tuple[Seat, list[int], int]] = {}
-    for (seat, npu, ip), _usual in minority([] if alone else found, lambda entry: entry[2].version):
-        strays.setdefault(seat.name, (seat, [], ip.version))[1].append(npu)
-    for seat, ids, version in strays.values():
+        yield job_server.error("duplicate-address", [npu], message, fix)
+    strays: dict[str, tuple[JobServer, list[int], int]] = {}
+    for (job_server, npu, ip), _usual in minority([] if alone else found, lambda entry: entry[2].version):
+        strays.setdefault(job_server.name, (job_server, [], ip.version))[1].append(npu)
+    for job_server, ids, version in strays.values():
         message = f"The address of {npus(ids)} is IPv{version}, unlike that of most of the job's NPUs."
-        yield seat.error("mixed-ip-families", ids, message, "Give all of them addresses of one family with hccn_tool.")
+        yield job_server.error(
+            "mixed-ip-families", ids, message, "Give all of them addresses of one family with hccn_tool."
+        )
 
 
-def _missing(fact: str, seat: Seat) -> Iterator[Finding]:
+def _missing(fact: str, job_server: JobServer) -> Iterator[Finding]:
     kind = "IP" if fact == ROCE else "vNIC"
-    lacking = (npu for npu, device in seat.devices.items() if getattr(device, fact) is None)
-    for why, ids in seat.reasons(fact, lacking).items():
+    lacking = (npu for npu, device in job_server.devices.items() if getattr(device, fact) is None)
+    for why, ids in job_server.reasons(fact, lacking).items():
         if why is None:
             message = f"The facts lack the {kind} address of {npus(ids)}."
             fix = f"Gather the subset {_SUBSETS[fact]}, or run once with this server and this job's variables."
@@ -94,7 +96,7 @@ def _missing(fact: str, seat: Seat) -> Iterator[Finding]:
             detail = "" if why.reason == "no address is set" else f" ({why.reason})"
             message = f"{npus(ids)} {'has' if len(ids) == 1 else 'have'} no {kind} address{detail}."
             fix = _set_address(ids) if fact == ROCE else f"Give the NPUs RoCE addresses. {_set_address(ids)}"
-        yield seat.error("missing-address", ids, message, fix)
+        yield job_server.error("missing-address", ids, message, fix)
 
 
 def _set_address(ids: list[int]) -> str:

@@ -8,7 +8,7 @@ from typing import Any
 
 from ...module_utils.errors import AscendError
 from ...module_utils.facts import GENERATIONS, Facts
-from ..findings import shown
+from ..findings import short_repr
 from ..options import is_unset, plain
 from ..stored_facts import read_named_facts
 
@@ -52,5 +52,5 @@ def _choice(option: str, value: Any, choices: tuple[str, ...]) -> str | None:
         return None
     name = str(plain(value)).strip().lower()
     if name not in choices:
-        raise AscendError(f"The {option} {shown(plain(value))} is unknown. Use one of: {', '.join(choices)}.")
+        raise AscendError(f"The {option} {short_repr(plain(value))} is unknown. Use one of: {', '.join(choices)}.")
     return name

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from ...module_utils.table_limits import MIB
-from ..cluster import address
-from ..findings import ERROR, WARNING, Finding, counted, error, minority, repeats, shown
+from ..cluster import parse_address
+from ..findings import ERROR, WARNING, Finding, error, minority, plural, repeats, short_repr
 from .context import Context
 from .values import ServerList
 
@@ -30,15 +30,15 @@ def _mindie_size(table: ServerList, context: Context) -> Iterator[Finding]:
     if "server_count" not in root.fields:
         yield root.error("server_count", "mindie-key", "MindIE needs server_count.", "Add it.")
     for server, usual in minority(table.servers, lambda server: len(server.devices) or None):
-        message = f"The server has {counted(len(server.devices), 'NPU')}, and others have {len(usual.devices)}."
+        message = f"The server has {plural(len(server.devices), 'NPU')}, and others have {len(usual.devices)}."
         yield server.node.error("device", "mindie-uneven", message, "MindIE needs the same number on every server.")
 
 
 def _mindie_servers(table: ServerList, context: Context) -> Iterator[Finding]:
     for index, server in enumerate(table.servers):
         node = server.node
-        if node.host is not None and address(node.host) is None:
-            message = f"MindIE needs an IP address as server_id, not {shown(node.host)}."
+        if node.host is not None and parse_address(node.host) is None:
+            message = f"MindIE needs an IP address as server_id, not {short_repr(node.host)}."
             yield node.error("server_id", "mindie-server-id", message, "Write the server's address.")
         if not node.text("container_ip"):
             fix = "Add it; on bare metal or with host networking it is the server's address."

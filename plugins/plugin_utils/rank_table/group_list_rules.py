@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ..findings import Finding, repeats, shown
+from ..findings import Finding, repeats, short_repr
 from .address_rules import check_device_addresses
 from .context import Context
 from .values import BAD_KEY, Node, check_count, check_length, check_numbers, check_range, check_ranks, check_status
@@ -27,7 +27,7 @@ def check_group_list(table: Node, context: Context) -> Iterator[Finding]:
     if not is_lab(table):
         yield from _unique(instances, "pod_name")
     elif table.text("para_plane_nic_location") not in (None, "device"):
-        message = f"para_plane_nic_location is {shown(table.text('para_plane_nic_location'))}."
+        message = f"para_plane_nic_location is {short_repr(table.text('para_plane_nic_location'))}."
         yield table.error("para_plane_nic_location", "bad-value", message, "Set it to 'device'.")
 
 

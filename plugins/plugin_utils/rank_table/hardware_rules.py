@@ -8,8 +8,8 @@ from dataclasses import replace
 from ...module_utils.errors import NOT_SET
 from ...module_utils.facts import Device, Facts
 from ...module_utils.lists import format_ids
-from ..cluster import UNFIT_HEALTH, address
-from ..findings import Finding, listed, minority, shown
+from ..cluster import UNFIT_HEALTH, parse_address
+from ..findings import Finding, join_names, minority, short_repr
 from .context import Context
 from .values import BAD_VALUE, Node, ServerList
 
@@ -24,7 +24,7 @@ def check_hardware(servers: list[Listed], context: Context, table: ServerList | 
     found = [(node, devices, name) for (node, devices), name in zip(servers, names) if name is not None]
     for (node, _devices), name in zip(servers, names):
         if name is None and spare:
-            fix = f"Check its addresses. These facts fit no server of the table: {listed(spare)}."
+            fix = f"Check its addresses. These facts fit no server of the table: {join_names(spare)}."
             yield node.warning("server_id", "no-facts", "None of the given facts is this server's.", fix)
     in_pods = table is not None and table.reads_pods(context.generation)
     for node, devices, name in found:
@@ -42,20 +42,22 @@ def _match(servers: list[Listed], context: Context) -> list[str | None]:
     by_host: dict[object, str] = {}
     by_npu: dict[object, str] = {}
     for name, facts in context.facts.items():
-        by_host.update({key: name for key in (address(facts.container_ip), address(facts.host_ip), name) if key})
-        by_npu.update({address(device.ip): name for device in facts.devices if address(device.ip)})
+        by_host.update(
+            {key: name for key in (parse_address(facts.container_ip), parse_address(facts.host_ip), name) if key}
+        )
+        by_npu.update({parse_address(device.ip): name for device in facts.devices if parse_address(device.ip)})
     names = []
     for node, devices in servers:
-        keys = [node.host, *(address(node.text(key)) for key in ("server_id", "host_ip", "container_ip"))]
-        matches = [by_host.get(key) for key in keys] + [by_npu.get(address(d.text("device_ip"))) for d in devices]
+        keys = [node.host, *(parse_address(node.text(key)) for key in ("server_id", "host_ip", "container_ip"))]
+        matches = [by_host.get(key) for key in keys] + [by_npu.get(parse_address(d.text("device_ip"))) for d in devices]
         names.append(next(filter(None, matches), None))
     return names
 
 
 def _server(node: Node, devices: list[Node], facts: Facts, in_pods: bool) -> Iterator[Finding]:
     for key in ("server_id", "host_ip"):
-        stated = address(node.text(key))
-        if stated and facts.host_ip and not stated.is_loopback and stated != address(facts.host_ip):
+        stated = parse_address(node.text(key))
+        if stated and facts.host_ip and not stated.is_loopback and stated != parse_address(facts.host_ip):
             message = f"{key} is {stated}, but the server's address is {facts.host_ip}."
             yield node.warning(key, "host-address-differs", message, "Correct it, unless the server has both.")
     unread = facts.why_unreadable()
@@ -75,8 +77,8 @@ def _npu(node: Node, real: Device, facts: Facts, in_pods: bool) -> Iterator[Find
     if (real.health or "").lower() in UNFIT_HEALTH:
         message = f"NPU {node.device} is in {real.health} health."
         yield node.error("", "npu-health", message, "Repair it, or leave it out.")
-    stated = [address(text) for text in (node.text("device_ip") or "").split(",") if address(text)]
-    if stated and address(real.ip) not in stated and address(real.vnic_ip) not in stated:
+    stated = [parse_address(text) for text in (node.text("device_ip") or "").split(",") if parse_address(text)]
+    if stated and parse_address(real.ip) not in stated and parse_address(real.vnic_ip) not in stated:
         yield from _other_address(node, real, facts, str(stated[0]))
     sdid = node.number("super_device_id")
     if in_pods and None not in (sdid, real.super_device_id) and sdid != real.super_device_id:
@@ -111,7 +113,7 @@ def _pods(table: ServerList, found: list[tuple[Node, str]], context: Context) ->
     for pod_members in members.values():
         for (node, name), (_node, usual) in minority(pod_members, lambda entry: context.facts[entry[1]].super_pod_id):
             message = (
-                f"The table puts the server in one pod with {shown(usual)}, but they are in super pods "
+                f"The table puts the server in one pod with {short_repr(usual)}, but they are in super pods "
                 f"{context.facts[name].super_pod_id} and {context.facts[usual].super_pod_id}."
             )
             yield replace(node.error("", "pod-differs", message, "Give each super pod its own entry."), host=name)

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from itertools import groupby
 
-from ..cluster import address
-from ..findings import ERROR, WARNING, Finding, repeats, shown
+from ..cluster import parse_address
+from ..findings import ERROR, WARNING, Finding, repeats, short_repr
 from .context import Context
 from .values import BAD_KEY, BAD_VALUE, Node, Server, ServerList, check_length, check_numbers, decimal
 
@@ -30,7 +30,7 @@ def _pod_ids(table: ServerList, context: Context) -> Iterator[Finding]:
     for pod in table.pods:
         yield from check_length(pod, "super_pod_id", 1, 127, None if pod.text("super_pod_id") else BAD_VALUE)
     for pod, first in repeats(table.pods, lambda pod: pod.text("super_pod_id")):
-        message = f"super_pod_id {shown(pod.text('super_pod_id'))} is also at {first.path}."
+        message = f"super_pod_id {short_repr(pod.text('super_pod_id'))} is also at {first.path}."
         yield pod.error("super_pod_id", "duplicate-pod", message, "List each pod once.", BAD_VALUE)
 
 
@@ -100,13 +100,13 @@ def _backups(table: ServerList, context: Context) -> Iterator[Finding]:
         return
     severity = ERROR if context.operator_retry else WARNING
     fix = "Write the address of the other die of the same card."
-    holders = {address(device.text("device_ip")): device for device in table.devices}
+    holders = {parse_address(device.text("device_ip")): device for device in table.devices}
     for device in backed:
-        ip = address(device.text("backup_device_ip"))
+        ip = parse_address(device.text("backup_device_ip"))
         holder = holders.get(ip)
         if ip is None:
             code = BAD_KEY if device.text("backup_device_ip") is None else BAD_VALUE
-            message = f"backup_device_ip is {shown(device.fields['backup_device_ip'])}, not an IP address."
+            message = f"backup_device_ip is {short_repr(device.fields['backup_device_ip'])}, not an IP address."
             yield device.finding(
                 severity, "backup_device_ip", "bad-backup", message, fix, code if context.operator_retry else None
             )
@@ -116,7 +116,7 @@ def _backups(table: ServerList, context: Context) -> Iterator[Finding]:
             message = f"The backup address {ip} belongs to {holder.path}."
             yield device.finding(severity, "backup_device_ip", "bad-backup", message, fix)
         yield from _backup_port(device, holder, severity)
-    for device, first in repeats(backed, lambda device: address(device.text("backup_device_ip"))):
+    for device, first in repeats(backed, lambda device: parse_address(device.text("backup_device_ip"))):
         message = f"The backup address is also at {first.path}."
         yield device.finding(severity, "backup_device_ip", "bad-backup", message, fix)
 
@@ -126,7 +126,7 @@ def _backup_port(device: Node, holder: Node | None, severity: str) -> Iterator[F
         port = device.number("backup_device_port")
         taken = decimal(holder.fields.get("device_port", "16666")) if holder else None
         if port is None or not 1 <= port <= 65535 or port == taken:
-            message = f"backup_device_port is {shown(device.fields['backup_device_port'])}."
+            message = f"backup_device_port is {short_repr(device.fields['backup_device_port'])}."
             fix = "Write a port from 1 to 65535, as a string, that is not the other die's device_port."
             yield device.finding(severity, "backup_device_port", "bad-backup", message, fix)
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from ..cluster import address
-from ..findings import Finding, minority, shown
+from ..cluster import parse_address
+from ..findings import Finding, minority, short_repr
 from .values import Node, check_length, check_range, check_ranks
 
 _SPARE = 64
@@ -19,7 +19,7 @@ def check_rank_list(table: Node) -> Iterator[Finding]:
     stated, actual = table.integer("rank_count"), table.length("rank_list")
     yield from check_range(table, "rank_count", stated, 1, 65536)
     if None not in (stated, actual) and stated != actual:
-        message = f"rank_count is {shown(stated)}, but the ranks come to {actual}."
+        message = f"rank_count is {short_repr(stated)}, but the ranks come to {actual}."
         yield table.error("rank_count", "wrong-count", message, "Correct it.")
     yield from _one_of(table, "detour", ("true", "false"))
     yield from check_ranks([(rank, rank.integer("rank_id")) for rank in ranks], None)
@@ -51,7 +51,7 @@ def _spares(ranks: list[Node]) -> Iterator[Finding]:
         if "replaced_local_id" not in spare.fields:
             yield spare.error("replaced_local_id", "missing-key", "A spare needs replaced_local_id.", "Add it.")
         elif replaced in used:
-            message = f"A rank still uses local_id {shown(replaced)}."
+            message = f"A rank still uses local_id {short_repr(replaced)}."
             yield spare.error("replaced_local_id", "bad-spare", message, "Name the NPU that is out of use.")
 
 
@@ -59,7 +59,7 @@ def _level(level: Node, below: int) -> Iterator[Finding]:
     layer = level.integer("net_layer")
     yield from check_range(level, "net_layer", layer, 0, 7)
     if layer is not None and 0 <= layer <= below:
-        message = f"Layer {shown(layer)} follows layer {shown(below)}."
+        message = f"Layer {short_repr(layer)} follows layer {short_repr(below)}."
         yield level.error("net_layer", "layer-order", message, "List each layer once, lowest first.")
     yield from check_length(level, "net_instance_id", 1, 1024)
     yield from _one_of(level, "net_type", _NET_TYPES)
@@ -75,25 +75,31 @@ def _level(level: Node, below: int) -> Iterator[Finding]:
 def _address(entry: Node) -> Iterator[Finding]:
     kind, text = entry.text("addr_type"), entry.text("addr")
     yield from _one_of(entry, "addr_type", ("EID", "IPV4", "IPV6"))
-    ip = address(text)
+    ip = parse_address(text)
     if text is not None and kind == "EID" and not re.fullmatch("[0-9a-fA-F]{32}", text):
-        yield entry.error("addr", "bad-address", f"{shown(text)} is not an EID.", "Write 32 hexadecimal digits.")
+        yield entry.error("addr", "bad-address", f"{short_repr(text)} is not an EID.", "Write 32 hexadecimal digits.")
     if text is not None and kind in ("IPV4", "IPV6") and (ip is None or f"IPV{ip.version}" != kind):
-        yield entry.error("addr", "bad-address", f"{shown(text)} is not an {kind} address.", "Correct it or addr_type.")
+        yield entry.error(
+            "addr", "bad-address", f"{short_repr(text)} is not an {kind} address.", "Correct it or addr_type."
+        )
     yield from check_length(entry, "addr", 0, 256)
     yield from check_length(entry, "plane_id", 0, 1024)
     yield from _at_most(entry, "ports", 16)
     yield from _at_most(entry, "backup_addr", 16)
     for index, port in enumerate(entry.fields["ports"] if entry.length("ports") else ()):
         if isinstance(port, str) and not 1 <= len(port.encode("utf-8", "replace")) <= 32:
-            yield entry.error(f"ports/{index}", "bad-length", f"The port is {shown(port)}.", "Give it 1 to 32 bytes.")
+            yield entry.error(
+                f"ports/{index}", "bad-length", f"The port is {short_repr(port)}.", "Give it 1 to 32 bytes."
+            )
     if kind == "EID" and entry.length("backup_addr"):
         yield entry.error("backup_addr", "bad-backup", "Only IP addresses can have backups.", "Remove backup_addr.")
 
 
 def _one_of(node: Node, key: str, choices: tuple[str, ...]) -> Iterator[Finding]:
     if node.text(key) not in (None, *choices):
-        yield node.error(key, "bad-value", f"{key} is {shown(node.text(key))}.", f"Use one of: {', '.join(choices)}.")
+        yield node.error(
+            key, "bad-value", f"{key} is {short_repr(node.text(key))}.", f"Use one of: {', '.join(choices)}."
+        )
 
 
 def _at_most(node: Node, key: str, most: int) -> Iterator[Finding]:

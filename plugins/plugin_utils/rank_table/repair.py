@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ...module_utils.errors import AscendError
-from ..findings import RefusedError, errors, listed, shown
+from ..findings import RefusedError, errors, join_names, short_repr
 from ..options import MAX_DEPTH, TooDeepError
 from .context import Context
 from .text import REPAIRABLE, Document
@@ -33,7 +33,7 @@ def repair(document: Document) -> Repaired:
     if unclear:
         raise RefusedError("The table cannot be read with certainty.", unclear)
     if not isinstance(document.value, dict):
-        raise AscendError(f"The table is {shown(document.value)}, not a JSON object.")
+        raise AscendError(f"The table is {short_repr(document.value)}, not a JSON object.")
     table = _strings(document.value, 0, quote=format_of(document.value) != "2.0")
     repairs = list(dict.fromkeys(finding.rule for finding in document.findings))
     if type(table.get("version")) is float:
@@ -93,7 +93,7 @@ def merge(sources: Sequence[Any], context: Context) -> dict[str, Any]:
     parts = [load_part(read(source), f"Table {number}", _CURED) for number, source in enumerate(sources, 1)]
     without = [number for number, part in enumerate(parts, 1) if not part.pods]
     if 0 < len(without) < len(parts):
-        raise AscendError(f"Table {listed(without)} has no super_pod_list, and the others do. Add it there.")
+        raise AscendError(f"Table {join_names(without)} has no super_pod_list, and the others do. Add it there.")
     pods: dict[str | None, list[dict[str, Any]]] = {}
     for part in parts:
         for server in sorted(part.servers, key=lambda server: min(server.ranks)):
@@ -128,5 +128,5 @@ def _other_keys(parts: list[ServerList]) -> dict[str, Any]:
     for part in parts:
         for key, value in part.node.fields.items():
             if key not in _OWN_KEYS and kept.setdefault(key, value) != value:
-                raise AscendError(f"The tables disagree on {shown(key)}. Make it the same in all, or remove it.")
+                raise AscendError(f"The tables disagree on {short_repr(key)}. Make it the same in all, or remove it.")
     return kept

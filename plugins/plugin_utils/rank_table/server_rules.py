@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ...module_utils.lists import format_ids
-from ..findings import Finding, counted, minority, repeats, shown
+from ..findings import Finding, minority, plural, repeats, short_repr
 from .context import Context
 from .values import (
     BAD_VALUE,
@@ -32,7 +32,7 @@ def _server_ids(table: ServerList, context: Context) -> Iterator[Finding]:
     for node in nodes:
         yield from check_length(node, "server_id", 1, 64)
     for node, first in repeats(nodes, lambda node: node.text("server_id")):
-        message = f"server_id {shown(node.host)} is also at {first.path}."
+        message = f"server_id {short_repr(node.host)} is also at {first.path}."
         yield node.error("server_id", "duplicate-server", message, "Give each server its own address.", BAD_VALUE)
 
 
@@ -71,7 +71,7 @@ def _device_counts(table: ServerList, context: Context) -> Iterator[Finding]:
         return
     for server, usual in minority(table.servers, lambda server: len(server.devices) or None):
         message = (
-            f"The server has {counted(len(server.devices), 'NPU')}, and {usual.node.host} has {len(usual.devices)}."
+            f"The server has {plural(len(server.devices), 'NPU')}, and {usual.node.host} has {len(usual.devices)}."
         )
         fix = "Give all servers the same number: only A2 and A3 may differ."
         if context.generation:

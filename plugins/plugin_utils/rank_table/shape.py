@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from ..findings import Finding, error, shown
+from ..findings import Finding, error, short_repr
 from ..options import MAX_DEPTH, TooDeepError, schema_validator
 from .values import decimal
 
@@ -57,12 +57,14 @@ class Shape:
                 yield _wrong_type(name, failure.instance, failure.validator_value, path, code)
 
 
-def _wrong_type(name: str, value: Any, wanted: str, path: str, code: str | None) -> Finding:
-    if wanted == "string" and type(value) in (int, float):
-        message = f"{name} is the number {shown(value)}, and HCCL reads only strings."
+def _wrong_type(name: str, value: Any, desired: str, path: str, code: str | None) -> Finding:
+    if desired == "string" and type(value) in (int, float):
+        message = f"{name} is the number {short_repr(value)}, and HCCL reads only strings."
         return error("number-for-string", message, "Put it in double quotes.", path=path, code=code)
     subject = f"An item of {name}" if path.rpartition("/")[2].isdigit() else name
-    return error("wrong-type", f"{subject} is {shown(value)}.", f"Make it {_WORDS[wanted]}.", path=path, code=code)
+    return error(
+        "wrong-type", f"{subject} is {short_repr(value)}.", f"Make it {_WORDS[desired]}.", path=path, code=code
+    )
 
 
 def _kind(value: Any, depth: int) -> object:

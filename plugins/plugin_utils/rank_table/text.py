@@ -13,7 +13,7 @@ from typing import Any
 
 from ...module_utils.host import is_utf8
 from ...module_utils.table_limits import size_problem
-from ..findings import Finding, error, shown, warning
+from ..findings import Finding, error, short_repr, warning
 from ..options import MAX_DEPTH
 
 MAX_FINDINGS = 10_000
@@ -113,7 +113,7 @@ def _parse(text: str) -> tuple[Any, list[Finding]]:
     if "\\u" in text and not is_utf8(json.dumps(value, ensure_ascii=False)):
         raise ValueError("a \\u escape is half of a surrogate pair.")
     notes = [
-        warning("repeated-key", f"An object repeats {shown(key)}; HCCL takes the last.", "Keep one.", path="")
+        warning("repeated-key", f"An object repeats {short_repr(key)}; HCCL takes the last.", "Keep one.", path="")
         for key in islice(repeated, MAX_FINDINGS)
     ]
     rest = text[end:]
@@ -180,7 +180,7 @@ def _parent(pointer: str) -> str:
     return pointer.rpartition("/")[0]
 
 
-def _lines(text: str, wanted: set[str]) -> dict[str, int]:
+def _lines(text: str, desired: set[str]) -> dict[str, int]:
     lines: dict[str, int] = {}
     # For each open container: its pointer, and the index or key in hand (None while a key is due).
     stack: list[tuple[str, int | str | None]] = []
@@ -200,7 +200,7 @@ def _lines(text: str, wanted: set[str]) -> dict[str, int]:
             stack[-1] = (stack[-1][0], token[1:-1])
         else:
             pointer = f"{stack[-1][0]}/{stack[-1][1]}" if stack else ""
-            if pointer in wanted:
+            if pointer in desired:
                 lines[pointer] = line
             if token in ("{", "["):
                 stack.append((pointer, 0 if token == "[" else None))

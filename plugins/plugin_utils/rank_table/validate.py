@@ -8,7 +8,7 @@ from itertools import islice
 from typing import Any
 
 from ...module_utils.table_limits import HCCL_MAX_BYTES, MIB, path_problem
-from ..findings import ERROR, Finding, error, shown, warning
+from ..findings import ERROR, Finding, error, short_repr, warning
 from ..options import TooDeepError, plain
 from . import address_rules, framework_rules, pod_rules, server_rules, text
 from .context import Context
@@ -53,8 +53,8 @@ def validate(document: text.Document, context: Context) -> Verdict:
         findings = [replace(one, severity=ERROR) if one.rule == "byte-order-mark" else one for one in findings]
     problem = None if context.file_name is None or table_format == "2.0" else path_problem(context.file_name)
     if problem:
-        message = f"HCCL does not open {shown(context.file_name)}: {problem}."
-        findings.append(error("file-name", message, "Rename the file or its folder.", path="", code="EI0004"))
+        message = f"HCCL does not open {short_repr(context.file_name)}: {problem}."
+        findings.append(error("file-name", message, "Rename the file or its directory.", path="", code="EI0004"))
     if document.text is not None:
         try:
             findings += islice(_check(document.value, table_format, context), text.MAX_FINDINGS)
@@ -86,7 +86,7 @@ def format_of(table: Any) -> str | None:
 
 def _check(table: Any, table_format: str | None, context: Context) -> Iterator[Finding]:
     if table_format is None:
-        yield error("wrong-type", f"The table is {shown(table)}.", "Give a JSON object.", path="")
+        yield error("wrong-type", f"The table is {short_repr(table)}.", "Give a JSON object.", path="")
         return
     shape = Shape(table)
     if table_format in _OTHER_DIALECTS:
@@ -127,7 +127,7 @@ def _version(table: Node, table_format: str, context: Context) -> Iterator[Findi
         message = "version is missing, so HCCL takes the table for a group_list and asks for group_count."
         yield table.error("version", "missing-key", message, f"Set version to {table_format!r}.", BAD_KEY)
     elif isinstance(stated, str) and stated != table_format:
-        message = f"version is {shown(stated)}, which HCCL does not take for this kind of table."
+        message = f"version is {short_repr(stated)}, which HCCL does not take for this kind of table."
         choices = "'2.0'" if table_format == "2.0" else "'1.0' or '1.2'"
         yield table.error("version", "bad-version", message, f"Use {choices}.", BAD_VALUE)
     if table_format == "1.1":

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from ..findings import ERROR, WARNING, Finding, error, listed, repeats, shown
+from ..findings import ERROR, WARNING, Finding, error, join_names, repeats, short_repr
 
 T = TypeVar("T")
 
@@ -86,11 +86,11 @@ def check_numbers(node: Node, *keys: str) -> Iterator[Finding]:
             continue
         number = decimal(text)
         if number is None:
-            message = f"{key} is {shown(text)}, not a number from 0 to 4294967295."
+            message = f"{key} is {short_repr(text)}, not a number from 0 to 4294967295."
             yield node.error(key, "not-a-number", message, "Write a decimal number.", BAD_VALUE)
         elif text != str(number):
             severity = ERROR if re.match(r"\s*0[xX]0*[1-9a-fA-F]", text) else WARNING
-            message = f"HCCL reads {key} {shown(text)} as {number}."
+            message = f"HCCL reads {key} {short_repr(text)} as {number}."
             yield node.finding(severity, key, "misread-number", message, "Write plain decimal digits.")
 
 
@@ -110,24 +110,24 @@ def check_length(node: Node, key: str, least: int, most: int, code: str | None =
 
 def check_range(node: Node, key: str, value: int | None, least: int, most: int) -> Iterator[Finding]:
     if value is not None and not least <= value <= most:
-        yield node.error(key, "out-of-range", f"{key} is {shown(value)}.", f"Use {least} to {most}.")
+        yield node.error(key, "out-of-range", f"{key} is {short_repr(value)}.", f"Use {least} to {most}.")
 
 
 def check_ranks(ranks: list[tuple[Node, int | None]], code: str | None) -> Iterator[Finding]:
     """Together the ranks are exactly 0 to N-1."""
     free = sorted(set(range(len(ranks))) - {rank for _node, rank in ranks})
-    fix = f"Number the ranks from 0 to {len(ranks) - 1}. Unused: {listed(free)}."
+    fix = f"Number the ranks from 0 to {len(ranks) - 1}. Unused: {join_names(free)}."
     for (node, rank), (first, _rank) in repeats(ranks, lambda pair: pair[1]):
-        yield node.error("rank_id", "duplicate-rank", f"Rank {shown(rank)} is also at {first.path}.", fix, code)
+        yield node.error("rank_id", "duplicate-rank", f"Rank {short_repr(rank)} is also at {first.path}.", fix, code)
     for node, rank in ranks:
         if rank is not None and not 0 <= rank < len(ranks):
-            yield node.error("rank_id", "rank-gap", f"Rank {shown(rank)} leaves a gap.", fix, code)
+            yield node.error("rank_id", "rank-gap", f"Rank {short_repr(rank)} leaves a gap.", fix, code)
 
 
 def check_status(table: Node) -> Iterator[Finding]:
     status = table.text("status")
     if status not in (None, "completed"):
-        message = f"status is {shown(status)}, so HCCL waits for 30 minutes for it to become 'completed'."
+        message = f"status is {short_repr(status)}, so HCCL waits for 30 minutes for it to become 'completed'."
         yield error("not-completed", message, "Set it to 'completed', in lower case.", path="/status")
 
 

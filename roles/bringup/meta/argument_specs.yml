@@ -22,11 +22,11 @@ argument_specs:
         type: raw
         default: []
       ascend_config_dir:
-        description: The folder on each server that holds one folder for each job.
+        description: The directory on each server that holds one directory for each job.
         type: str
         default: /etc/npuops
       ascend_output_dir:
-        description: The folder for the controller's copies, under the directory that the command was started in.
+        description: The directory for the controller's copies, under the directory that the command was started in.
         type: str
         default: ascend-out
       ascend_backup:

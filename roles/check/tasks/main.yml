@@ -17,13 +17,13 @@
 
 - name: Ping between the NPUs
   npuops.ascend._ping:
-    plan: "{{ _ascend_examination.folder }}"
+    plan: "{{ _ascend_examination.directory }}"
     root: "{{ ascend_root }}"
     timeout: "{{ ascend_tool_timeout }}"
 
 - name: Report
   npuops.ascend._report:
-    plan: "{{ _ascend_examination.folder }}"
+    plan: "{{ _ascend_examination.directory }}"
     output_dir: "{{ ascend_output_dir or 'ascend-out' }}"
     waived_rules: "{{ ascend_waived_rules }}"
   run_once: true # noqa: run-once[task]

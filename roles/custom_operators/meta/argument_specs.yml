@@ -10,7 +10,7 @@ argument_specs:
       ascend_operators:
         description:
           - A mapping from vendor names to their settings. A vendor that is left out stays as it is.
-          - C(source) is a project's folder and C(package) a ready C(.run) file, both on the controller. Give one.
+          - C(source) is a project's directory and C(package) a ready C(.run) file, both on the controller. Give one.
           - C(ops) lists the operators of a project whose C(build.sh) takes C(--ops), as vllm-ascend's does.
           - C(sanitizer) and C(keep_intermediates) are build switches, and false by default.
           - C(priority) is a whole number, 0 by default. CANN looks first in the vendor with the highest.
@@ -18,7 +18,7 @@ argument_specs:
         type: raw
         default: {}
       ascend_operator_dir:
-        description: The folder on each server that operators are built and installed in.
+        description: The directory on each server that operators are built and installed in.
         type: str
         default: /usr/local/npuops/operators
       ascend_operator_prune:
@@ -32,7 +32,7 @@ argument_specs:
         type: float
         default: 7200
       ascend_output_dir:
-        description: The controller keeps the built packages in C(operators) under this folder.
+        description: The controller keeps the built packages in C(operators) under this directory.
         type: str
         default: ascend-out
     examples: |

@@ -17,7 +17,7 @@
 # A builder whose build fails stays in the play for its other packages. The next task fails it.
 - name: Build the packages
   npuops.ascend._operator_build:
-    plan: "{{ _ascend_operator_plan.folder }}"
+    plan: "{{ _ascend_operator_plan.directory }}"
     root: "{{ ascend_root }}"
     operator_dir: "{{ _ascend_operator_survey.operator_dir }}"
     timeout: "{{ ascend_operator_timeout }}"
@@ -28,7 +28,7 @@
 
 - name: Install the packages
   npuops.ascend._operator_install:
-    plan: "{{ _ascend_operator_plan.folder }}"
+    plan: "{{ _ascend_operator_plan.directory }}"
     root: "{{ ascend_root }}"
     config_dir: "{{ _ascend_operator_survey.config_dir }}"
     operator_dir: "{{ _ascend_operator_survey.operator_dir }}"

@@ -17,7 +17,7 @@
     - name: Run the all-reduce test
       npuops.ascend._all_reduce:
         root: "{{ ascend_root }}"
-        folder: "{{ _ascend_test.folder }}"
+        directory: "{{ _ascend_test.directory }}"
         addresses: "{{ _ascend_test.addresses }}"
         npus: "{{ _ascend_test.npus }}"
         binary: "{{ ascend_test_binary }}"

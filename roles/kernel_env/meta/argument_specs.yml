@@ -17,7 +17,7 @@ argument_specs:
         type: int
         default: 1
       ascend_kernel_log_dir:
-        description: A folder on the server for CANN's own build logs. By default CANN keeps none.
+        description: A directory on the server for CANN's own build logs. By default CANN keeps none.
         type: str
       ascend_kernel_coverage:
         description: Compile for coverage.
@@ -28,7 +28,7 @@ argument_specs:
         type: bool
         default: false
       ascend_config_dir:
-        description: The folder on each server for C(kernel_build.sh) and C(operators.sh).
+        description: The directory on each server for C(kernel_build.sh) and C(operators.sh).
         type: str
         default: /etc/npuops
       ascend_root:

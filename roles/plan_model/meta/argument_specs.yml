@@ -8,7 +8,7 @@ argument_specs:
       - It plans for the play's servers, unless O(ascend_plan_npus_per_server) and O(ascend_plan_memory_gib) describe others.
     options:
       ascend_model_config:
-        description: Required. The model's C(config.json), or its folder. On the controller, a relative path starts where the command did.
+        description: Required. The model's C(config.json), or its directory. On the controller, a relative path starts where the command did.
         type: str
       ascend_model_host:
         description: The inventory host on which that path lies. By default the controller.

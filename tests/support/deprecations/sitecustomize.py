@@ -1,4 +1,4 @@
-"""With this folder on PYTHONPATH, every Python process logs the deprecation warnings that the collection causes.
+"""With this directory on PYTHONPATH, every Python process logs the deprecation warnings that the collection causes.
 
 Python hides them by default, and Ansible drops a module's standard error. Runs on Python 3.7.
 """

@@ -4,7 +4,7 @@ import re
 import subprocess
 
 from benchmarks.facts import servers_of
-from plugins.plugin_utils.check.pings import diagnose
+from plugins.plugin_utils.check.pings import check_pings
 from plugins.plugin_utils.check.report import describe_servers, make_report, render
 from tests.support.checks import answered, check, planned_pings
 from tests.support.plans import plan
@@ -13,23 +13,23 @@ from tests.support.programs import need_namespaces, program
 MARKUP = "<img src=x><b id=injected>"
 
 
-def browse(report, folder):
+def browse(report, directory):
     """The page's DOM once loaded. The browser has no network, and leaves a screenshot beside the page."""
     need_namespaces()
-    (folder / "report.html").write_bytes(render(report))
+    (directory / "report.html").write_bytes(render(report))
     browser = [
         "unshare",
         "--net",
         program("chromium"),
         "--headless",
         "--no-sandbox",
-        f"--user-data-dir={folder}/profile",
+        f"--user-data-dir={directory}/profile",
     ]
-    actions = ["--dump-dom", f"--screenshot={folder}/report.png", "--window-size=1300,2400"]
+    actions = ["--dump-dom", f"--screenshot={directory}/report.png", "--window-size=1300,2400"]
     done = subprocess.run(
-        [*browser, *actions, (folder / "report.html").as_uri()], capture_output=True, text=True, timeout=300
+        [*browser, *actions, (directory / "report.html").as_uri()], capture_output=True, text=True, timeout=300
     )
-    assert (folder / "report.png").stat().st_size > 10_000
+    assert (directory / "report.png").stat().st_size > 10_000
     return done.stdout
 
 
@@ -55,7 +55,9 @@ def test_a_large_cluster_is_drawn_server_by_server(tmp_path):
         planned_pings(entries), lambda one, other: (one[0] in cut) == (other[0] in cut) and dead not in (one, other)
     )
     servers = servers_of(entries)
-    dom = browse(make_report(list(diagnose(pings)), (), describe_servers(servers, plan(servers).made), pings), tmp_path)
+    dom = browse(
+        make_report(list(check_pings(pings)), (), describe_servers(servers, plan(servers).made), pings), tmp_path
+    )
     assert (dom.count('<div class="server">'), dom.count('<rect class="')) == (256, 4 * 256)
     assert re.findall(r'<a class="error"[^>]*>(node\d+)</a>', dom) == [f"node{n}" for n in range(97, 129)]
     assert "server by server" in dom and "node96 to node97: 48 of 48 lost" in dom

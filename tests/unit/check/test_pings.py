@@ -8,12 +8,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from plugins.module_utils.errors import AscendError
-from plugins.plugin_utils.check.pings import diagnose
+from plugins.plugin_utils.check.pings import check_pings
 from tests.support.checks import answered, check, planned_pings
 
 
 def blamed(pings, answers):
-    return sorted((one.rule, one.host, one.device) for one in diagnose(answered(pings, answers)))
+    return sorted((one.rule, one.host, one.device) for one in check_pings(answered(pings, answers)))
 
 
 @pytest.mark.parametrize("count", [4, 16, 160])
@@ -64,7 +64,7 @@ def test_dead_npus_are_named_and_their_peers_are_not(count, data):
 def test_any_split_shows_and_blames_no_npu(count, data):
     cut = data.draw(st.sets(st.integers(1, count).map("node{}".format), min_size=1, max_size=count - 1))
     pings = planned_pings([{"hardware": "a2", "count": count}])
-    findings = list(diagnose(answered(pings, lambda one, other: (one[0] in cut) == (other[0] in cut))))
+    findings = list(check_pings(answered(pings, lambda one, other: (one[0] in cut) == (other[0] in cut))))
     assert {finding.rule for finding in findings} == {"split-fabric"}
 
 
@@ -73,7 +73,7 @@ def test_a_split_names_both_sides():
     pings = answered(
         planned_pings([{"hardware": "a2", "count": 8}]), lambda one, other: (one[0] in cut) == (other[0] in cut)
     )
-    (finding,) = diagnose(pings)
+    (finding,) = check_pings(pings)
     assert "node7, node8 cannot reach node1, node2" in finding.message
 
 
@@ -92,7 +92,7 @@ def test_pings_that_could_not_run_blame_nobody():
         replace(one, sent=None, received=None, error="permission denied") if one.host == "node2" else one
         for one in pings
     ]
-    assert [(one.rule, one.host) for one in diagnose(pings)] == [("ping-not-run", "node2")]
+    assert [(one.rule, one.host) for one in check_pings(pings)] == [("ping-not-run", "node2")]
 
 
 def test_a_fabric_that_is_wholly_down_is_one_finding():

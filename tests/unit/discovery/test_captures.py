@@ -166,11 +166,11 @@ def test_unset_address_is_not_a_failure():
     assert raised.value.cause == "not_set"
 
 
-def host_with(folder, files):
+def host_with(directory, files):
     for name, text in files.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_text(text)
-    return Host(str(folder))
+        (directory / name).parent.mkdir(parents=True, exist_ok=True)
+        (directory / name).write_text(text)
+    return Host(str(directory))
 
 
 @pytest.mark.parametrize(

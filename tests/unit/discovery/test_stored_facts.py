@@ -29,6 +29,6 @@ def test_damaged_facts_name_their_server():
 
 def test_an_npu_without_its_id_stops_only_those_who_may_need_it():
     facts = Facts(generation="a2", devices=(Device(0), Device(None)))
-    assert [facts.why_unreadable(wanted) is None for wanted in ([0], [0, 1], None)] == [True, False, False]
+    assert [facts.why_unreadable(desired) is None for desired in ([0], [0, 1], None)] == [True, False, False]
     with pytest.raises(AscendError, match=r"The NPUs cannot be read: it hung\. Reset it\."):
         replace(facts, unknown=(Unknown("devices", (), "failed", "it hung", "Reset it."),)).require_npus([0])

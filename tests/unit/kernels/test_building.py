@@ -14,7 +14,7 @@ from plugins.module_utils.host import Host
 from plugins.module_utils.kernels.building import Build, last_build, provide_package, write_guard
 from plugins.module_utils.kernels.directories import locked
 from plugins.module_utils.kernels.project import Recipe
-from plugins.module_utils.kernels.vendor_directory import VendorFolder
+from plugins.module_utils.kernels.vendor_directory import VendorDirectory
 from plugins.module_utils.packing import file_checksum
 from plugins.plugin_utils.operators.sources import read_project
 from simulator.toolchain import lend_program
@@ -27,21 +27,21 @@ COMPILER = "usr/local/Ascend/ascend-toolkit/latest/compiler/ccec_compiler/bin"
 
 
 class Builder:
-    def __init__(self, folder, operator_dir="/ops"):
+    def __init__(self, directory, operator_dir="/ops"):
         self.operator_dir = operator_dir
-        self.folder, self.root, self.source = folder, folder / "server", folder / "source"
+        self.directory, self.root, self.source = directory, directory / "server", directory / "source"
         self.kept = self.root / "ops/customize/last-build"
-        self.environ = {"PATH": os.environ["PATH"], "CCACHE_DIR": str(folder / "ccache")}
+        self.environ = {"PATH": os.environ["PATH"], "CCACHE_DIR": str(directory / "ccache")}
         if not self.root.exists():
             equip(self.root)
 
     def build(self, variables=(), timeout=120, check_mode=False, checksum=None, vendor="customize", **options):
-        archive = str(self.folder / "sources.tar.gz")
+        archive = str(self.directory / "sources.tar.gz")
         read_project(str(self.source), "/nowhere").pack(archive)
         variables = {"MAX_JOBS": "3", "TILINGKEY_PARALLEL_JOB": "3", **dict(variables)}
-        recipe, place = Recipe(vendor, "ascend910b", **options), VendorFolder(self.operator_dir, vendor)
+        recipe, place = Recipe(vendor, "ascend910b", **options), VendorDirectory(self.operator_dir, vendor)
         build = Build(place, RELEASE, recipe, variables, timeout, archive, checksum or file_checksum(archive))
-        return provide_package(Host(str(self.root), environ=self.environ), build, str(self.folder), check_mode)
+        return provide_package(Host(str(self.root), environ=self.environ), build, str(self.directory), check_mode)
 
 
 def with_ninja(builder, kernel, jobs=""):
@@ -147,15 +147,15 @@ def test_a_project_that_takes_ops_gets_them_as_arguments(builder):
     ) in (builder.root / "ops/my_own_transformer/last-build/build.log").read_text()
 
 
-def test_ccache_coverage_and_a_log_folder_with_a_blank_reach_the_build(builder):
+def test_ccache_coverage_and_a_log_directory_with_a_blank_reach_the_build(builder):
     need("ccache")
     lend_program(builder.root, "ccache")
     project(builder.source)
-    builder.environ["CCACHE_LOGFILE"] = str(builder.folder / "ccache.log")
+    builder.environ["CCACHE_LOGFILE"] = str(builder.directory / "ccache.log")
     switches = {"ASCENDC_COV": "1", "ASCENDC_BUILD_LOG_DIR": "/my logs", "ASCENDC_CCACHE_EXECUTABLE": "/usr/bin/ccache"}
     builder.build(switches)
     assert (builder.root / "my logs/add.log").read_text() == "coverage 1\n"
-    assert "bisheng" in (builder.folder / "ccache.log").read_text()
+    assert "bisheng" in (builder.directory / "ccache.log").read_text()
 
 
 @pytest.mark.parametrize(
@@ -177,7 +177,7 @@ def test_a_failed_build_says_why_and_leaves_no_package(builder, files, said):
     with pytest.raises(AscendError, match=said) as refusal:
         builder.build()
     assert len(str(refusal.value).splitlines()) <= 31
-    assert last_build(Host(str(builder.root)), VendorFolder("/ops", "customize")) is None
+    assert last_build(Host(str(builder.root)), VendorDirectory("/ops", "customize")) is None
     assert (builder.kept / "build.log").exists() and (builder.kept / "project/build.sh").exists()
 
 

@@ -116,7 +116,7 @@ def test_too_little_memory_and_a_missing_ccache_only_warn(root):
 
 
 @pytest.mark.parametrize("path", ["logs", "~/logs", "/a\nb", "/" + "a" * 1024])
-def test_a_log_folder_that_is_no_absolute_path_is_refused(root, path):
+def test_a_log_directory_that_is_no_absolute_path_is_refused(root, path):
     with pytest.raises(AscendError, match="ascend_kernel_log_dir is"):
         write_environment(host(root), "/etc/npuops", Settings(log_dir=path), False, False)
     assert not (root / "etc/npuops").exists()

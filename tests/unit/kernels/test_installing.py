@@ -14,13 +14,13 @@ from tests.support.kernels import equip, kernels_in_use, put, ready_package, sna
 
 
 class Server:
-    def __init__(self, folder, operator_dir="/ops"):
-        self.folder, self.root, self.operator_dir = folder, folder / "server", operator_dir
+    def __init__(self, directory, operator_dir="/ops"):
+        self.directory, self.root, self.operator_dir = directory, directory / "server", operator_dir
         self.root.mkdir()
         self.host = Host(str(self.root))
 
     def package(self, vendor="customize", content="one", priority=0, made_for=None, **options):
-        path = str(ready_package(self.folder / f"{vendor} {content}.run", made_for or vendor, content, **options))
+        path = str(ready_package(self.directory / f"{vendor} {content}.run", made_for or vendor, content, **options))
         checksum = file_checksum(path)
         return Package(vendor, checksum[:16], checksum[:16], priority, path, checksum)
 
@@ -91,11 +91,11 @@ def test_a_failed_install_leaves_the_previous_version_and_stops_no_other(server,
 
 
 def test_a_package_with_another_checksum_is_never_run(server):
-    package = server.package(ending=f"touch {server.folder}/ran")
+    package = server.package(ending=f"touch {server.directory}/ran")
     with open(package.file, "ab") as file:
         file.write(b"\0")
     assert "damaged on its way" in server.apply(package)["failures"]["customize"]
-    assert not (server.folder / "ran").exists() and server.installed == {}
+    assert not (server.directory / "ran").exists() and server.installed == {}
 
 
 def test_earlier_releases_stay_for_running_jobs_until_they_are_pruned(server):
@@ -118,13 +118,13 @@ def test_earlier_releases_stay_for_running_jobs_until_they_are_pruned(server):
 def test_what_a_killed_install_left_goes_with_the_next_run(server, absent):
     package = server.package()
     server.apply(package)
-    folder = server.root / "ops/customize"
+    directory = server.root / "ops/customize"
     left = [f"{'0' * 16}/unpacked/package.run", f"{package.release}.damaged/npuops-files.json"]
-    put(folder, dict.fromkeys([*left, "notes.txt"], ""))
+    put(directory, dict.fromkeys([*left, "notes.txt"], ""))
     assert server.survey()["untidy"] == ["customize"]
     assert server.apply(*([] if absent else [package]), absent=absent)["changed"]
     ours = set() if absent else {package.release, "last-install.log"}
-    assert {path.name for path in folder.iterdir()} == {"notes.txt", *ours}
+    assert {path.name for path in directory.iterdir()} == {"notes.txt", *ours}
 
 
 @pytest.mark.parametrize("damaged", ["kernel", "script"])
@@ -161,14 +161,14 @@ def test_damaged_records_are_refused_and_nothing_is_removed(server, text):
     assert (server.root / "usr/file").exists()
 
 
-@pytest.mark.parametrize("folder", ["/a:b", "/a;b", "ops"])
-def test_a_folder_that_no_search_path_can_hold_is_refused(server, folder):
+@pytest.mark.parametrize("directory", ["/a:b", "/a;b", "ops"])
+def test_a_directory_that_no_search_path_can_hold_is_refused(server, directory):
     with pytest.raises(AscendError, match="ascend_operator_dir is"):
-        survey(server.host, "/etc/npuops", folder, [], False)
+        survey(server.host, "/etc/npuops", directory, [], False)
 
 
 @pytest.mark.parametrize("check_mode", [True, False])
-def test_check_mode_refuses_a_folder_that_a_run_could_not_use(tmp_path, check_mode):
+def test_check_mode_refuses_a_directory_that_a_run_could_not_use(tmp_path, check_mode):
     server = Server(tmp_path, "/data/ops")
     put(server.root, {"data": "a file"})
     with pytest.raises(NotADirectoryError, match="/data/ops"):

@@ -27,8 +27,8 @@ def test_every_ordinary_spelling_gives_the_same_declaration():
     as_text = (
         '{"x_y": {"source": "./ops/", "ops": "b\\uff0c a;a", "sanitizer": "Yes", "priority": "-2", "state": "PRESENT"}}'
     )
-    wanted = Declaration("x_y", source=f"{os.getcwd()}/ops", ops=("a", "b"), sanitizer=True, priority=-2)
-    assert read_declarations({"x_y": typed}) == read_declarations(as_text) == [wanted]
+    desired = Declaration("x_y", source=f"{os.getcwd()}/ops", ops=("a", "b"), sanitizer=True, priority=-2)
+    assert read_declarations({"x_y": typed}) == read_declarations(as_text) == [desired]
 
 
 @pytest.mark.parametrize(
@@ -70,8 +70,8 @@ def tree(tmp_path):
     return put(tmp_path / "project", {"build.sh": "true", "op_kernel/build/a.cpp": "a"})
 
 
-def identity(folder):
-    return sources.read_project(str(folder), str(folder / "ascend-out")).checksum
+def identity(directory):
+    return sources.read_project(str(directory), str(directory / "ascend-out")).checksum
 
 
 def test_a_copy_with_other_times_and_build_products_is_the_same_project(tree, tmp_path):

@@ -40,7 +40,7 @@ def test_torchrun_gets_the_ranks_of_the_table(cluster):
     assert env["CPU_AFFINITY_CONF"].startswith("1,npu0:0-9,npu1:10-19,") and env["CPU_AFFINITY_CONF"].endswith(
         ",npu15:270-279"
     )
-    assert not [path for path in made.file().parent.iterdir() if str(made.folder) in path.read_text()]
+    assert not [path for path in made.file().parent.iterdir() if str(made.directory) in path.read_text()]
 
 
 def test_torch_npu_numbers_a_subset_from_0_and_takes_one_range_each(cluster):
@@ -163,7 +163,7 @@ def test_mindie_on_one_server_gets_no_table(cluster):
         launch(made, MIES_INSTALL_PATH=str(mindie_service(made, "{ // mine")))
 
 
-def test_docker_gets_the_jobs_npus_the_driver_and_the_folder(cluster):
+def test_docker_gets_the_jobs_npus_the_driver_and_the_directory(cluster):
     made = written(cluster, A2, ascend_devices="4-5")
     nodes = ("davinci4", "davinci5", "davinci_manager", "devmm_svm", "hisi_hdc")
     mounts = ("/usr/local/Ascend/driver", "/usr/local/bin/npu-smi", "/etc/ascend_install.info", "/etc/hccn.conf")

@@ -15,7 +15,7 @@ PARTS = ("npu_network", "rank_table")
 
 
 def wishes(planned, key="address"):
-    return {host: [wish.get(key) for wish in network.wishes] for host, network in planned.made.networks.items()}
+    return {host: [wish.get(key) for wish in network.devices] for host, network in planned.made.networks.items()}
 
 
 def refused(planned):
@@ -133,7 +133,7 @@ def planned_addresses(held):
     for name, own in zip(list(servers), held):
         ports = {npu: Port({"address": f"{ip}/27"} if ip else {}) for npu, ip in enumerate(own)}
         servers[name] = replace(servers[name], ports=ports, saved_addresses={})
-    planned = plan_network(servers, list(servers), {}, spare_busy=False)
+    planned = plan_network(servers, list(servers), {}, protect_running_jobs=False)
     assert planned.findings == []
     return [[device.ip for device in server.facts.devices] for server in planned.servers.values()]
 

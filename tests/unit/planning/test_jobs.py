@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from benchmarks.facts import servers_of
 from plugins.module_utils.errors import AscendError
-from plugins.plugin_utils.cluster import HeldFile
+from plugins.plugin_utils.cluster import ExistingFile
 from plugins.plugin_utils.options import Unevaluable, job_keys
 from tests.support.data import REPOSITORY
 from tests.support.plans import plan
@@ -110,7 +110,7 @@ def test_a_faulty_job_is_refused_and_the_others_go_ahead(definition, rule, text)
 
 
 @pytest.mark.parametrize("name", ["../etc", "a.json", "a b", "", "job\n", "训练", "x" * 65, True, None])
-def test_a_job_name_must_be_a_safe_folder_name(name):
+def test_a_job_name_must_be_a_safe_directory_name(name):
     assert jobs({name: {}}).refusal(str(name)) == [("job-name", None, None)]
 
 
@@ -167,7 +167,7 @@ def test_one_variable_selects_jobs():
 
 
 def test_leftover_tables_are_reported_and_stay():
-    held = {"held": {"a": {"hccl.json": HeldFile("x", "0-7")}, "old": {"hccl.json": HeldFile("y", None)}}}
+    held = {"held": {"a": {"hccl.json": ExistingFile("x", "0-7")}, "old": {"hccl.json": ExistingFile("y", None)}}}
     planned = jobs({"a": {"hosts": "rack1"}}, changes={"node3": held})
     assert [(one.rule, one.job) for one in planned.warnings] == [("leftover-table", "a"), ("leftover-table", "old")]
     assert "remove /etc/npuops/a." in planned.text
@@ -183,7 +183,7 @@ def test_a_spare_in_a_dead_servers_place_moves_no_other_rank():
 
 def test_the_plan_says_which_ranks_a_spare_from_another_pod_moves():
     held = {
-        f"node{n}": {"held": {"j": {"hccl.json": HeldFile("x", ranks)}}}
+        f"node{n}": {"held": {"j": {"hccl.json": ExistingFile("x", ranks)}}}
         for n, ranks in ((1, "0-15"), (3, "32-47"), (4, "48-63"))
     }
     planned = jobs({"j": {"hosts": ["node1", "node5", "node3", "node4"]}}, pods(0, 0, 0, 1, 1), held)

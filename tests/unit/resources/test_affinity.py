@@ -12,32 +12,32 @@ from tests.support.processes import CPUS, masks
 
 
 def test_every_thread_is_pinned_once_and_check_mode_foresees_it(threaded):
-    process, wanted = threaded(), {CPUS[-1]}
-    checked = affinity.pin(psutil, process.pid, wanted, check_mode=True)
+    process, desired = threaded(), {CPUS[-1]}
+    checked = affinity.pin(psutil, process.pid, desired, check_mode=True)
     assert masks(process) == [set(CPUS)] * 4
-    assert affinity.pin(psutil, process.pid, wanted, check_mode=False) == checked
-    assert (masks(process), checked.status, checked.after) == ([wanted] * 4, "pinned", (str(CPUS[-1]),))
-    again = affinity.pin(psutil, process.pid, wanted, check_mode=False)
+    assert affinity.pin(psutil, process.pid, desired, check_mode=False) == checked
+    assert (masks(process), checked.status, checked.after) == ([desired] * 4, "pinned", (str(CPUS[-1]),))
+    again = affinity.pin(psutil, process.pid, desired, check_mode=False)
     assert again.before == again.after
 
 
 @pytest.mark.parametrize("foreseen", [True, False])
-@pytest.mark.parametrize(("wanted", "status"), [({1000}, "forbidden"), ({CPUS[0], 1000}, "restricted")])
-def test_a_mask_that_the_kernel_forbids_is_reported(threaded, monkeypatch, wanted, status, foreseen):
+@pytest.mark.parametrize(("desired", "status"), [({1000}, "forbidden"), ({CPUS[0], 1000}, "restricted")])
+def test_a_mask_that_the_kernel_forbids_is_reported(threaded, monkeypatch, desired, status, foreseen):
     if not foreseen:
         monkeypatch.setattr(affinity, "_allowed", lambda _pid, asked: asked)
     process = threaded()
-    assert affinity.pin(psutil, process.pid, wanted, check_mode=False).status == status
+    assert affinity.pin(psutil, process.pid, desired, check_mode=False).status == status
     assert masks(process)[0] == (set(CPUS) if status == "forbidden" else {CPUS[0]})
 
 
 def test_a_process_that_exits_meanwhile_is_gone(threaded, monkeypatch):
     process = threaded()
 
-    def exit_first(_pid, wanted):
+    def exit_first(_pid, desired):
         process.kill()
         os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOWAIT)
-        return wanted
+        return desired
 
     monkeypatch.setattr(affinity, "_allowed", exit_first)
     assert affinity.pin(psutil, process.pid, {CPUS[0]}, check_mode=False).status == "gone"
