@@ -1,0 +1,56 @@
+# shellcheck shell=sh
+# Written by npuops.ascend for the job default; edits are overwritten.
+# For `source`.
+
+npuops_folder=/etc/npuops/default
+npuops_server_npus='0 1'
+npuops_job_npus='0 1'
+
+export ASCEND_RT_VISIBLE_DEVICES=0,1
+
+# Only bash tells a sourced file where it is.
+# shellcheck disable=SC2128,SC3028
+NPUOPS_JOB_DIR=$(CDPATH='' cd -- "$(dirname -- "${BASH_SOURCE:-$npuops_folder/env.sh}")" && pwd)
+export NPUOPS_JOB_DIR
+
+# In a container that sees only some NPUs, logic ids restart at 0.
+npuops_seen=0 npuops_hidden=0 npuops_ids=''
+for npuops_npu in $npuops_server_npus; do
+    if [ -e "/dev/davinci$npuops_npu" ]; then
+        case " $npuops_job_npus " in *" $npuops_npu "*) npuops_ids=${npuops_ids:+$npuops_ids,}$npuops_seen ;; esac
+        npuops_seen=$((npuops_seen + 1))
+    else
+        npuops_hidden=1
+    fi
+done
+if [ "$npuops_seen" != 0 ] && [ "$npuops_hidden" = 1 ]; then
+    ASCEND_RT_VISIBLE_DEVICES=$npuops_ids
+fi
+unset npuops_folder npuops_server_npus npuops_job_npus npuops_seen npuops_hidden npuops_ids npuops_npu
+
+if [ -r "$NPUOPS_JOB_DIR/../operators.sh" ]; then
+    # shellcheck source=/dev/null
+    . "$NPUOPS_JOB_DIR/../operators.sh"
+fi
+
+# What another job's env.sh set must not apply to this one.
+# shellcheck disable=SC2086
+unset npuops_none ${NPUOPS_SET:-}
+
+export RANK_TABLE_FILE="$NPUOPS_JOB_DIR/hccl.json"
+
+unset RANKTABLEFILE RESOURCE_CONFIG_PATH HCCL_NPU_SOCKET_PORT_RANGE
+
+export NPUOPS_SET='MASTER_ADDR MASTER_PORT NNODES NODE_RANK NPUS_PER_NODE WORLD_SIZE HCCL_IF_IP HCCL_IF_BASE_PORT HCCL_SOCKET_IFNAME GLOO_SOCKET_IFNAME TP_SOCKET_IFNAME CPU_AFFINITY_CONF'
+export MASTER_ADDR=10.0.0.11
+export MASTER_PORT=29500
+export NNODES=1
+export NODE_RANK=0
+export NPUS_PER_NODE=2
+export WORLD_SIZE=2
+export HCCL_IF_IP=10.0.0.11
+export HCCL_IF_BASE_PORT=60000
+export HCCL_SOCKET_IFNAME='=eth0'
+export GLOO_SOCKET_IFNAME=eth0
+export TP_SOCKET_IFNAME=eth0
+export CPU_AFFINITY_CONF=1,npu0:0-7,npu1:8-15

@@ -1,0 +1,110 @@
+"""Today's playbooks write what each release wrote, and accept what users stored with it."""
+
+import json
+
+import pytest
+
+from tests.release.recording import CHECKOUT, RELEASES, load
+from tests.release.scenario import CONTROLLER, Cluster, read_scenario
+
+RECORDED = [path.parent for release in RELEASES for path in sorted(release.glob("*/report.json"))]
+BROUGHT_UP = [path for path in RECORDED if read_scenario(path.name)["playbooks"]]
+
+
+def each_of(recordings):
+    return pytest.mark.parametrize("path", recordings, ids=lambda path: f"{path.parent.name}-{path.name}")
+
+
+@pytest.fixture
+def recorded(path):
+    return load(path)
+
+
+@pytest.fixture
+def fresh(path, tmp_path):
+    return Cluster(CHECKOUT, tmp_path, read_scenario(path.name))
+
+
+@pytest.fixture
+def restored(fresh, recorded):
+    fresh.restore(recorded.entries, recorded.set_calls)
+    return fresh
+
+
+def lost_values(old, new, place=""):
+    """Where `new` lacks a key of `old`, or has another value. It may have more keys."""
+    if isinstance(old, dict) and isinstance(new, dict):
+        for key in old:
+            if key in new:
+                yield from lost_values(old[key], new[key], f"{place}/{key}")
+            else:
+                yield f"{place}/{key} is gone"
+    elif isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
+        for index, (old_item, new_item) in enumerate(zip(old, new)):
+            yield from lost_values(old_item, new_item, f"{place}/{index}")
+    elif type(old) is not type(new) or old != new:
+        yield f"{place} was {json.dumps(old)}, and is {json.dumps(new)}"
+
+
+def without_wording(item, *keys):
+    """The keys must stay, but their text may change."""
+    return {key: type(value).__name__ if key in keys else value for key, value in item.items()}
+
+
+def comparable_facts(facts):
+    return {
+        host: {**values, "unknown": [without_wording(one, "reason", "fix") for one in values["unknown"]]}
+        for host, values in facts.items()
+    }
+
+
+def comparable_report(report):
+    def identity(finding):
+        return [str(finding.get(key)) for key in ("severity", "rule", "job", "host", "hosts", "device")]
+
+    comparable = dict(report)
+    for key in ("findings", "waived"):
+        comparable[key] = [without_wording(one, "message", "fix") for one in sorted(report[key], key=identity)]
+    return comparable
+
+
+def assert_same_files(written, recorded):
+    assert sorted(written) == sorted(recorded)
+    for name, entry in recorded.items():
+        assert written[name].text == entry.text, name
+        assert written[name].mode == entry.mode, name
+
+
+@each_of(BROUGHT_UP)
+def test_the_playbooks_write_the_recorded_files_npu_settings_and_facts(fresh, recorded):
+    run = fresh.run(*fresh.scenario["playbooks"])
+    assert (run.status, run.changed) == (0, True), run.output
+    assert_same_files(fresh.written(), recorded.entries)
+    assert fresh.set_calls() == recorded.set_calls
+    assert list(lost_values(comparable_facts(recorded.facts), comparable_facts(fresh.cached_facts()))) == []
+
+
+@each_of(BROUGHT_UP)
+def test_the_playbooks_change_nothing_on_servers_that_hold_the_recorded_files(restored, recorded):
+    run = restored.run(*restored.scenario["playbooks"])
+    assert (run.status, run.changed) == (0, False), run.output
+    assert_same_files(restored.written(), recorded.entries)
+    assert restored.set_calls() == recorded.set_calls
+
+
+@each_of(RECORDED)
+def test_check_gives_the_recorded_report_and_no_drift_on_servers_that_hold_the_recorded_files(restored, recorded):
+    run = restored.run("check")
+    assert (run.status == 0) == recorded.report["ok"], run.output
+    report = restored.report()
+    assert [finding for finding in report["findings"] if finding["rule"].endswith("-drift")] == []
+    assert list(lost_values(comparable_report(recorded.report), comparable_report(report))) == []
+
+
+@each_of([path for path in BROUGHT_UP if path.name == "super_pods"])
+def test_recorded_facts_in_the_cache_give_a_limited_run_the_recorded_files(fresh, recorded):
+    fresh.cache_facts(recorded.facts)
+    run = fresh.run("bringup", options=["--limit", "node1"])
+    assert run.status == 0, run.output
+    written = {name: entry for name, entry in fresh.written().items() if not name.startswith(f"{CONTROLLER}/")}
+    assert_same_files(written, {name: entry for name, entry in recorded.entries.items() if name.startswith("node1/")})
