@@ -1,0 +1,42 @@
+"""Every public name that a release offered still exists, with the same default. New names are allowed."""
+
+import pytest
+
+from tests.release import names
+from tests.release.recording import CHECKOUT, RELEASES
+from tests.release.scenario import Controller
+
+each_release = pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)
+
+
+def missing(release, kinds, current):
+    lines = (release / "names.txt").read_text(encoding="utf-8").splitlines()
+    recorded = {line for line in lines if line.split()[0] in kinds}
+    assert recorded
+    return sorted(recorded - set(current))
+
+
+@each_release
+def test_released_playbooks_remain(release):
+    assert missing(release, ["playbook"], names.playbook_names(CHECKOUT)) == []
+
+
+@each_release
+def test_released_roles_keep_their_variables_and_defaults(release):
+    assert missing(release, ["role"], names.role_names(CHECKOUT)) == []
+
+
+@each_release
+@pytest.mark.parametrize("kind", names.PLUGIN_KINDS)
+def test_released_plugins_keep_their_options_defaults_and_return_keys(release, kind, tmp_path):
+    assert missing(release, [kind], names.plugin_names(Controller(CHECKOUT, tmp_path), kind)) == []
+
+
+@each_release
+def test_released_schemas_and_job_keys_remain(release):
+    assert missing(release, ["schema", "job"], names.schema_names(CHECKOUT)) == []
+
+
+@each_release
+def test_released_rules_keep_the_names_by_which_users_waive_them(release):
+    assert missing(release, ["rule"], names.rule_names(CHECKOUT)) == []
