@@ -1,4 +1,8 @@
-"""Reads values as users give them: in YAML, in an INI file, in a saved JSON file, or as text from `-e key=value`."""
+"""Reads values as users give them: in YAML, in an INI file, in a saved JSON file, or as text from `-e key=value`.
+
+`read_with_schema` is the way in. It converts text to the types that a file in schemas/ asks for, validates the result
+with jsonschema, and turns a failure into a message with a fix.
+"""
 
 from __future__ import annotations
 
@@ -10,6 +14,7 @@ from collections import UserString
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, lru_cache
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -20,18 +25,122 @@ from ..module_utils.errors import AscendError
 from ..module_utils.lists import HIGHEST_NPU, in_ascii, read_ids, words
 from .findings import short_repr, suggestion
 
-# Longer text is a program's, and so JSON. YAML is far slower to read.
-_MOST_YAML = 65536
+LARGEST = 10**18
+MAX_DEPTH = 64
+
+_SCHEMA_DIRECTORY = Path(__file__).resolve().parents[2] / "schemas"
+# A program wrote any longer text, so it is JSON. YAML is far slower to read.
+_MAX_YAML_LENGTH = 65536
+_TYPE_NAMES = {
+    "array": "a list",
+    "boolean": "true or false",
+    "integer": "a whole number",
+    "null": "null",
+    "number": "a number",
+    "object": "a mapping",
+    "string": "text",
+}
 
 
 @dataclass(frozen=True)
 class Unevaluable:
-    """Stands for a variable whose template failed."""
+    """Takes the place of a variable whose template failed."""
 
     reason: str
 
 
+class TooDeepError(AscendError):
+    def __init__(self) -> None:
+        super().__init__(f"The value is nested more than {MAX_DEPTH} levels deep.")
+
+
+@dataclass(frozen=True, repr=False)
+class _Invalid:
+    """Wraps a value so that it fails every type and every choice.
+
+    jsonschema accepts NaN as a number, and prints the whole of a value that it refuses, however large that is.
+    """
+
+    value: Any
+
+    def __repr__(self) -> str:
+        return short_repr(self.value)
+
+
+def read_with_schema(value: Any, schema_file: str, definition: str, label: str) -> Any:
+    """Convert a user's value to the types of `schemas/<schema_file>.json#/definitions/<definition>`, and validate it.
+
+    `label` is the user's name for the value. With an empty label, messages call a mapping's values by their keys.
+    At any depth, text becomes a choice, a boolean, a number, a list or a mapping, unless the schema takes text there.
+    A key under `properties` whose value is null or "" is unset, and is left out of the result.
+    """
+    definitions = load_schema(schema_file)["definitions"]
+    value = _respell(evaluated(value, label), definitions[definition], definitions, label, 0)
+    errors = list(islice(schema_validator(schema_file, definition).iter_errors(value), 20))
+    if errors:
+        raise AscendError(describe_schema_error(_most_useful(errors), label))
+    return value
+
+
+def describe_schema_error(error: Any, label: str) -> str:
+    """The message for a jsonschema error. Its fix is the `description` of the schema node that failed."""
+    error = _error_in_branch(error)
+    for step in error.absolute_path:
+        label = _child_label(label, step)
+    schema = error.schema
+    value = error.instance.value if isinstance(error.instance, _Invalid) else error.instance
+    properties = schema.get("properties", {})
+
+    if error.validator == "additionalProperties":
+        key = next(key for key in value if _property_schema(schema, key) is None)
+        known = ", ".join(properties) + "." if properties else _expected(schema)
+        nearest = suggestion(str(key), properties)
+        return f"{label or 'The mapping'} has the unknown key {short_repr(key)}. {nearest}It takes: {known}"
+    if error.validator == "required":
+        key = next(key for key in error.validator_value if key not in value)
+        expected = _expected(properties.get(key, {}))
+        if "description" in schema and "description" not in properties.get(key, {}):
+            return f"{_child_label(label, key)} is missing. {label or 'The mapping'} takes: {schema['description']}"
+        return f"{_child_label(label, key)} is missing. " + (f"It takes: {expected}" if expected else "Add it.")
+
+    limit = schema.get("maxProperties" if isinstance(value, Mapping) else "maxItems", math.inf)
+    if isinstance(value, (Mapping, list, tuple)) and len(value) > limit:
+        return f"{label} has {len(value):,} entries, and the limit is {limit:,}. Give fewer."
+    nearest = ""
+    if error.validator == "enum" and isinstance(value, str):
+        nearest = suggestion(_choice_spelling(value), map(str, schema["enum"]))
+    found = "missing" if value is None else short_repr(value)
+    return f"{label} is {found}. {nearest}It takes: {_expected(schema) or 'Another value.'}"
+
+
+def read_setting(key: str, value: Any, label: str) -> Any:
+    """Read a job's key or a server's variable. `label` is the user's name for it.
+
+    Devices come back as a tuple of ids, None for all, or a mapping from server names to these.
+    """
+    schema_file = "jobs" if key in load_schema("jobs")["definitions"] else "variables"
+    # GE's own syntax is strict, so the pools stay as they were typed.
+    if isinstance(value, str) and key != "memory_pools":
+        value = value.strip()
+    value = read_with_schema(value, schema_file, key, label)
+
+    if key == "devices" and isinstance(value, dict):
+        return {str(host): _read_npu_ids(ids, f"{label} of {host}") for host, ids in value.items()}
+    if key == "devices":
+        return _read_npu_ids(value, label)
+    if key == "reserved_cpus":
+        return read_ids(value, label)
+    if key == "env":
+        return tuple(value.items())
+    if key == "table_version" and value != "auto":
+        return str(float(value))
+    if key in ("owner", "group"):
+        return str(value)
+    return value
+
+
 def job_keys() -> list[str]:
+    """The keys that a job in ascend_jobs may have."""
     return list(load_schema("jobs")["definitions"]["job"]["properties"])
 
 
@@ -40,80 +149,20 @@ def is_unset(value: Any) -> bool:
     return value is None or value == ""
 
 
-def read_setting(key: str, value: Any, label: str) -> Any:
-    """`label` is what the user called it. Devices come back as ids, None for all, or a mapping to these."""
-    schema = "jobs" if key in load_schema("jobs")["definitions"] else "variables"
-    definition = load_schema(schema)["definitions"][key]
-    value = evaluated(value, label)
-    # GE's own syntax is strict, so the pools stay as they were typed.
-    value = value if key == "memory_pools" else _respelled(value, definition)
-    if not schema_validator(schema, key).is_valid(value) or (isinstance(value, float) and math.isnan(value)):
-        raise AscendError(f"{label} is {short_repr(value)}. It takes: {definition['description']}")
-    if key == "devices" and isinstance(value, dict):
-        return {str(host): _npus(ids, f"{label} of {host}") for host, ids in value.items()}
-    if key == "devices":
-        return _npus(value, label)
-    if key == "reserved_cpus":
-        return read_ids(value, label)
-    if key == "env":
-        return tuple(value.items())
-    if key == "table_version" and value != "auto":
-        return str(float(value))
-    return str(value) if key in ("owner", "group") else value
-
-
 def evaluated(value: Any, label: str) -> Any:
-    """A value whose template worked. `-e key=value` and INI files hand lists and mappings over as text."""
+    """Refuse a variable whose template failed, and parse a list or a mapping that `-e` or an INI file gave as text."""
     if isinstance(value, Unevaluable):
         raise AscendError(f"{label} cannot be evaluated: {value.reason}. Correct the variable.")
-    return _structure(str(plain(value))) if isinstance(value, str) and value.lstrip()[:1] in ("{", "[") else value
+    if isinstance(value, str) and value.lstrip().startswith(("{", "[")):
+        return _parse_structure(plain(value))
+    return value
 
 
 def host_terms(value: Any) -> list[str]:
-    """The hosts, groups and patterns in a list or a text."""
+    """The hosts, groups and patterns in a list or a text, with a Chinese keyboard's commas made ASCII."""
     value = evaluated(value, "hosts")
-    return [re.sub("[\uff0c\u3001]", ",", str(term)) for term in (value if isinstance(value, list) else [value])]
-
-
-# A group's text comes once for each of its servers.
-@lru_cache(maxsize=64)
-def _structure(text: str) -> Any:
-    """What the text would mean in a YAML file; failing that, the text."""
-    with contextlib.suppress(ValueError, RecursionError, AscendError):
-        return plain(json.loads(text))
-    with contextlib.suppress(yaml.YAMLError, ValueError, RecursionError, AscendError):
-        # YAML would swallow the host patterns in [all, !node2, &rack1] as a tag and an anchor.
-        marks = (yaml.TagToken, yaml.AnchorToken)
-        if len(text) <= _MOST_YAML and not any(isinstance(token, marks) for token in yaml.scan(text)):
-            return plain(yaml.safe_load(text))
-    return text
-
-
-def _respelled(value: Any, definition: dict[str, Any]) -> Any:
-    kind, choices = definition.get("type"), definition.get("enum", ())
-    value = value.strip() if isinstance(value, str) else value
-    if kind == "boolean" or any(choice is True for choice in choices):
-        with contextlib.suppress(TypeError):
-            return boolean(value)
-    if not isinstance(value, str):
-        return value
-    if kind in ("integer", "number") and re.fullmatch("[0-9]{1,9}", in_ascii(value)):
-        return int(in_ascii(value))
-    if kind == "number" and re.fullmatch(r"[0-9]{0,9}\.[0-9]{1,9}", in_ascii(value)):
-        return float(in_ascii(value))
-    return in_ascii(value).lower() if choices else value
-
-
-def _npus(value: Any, label: str) -> tuple[int, ...] | None:
-    if [word.lower() for word in words(value)] == ["all"]:
-        return None
-    ids = read_ids(value, label, HIGHEST_NPU, "physical ids")
-    if not ids:
-        raise AscendError(f"{label} names no NPU. Write physical ids such as 0-3,6, or all.")
-    return ids
-
-
-LARGEST = 10**18
+    terms = value if isinstance(value, list) else [value]
+    return [re.sub("[\uff0c\u3001]", ",", str(term)) for term in terms]
 
 
 def read_json(value: Any, label: str, max_mb: int) -> Any:
@@ -132,6 +181,228 @@ def read_json(value: Any, label: str, max_mb: int) -> Any:
         raise AscendError(f"{label} holds bytes that are not text. Save it as UTF-8.") from None
     except (ValueError, RecursionError):
         raise AscendError(f"{label} is nested too deeply, or holds a huge number. Check the file.") from None
+
+
+def plain(value: Any, depth: int = 0) -> Any:
+    """A copy made only of dict, list, str, int, float, bool and None. Any other value becomes its text."""
+    if value is None or type(value) in (str, int, bool, float):
+        return value
+    if depth > MAX_DEPTH:
+        raise TooDeepError
+    if isinstance(value, str):
+        # Ansible's unsafe text survives str().
+        return str.__str__(value)
+    if isinstance(value, Mapping):
+        return {_plain_key(key): plain(item, depth + 1) for key, item in value.items()}
+    if isinstance(value, (int, float)):
+        return int(value) if isinstance(value, int) else float(value)
+    vaulted = hasattr(value, "__ENCRYPTED__")
+    if isinstance(value, Sequence) and not isinstance(value, (bytes, UserString)) and not vaulted:
+        return [plain(item, depth + 1) for item in value]
+    return str(value)
+
+
+@cache
+def load_schema(name: str) -> dict[str, Any]:
+    schema: dict[str, Any] = json.loads((_SCHEMA_DIRECTORY / f"{name}.json").read_text(encoding="utf-8"))
+    return schema
+
+
+@cache
+def schema_validator(name: str, definition: str) -> Any:
+    """A validator for one of a schema's definitions."""
+    try:
+        # Imported late: it is slow to load, and only planning and validation need it.
+        import jsonschema
+    except ImportError:
+        raise AscendError("The controller lacks jsonschema. Run, in Ansible's Python: pip install jsonschema") from None
+    schema = load_schema(name)
+    return jsonschema.Draft4Validator({**schema["definitions"][definition], "definitions": schema["definitions"]})
+
+
+def _respell(value: Any, schema: dict[str, Any], definitions: dict[str, Any], label: str, depth: int) -> Any:
+    """Convert a value to a type that the schema takes. What cannot be converted is left for jsonschema to refuse."""
+    if depth > MAX_DEPTH:
+        raise TooDeepError
+    branches = _branches(schema, definitions)
+    types: dict[str, dict[str, Any]] = {}
+    choices = []
+    for branch in branches:
+        choices.extend(branch.get("enum", ()))
+        for name in _type_names(branch):
+            types.setdefault(name, branch)
+    if not types and not choices:
+        return value
+
+    if isinstance(value, Unevaluable) or ("string" not in types and ("array" in types or "object" in types)):
+        value = evaluated(value, label)
+    if isinstance(value, Mapping):
+        if "object" not in types or len(value) > types["object"].get("maxProperties", math.inf):
+            return _Invalid(value)
+        return _respell_mapping(value, types["object"], definitions, label, depth)
+    if isinstance(value, (list, tuple)):
+        if "array" not in types or len(value) > types["array"].get("maxItems", math.inf):
+            return _Invalid(value)
+        item_schema = types["array"].get("items", {})
+        return [_respell(item, item_schema, definitions, f"{label}[{n}]", depth + 1) for n, item in enumerate(value)]
+    if isinstance(value, (str, int, float)):
+        return _respell_scalar(plain(value), types, choices)
+    return value
+
+
+def _respell_mapping(
+    value: Mapping[Any, Any], schema: dict[str, Any], definitions: dict[str, Any], label: str, depth: int
+) -> dict[Any, Any]:
+    result = {}
+    for key, item in value.items():
+        if key in schema.get("properties", ()) and is_unset(item):
+            continue
+        item_schema = _property_schema(schema, key)
+        if item_schema is None:
+            item_schema = schema.get("additionalProperties")
+        # YAML makes a number of the key 0, and jsonschema matches patterns only against text.
+        name = str(key) if "patternProperties" in schema else key
+        if isinstance(item_schema, dict):
+            result[name] = _respell(item, item_schema, definitions, _child_label(label, str(key)), depth + 1)
+        else:
+            result[name] = item
+    return result
+
+
+def _respell_scalar(value: Any, types: Collection[str], choices: list[Any]) -> Any:
+    if isinstance(value, int) and value.bit_length() > 200:
+        return _Invalid(value)
+    if choices and isinstance(value, (str, int)):
+        spelling = _choice_spelling(str(value))
+        for choice in choices:
+            if isinstance(choice, str) and _choice_spelling(choice) == spelling:
+                return choice
+    if isinstance(value, str) and "string" in types:
+        return value
+
+    takes_numbers = "integer" in types or "number" in types or any(type(choice) is int for choice in choices)
+    if takes_numbers and isinstance(value, str):
+        value = _parse_number(value)
+    if isinstance(value, float) and not math.isfinite(value):
+        return _Invalid(value)
+    if takes_numbers and not isinstance(value, str):
+        # JSON and Jinja write 16e9 bytes as a float.
+        only_integers = "number" not in types and "string" not in types
+        return int(value) if only_integers and isinstance(value, float) and value.is_integer() else value
+    if "boolean" in types or any(choice is True for choice in choices):
+        with contextlib.suppress(TypeError):
+            return boolean(value)
+    return value
+
+
+def _parse_number(text: str) -> int | float | str:
+    """The number that the text spells, or else the text."""
+    if len(text) < 100:
+        for number_type in (int, float):
+            with contextlib.suppress(ValueError):
+                return number_type(in_ascii(text))
+    return text
+
+
+def _choice_spelling(text: str) -> str:
+    return in_ascii(text).strip().lower().replace("-", "_")
+
+
+def _branches(schema: dict[str, Any], definitions: dict[str, Any]) -> list[dict[str, Any]]:
+    """The schema and all its alternatives, with references followed."""
+    if "$ref" in schema:
+        return _branches(definitions[schema["$ref"].rpartition("/")[2]], definitions)
+    branches = [schema]
+    for keyword in ("anyOf", "oneOf", "allOf"):
+        for branch in schema.get(keyword, ()):
+            branches.extend(_branches(branch, definitions))
+    return branches
+
+
+def _type_names(schema: dict[str, Any]) -> list[str]:
+    names = schema.get("type", [])
+    return [names] if isinstance(names, str) else list(names)
+
+
+def _property_schema(schema: dict[str, Any], key: Any) -> Any:
+    """The schema that a mapping's schema gives this key by name or by pattern, or None."""
+    if key in schema.get("properties", ()):
+        return schema["properties"][key]
+    for pattern, item_schema in schema.get("patternProperties", {}).items():
+        if re.search(pattern, str(key)):
+            return item_schema
+    return None
+
+
+def _most_useful(errors: list[Any]) -> Any:
+    """A misspelt key is also a missing key, and the misspelling is what the user must fix."""
+    for error in errors:
+        if error.validator == "additionalProperties":
+            return error
+    return errors[0]
+
+
+def _error_in_branch(error: Any) -> Any:
+    """Of an `anyOf` that failed, the error inside the list or mapping that the user gave, if that one says more."""
+    useful = []
+    for inner in error.context:
+        if inner.validator in ("additionalProperties", "required") or (inner.path and "description" in inner.schema):
+            useful.append(inner)
+    return _error_in_branch(_most_useful(useful)) if useful else error
+
+
+def _child_label(label: str, step: str | int) -> str:
+    if isinstance(step, int):
+        return f"{label}[{short_repr(step)}]"
+    key = str(step)[:80]
+    if not label:
+        return key
+    # A phrase such as "The config" reads badly before a dot.
+    is_phrase = " " in label and not label.endswith("]")
+    return f"{label}'s {key}" if is_phrase else f"{label}.{key}"
+
+
+def _expected(schema: dict[str, Any]) -> str:
+    """What a schema node takes, as a sentence: its description, or else its choices, or its types and range."""
+    if "description" in schema:
+        return str(schema["description"])
+    if "enum" in schema:
+        return ", ".join(map(str, schema["enum"])) + "."
+    text = " or ".join(_TYPE_NAMES[name] for name in _type_names(schema))
+    if "minimum" in schema:
+        text += f" {'above' if schema.get('exclusiveMinimum') else 'from'} {schema['minimum']:,}"
+    if "maximum" in schema:
+        text += f" up to {schema['maximum']:,}"
+    if schema.get("minItems") or schema.get("minProperties") or schema.get("minLength"):
+        text += " that is not empty"
+    return f"{text.strip().capitalize()}." if text else ""
+
+
+# A group's text comes once for each of its servers.
+@lru_cache(maxsize=64)
+def _parse_structure(text: str) -> Any:
+    """What the text would mean in a YAML file, or else the text."""
+    with contextlib.suppress(ValueError, RecursionError, AscendError):
+        return plain(json.loads(text))
+    with contextlib.suppress(yaml.YAMLError, ValueError, RecursionError, AscendError):
+        # YAML would swallow the host patterns in [all, !node2, &rack1] as a tag and an anchor.
+        marks = (yaml.TagToken, yaml.AnchorToken)
+        if len(text) <= _MAX_YAML_LENGTH and not any(isinstance(token, marks) for token in yaml.scan(text)):
+            return plain(yaml.safe_load(text))
+    return text
+
+
+def _read_npu_ids(value: Any, label: str) -> tuple[int, ...] | None:
+    if [word.lower() for word in words(value)] == ["all"]:
+        return None
+    ids = read_ids(value, label, HIGHEST_NPU, "physical ids")
+    if not ids:
+        raise AscendError(f"{label} names no NPU. Write physical ids such as 0-3,6, or all.")
+    return ids
+
+
+def _plain_key(key: Any) -> Any:
+    return str(key) if isinstance(key, (tuple, frozenset)) else plain(key)
 
 
 def read_mapping(value: Any, label: str, keys: Collection[str] | None = None) -> Mapping[Any, Any]:
@@ -196,55 +467,3 @@ def _found(value: Any) -> str:
 
 def _span(least: float, most: float) -> str:
     return f"from {least:g} to {'1e18' if most == LARGEST else format(most, ',')}"
-
-
-_DIRECTORY = Path(__file__).resolve().parents[2] / "schemas"
-
-
-@cache
-def load_schema(name: str) -> dict[str, Any]:
-    schema: dict[str, Any] = json.loads((_DIRECTORY / f"{name}.json").read_text(encoding="utf-8"))
-    return schema
-
-
-@cache
-def schema_validator(name: str, definition: str) -> Any:
-    """A validator for one of a schema's definitions."""
-    try:
-        # Imported late: it is slow to load, and only planning and validation need it.
-        import jsonschema
-    except ImportError:
-        raise AscendError("The controller lacks jsonschema. Run, in Ansible's Python: pip install jsonschema") from None
-    schema = load_schema(name)
-    return jsonschema.Draft4Validator({**schema["definitions"][definition], "definitions": schema["definitions"]})
-
-
-MAX_DEPTH = 64
-
-
-class TooDeepError(AscendError):
-    def __init__(self) -> None:
-        super().__init__(f"The value is nested more than {MAX_DEPTH} levels deep.")
-
-
-def plain(value: Any, depth: int = 0) -> Any:
-    """Only dict, list, str, int, float, bool and None come out; any other value becomes its text."""
-    if value is None or type(value) in (str, int, bool, float):
-        return value
-    if depth > MAX_DEPTH:
-        raise TooDeepError
-    if isinstance(value, str):
-        # Ansible's unsafe text survives str().
-        return str.__str__(value)
-    if isinstance(value, Mapping):
-        return {_key(key): plain(item, depth + 1) for key, item in value.items()}
-    if isinstance(value, (int, float)):
-        return int(value) if isinstance(value, int) else float(value)
-    vaulted = hasattr(value, "__ENCRYPTED__")
-    if isinstance(value, Sequence) and not isinstance(value, (bytes, UserString)) and not vaulted:
-        return [plain(item, depth + 1) for item in value]
-    return str(value)
-
-
-def _key(key: Any) -> Any:
-    return str(key) if isinstance(key, (tuple, frozenset)) else plain(key)
