@@ -30,7 +30,8 @@ def main() -> None:
             print(ssh.obstacle() or "", end="")
         else:
             cluster = read_cluster(yaml.safe_load(arguments.description.read_bytes()))
-            print((ssh.start if arguments.command == "start" else build_embedded)(cluster, arguments.directory))
+            build = ssh.start if arguments.command == "start" else build_embedded
+            print(build(cluster, arguments.directory))
     except (SimulatorError, OSError, yaml.YAMLError) as error:
         sys.exit(str(error))
 

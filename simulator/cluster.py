@@ -26,7 +26,7 @@ def server_root(directory: Path, name: str) -> Path:
 
 
 def build_embedded(cluster: Cluster, directory: Path) -> Path:
-    """Returns the inventory."""
+    """Build servers that are directories on this machine, reached through ascend_root. Return the inventory's path."""
     directory = directory.resolve()
     build_trees(cluster, directory, embedded=True)
     shared = {"ansible_connection": "local", "ansible_python_interpreter": PYTHON, "ansible_remote_tmp": "/tmp"}
@@ -36,7 +36,7 @@ def build_embedded(cluster: Cluster, directory: Path) -> Path:
 
 
 def build_trees(cluster: Cluster, directory: Path, embedded: bool) -> None:
-    """An earlier cluster in the directory is replaced."""
+    """Build every server's tree. An earlier cluster in the directory is replaced."""
     if (directory / _MARKER).exists():
         shutil.rmtree(directory)
     elif directory.exists() and any(directory.iterdir()):
@@ -50,10 +50,13 @@ def build_trees(cluster: Cluster, directory: Path, embedded: bool) -> None:
 def write_inventory(
     cluster: Cluster, directory: Path, shared: Mapping[str, Any], own: Callable[[Server], Mapping[str, Any]]
 ) -> Path:
-    hosts = {
-        server.name: {**own(server), **(_UNREACHABLE if server.unreachable else {}), **server.vars}
-        for server in cluster.servers
-    }
+    """Write the group `ascend`, with `shared` as its variables and `own` giving each host's."""
+    hosts = {}
+    for server in cluster.servers:
+        variables = dict(own(server))
+        if server.unreachable:
+            variables.update(_UNREACHABLE)
+        hosts[server.name] = {**variables, **server.vars}
     group = {"hosts": hosts, "vars": {**shared, **cluster.vars}}
     inventory = directory / "inventory.yml"
     inventory.write_text(yaml.safe_dump({"ascend": group}, sort_keys=False, allow_unicode=True), encoding="utf-8")

@@ -16,7 +16,7 @@ NO_SERVER_INDEX = 0x3FF
 
 
 class SimulatorError(Exception):
-    pass
+    """A cluster cannot be built or started. The text says why."""
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Reply:
 
 @dataclass(frozen=True)
 class Server:
-    """Mappings are keyed by physical id."""
+    """One server, with its faults. Mappings are keyed by physical id."""
 
     name: str
     number: int
@@ -69,7 +69,10 @@ class Server:
         return [chip for chip in alive if self.visible is None or chip.physical_id in self.visible]
 
     def address(self, chip: Chip) -> str | None:
-        n, rail = chip.physical_id + 1, chip.physical_id % 4 if self.hardware.name == "910A" else 0
+        """The NPU's RoCE address, if it has one."""
+        n = chip.physical_id + 1
+        # A 910A has four subnets.
+        rail = chip.physical_id % 4 if self.hardware.name == "910A" else 0
         usual = {
             "ipv4": f"10.{20 + 8 * rail + self.number // 256}.{self.number % 256}.{n}",
             "ipv6": f"fd20::{self.number:x}:{n:x}",
@@ -97,6 +100,7 @@ class Cluster:
 
 
 def read_cluster(description: Any) -> Cluster:
+    """The cluster that a loaded YAML description asks for."""
     if not isinstance(description, dict) or not isinstance(description.get("servers"), list):
         raise SimulatorError("The description needs a list under the key 'servers'.")
     servers: list[Server] = []
@@ -106,8 +110,8 @@ def read_cluster(description: Any) -> Cluster:
             raise SimulatorError(f"Each server needs 'hardware', one of: {', '.join(HARDWARE)}.")
         for _copy in range(entry.get("count", 1)):
             number = len(servers) + 1
-            values = {"name": f"node{number}", "host_ip": f"10.0.{number // 200}.{10 + number % 200}"}
-            given = {**values, **{key: value for key, value in entry.items() if key != "count"}}
+            given = {"name": f"node{number}", "host_ip": f"10.0.{number // 200}.{10 + number % 200}", **entry}
+            given.pop("count", None)
             if entry.get("super_pod") is not None:
                 given.setdefault("server_index", in_pod[entry["super_pod"]])
                 in_pod[entry["super_pod"]] += 1
@@ -119,6 +123,7 @@ def read_cluster(description: Any) -> Cluster:
 
 
 def _make(kind: type[T], values: dict[str, Any]) -> T:
+    """Build a dataclass, and name the key if one is unknown."""
     known = [one.name for one in fields(kind)]  # type: ignore[arg-type]
     for key in values:
         if key not in known:

@@ -10,38 +10,62 @@ _SYSCTLS = {"vm/swappiness": "60", "kernel/numa_balancing": "1", "net/ipv4/ip_lo
 
 
 def kernel_files(server: Server) -> dict[str, str]:
-    hardware = server.hardware
-    files = {**_cpus(hardware), **{f"proc/sys/{name}": value for name, value in _SYSCTLS.items()}}
+    """The content of each file, by its path under the server's root."""
+    files = {f"proc/sys/{name}": value for name, value in _SYSCTLS.items()}
+    return {**files, **_cpus(server.hardware), **_numa_nodes(server.hardware), **_pci_devices(server)}
+
+
+def _numa_nodes(hardware: Hardware) -> dict[str, str]:
+    files = {}
     for node, cpus in enumerate(hardware.node_cpus):
-        # Nodes are paired into sockets.
-        distances = [10 if n == node else 16 if n // 2 == node // 2 else 32 for n in range(len(hardware.node_cpus))]
+        distances = [str(_distance(node, other)) for other in range(len(hardware.node_cpus))]
         files[f"sys/devices/system/node/node{node}/cpulist"] = cpus
-        files[f"sys/devices/system/node/node{node}/distance"] = " ".join(map(str, distances))
+        files[f"sys/devices/system/node/node{node}/distance"] = " ".join(distances)
+    return files
+
+
+def _distance(node: int, other: int) -> int:
+    if node == other:
+        return 10
+    # Nodes are paired into sockets.
+    return 16 if node // 2 == other // 2 else 32
+
+
+def _pci_devices(server: Server) -> dict[str, str]:
     # A Kunpeng bridge has the NPUs' vendor id. A container sees every PCI device of its host.
     on_bus = {"0000:00:00.0": ("0xa120", "0x060400", 0)}
-    for chip in hardware.chips:
+    for chip in server.hardware.chips:
         if chip.bus_id and chip.card_id not in server.dead_cards:
-            on_bus[chip.bus_id] = (hardware.pci_device, "0x120000", chip.numa_node)
+            on_bus[chip.bus_id] = (server.hardware.pci_device, "0x120000", chip.numa_node)
+    files = {}
     for bus_id, (device, pci_class, node) in on_bus.items():
         values = {"vendor": "0x19e5", "device": device, "class": pci_class, "numa_node": str(node)}
-        files.update({f"sys/bus/pci/devices/{bus_id}/{name}": value for name, value in values.items()})
+        for name, value in values.items():
+            files[f"sys/bus/pci/devices/{bus_id}/{name}"] = value
     return files
 
 
 def _cpus(hardware: Hardware) -> dict[str, str]:
     """Only the first CPU of a core or socket has topology files, which keeps a large cluster quick to build."""
-    nodes = [[list(map(int, part.split("-"))) for part in cpus.split(",")] for cpus in hardware.node_cpus]
+    last_cpu = _numbers(hardware.node_cpus[-1])[-1]
     files = {
-        "online": f"0-{nodes[-1][-1][-1]}",
+        "online": f"0-{last_cpu}",
         "smt/active": str(int(hardware.has_smt)),
         "cpufreq/policy0/scaling_governor": "ondemand",
         "cpufreq/policy0/scaling_available_governors": "ondemand powersave performance",
     }
     per_socket = 1 if hardware.has_smt else 2
-    for first in range(0, len(nodes), per_socket):
-        files[f"cpu{nodes[first][0][0]}/topology/core_siblings_list"] = ",".join(
-            hardware.node_cpus[first : first + per_socket]
-        )
-    for (low, high), (twin, _last) in nodes if hardware.has_smt else ():
-        files.update({f"cpu{n}/topology/thread_siblings_list": f"{n},{twin + n - low}" for n in range(low, high + 1)})
+    for first in range(0, len(hardware.node_cpus), per_socket):
+        socket = ",".join(hardware.node_cpus[first : first + per_socket])
+        files[f"cpu{_numbers(socket)[0]}/topology/core_siblings_list"] = socket
+    if hardware.has_smt:
+        for cpus in hardware.node_cpus:
+            low, high, first_twin, _last_twin = _numbers(cpus)
+            for cpu in range(low, high + 1):
+                files[f"cpu{cpu}/topology/thread_siblings_list"] = f"{cpu},{first_twin + cpu - low}"
     return {f"{_CPUS}/{name}": text for name, text in files.items()}
+
+
+def _numbers(cpu_list: str) -> list[int]:
+    """The ends of each range: 0, 51, 104 and 155 for `0-51,104-155`."""
+    return [int(number) for number in cpu_list.replace(",", "-").split("-")]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from itertools import groupby
 
 from .description import Server
@@ -9,12 +10,32 @@ from .hardware import Chip
 
 _BAD_ARGUMENT = 215
 _IDLE_MB = 3133
+_WIDTHS = {"310": (31, 17, 54), "910": (27, 15, 52), "a3": (27, 15, 52), "950": (27, 15, 53)}
 _LEGEND = """
 Legend:
 
   X    = Self
   SYS  = Path traversing PCIe and NUMA nodes. Nodes are connected through SMP, such as QPI, UPI.
   NA   = Unknown relationship."""
+
+
+@dataclass(frozen=True)
+class _Frame:
+    """Draws the lines of a table. A wide line spans all columns."""
+
+    widths: tuple[int, int, int]
+
+    def rule(self, sign: str) -> str:
+        return "+" + "+".join(sign * width for width in self.widths) + "+"
+
+    def row(self, *cells: str) -> str:
+        return "|" + "|".join(f" {cell}".ljust(width) for cell, width in zip(cells, self.widths)) + "|"
+
+    def wide_rule(self) -> str:
+        return "+" + "-" * (sum(self.widths) + 2) + "+"
+
+    def wide_row(self, text: str) -> str:
+        return "|" + f" {text}".ljust(sum(self.widths) + 2) + "|"
 
 
 def replies(server: Server) -> dict[str, tuple[int, str]]:
@@ -48,49 +69,62 @@ def _map(server: Server) -> str:
         "950": ("NPU ID", "Slot ID", "Chip ID", "Chip Phy-ID", "Chip Name"),
     }.get(hardware.layout, ("NPU ID", "Chip ID", "Chip Logic ID", "Chip Name"))
     rows: list[dict[str, object]] = [{column: column for column in columns}]
-    rows += [{"NPU ID": -1, "Chip ID": 0, "Chip Name": "Mcu"} for _card in server.dead_cards]
+    for _card in server.dead_cards:
+        rows.append({"NPU ID": -1, "Chip ID": 0, "Chip Name": "Mcu"})
     for card, chips in _cards(server):
         for chip in chips:
             ids = {"Chip ID": chip.chip_id, "Chip Logic ID": server.chips.index(chip), "Chip Phy-ID": chip.physical_id}
             rows.append({"NPU ID": card, "Slot ID": card + 1, **ids, "Chip Name": hardware.map_name})
         if hardware.has_mcu:
             rows.append({"NPU ID": card, "Chip ID": chips[-1].chip_id + 1, "Chip Name": "Mcu"})
-    return "\n".join("\t" + "".join(f"{row.get(column, '-')!s:<31}" for column in columns).rstrip() for row in rows)
+    lines = []
+    for row in rows:
+        cells = [str(row.get(column, "-")).ljust(31) for column in columns]
+        lines.append("\t" + "".join(cells).rstrip())
+    return "\n".join(lines)
 
 
 def _overview(server: Server) -> str:
-    layout, driver = server.hardware.layout, server.hardware.driver
-    widths = {"310": (31, 17, 54), "950": (27, 15, 53)}.get(layout, (27, 15, 52))
-    inner = sum(widths) + 2
+    """Plain `info`."""
+    frame = _Frame(_WIDTHS[server.hardware.layout])
+    lines = _chip_table(server, frame)
+    if server.hardware.has_process_table:
+        lines += _process_table(server, frame)
+    return "\n".join(lines)
 
-    def rule(sign: str) -> str:
-        return "+" + "+".join(sign * width for width in widths) + "+"
 
-    def row(*cells: str) -> str:
-        return "|" + "|".join(f" {cell}".ljust(width) for cell, width in zip(cells, widths)) + "|"
-
-    lines = ["+" + "-" * inner + "+", "|" + f" npu-smi {driver:<25}Version: {driver}".ljust(inner) + "|", rule("-")]
-    lines += [*(row(*cells) for cells in _headers(layout)), rule("=")]
+def _chip_table(server: Server, frame: _Frame) -> list[str]:
+    layout = server.hardware.layout
+    driver = server.hardware.driver
+    lines = [frame.wide_rule(), frame.wide_row(f"npu-smi {driver:<25}Version: {driver}"), frame.rule("-")]
+    for cells in _headers(layout):
+        lines.append(frame.row(*cells))
+    lines.append(frame.rule("="))
+    between_chips = frame.rule("-") if layout == "310" else frame.wide_rule()
     for _card, chips in _cards(server):
         for chip in chips:
-            between = rule("-") if layout == "310" else "+" + "-" * inner + "+"
-            lines += [*(row(*cells) for cells in _chip_rows(server, chip)), rule("=") if chip == chips[-1] else between]
-    if not server.hardware.has_process_table:
-        return "\n".join(lines)
-    first = "NPU ID" if layout == "950" else "NPU     Chip"
-    lines += [rule("-"), row(first, "Process id", f"{'Process name':<25}| Process memory(MB)"), rule("=")]
+            for cells in _chip_rows(server, chip):
+                lines.append(frame.row(*cells))
+            lines.append(frame.rule("=") if chip == chips[-1] else between_chips)
+    return lines
+
+
+def _process_table(server: Server, frame: _Frame) -> list[str]:
+    has_chip_level = server.hardware.layout != "950"
+    first = "NPU     Chip" if has_chip_level else "NPU ID"
+    header = frame.row(first, "Process id", f"{'Process name':<25}| Process memory(MB)")
+    lines = [frame.rule("-"), header, frame.rule("=")]
     for card, chips in _cards(server):
-        busy = [
-            row(
-                str(card) if layout == "950" else f"{card:<8}{chip.chip_id}",
-                str(process["pid"]),
-                f"{process['name'][:15]:<25}| {process['memory_mb']}",
-            )
-            for chip in chips
-            for process in server.processes.get(chip.physical_id, [])[:8]
-        ]
-        lines += [*(busy or ["|" + f" No running processes found in NPU {card}".ljust(inner) + "|"]), rule("=")]
-    return "\n".join(lines)
+        rows = []
+        for chip in chips:
+            place = f"{card:<8}{chip.chip_id}" if has_chip_level else str(card)
+            for process in server.processes.get(chip.physical_id, [])[:8]:
+                name_and_memory = f"{process['name'][:15]:<25}| {process['memory_mb']}"
+                rows.append(frame.row(place, str(process["pid"]), name_and_memory))
+        if not rows:
+            rows.append(frame.wide_row(f"No running processes found in NPU {card}"))
+        lines += [*rows, frame.rule("=")]
+    return lines
 
 
 def _headers(layout: str) -> list[tuple[str, str, str]]:
@@ -112,7 +146,8 @@ def _headers(layout: str) -> list[tuple[str, str, str]]:
 
 def _chip_rows(server: Server, chip: Chip) -> list[tuple[str, str, str]]:
     hardware = server.hardware
-    health, bus_id = server.health.get(chip.physical_id, "OK"), (chip.bus_id or "NA").upper()
+    health = server.health.get(chip.physical_id, "OK")
+    bus_id = (chip.bus_id or "NA").upper()
     used = _IDLE_MB + sum(process["memory_mb"] for process in server.processes.get(chip.physical_id, []))
     # The blank before the slash goes when the number fills its field.
     usage = f"{used:<5}/ {hardware.memory_mb}"

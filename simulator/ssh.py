@@ -20,6 +20,7 @@ from .description import Cluster, SimulatorError
 LOGIN_UID = 4200
 _BOOT = Path(__file__).with_name("tools") / "boot.sh"
 _PROGRAMS = ("/usr/sbin/sshd", "/usr/bin/python3", "ssh", "ssh-keygen", "ip", "sudo", "unshare", "nsenter")
+_CLIENTS = ("ssh", "sftp", "scp")
 _RECORD = "processes.jsonl"
 _GATEWAY = "10.0.0.1"
 _SSHD_CONFIG = """HostKey /etc/ssh/simulator_key
@@ -42,7 +43,7 @@ class Traffic(NamedTuple):
 
 
 def obstacle() -> str | None:
-    """Why a cluster cannot run over SSH here."""
+    """Why a cluster cannot run over SSH here, or None if it can."""
     if os.geteuid() != 0:
         return "it needs root"
     missing = [program for program in _PROGRAMS if not shutil.which(program)]
@@ -54,7 +55,7 @@ def obstacle() -> str | None:
 
 
 def start(cluster: Cluster, directory: Path) -> Path:
-    """Returns the inventory. The servers run until `stop`."""
+    """Build and start the servers, and return the inventory's path. They run until `stop`."""
     if obstacle():
         raise SimulatorError(f"The cluster cannot run over SSH: {obstacle()}.")
     directory = directory.resolve()
@@ -69,19 +70,20 @@ def start(cluster: Cluster, directory: Path) -> Path:
         "ansible_user": "operator",
         "ansible_become": True,
         "ansible_python_interpreter": "/usr/bin/python3",
-        **{f"ansible_{program}_executable": str(directory / program) for program in ("ssh", "sftp", "scp")},
     }
+    for program in _CLIENTS:
+        shared[f"ansible_{program}_executable"] = str(directory / program)
     return write_inventory(cluster, directory, shared, lambda server: {"ansible_host": server.host_ip})
 
 
 def stop(directory: Path) -> None:
     """Ends the processes that `start` recorded. A namespace, and all that is in it, ends with its first process."""
     started = _started(directory).values()
-    for pid, born in started:
-        if _birth(pid) == born:
+    for pid, start_time in started:
+        if _start_time(pid) == start_time:
             with contextlib.suppress(ProcessLookupError):
                 os.kill(pid, signal.SIGKILL)
-    _wait_until(lambda: all(_birth(pid) != born for pid, born in started), "the servers to stop")
+    _wait_until(lambda: all(_start_time(pid) != start_time for pid, start_time in started), "the servers to stop")
     (directory / _RECORD).unlink(missing_ok=True)
 
 
@@ -91,7 +93,7 @@ def process_of(directory: Path, name: str) -> int:
 
 
 def traffic(directory: Path, name: str) -> Traffic:
-    """What a server has had since it started."""
+    """The traffic of a server since it started."""
     interfaces = Path(f"/proc/{process_of(directory, name)}/net/dev").read_text()
     counters = interfaces.partition("eth0:")[2].split()
     calls = (directory / f"{name}.log").read_text().count("Starting session: ")
@@ -99,15 +101,20 @@ def traffic(directory: Path, name: str) -> Traffic:
 
 
 def _started(directory: Path) -> dict[str, tuple[int, str]]:
-    lines = (directory / _RECORD).read_text().splitlines() if (directory / _RECORD).exists() else []
-    return {name: (pid, born) for name, pid, born in map(json.loads, lines)}
+    """The id and start time of each process that `start` recorded, by server name."""
+    started = {}
+    if (directory / _RECORD).exists():
+        for line in (directory / _RECORD).read_text().splitlines():
+            name, pid, start_time = json.loads(line)
+            started[name] = (pid, start_time)
+    return started
 
 
 def _start(cluster: Cluster, directory: Path) -> None:
     _run("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", directory / "key")
     hub = _spawn(directory, "_hub", "unshare", "--net", "sleep", "infinity")
     _ip(hub, "link set lo up", "link add br0 type bridge", f"addr add {_GATEWAY}/16 dev br0", "link set br0 up")
-    for program in ("ssh", "sftp", "scp"):
+    for program in _CLIENTS:
         _write_client(directory, program, hub)
     running = [server for server in cluster.servers if not server.unreachable]
     for server in running:
@@ -119,8 +126,12 @@ def _start(cluster: Cluster, directory: Path) -> None:
         _ip(hub, f"link add {port} type veth peer name eth0 netns {pid}", f"link set {port} master br0 up")
         address = f"addr add {server.host_ip}/16 dev eth0"
         _ip(pid, "link set lo up", address, "link set eth0 up", f"route add default via {_GATEWAY}")
-    for log in (directory / f"{server.name}.log" for server in running):
-        _wait_until(lambda log=log: "Server listening" in log.read_text(), f"sshd; see {log}")  # type: ignore[misc]
+    for server in running:
+        _wait_for_sshd(directory / f"{server.name}.log")
+
+
+def _wait_for_sshd(log: Path) -> None:
+    _wait_until(lambda: "Server listening" in log.read_text(), f"sshd; see {log}")
 
 
 def _write_client(directory: Path, program: str, hub: int) -> None:
@@ -164,12 +175,12 @@ def _spawn(directory: Path, name: str, *argv: object) -> int:
     ]
     pid = os.posix_spawnp(str(argv[0]), [str(word) for word in argv], os.environ, file_actions=streams, setsid=True)
     with (directory / _RECORD).open("a") as record:
-        print(json.dumps([name, pid, _birth(pid)]), file=record)
+        print(json.dumps([name, pid, _start_time(pid)]), file=record)
     _wait_until(lambda: os.readlink(f"/proc/{pid}/ns/net") != os.readlink("/proc/self/ns/net"), f"{name}; see {log}")
     return pid
 
 
-def _birth(pid: int) -> str | None:
+def _start_time(pid: int) -> str | None:
     """A running process's start time, which tells it from a later one with the same id."""
     try:
         status = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()

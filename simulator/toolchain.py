@@ -1,7 +1,7 @@
-"""Adds a stand-in CANN toolchain, and the kernel's files about CPUs and memory, to a server's tree.
+"""Adds a simulated CANN toolchain, and the kernel's files about CPUs and memory, to a server's tree.
 
-The directories are where CANN has them. The programs are not Huawei's: the compiler copies its source and logs its call,
-and the linker joins files. Both take `-o OUTPUT` and then their inputs.
+The directories are where CANN has them. The programs are not Huawei's: the compiler copies its source and logs its
+call, and the linker joins files. Both take `-o OUTPUT` and then their inputs.
 """
 
 from __future__ import annotations
@@ -52,7 +52,7 @@ export PATH="$ASCEND_HOME_PATH/{compiler}:$PATH"
 
 
 def add_toolchain(root: Path, layout: str = "toolkit", version: str = "8.2.RC1", arch: str = "aarch64") -> None:
-    """`layout` is toolkit, as in CANN 8.1, or cann. make and ar are the machine's own."""
+    """Install the toolchain. `layout` is toolkit, as in CANN 8.1, or cann. make and ar are the machine's own."""
     if layout not in _LAYOUTS:
         raise SimulatorError(f"The toolchain layout {layout!r} is unknown. Use: {', '.join(_LAYOUTS)}.")
     home_name, setup, compiler, others = (name.format(arch=arch) for name in _LAYOUTS[layout])
@@ -73,7 +73,7 @@ def add_toolchain(root: Path, layout: str = "toolkit", version: str = "8.2.RC1",
 
 
 def set_resources(root: Path, cpus: int, memory_gib: float) -> None:
-    """Only an embedded server shows these: over SSH, /proc is the machine's."""
+    """Give the server this many CPUs and this much memory. Over SSH it has no effect: /proc is the machine's."""
     _put(root / "sys/devices/system/cpu/online", f"0-{cpus - 1}\n")
     _put(root / "proc/self/status", f"Cpus_allowed_list:\t0-{cpus - 1}\n")
     _put(root / "proc/meminfo", f"MemTotal:       {int(memory_gib * 2**20)} kB\n")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ipaddress
+import os
 from pathlib import Path
 
 from . import npu_smi, ports
@@ -15,32 +16,29 @@ _SCRIPTS = Path(__file__).with_name("tools")
 
 
 def build_tree(server: Server, root: Path, embedded: bool) -> None:
-    """Over SSH a server has a real network, and the real `ip`."""
+    """Write the server's files and tools. Only an embedded server has a simulated `ip`: over SSH the real one works."""
     (root / "dev").mkdir(parents=True)
     (root / "etc").mkdir()
-    files: dict[str, str | None] = {
-        **kernel_files(server),
-        **_controls(server, root),
-        **(_driver(server) if server.chips else {}),
-    }
+    files = {**kernel_files(server), **_controls(server, root)}
+    if server.chips:
+        files.update(_driver(server))
     if embedded:
         files.update(_host_network(server))
-    for name, text in {**files, **{name.lstrip("/"): text for name, text in server.files.items()}}.items():
-        if text is not None:
-            _write(root / name, text)
-    ports.register_addresses(server, root)
-    for name in ("calls.log", "hung.pids", *(f"faults/{one.call}.times" for one in server.replies if one.times)):
+    for name, text in server.files.items():
+        if text is None:
+            files.pop(name.lstrip("/"), None)
+        else:
+            files[name.lstrip("/")] = text
+    tools = _tools(server, embedded)
+    _write_files(root, {**files, **tools})
+    for name in tools:
+        (root / name).chmod(0o555)
+
+    # The tools write to these, under whichever user calls them.
+    counters = [f"faults/{reply.call}.times" for reply in server.replies if reply.times]
+    for name in ("calls.log", "hung.pids", *counters):
         (root / STATE / name).chmod(0o666)
-    tools = {"ip": "usr/local/sbin"} if embedded else {}
-    if server.chips:
-        tools["npu-smi"] = "usr/local/bin"
-    if server.chips and server.hardware.has_roce:
-        tools["hccn_tool"] = f"{_ASCEND}/driver/tools"
-    for tool, directory in tools.items():
-        if tool not in server.missing_tools:
-            parts = [(_SCRIPTS / f"{name}.sh").read_text() for name in ("prelude", tool)]
-            _write(root / directory / tool, "\n".join(["#!/bin/sh", *parts]))
-            (root / directory / tool).chmod(0o555)
+    ports.register_addresses(server, root)
 
 
 def calls(root: Path) -> list[str]:
@@ -48,12 +46,35 @@ def calls(root: Path) -> list[str]:
     return (root / STATE / "calls.log").read_text().splitlines()
 
 
-def _write(path: Path, text: str) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(text + "\n" if text else "", encoding="utf-8")
+def _write_files(root: Path, files: dict[str, str]) -> None:
+    # Paths as plain text, and each directory once: the tests build thousands of trees.
+    for directory in sorted({os.path.dirname(name) for name in files}):
+        os.makedirs(f"{root}/{directory}", exist_ok=True)
+    for name, text in files.items():
+        with open(f"{root}/{name}", "wb", buffering=0) as file:
+            if text:
+                file.write(f"{text}\n".encode())
+
+
+def _tools(server: Server, embedded: bool) -> dict[str, str]:
+    """The script of each tool that the server has, by path."""
+    directories = {}
+    if embedded:
+        directories["ip"] = "usr/local/sbin"
+    if server.chips:
+        directories["npu-smi"] = "usr/local/bin"
+    if server.chips and server.hardware.has_roce:
+        directories["hccn_tool"] = f"{_ASCEND}/driver/tools"
+    scripts = {}
+    for tool, directory in directories.items():
+        if tool not in server.missing_tools:
+            parts = [(_SCRIPTS / f"{name}.sh").read_text() for name in ("prelude", tool)]
+            scripts[f"{directory}/{tool}"] = "\n".join(["#!/bin/sh", *parts])
+    return scripts
 
 
 def _controls(server: Server, root: Path) -> dict[str, str]:
+    """The files through which the tools log their calls, and learn their delay and faults."""
     files = {
         "calls.log": "",
         "hung.pids": "",
@@ -62,7 +83,12 @@ def _controls(server: Server, root: Path) -> dict[str, str]:
         "addresses": str(ports.address_book(root)),
     }
     for reply in server.replies:
-        status = "hang" if reply.hang else "flood" if reply.flood else reply.status
+        if reply.hang:
+            status = "hang"
+        elif reply.flood:
+            status = "flood"
+        else:
+            status = str(reply.status)
         files[f"faults/{reply.call}"] = f"{status}\n{reply.text}".rstrip("\n")
         if reply.times:
             files[f"faults/{reply.call}.times"] = str(reply.times)
@@ -70,25 +96,27 @@ def _controls(server: Server, root: Path) -> dict[str, str]:
 
 
 def _driver(server: Server) -> dict[str, str]:
+    """What the driver and CANN install, and the state behind the driver's tools."""
     driver = server.hardware.driver
     nodes = ["davinci_manager", "devmm_svm", "hisi_hdc", *(f"davinci{chip.physical_id}" for chip in server.chips)]
-    return {
-        **{f"dev/{node}": "" for node in nodes},
+    files = {
         "etc/ascend_install.info": f"UserName=HwHiAiUser\nDriver_Install_Path_Param=/{_ASCEND}\n"
         "Driver_Install_Status=complete",
         f"{_ASCEND}/driver/version.info": f"Version={driver}\npackage_version={driver}",
         f"{_ASCEND}/firmware/version.info": f"Version=7.1.0.11.220\nfirmware_version=1.0\npackage_version={driver}",
         f"{_ASCEND}/ascend-toolkit/latest/aarch64-linux/ascend_toolkit_install.info": "version=8.2.RC1\narch=aarch64",
-        **{
-            f"{STATE}/replies/npu-smi {arguments}": f"{status}\n{text}"
-            for arguments, (status, text) in npu_smi.replies(server).items()
-        },
-        **(ports.port_files(server) if server.hardware.has_roce else {}),
     }
+    for node in nodes:
+        files[f"dev/{node}"] = ""
+    for arguments, (status, text) in npu_smi.replies(server).items():
+        files[f"{STATE}/replies/npu-smi {arguments}"] = f"{status}\n{text}"
+    if server.hardware.has_roce:
+        files.update(ports.port_files(server))
+    return files
 
 
 def _host_network(server: Server) -> dict[str, str]:
-    """A server whose host_ip is empty has only its loopback address."""
+    """The replies of `ip`. A server whose host_ip is empty has only its loopback address."""
     answers = {
         "-o addr show": "1: lo    inet 127.0.0.1/8 scope host lo\\       valid_lft forever preferred_lft forever",
         "-4 -o route show default": "",

@@ -1,5 +1,6 @@
 # An NPU's state is a file of assignments, to which each change adds a line.
 conf=$root/etc/hccn.conf
+locked=
 
 fail() {
     echo "$2" >&2
@@ -14,11 +15,14 @@ remember() {
 # save KEY [VALUE]: as the real tool does, removes the key's line and adds the new one at the end.
 save() {
     [ -w "$conf" ] || fail 29 "The hccn.conf can't access"
-    {
+    # One lock for the whole call, which ends with the process.
+    if [ -z "$locked" ]; then
+        exec 9<"$conf"
         flock 9
-        kept=$(grep -v "^$1_${3:-$id}=" "$conf")
-        printf '%s\n' ${kept:+"$kept"} ${2:+"$1_${3:-$id}=$2"} >"$conf"
-    } 9<"$conf"
+        locked=yes
+    fi
+    kept=$(grep -v "^$1_${3:-$id}=" "$conf")
+    printf '%s\n' ${kept:+"$kept"} ${2:+"$1_${3:-$id}=$2"} >"$conf"
 }
 
 # store VARIABLE KEY VALUE: the device changes before the file does.
@@ -49,7 +53,8 @@ refuse_conflict() {
     done
     [ -z "$conflict" ] || fail 7 'The ip address configured is conflicted!'
     read -r book <"$state/addresses"
-    ln -sfn "${book%/*}/servers/$(cat "$state/name")/usr/local/simulator/npus/$id" "$book/$1"
+    read -r name <"$state/name"
+    ln -sfn "${book%/*}/servers/$name/usr/local/simulator/npus/$id" "$book/$1"
 }
 
 set_ipv4() {
@@ -126,7 +131,13 @@ case "$*" in
 '-net_health -g') [ -n "$netdetect$netdetect6" ] && usual=Success; echo "net health status: ${net_health:-${usual:-Init}}" ;;
 '-optical -g') printf 'optical info:\npresent              : %s\n' "$optics" ;;
 '-lldp -g') printf 'Port ID TLV\n%bEnd of LLDPDU TLV\n' "${switch_port:+\tIfname: $switch_port\n}" ;;
-'-pfc -g') printf 'PFC configuration:\npriority   0 1 2 3 4 5 6 7\nenabled    %s\n' "$(echo "$pfc" | tr , ' ')" ;;
+'-pfc -g')
+    IFS=,
+    # shellcheck disable=SC2086
+    set -- $pfc
+    unset IFS
+    printf 'PFC configuration:\npriority   0 1 2 3 4 5 6 7\nenabled    %s\n' "$*"
+    ;;
 '-dscp_to_tc -g dscp '*)
     case ",$dscp" in *",$4:"*) class=",$dscp" class=${class##*",$4:"} ;; esac
     printf '%4s%8s\n%4s%8.1s\n' dscp tc "$4" "${class:-0}"

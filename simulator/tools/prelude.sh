@@ -15,6 +15,14 @@ play() {
             exec sleep 600
         fi
         [ "$status" != flood ] || exec yes
+        # Most replies are short, and starting cat would double their cost. `read` is slow on a long one.
+        for _ in 1 2 3 4 5 6; do
+            if ! IFS= read -r line; then
+                printf %s "$line"
+                exit "$status"
+            fi
+            printf '%s\n' "$line"
+        done
         cat
     } <"$1"
     exit "$status"
