@@ -43,6 +43,10 @@ class Job:
     numa_config: bool = False
     logical_super_pods: tuple[tuple[str, tuple[str, ...]], ...] = ()
 
+    @property
+    def hosts(self) -> list[str]:
+        return [member.host for member in self.members]
+
 
 @dataclass(frozen=True)
 class Declared:

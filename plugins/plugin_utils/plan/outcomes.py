@@ -14,10 +14,8 @@ from ..findings import Finding, error, errors, join_names, plural, warning
 from ..jobs.job import Job
 from .changes import describe_moves
 from .job_files import CONFIG_MAP
-from .plan import JobFiles, JobPlan, PlannedFile
+from .plan import ABSENT, REFUSED, JobFiles, JobPlan, PlannedFile
 
-REFUSED = "refused"
-ABSENT = "absent"
 _SCRIPTS = ("run.sh", "docker.sh")
 
 
@@ -49,12 +47,12 @@ def writing(draft: JobFiles, servers: Mapping[str, Server]) -> tuple[JobPlan, li
         findings.append(warning("cached-facts", message, "They get no files; if any changed, run without --limit."))
     notes = list(describe_moves(job, draft.job_servers, servers)) if TABLE_NAME in draft.copies else []
     kept = [PlannedFile.of(name, content, job.mode) for name, content in draft.copies.items()]
-    return JobPlan(job.name, _size(draft), files, kept, notes, draft), findings
+    return JobPlan(job.name, _size(draft), job.hosts, files, kept, notes, draft), findings
 
 
 def refusal(draft: JobFiles, implicit: bool) -> tuple[JobPlan, list[Finding]]:
     example = suggest_jobs(draft.job_servers, draft.findings) if implicit else ()
-    return JobPlan(draft.job.name, REFUSED, job_files=draft), [*draft.findings, *example]
+    return JobPlan(draft.job.name, REFUSED, draft.job.hosts, job_files=draft), [*draft.findings, *example]
 
 
 def _size(draft: JobFiles) -> str:
@@ -82,7 +80,7 @@ def removal(job: Job, servers: Mapping[str, Server]) -> tuple[JobPlan, list[Find
     }
     whole = all(server.in_run for server in members) and not errors(findings)
     copies = [PlannedFile(name, None) for name in (TABLE_NAME, CONFIG_MAP)] if whole else []
-    return JobPlan(job.name, ABSENT, files, copies), findings
+    return JobPlan(job.name, ABSENT, job.hosts, files, copies), findings
 
 
 _MIXED = ("mixed-generations", "mixed-pods", "no-npu-network", "no-npu", "unsupported-generation", "fewer-npus")

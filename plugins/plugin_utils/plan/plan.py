@@ -23,6 +23,11 @@ LAUNCH = "launch"
 FILE_PARTS = (TABLE, CPUS, MEMORY, LAUNCH)
 PARTS = (NETWORK, TUNING, *FILE_PARTS)
 
+# The outcomes of a job that gets no files. The report shows them as they are.
+REFUSED = "refused"
+ABSENT = "absent"
+SKIPPED = "skipped, since none of its servers is within --limit"
+
 
 @dataclass(frozen=True)
 class PlannedFile:
@@ -52,6 +57,7 @@ class JobPlan:
 
     name: str
     outcome: str
+    members: list[str]
     files: Mapping[str, list[PlannedFile]] = field(default_factory=dict)
     copies: list[PlannedFile] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)

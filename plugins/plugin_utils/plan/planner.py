@@ -15,7 +15,7 @@ from ..network.planning import NetworkPlan, plan_network
 from . import outcomes
 from .changes import find_leftovers, find_narrowed_jobs, find_outdated_tables, find_stale_files
 from .job_files import Drafter
-from .plan import FILE_PARTS, LAUNCH, NETWORK, TUNING, JobFiles, JobPlan, Plan
+from .plan import FILE_PARTS, LAUNCH, NETWORK, REFUSED, SKIPPED, TABLE, TUNING, JobFiles, JobPlan, Plan
 from .safety import check_bystanders, check_host_ports, check_overlaps, describe, hold_back
 from .server_settings import desired_exports, plan_slurm, plan_tuning
 
@@ -55,6 +55,8 @@ def make_plan(
     slurm, findings = plan_slurm(servers) if "slurm" in exports else ([], [])
     findings += [*_idle_failures(used, servers), *find_leftovers(declared, chosen, servers)]
     findings += find_narrowed_jobs(plan.jobs, servers, others or {})
+    if TABLE not in parts:
+        findings += find_outdated_tables(plan.networks, servers)
     return replace(plan, findings=plan.findings + findings, exports=slurm)
 
 
@@ -108,13 +110,14 @@ def _decide_jobs(
     servers: Mapping[str, Server],
     parts: Collection[str],
 ) -> None:
+    known_hosts = {job.name: job.hosts for job in declared.outlines}
     for name in (name for name in declared.faulty if name in chosen):
-        plan.jobs.append(JobPlan(name, outcomes.REFUSED))
+        plan.jobs.append(JobPlan(name, REFUSED, known_hosts.get(name, [])))
         plan.findings.extend(declared.faulty[name])
     for job in (job for job in declared.jobs if job.name in chosen):
         found: list[Finding] = []
         if not any(servers[member.host].in_run for member in job.members):
-            decided = JobPlan(job.name, "passed over, since none of its servers is within --limit")
+            decided = JobPlan(job.name, SKIPPED, job.hosts)
         elif job.state == "absent":
             decided, found = outcomes.removal(job, servers)
         elif errors(drafts[job.name].findings):

@@ -7,7 +7,9 @@ from hypothesis import strategies as st
 
 from benchmarks.facts import servers_of
 from plugins.module_utils.network.ports import Port
+from plugins.plugin_utils.cluster import ExistingFile
 from plugins.plugin_utils.network.planning import plan_network
+from tests.support.plans import plan
 
 BARE = {"hardware": "a2", "npu_network": "none"}
 NETWORK = {"subnet": "10.30.0.0/24", "gateway": "10.30.0.1"}
@@ -201,3 +203,21 @@ def test_the_table_alone_goes_by_the_declared_family(cluster):
     both = {**WIRED, "ports": {0: {"ipv6": "fd00::5", "prefix": 64}}}
     made = cluster(both, ascend_network={"subnet": "fd00::/64"}, ascend_devices=0)
     assert made.plan("rank_table").devices("device_ip") == made.plan(*PARTS).devices("device_ip") == [["fd00::5"]]
+
+
+@pytest.mark.parametrize(
+    ("parts", "expected"),
+    [
+        (["npu_network"], True),
+        (["npu_network", "memory_group"], True),
+        (["npu_network", "rank_table"], False),
+        (["memory_group"], False),
+    ],
+)
+def test_new_addresses_without_a_new_table_get_a_warning(parts, expected):
+    server = servers_of([{**BARE, "visible": [0]}], ascend_network=NETWORK)["node1"]
+    existing = {"default": {"hccl.json": ExistingFile("x")}}
+    server = replace(server, ports={0: Port({})}, saved_addresses={}, existing=existing)
+    planned = plan({"node1": server}, parts=parts, protect_running_jobs=False)
+    assert planned.errors == []
+    assert ("outdated-table" in [finding.rule for finding in planned.warnings]) == expected

@@ -10,6 +10,7 @@ from benchmarks.facts import servers_of
 from plugins.module_utils.errors import AscendError
 from plugins.plugin_utils.cluster import ExistingFile
 from plugins.plugin_utils.options import Unevaluable, job_keys
+from plugins.plugin_utils.plan.plan import ABSENT, REFUSED, SKIPPED
 from tests.support.data import REPOSITORY
 from tests.support.plans import plan
 from tests.support.tables import found
@@ -157,6 +158,23 @@ def test_a_failed_server_blocks_only_its_jobs():
     assert [(one.rule, one.host) for one in planned.warnings] == [("server-failed", "node4")]
 
 
+@pytest.mark.parametrize(
+    ("definition", "in_run", "outcome", "members"),
+    [
+        ({"hosts": "rack2"}, True, "16 ranks on 2 A2 servers, table version 1.0", ["node4", "node3"]),
+        ({"hosts": "rack2", "devices": 9}, True, REFUSED, ["node4", "node3"]),
+        ({"hosts": "rack2", "framework": "pytorch"}, True, REFUSED, ["node4", "node3"]),
+        ({"hosts": "rack9"}, True, REFUSED, []),
+        ({"hosts": "rack2", "state": "absent"}, True, ABSENT, ["node4", "node3"]),
+        ({"hosts": "rack2"}, False, SKIPPED, ["node4", "node3"]),
+    ],
+)
+def test_a_jobs_plan_names_its_servers_whatever_the_outcome(definition, in_run, outcome, members):
+    changes = {name: {"in_run": in_run} for name in GROUPS["rack2"]}
+    job = jobs({"j": definition}, changes=changes).jobs["j"]
+    assert (job.outcome, job.members) == (outcome, members)
+
+
 def test_one_variable_selects_jobs():
     declared = {"a": {"hosts": "node1"}, "b": {"hosts": "node2"}, "c": {"hosts": "node3"}, "typo": {"host": 1}}
     for choice in ("c, a", ["a", "c"], '["a", "c"]'):
@@ -167,7 +185,7 @@ def test_one_variable_selects_jobs():
 
 
 def test_leftover_tables_are_reported_and_stay():
-    held = {"held": {"a": {"hccl.json": ExistingFile("x", "0-7")}, "old": {"hccl.json": ExistingFile("y", None)}}}
+    held = {"existing": {"a": {"hccl.json": ExistingFile("x", "0-7")}, "old": {"hccl.json": ExistingFile("y", None)}}}
     planned = jobs({"a": {"hosts": "rack1"}}, changes={"node3": held})
     assert [(one.rule, one.job) for one in planned.warnings] == [("leftover-table", "a"), ("leftover-table", "old")]
     assert "remove /etc/npuops/a." in planned.text
@@ -183,7 +201,7 @@ def test_a_spare_in_a_dead_servers_place_moves_no_other_rank():
 
 def test_the_plan_says_which_ranks_a_spare_from_another_pod_moves():
     held = {
-        f"node{n}": {"held": {"j": {"hccl.json": ExistingFile("x", ranks)}}}
+        f"node{n}": {"existing": {"j": {"hccl.json": ExistingFile("x", ranks)}}}
         for n, ranks in ((1, "0-15"), (3, "32-47"), (4, "48-63"))
     }
     planned = jobs({"j": {"hosts": ["node1", "node5", "node3", "node4"]}}, pods(0, 0, 0, 1, 1), held)
