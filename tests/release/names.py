@@ -15,7 +15,8 @@ PLUGIN_KINDS = ("module", "filter", "inventory")
 
 # The details of these options are Ansible's, and differ by its version.
 _CONSTRUCTED = ("compose", "groups", "keyed_groups", "leading_separator", "strict", "use_extra_vars")
-# A rule's name is a literal of words joined by hyphens, or one of these.
+# A rule's name is a literal of words joined by hyphens, or one of these. The release puts cann-differs,
+# driver-differs and firmware-differs together at run time, so the scenario `faults` holds those.
 _ONE_WORD_RULES = {"symlink"}
 _NOT_RULES = re.compile(
     r"utf-8.*|.*-parallel-size.*|max-model-len|max-num-seqs|gpu-memory-utilization|num-layer-list"

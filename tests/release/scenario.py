@@ -15,6 +15,7 @@ import re
 import stat
 import subprocess
 import sys
+from base64 import b64decode
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -126,8 +127,12 @@ class Cluster(Controller):
         return self.ansible("ansible-playbook", "-i", "cluster/inventory.yml", *names, *options)
 
     def written(self):
-        """What is new or different on the servers and in the controller's output, by `HOST/PATH`."""
-        return {name: entry for name, entry in self._entries().items() if entry != self._untouched.get(name)}
+        """What is new or different on the servers and in the controller's output, by `HOST/PATH`; no reports."""
+        written = {}
+        for name, entry in self._entries().items():
+            if entry != self._untouched.get(name) and not name.startswith(f"{CONTROLLER}/report."):
+                written[name] = entry
+        return written
 
     def set_calls(self):
         """Each server's `hccn_tool -s` calls. NPUs are set side by side, so only one NPU's calls have an order."""
@@ -144,19 +149,9 @@ class Cluster(Controller):
 
     def cached_facts(self):
         """Read by Ansible, since the cache's layout depends on its version."""
-        content = "{{ ansible_facts.ascend | default(none) | to_json }}"
-        every_host = "{{ ansible_play_hosts_all | map('extract', hostvars, 'answer') | list | to_json }}"
-        self._play(
-            {"set_fact": {"answer": {"host": "{{ inventory_hostname }}", "facts": content}}},
-            {"copy": {"content": every_host, "dest": str(self.directory / "facts.json")}, "run_once": True},
-        )
-        facts = {}
-        for answer in json.loads(self._portable((self.directory / "facts.json").read_text(encoding="utf-8"))):
-            # Before 2.19, Ansible may turn JSON text back into a value.
-            value = json.loads(answer["facts"]) if isinstance(answer["facts"], str) else answer["facts"]
-            if value:
-                facts[answer["host"]] = value
-        return facts
+        line = "FACTS {{ inventory_hostname }} {{ ansible_facts.ascend | to_json | b64encode }}"
+        answers = re.findall(r'"FACTS (\w+) ([\w+/=]+)"', self._play({"debug": {"msg": line}}).output)
+        return {host: json.loads(self._portable(b64decode(text).decode())) for host, text in sorted(answers)}
 
     def cache_facts(self, facts):
         task = {"set_fact": {"ascend": "{{ stored[inventory_hostname] }}", "cacheable": True}}
@@ -177,11 +172,12 @@ class Cluster(Controller):
             else:
                 write_file(path, entry.text.replace(PLACEHOLDER, str(self.directory)), int(entry.mode, 8))
 
-    def _play(self, *tasks):
-        play = {"hosts": "ascend", "gather_facts": False, "tasks": list(tasks)}
+    def _play(self, task):
+        play = {"hosts": "ascend", "gather_facts": False, "tasks": [task]}
         write_file(self.directory / "play.yml", json.dumps([play]))
         run = self.ansible("ansible-playbook", "-i", "cluster/inventory.yml", "play.yml")
         assert run.status == 0, run.output
+        return run
 
     def _portable(self, text):
         return text.replace(str(self.directory), PLACEHOLDER)

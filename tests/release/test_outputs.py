@@ -85,20 +85,19 @@ def test_the_playbooks_write_the_recorded_files_npu_settings_and_facts(fresh, re
 
 
 @each_of(BROUGHT_UP)
-def test_the_playbooks_change_nothing_on_servers_that_hold_the_recorded_files(restored, recorded):
-    run = restored.run(*restored.scenario["playbooks"])
+def test_servers_that_hold_the_recorded_files_need_no_change_and_show_no_drift(restored, recorded):
+    run = restored.run(*restored.scenario["playbooks"], "check")
     assert (run.status, run.changed) == (0, False), run.output
     assert_same_files(restored.written(), recorded.entries)
     assert restored.set_calls() == recorded.set_calls
+    assert list(lost_values(comparable_report(recorded.report), comparable_report(restored.report()))) == []
 
 
-@each_of(RECORDED)
-def test_check_gives_the_recorded_report_and_no_drift_on_servers_that_hold_the_recorded_files(restored, recorded):
-    run = restored.run("check")
-    assert (run.status == 0) == recorded.report["ok"], run.output
-    report = restored.report()
-    assert [finding for finding in report["findings"] if finding["rule"].endswith("-drift")] == []
-    assert list(lost_values(comparable_report(recorded.report), comparable_report(report))) == []
+@each_of([path for path in RECORDED if path not in BROUGHT_UP])
+def test_check_gives_the_recorded_report_of_a_faulty_cluster(fresh, recorded):
+    run = fresh.run("check")
+    assert run.status == 2, run.output
+    assert list(lost_values(comparable_report(recorded.report), comparable_report(fresh.report()))) == []
 
 
 @each_of([path for path in BROUGHT_UP if path.name == "super_pods"])
