@@ -6,5 +6,5 @@
   tasks:
     - name: Capture
       ansible.builtin.import_role:
-        name: npuops.ascend.bringup
+        name: npuops.ascend._common
         tasks_from: capture

@@ -6,22 +6,22 @@ from typing import Any
 
 from ..module_utils.errors import AscendError
 from ..plugin_utils.ansible_api.action import Action, Result
-from ..plugin_utils.ansible_api.play import Play
-from ..plugin_utils.ansible_api.store import PlanStore
-from ..plugin_utils.findings import error
-from ..plugin_utils.plan.plan import Plan
+from ..plugin_utils.ansible_api.output import FAIL_ON, FAIL_ON_ARGUMENT
+from ..plugin_utils.ansible_api.play import Play, refused_plan
+from ..plugin_utils.ansible_api.stored_plan import StoredPlan
 
 
-class ActionModule(Action):
-    ARGUMENTS = {"parts": {"type": "list", "elements": "str", "required": True}}
-    _requires_connection = False
+class ActionModule(Action, connects=False):
+    ARGUMENTS = {"parts": {"type": "list", "elements": "str", "required": True}, **FAIL_ON_ARGUMENT}
 
     def perform(self, options: dict[str, Any], task_vars: dict[str, Any]) -> Result:
-        play, store = Play(self, task_vars), PlanStore()
+        play = Play(self, task_vars)
         try:
-            servers, patterns = play.servers()
-            plan = play.plan(servers, patterns, options["parts"], protect_running_jobs=True)
+            servers = play.discovered_servers()
+            plan = play.plan(servers, play.selected_parts(options["parts"]), protect_running_jobs=True)
         except AscendError as refusal:
-            servers, plan = {}, Plan([], [error("no-plan", str(refusal), "")])
+            servers, plan = {}, refused_plan(refusal)
+        store = StoredPlan()
+        store.put(FAIL_ON, options["fail_on"])
         summary = store.save(plan, servers)
-        return {"changed": False, "directory": str(store.directory), "configures": bool(summary.configured)}
+        return {"changed": False, "directory": str(store.directory), "configures": bool(summary.to_configure)}

@@ -13,9 +13,9 @@ from ..module_utils.facts import Facts
 from ..module_utils.host import Host
 from ..module_utils.model_config_file import read_config_file
 from ..module_utils.packing import unpack
-from ..plugin_utils.ansible_api.action import Action, Result
-from ..plugin_utils.ansible_api.hosts import HostVariables
-from ..plugin_utils.ansible_api.play import Play, failure_of
+from ..plugin_utils.ansible_api.action import Action, Result, failure_of
+from ..plugin_utils.ansible_api.compat import PRINT_RESULT
+from ..plugin_utils.ansible_api.play import Play
 from ..plugin_utils.findings import short_repr, suggestion
 from ..plugin_utils.models.hardware import discovered_hardware
 from ..plugin_utils.models.planner import fewest_servers
@@ -43,8 +43,10 @@ class ActionModule(Action):
             answer = fewest_servers(config, options["workload"], options["cluster"], servers)
         except AscendError as refusal:
             raise AscendError(_with_variables(str(refusal), options)) from None
-        summary = [_with_variables(one, options) if one.startswith("To make") else one for one in answer["summary"]]
-        result = {"changed": False, "summary": summary, "_ansible_verbose_always": True}
+        summary = []
+        for line in answer["summary"]:
+            summary.append(_with_variables(line, options) if line.startswith("To make") else line)
+        result = {"changed": False, "summary": summary, **PRINT_RESULT}
         return result if answer["fits"] else {**result, "failed": True, "msg": answer["reason"]}
 
     def _config(self, path: str | None, host: str | None, root: str, task_vars: dict[str, Any]) -> bytes:
@@ -56,17 +58,17 @@ class ActionModule(Action):
         if host not in known:
             fix = f"{suggestion(host, known)}Name one host, or leave it unset for the controller."
             raise AscendError(f"ascend_model_host is {short_repr(host)}, which is not in the inventory. {fix}")
-        found = self.call("_read_model_config", {"path": path, "root": root}, task_vars)
+        found = self.call("_plan_model", {"path": path, "root": root}, task_vars)
         if found.get("failed"):
             raise AscendError(f"{host}: {failure_of(found)}.")
         return unpack(found["content"])
 
     def _servers(self, task_vars: dict[str, Any]) -> dict[str, Facts]:
         """The question is what the cluster can hold today, so a server that did not answer is named and left out."""
-        Play(self, task_vars).refuse_batches()
-        reader, servers = HostVariables(self._task, self._templar), {}
-        for name in plain(task_vars["ansible_play_hosts_all"]):
-            result = plain(reader.raw(name).get(_DISCOVERY)) or {"msg": "it left the play"}
+        play = Play(self, task_vars)
+        play.refuse_batches()
+        servers = {}
+        for name, result in play.results(_DISCOVERY, play.hosts).items():
             try:
                 if "ascend" not in result.get("ansible_facts", {}):
                     raise AscendError(f"{name}: discovery failed: {failure_of(result)}.")

@@ -20,8 +20,10 @@ class ActionModule(FileAction):
     }
 
     def perform(self, options: dict[str, Any], task_vars: dict[str, Any]) -> Result:
-        wishes = read_options({key: options[key] for key in ("ratio", "cpus_per_npu", "reserved_cpus", "borrow_cpus")})
+        settings = read_options(
+            {key: options[key] for key in ("ratio", "cpus_per_npu", "reserved_cpus", "borrow_cpus")}
+        )
         facts, devices = self.discover("numa", options, task_vars)
-        chosen = {device.physical_id for device in devices}
-        shares = [share for npu, share in bind(facts, wishes).items() if npu in chosen]
+        selected = {device.physical_id for device in devices}
+        shares = [share for npu, share in bind(facts, settings).items() if npu in selected]
         return {**self.write(as_file(shares), options, task_vars), "devices": list(map(vars, shares))}

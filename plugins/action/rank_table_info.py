@@ -28,10 +28,17 @@ class ActionModule(Action):
 
     def perform(self, options: dict[str, Any], task_vars: dict[str, Any]) -> Result:
         owner = None if is_unset(options["owner"]) else read_setting("owner", options["owner"], "owner")
-        source = (options["path"], options["remote_src"], options["root"], owner)
-        document, file, real_path = fetch_table(self, task_vars, *source)
-        circumstances = {key: options[key] for key in ("intra_roce", "operator_retry", "facts")}
-        context = make_context(options["generation"], options["framework"], real_path, **circumstances)
+        document, file, real_path = fetch_table(
+            self, task_vars, options["path"], options["remote_src"], options["root"], owner
+        )
+        context = make_context(
+            generation=options["generation"],
+            framework=options["framework"],
+            file_name=real_path,
+            intra_roce=options["intra_roce"],
+            operator_retry=options["operator_retry"],
+            facts=options["facts"],
+        )
         verdict = validate(document, context)
         findings = [*check_file(file, context.framework), *verdict.findings]
         return {

@@ -16,11 +16,11 @@ options:
 
 from typing import Any
 
-from ansible import context
 from ansible.errors import AnsibleLookupError
 from ansible.plugins.lookup import LookupBase
 
 from ..module_utils.errors import AscendError
+from ..plugin_utils.ansible_api.compat import is_syntax_check
 from ..plugin_utils.ansible_api.hosts import HostPatterns
 from ..plugin_utils.options import host_terms, plain
 
@@ -28,9 +28,9 @@ from ..plugin_utils.options import host_terms, plain
 class LookupModule(LookupBase):
     def run(self, terms: list[Any], variables: Any = None, **options: Any) -> list[str]:
         patterns = host_terms(plain(terms[0]))
-        if not context.CLIARGS.get("syntax"):
+        if not is_syntax_check():
             try:
-                _check(HostPatterns(variables["groups"], self._loader), patterns, variables.get("ansible_limit"))
+                _check(HostPatterns(variables["groups"]), patterns, variables.get("ansible_limit"))
             except AscendError as refusal:
                 fix = "Put the servers in the group ascend, or name them with -e ascend_hosts=PATTERN."
                 if not variables["groups"].get("all"):

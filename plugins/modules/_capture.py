@@ -14,8 +14,8 @@ extends_documentation_fragment:
   - npuops.ascend.server
   - npuops.ascend.server.tools
 options:
-  survey:
-    description: What to ask, as options of M(npuops.ascend._survey).
+  request:
+    description: What to ask, as options of M(npuops.ascend._discover).
     type: dict
     required: true
 """
@@ -34,7 +34,7 @@ from ..module_utils.tools import tool_arguments
 
 
 def main() -> None:
-    arguments = {**tool_arguments(), "survey": {"type": "dict", "required": True}}
+    arguments = {**tool_arguments(), "request": {"type": "dict", "required": True}}
     module = AnsibleModule(arguments, supports_check_mode=True)
     options = module.params
     try:
@@ -42,13 +42,13 @@ def main() -> None:
     except AscendError as error:
         module.fail_json(msg=str(error))
     try:
-        parsed = question(host, options["survey"])
+        parsed = question(host, options["request"])
     except AscendError as error:
         module.fail_json(msg=str(error))
     except Exception:
         # The answers that break a parser are the ones that a maintainer needs most.
         parsed = {"crash": traceback.format_exc().splitlines()}
-    record = {"asked": options["survey"], **host.answers, "parsed": parsed}
+    record = {"asked": options["request"], **host.answers, "parsed": parsed}
     text = json.dumps(record, indent=1, sort_keys=True, ensure_ascii=False) + "\n"
     module.exit_json(changed=False, record=pack(text.encode("utf-8", "backslashreplace")))
 

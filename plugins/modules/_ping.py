@@ -7,17 +7,14 @@ from __future__ import annotations
 DOCUMENTATION = r"""
 module: _ping
 short_description: Private to the roles; runs a server's planned pings
-description: Makes one remote call, or none if the server has no ping.
+description: Calls M(npuops.ascend.npu_ping_info), and keeps the results for the report.
 author: The npuops.ascend contributors (!UNKNOWN)
 extends_documentation_fragment:
   - npuops.ascend.attributes.reads_only
   - npuops.ascend.server
   - npuops.ascend.server.tools
 options:
-  plan:
-    description: The directory that the plan lies in.
-    type: str
-    required: true
+  plan: {description: The directory of the run's store., type: str, required: true}
 """
 
 EXAMPLES = "# Private: use the roles."

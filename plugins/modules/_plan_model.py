@@ -6,31 +6,38 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: _plan_model
-short_description: Private to the role plan_model; says whether a model fits
-description: Runs once, on the controller. It fails if the model does not fit.
+short_description: Private to the collection; reads a model's config.json
+description: Returns the packed content. Its action then plans the model on the controller.
 author: The npuops.ascend contributors (!UNKNOWN)
 extends_documentation_fragment:
   - npuops.ascend.attributes.reads_only
   - npuops.ascend.server
 options:
   path:
-    description: The model's C(config.json), or its directory.
-    type: str
-  host:
-    description: The host on which O(path) lies, and to which the task is delegated. By default the controller.
-    type: str
-  discovered:
-    description: Whether to plan for the play's servers.
-    type: bool
-    required: true
-  workload:
-    description: The options of P(npuops.ascend.plan_model#filter) that are about the model.
-    type: dict
-    required: true
-  cluster:
-    description: Those that describe the cluster.
-    type: dict
+    description: The file, or the model's directory.
+    type: path
     required: true
 """
 
 EXAMPLES = "# Private: use the roles."
+
+from ansible.module_utils.basic import AnsibleModule
+
+from ..module_utils.errors import AscendError
+from ..module_utils.host import Host
+from ..module_utils.model_config_file import read_config_file
+from ..module_utils.packing import pack
+
+
+def main() -> None:
+    arguments = {"root": {"type": "path", "default": "/"}, "path": {"type": "path", "required": True}}
+    module = AnsibleModule(arguments, supports_check_mode=True)
+    try:
+        content = read_config_file(Host(module.params["root"]), module.params["path"])
+    except AscendError as error:
+        module.fail_json(msg=str(error))
+    module.exit_json(changed=False, content=pack(content))
+
+
+if __name__ == "__main__":
+    main()

@@ -18,7 +18,7 @@ options:
     type: path
     required: true
   owner:
-    description: A user whose uid is desired too.
+    description: A user whose uid to look up too.
     type: str
 """
 

@@ -6,25 +6,14 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: _report
-short_description: Private to the roles; writes the report of a check
-description: Runs once, and sets the exit status.
+short_description: Private to the roles; says what became of each job
+description: Runs once. It also writes the controller's copies.
 author: The npuops.ascend contributors (!UNKNOWN)
 extends_documentation_fragment:
   - npuops.ascend.attributes
 options:
-  plan:
-    description: The directory that the plan lies in.
-    type: str
-    required: true
-  output_dir:
-    description: The directory for the report.
-    type: path
-    required: true
-  waived_rules:
-    description: The rules whose findings do not count.
-    type: list
-    elements: str
-    default: []
+  plan: {description: The directory of the run's store., type: str, required: true}
+  output_dir: {description: The directory on the controller to write to., type: path}
 """
 
 EXAMPLES = "# Private: use the roles."

@@ -57,7 +57,7 @@ class Bed(Cluster):
         return self.root(name) / STATE / "faults" / call
 
     def files(self):
-        """Everything in the jobs' directories, by server, job and name: its bytes, mode and owner, or a link's target."""
+        """Each file of the jobs, by server, job and name: its bytes, mode and owner, or a link's target."""
         return {
             (name, path.parent.name, path.name): os.readlink(path)
             if path.is_symlink()

@@ -1,4 +1,4 @@
-"""Each fault takes a bed and a seeded generator, runs bringup under the fault, mends it, and returns the runs."""
+"""Each fault takes a bed and a seeded generator, runs bringup under the fault, removes it, and returns the runs."""
 
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -8,14 +8,14 @@ from tests.faults.bed import JOBS, NAMES, NEW, OLD
 _WRITE = ("tempfile.mkstemp", "fcntl.flock", "os.chown", "os.chmod", "os.rename")
 # A module, a kind of step, and how many of them it takes at least. Writing is over in milliseconds, so it weighs most.
 _MOMENTS = [
-    ("_survey", "import", 40),
-    ("_survey", "subprocess.Popen", 20),
+    ("_discover", "import", 40),
+    ("_discover", "subprocess.Popen", 20),
     ("npu_network", "import", 40),
     *[("npu_network", "subprocess.Popen", 80)] * 3,
     *(("npu_network", event, 1) for event in _WRITE[2:]),
-    ("_files", "import", 40),
-    *(("_files", event, 2) for event in _WRITE * 2),
-    ("_files", "shutil.rmtree", 1),
+    ("_write_files", "import", 40),
+    *(("_write_files", event, 2) for event in _WRITE * 2),
+    ("_write_files", "shutil.rmtree", 1),
 ]
 _CALLS = (
     "npu-smi",
@@ -112,15 +112,15 @@ def tool_hangs(bed, random):
     return [run]
 
 
-def tool_prints_rubbish(bed, random):
-    rubbish = [
+def tool_prints_invalid_output(bed, random):
+    invalid = [
         random.randbytes(random.randint(1, 3000)),
         b"",
         "设备忙，请稍后再试\n".encode("gbk"),  # noqa: RUF001
         b"ipaddr:10.30.\nnetmask:{{ 6 * 7 }}\n",
         b"| 0 | 910B3 | OK |\n" * 200_000,
     ]
-    replies = [b"%d\n%s" % (random.choice([0, 0, 1, 139]), text) for text in rubbish]
+    replies = [b"%d\n%s" % (random.choice([0, 0, 1, 139]), text) for text in invalid]
     return _misbehave(bed, random, random.choice([*replies, b"flood\n"]))
 
 

@@ -18,7 +18,7 @@ SEEDS = {
     faults.disk_full: 10,
     faults.disk_read_only: 8,
     faults.tool_hangs: 10,
-    faults.tool_prints_rubbish: 16,
+    faults.tool_prints_invalid_output: 16,
     faults.symlink: 10,
 }
 RUNS = [

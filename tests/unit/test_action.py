@@ -10,6 +10,6 @@ def test_a_full_tmp_is_named_in_place_of_ansibles_traceback():
 
 
 def test_a_crash_of_our_own_is_not_passed_off_as_that():
-    ours = '  File "/tmp/payload.zip/ansible_collections/npuops/ascend/plugins/modules/_files.py", line 1\n'
+    ours = '  File "/tmp/payload.zip/ansible_collections/npuops/ascend/plugins/modules/_write_files.py", line 1\n'
     crash = {"failed": True, "module_stderr": WRAPPER + ours + FULL}
     assert _without_wrappers_traceback(crash) == crash

@@ -1,35 +1,36 @@
-"""What the collection's action plugins share."""
+"""The base of the collection's action plugins."""
 
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping
 from typing import Any
-
-from ansible.plugins.action import ActionBase
 
 from ...module_utils.errors import AscendError
 from ..findings import RefusedError
 from ..options import plain
+from .compat import AnsibleAction
 
 Result = dict[str, Any]
+Arguments = dict[str, dict[str, Any]]
 
-PLANNED_TOOL_ARGUMENTS: dict[str, dict[str, Any]] = {
-    "plan": {"type": "str", "required": True},
-    "root": {"type": "path", "default": "/"},
-    "timeout": {"type": "float", "default": 30},
-}
+PLAN_ARGUMENT: Arguments = {"plan": {"type": "str", "required": True}}
+TOOL_ARGUMENTS: Arguments = {"root": {"type": "path", "default": "/"}, "timeout": {"type": "float", "default": 30}}
 
 
-class Action(ActionBase):
-    """Checks the options against ARGUMENTS, calls `perform`, and turns a refusal into a failed task."""
+class Action(AnsibleAction):
+    """Checks the options against ARGUMENTS, calls `perform`, and turns a refusal into a failed task.
+
+    An action that stays on the controller is declared as `class ActionModule(Action, connects=False)`.
+    """
 
     # None leaves the checking to the module of the same name.
-    ARGUMENTS: dict[str, dict[str, Any]] | None = None
+    ARGUMENTS: Arguments | None = None
     CONSTRAINTS: dict[str, Any] = {}
 
     def run(self, tmp: Any = None, task_vars: Any = None) -> Result:
         result: Result = super().run(tmp, task_vars)
-        options = self._task.args
+        options = self.task_arguments
         if self.ARGUMENTS is not None:
             options = self.validate_argument_spec(self.ARGUMENTS, **self.CONSTRAINTS)[1]
         try:
@@ -39,29 +40,29 @@ class Action(ActionBase):
         except AscendError as refusal:
             return {"failed": True, "msg": str(refusal)}
         finally:
-            self._remove_tmp_path(self._connection._shell.tmpdir)
+            self.remove_remote_tmp_directory()
 
     def perform(self, options: dict[str, Any], task_vars: dict[str, Any]) -> Result:
         raise NotImplementedError
 
     def call(self, module: str, arguments: dict[str, Any], task_vars: dict[str, Any]) -> Result:
-        """Run one of our modules on the server."""
-        result: Result = self._execute_module(f"npuops.ascend.{module}", arguments, task_vars=task_vars)
+        """Runs one of our modules on the server."""
+        result = self.run_module(f"npuops.ascend.{module}", arguments, task_vars)
         result.pop("invocation", None)
         return _without_wrappers_traceback(result)
 
-    def login(self) -> dict[str, Any]:
-        """The options by which the module _files tells the login user."""
-        became = bool(self._connection.become)
-        user = self._get_remote_user() if became else None
-        return {"became": became, "login_user": plain(user)}
+
+def failure_of(result: Mapping[str, Any]) -> str:
+    """The cause in a failed task's result, on one line."""
+    text = f"{result.get('msg') or ''} {result.get('module_stderr') or ''}"
+    return " ".join(text.split())[:400].removeprefix("Task failed: ").rstrip(".") or "no reason was given"
 
 
 def _without_wrappers_traceback(result: Result) -> Result:
     """On a full or read-only disk, Ansible's wrapper dies before our module starts. The cause is its last line."""
-    said = f"{result.get('module_stdout', '')}{result.get('module_stderr', '')}"
-    cause = re.search(r"(?m)^\w+Error: \[Errno \d+\] ([^\r\n]+)", said)
-    if not cause or "_ansiballz_main" not in said or "ansible_collections" in said:
+    output = f"{result.get('module_stdout', '')}{result.get('module_stderr', '')}"
+    cause = re.search(r"(?m)^\w+Error: \[Errno \d+\] ([^\r\n]+)", output)
+    if not cause or "_ansiballz_main" not in output or "ansible_collections" in output:
         return result
     message = f"Ansible cannot unpack a module on the server: {cause[1]}. Make its /tmp writable, with some free space."
     return {"failed": True, "msg": message}

@@ -1,92 +1,91 @@
-"""The inventory's hosts: strict host patterns, and each host's own variables from inside one task."""
+"""The inventory's hosts: strict host patterns, and each host's own variables."""
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from ansible.errors import AnsibleError
-from ansible.inventory.manager import InventoryManager, split_host_pattern
 
 from ...module_utils.errors import AscendError
 from ..findings import short_repr, suggestion
 from ..options import MAX_DEPTH, Unevaluable, job_keys, plain
+from .compat import AnsibleAction, Inventory, split_pattern
 
-
-class HostPatterns:
-    """Built from the variable `groups`, so that --limit and failures leave it whole."""
-
-    def __init__(self, groups: Mapping[str, Sequence[str]], loader: Any) -> None:
-        self._groups: dict[str, list[str]] = plain(groups)
-        self._hosts = set(self._groups.get("all", ()))
-        self._inventory = InventoryManager(loader, parse=False)
-        for group, hosts in self._groups.items():
-            self._inventory.add_group(group)
-            for host in hosts:
-                self._inventory.add_host(host, group)
-
-    def match(self, terms: Sequence[str]) -> list[str]:
-        """As Ansible matches a play's hosts."""
-        try:
-            return [str(plain(host.name)) for host in self._inventory.get_hosts(list(terms))]
-        except (AnsibleError, IndexError) as failure:
-            raise AscendError(f"{short_repr(','.join(terms))} is no usable host pattern: {failure}") from None
-
-    def within_limit(self, terms: Sequence[str], limit: str) -> list[str]:
-        self._inventory.subset(limit)
-        self._inventory.clear_pattern_cache()
-        try:
-            return self.match(terms)
-        finally:
-            self._inventory.subset(None)
-
-    def select(self, patterns: Sequence[str]) -> list[str]:
-        terms = [term for one in patterns for term in ([one] if one in self._hosts else split_host_pattern(one))]
-        repeated = [term for term, times in Counter(terms).items() if times > 1]
-        if repeated:
-            raise AscendError(f"{short_repr(repeated[0])} is listed twice. List it once.")
-        if self._hosts.issuperset(terms):
-            return terms
-        for name in (term.lstrip("!&") for term in terms):
-            if name not in self._hosts and name not in self._groups and not (name and self.match([name])):
-                nearest = suggestion(name, [*sorted(self._hosts), *self._groups])
-                raise AscendError(f"{short_repr(name)} matches no host or group. {nearest}Use the inventory's names.")
-        return self.match(terms)
-
-
+# What the planner reads besides the defaults of the job keys.
 _OTHER_SETTINGS = (
     "jobs only_jobs host_ip container_ip config_dir cpu_ratio cpus_per_npu reserved_cpus borrow_cpus "
     "network npu_addresses host_tuning exports"
 ).split()
 
 
-class HostVariables:
-    """Not `hostvars`: that lacks role defaults and the play's variables, and would template the facts."""
+class HostPatterns:
+    """Ansible's host patterns, where a term that matches nothing is an error and not a warning.
 
-    def __init__(self, task: Any, templar: Any) -> None:
-        self._task = task
-        self._templar = templar
-        self._manager = task.get_variable_manager()
+    It is built from the variable `groups`, which --limit and failures leave whole.
+    """
+
+    def __init__(self, groups: Mapping[str, Sequence[str]], loader: Any = None) -> None:
+        self._groups: dict[str, list[str]] = plain(groups)
+        self._hosts = set(self._groups.get("all", ()))
+        self._inventory = Inventory(self._groups)
+
+    def match(self, terms: Sequence[str]) -> list[str]:
+        """As Ansible matches a play's hosts."""
+        return _match(self._inventory, terms)
+
+    def within_limit(self, terms: Sequence[str], limit: str) -> list[str]:
+        limited = Inventory(self._groups)
+        limited.set_limit(limit)
+        return _match(limited, terms)
+
+    def select(self, patterns: Sequence[str]) -> list[str]:
+        """As `match`, but refuses a term that is repeated or unknown."""
+        terms = []
+        for pattern in patterns:
+            # A host's own name may hold a colon or a comma.
+            terms += [pattern] if pattern in self._hosts else split_pattern(pattern)
+        for term, times in Counter(terms).items():
+            if times > 1:
+                raise AscendError(f"{short_repr(term)} is listed twice. List it once.")
+        if self._hosts.issuperset(terms):
+            return terms
+        for term in terms:
+            name = term.lstrip("!&")
+            if name not in self._hosts and name not in self._groups and not (name and self.match([name])):
+                nearest = suggestion(name, [*sorted(self._hosts), *self._groups])
+                raise AscendError(f"{short_repr(name)} matches no host or group. {nearest}Use the inventory's names.")
+        return self.match(terms)
+
+
+def _match(inventory: Inventory, terms: Sequence[str]) -> list[str]:
+    try:
+        return inventory.match(terms)
+    except (AnsibleError, IndexError) as failure:
+        raise AscendError(f"{short_repr(','.join(terms))} is not a valid host pattern: {failure}") from None
+
+
+class HostSettings:
+    """Evaluates the ascend_ variables of any host. A task by itself sees only those of its own."""
+
+    def __init__(self, action: AnsibleAction) -> None:
+        self._action = action
+        self._constants: dict[int, tuple[Any, Any]] = {}
         keys = [key for key in job_keys() if key not in ("hosts", "state")]
         self._names = [f"ascend_{key}" for key in (*keys, *_OTHER_SETTINGS)]
-        self._constants: dict[int, tuple[Any, Any]] = {}
 
-    def raw(self, name: str) -> Mapping[str, Any]:
-        host = self._manager._inventory.get_host(name)
-        variables: Mapping[str, Any] = self._manager.get_vars(play=self._task.get_play(), host=host, task=self._task)
-        return variables
+    def read(self, variables: Mapping[str, Any], names: Iterable[str] = ()) -> dict[str, Any]:
+        """`variables` are one host's, as written. Without `names`, all that the planner needs are read."""
+        return {name: self._evaluate(variables[name], variables) for name in names or self._names if name in variables}
 
-    def settings(self, raw: Mapping[str, Any], names: Sequence[str] = ()) -> dict[str, Any]:
-        return {name: self._evaluate(raw[name], raw) for name in names or self._names if name in raw}
-
-    def _evaluate(self, value: Any, raw: Mapping[str, Any]) -> Any:
+    def _evaluate(self, value: Any, variables: Mapping[str, Any]) -> Any:
         # A group's variable is one object for all of its hosts, so a long list of jobs is copied once.
         if id(value) in self._constants:
             return self._constants[id(value)][1]
         try:
             if not _is_constant(value, 0):
-                return plain(self._templar.copy_with_new_env(available_variables=raw).template(value))
+                return plain(self._action.template(value, variables))
             self._constants[id(value)] = (value, plain(value))
             return self._constants[id(value)][1]
         except (AnsibleError, AscendError, RecursionError) as failure:
@@ -95,7 +94,8 @@ class HostVariables:
 
 def _is_constant(value: Any, depth: int) -> bool:
     if isinstance(value, str):
-        return not any(mark in value for mark in ("{{", "{%", "{#"))
+        return "{{" not in value and "{%" not in value and "{#" not in value
     if isinstance(value, (dict, list, tuple)) and depth <= MAX_DEPTH:
-        return all(_is_constant(item, depth + 1) for item in (value.values() if isinstance(value, dict) else value))
+        items = value.values() if isinstance(value, dict) else value
+        return all(_is_constant(item, depth + 1) for item in items)
     return value is None or isinstance(value, (int, float))

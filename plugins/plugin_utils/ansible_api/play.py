@@ -1,87 +1,152 @@
-"""The play's servers, as the tasks that run once see them."""
+"""Turns what Ansible knows about the play's hosts into the planner's servers."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 from ...module_utils.errors import AscendError
+from ...module_utils.lists import words
 from ...module_utils.network.ports import Port
 from ..cluster import ExistingFile, Server
+from ..findings import error
 from ..options import plain
-from ..plan.plan import NETWORK, Plan
+from ..plan.plan import LAUNCH, NETWORK, PARTS, TABLE, Plan
 from ..plan.planner import make_plan
 from ..stored_facts import read_facts
-from .action import Action
-from .hosts import HostPatterns, HostVariables
+from .action import Action, Result, failure_of
+from .hosts import HostPatterns, HostSettings
 
-
-class Play:
-    def __init__(self, action: Action, task_vars: Mapping[str, Any]) -> None:
-        self._play = action._task.get_play()
-        self._loader = action._loader
-        self._task_vars = task_vars
-        self._reader = HostVariables(action._task, action._templar)
-
-    def refuse_batches(self) -> None:
-        if self._play.serial:
-            raise AscendError("The play sets serial, but a plan needs all of its servers at once. Remove serial.")
-        if str(self._play.strategy).endswith(("free", "host_pinned")):
-            raise AscendError(f"Under the strategy {self._play.strategy}, no server waits. Use strategy: linear.")
-
-    def servers(self) -> tuple[dict[str, Server], HostPatterns]:
-        self.refuse_batches()
-        patterns = HostPatterns(self._task_vars["groups"], self._loader)
-        return read_servers(
-            patterns.match(plain(self._play.hosts)), self._reader, self._task_vars, surveyed=True
-        ), patterns
-
-    def plan(
-        self, servers: Mapping[str, Server], patterns: HostPatterns, parts: Collection[str], protect_running_jobs: bool
-    ) -> Plan:
-        outside = [name for name in plain(self._task_vars["groups"].get("ascend", [])) if name not in servers]
-        others = {name: self._reader.settings(self._reader.raw(name)) if NETWORK in parts else {} for name in outside}
-        return make_plan(servers, patterns.select, parts, others, protect_running_jobs)
-
-    def results(self, variable: str, hosts: Iterable[str]) -> dict[str, dict[str, Any]]:
-        """What each host registered in this play."""
-        alive, gone = set(self._task_vars["ansible_play_hosts"]), {"failed": True, "msg": "the server left the play"}
-        return {
-            host: (plain(self._reader.raw(host).get(variable)) if host in alive else None) or gone for host in hosts
-        }
-
-
-# The variable in which the role discover registers this run's survey.
-SURVEY = "_ascend_survey"
+# The variable in which roles/_common/tasks/discover.yml registers each server's answer.
+_DISCOVERY = "_ascend_discovery"
 _REPLACE = "Bring it back, or put a spare in its place."
 
 
-def read_servers(
-    names: Iterable[str], reader: HostVariables, task_vars: Mapping[str, Any], surveyed: bool
-) -> dict[str, Server]:
-    """A dead host keeps its cached facts, so where there was a survey, only that counts for the run's hosts."""
-    in_run, alive = set(task_vars["ansible_play_hosts_all"]), set(task_vars["ansible_play_hosts"])
-    servers = {}
-    for name in names:
-        raw = reader.raw(name)
-        if name in in_run and name not in alive:
-            server = Server(name, None, f"The server failed, or was unreachable, in an earlier task. {_REPLACE}")
-        elif name in in_run and surveyed:
-            server = _from_survey(name, plain(raw.get(SURVEY)))
-        else:
-            server = _from_stored(name, plain(raw.get("ansible_facts", {}).get("ascend")), name in in_run)
-        servers[name] = replace(server, variables=reader.settings(raw))
-    return servers
+class Play:
+    """The whole play, as seen from inside one task."""
+
+    def __init__(self, action: Action, task_vars: Mapping[str, Any]) -> None:
+        self._action = action
+        self._task_vars = task_vars
+
+    @cached_property
+    def patterns(self) -> HostPatterns:
+        return HostPatterns(self._task_vars["groups"])
+
+    @cached_property
+    def hosts(self) -> list[str]:
+        """The hosts within --limit, those that have left the play included."""
+        return list(plain(self._task_vars["ansible_play_hosts_all"]))
+
+    @cached_property
+    def active_hosts(self) -> set[str]:
+        """Those that still run tasks. A dead server does, since our tasks ignore that it is unreachable."""
+        return set(plain(self._task_vars["ansible_play_hosts"]))
+
+    @cached_property
+    def _settings(self) -> HostSettings:
+        return HostSettings(self._action)
+
+    def variables_of(self, host: str) -> Mapping[str, Any]:
+        return self._action.variables_of(host)
+
+    def results(self, variable: str, hosts: Iterable[str]) -> dict[str, Result]:
+        """What each host registered in this play."""
+        results = {}
+        for host in hosts:
+            result = plain(self.variables_of(host).get(variable)) if host in self.active_hosts else None
+            results[host] = result or {"failed": True, "msg": "the server left the play"}
+        return results
+
+    def hosts_in_role(self) -> list[str]:
+        """The active hosts, without those on which a condition skips the role."""
+        hosts = []
+        for host in self.hosts:
+            if host in self.active_hosts and not self.variables_of(host).get(_DISCOVERY, {}).get("skipped"):
+                hosts.append(host)
+        return hosts
+
+    def selected_parts(self, parts: Sequence[str]) -> list[str]:
+        """The parts of a bring-up that --tags and --skip-tags leave."""
+        task_tags = set(words(self._action.task_tags))
+        if task_tags.isdisjoint(PARTS):
+            return list(parts)
+        run_tags = set(self._task_vars["ansible_run_tags"])
+        # A tag that is not a part's, such as one that the user gave the role, selects the whole role.
+        other_tags = task_tags.difference(PARTS)
+        if LAUNCH in run_tags:
+            run_tags.add(TABLE)
+        if run_tags.isdisjoint({"all", "tagged", *other_tags}) and "always" not in other_tags:
+            parts = [part for part in parts if part in run_tags] or parts
+        return [part for part in parts if part not in self._task_vars["ansible_skip_tags"]]
+
+    def refuse_batches(self) -> None:
+        if self._action.play_has_serial:
+            raise AscendError("The play sets serial, but a plan needs all of its servers at once. Remove serial.")
+        strategy = self._action.play_strategy
+        if strategy.endswith(("free", "host_pinned")):
+            raise AscendError(f"Under the strategy {strategy}, no server waits. Use strategy: linear.")
+
+    def discovered_servers(self) -> dict[str, Server]:
+        """Every server of the play, inside --limit or not. A dead host keeps cached facts, which do not count."""
+        self.refuse_batches()
+        return self._servers(self.patterns.match(self._action.play_patterns), discovered=True)
+
+    def servers_from_facts(self, names: Iterable[str]) -> dict[str, Server]:
+        return self._servers(names, discovered=False)
+
+    def plan(self, servers: Mapping[str, Server], parts: Collection[str], protect_running_jobs: bool) -> Plan:
+        """A refusal of the whole plan comes back as its only finding."""
+        others: dict[str, Mapping[str, Any]] = {}
+        for name in plain(self._task_vars["groups"].get("ascend", [])):
+            if name not in servers:
+                others[name] = self._settings.read(self.variables_of(name)) if NETWORK in parts else {}
+        try:
+            return make_plan(servers, self.patterns.select, parts, others, protect_running_jobs)
+        except AscendError as refusal:
+            return refused_plan(refusal)
+
+    def _servers(self, names: Iterable[str], discovered: bool) -> dict[str, Server]:
+        in_run = set(self.hosts)
+        servers = {}
+        for name in names:
+            variables = self.variables_of(name)
+            if name in in_run and name not in self.active_hosts:
+                server = Server(name, None, f"The server failed, or was unreachable, in an earlier task. {_REPLACE}")
+            elif name in in_run and discovered:
+                server = _from_discovery(name, plain(variables.get(_DISCOVERY)))
+            else:
+                server = _from_facts(name, plain(variables.get("ansible_facts", {}).get("ascend")), name in in_run)
+            servers[name] = replace(server, variables=self._settings.read(variables))
+        return servers
 
 
-def failure_of(result: Mapping[str, Any]) -> str:
-    """The cause in a failed task's result, on one line."""
-    said = " ".join(str(result.get(key) or "") for key in ("msg", "module_stderr"))
-    return " ".join(said.split())[:400].removeprefix("Task failed: ").rstrip(".") or "no reason was given"
+def refused_plan(refusal: AscendError) -> Plan:
+    return Plan([], [error("no-plan", str(refusal), "")])
 
 
-def _from_survey(name: str, result: Any) -> Server:
+def discovered_server(name: str, answer: Mapping[str, Any]) -> Server:
+    """From the answer of the module _discover."""
+    existing = {}
+    for job, files in answer["directories"].items():
+        existing[job] = {file_name: ExistingFile(**file) for file_name, file in files.items()}
+    return Server(
+        name,
+        read_facts(answer["ansible_facts"]["ascend"]),
+        existing=existing,
+        directory_paths=answer["directory_paths"],
+        ports={int(npu): Port(**port) for npu, port in answer.get("ports", {}).items()},
+        saved_addresses=answer.get("saved_addresses"),
+        container=answer["container"],
+        missing_accounts=answer["missing_accounts"],
+        model_configs=answer["model_configs"],
+        inspection=answer["inspection"],
+    )
+
+
+def _from_discovery(name: str, result: Any) -> Server:
     if not isinstance(result, dict) or result.get("skipped"):
         return Server(name, None, "Discovery did not run on the server. Run the role on all of the play's hosts.")
     if result.get("unreachable"):
@@ -91,25 +156,7 @@ def _from_survey(name: str, result: Any) -> Server:
     return discovered_server(name, result)
 
 
-def discovered_server(name: str, result: Mapping[str, Any]) -> Server:
-    return Server(
-        name,
-        read_facts(result["ansible_facts"]["ascend"]),
-        existing={
-            job: {file: ExistingFile(**one) for file, one in files.items()}
-            for job, files in result["directories"].items()
-        },
-        directory_paths=result["directory_paths"],
-        ports={int(npu): Port(**port) for npu, port in result.get("ports", {}).items()},
-        saved_addresses=result.get("saved_addresses"),
-        container=result["container"],
-        missing_accounts=result["missing_accounts"],
-        model_configs=result["model_configs"],
-        inspection=result["inspection"],
-    )
-
-
-def _from_stored(name: str, stored: Any, in_run: bool) -> Server:
+def _from_facts(name: str, stored: Any, in_run: bool) -> Server:
     if stored is None and in_run:
         return Server(name, None, "The server has no facts. Run npuops.ascend.npu_facts on it first.")
     if stored is None:

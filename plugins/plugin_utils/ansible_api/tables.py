@@ -1,12 +1,10 @@
-"""Fetches a table's file, from the controller or from a server."""
+"""Where the table modules get a table: from a file on the controller or a server, or from the servers' facts."""
 
 from __future__ import annotations
 
 import os
 from dataclasses import replace
 from typing import Any
-
-from ansible.errors import AnsibleError
 
 from ...module_utils.errors import AscendError
 from ...module_utils.host import Host
@@ -18,9 +16,8 @@ from ..options import host_terms, plain, read_setting
 from ..rank_table import text
 from ..rank_table.build import plan_table
 from ..rank_table.framework_rules import TableFile
-from .action import Action
-from .hosts import HostPatterns, HostVariables
-from .play import failure_of, read_servers
+from .action import Action, failure_of
+from .play import Play
 
 
 def fetch_table(
@@ -47,24 +44,22 @@ def document_of(found: dict[str, Any]) -> text.Document:
 def _on_controller(action: Action, path: str) -> str:
     """Where `copy` would look, and then under the directory that the command was started in."""
     path = os.path.expanduser(path)
-    if not os.path.isabs(path):
-        try:
-            return str(plain(action._find_needle("files", path)))
-        except AnsibleError:
-            pass
-    return os.path.abspath(path)
+    found = None if os.path.isabs(path) else action.find_file(path)
+    return found or os.path.abspath(path)
 
 
 def build_table(
     action: Action, definition: dict[str, Any], generation: str | None, task_vars: dict[str, Any]
 ) -> tuple[dict[str, Any], list[Finding]]:
-    patterns = HostPatterns(task_vars["groups"], action._loader)
+    """`definition` holds job keys. Refuses a table with an error, so the findings are warnings."""
+    play = Play(action, task_vars)
+    patterns = play.patterns
     terms = host_terms(read_setting("hosts", definition["hosts"], "hosts"))
     # The implicit localhost is in no group.
     names = terms if terms == [task_vars["inventory_hostname"]] else patterns.select(terms)
-    servers = read_servers(names, HostVariables(action._task, action._templar), task_vars, surveyed=False)
+    servers = play.servers_from_facts(names)
     variables = {name: server.variables for name, server in servers.items()}
-    reader = JobReader("", variables, lambda desired: names if desired == terms else patterns.select(desired))
+    reader = JobReader("", variables, lambda given: names if given == terms else patterns.select(given))
     job = reader.read(definition, names)
     if job is None:
         raise RefusedError("The table cannot be built.", [replace(one, job=None) for one in reader.findings])
@@ -74,7 +69,8 @@ def build_table(
     if generation not in (None, planned.job_servers[0].generation):
         raise AscendError(f"The servers are {planned.job_servers[0].generation}, not {generation}. Correct generation.")
     outside = [name for name, server in servers.items() if not server.in_run]
-    message = f"These servers are not in the play, so their facts may be old: {join_names(outside)}."
-    return planned.table, planned.findings + (
-        [warning("cached-facts", message, "Gather them again.")] if outside else []
-    )
+    findings = list(planned.findings)
+    if outside:
+        message = f"These servers are not in the play, so their facts may be old: {join_names(outside)}."
+        findings.append(warning("cached-facts", message, "Gather them again."))
+    return planned.table, findings

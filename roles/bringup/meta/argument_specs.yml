@@ -7,13 +7,15 @@ argument_specs:
       - >-
         Discovers the play's servers, plans once, and does what the roles P(npuops.ascend.npu_network#role),
         P(npuops.ascend.host_tuning#role), P(npuops.ascend.rank_table#role), P(npuops.ascend.cpu_binding#role),
-        P(npuops.ascend.memory_group#role) and P(npuops.ascend.launch#role) do. Their variables apply, and those of
+        P(npuops.ascend.memory_group#role) and P(npuops.ascend.launch#role) do. Each of these names is also a tag.
+        Their variables apply, and those of
         P(npuops.ascend.discover#role).
       - >-
         The variable C(ascend_jobs) maps each job's name to its keys, such as C(hosts), C(devices) and C(framework).
         The collection's C(docs/jobs.md) lists them. Without it there is one job, C(default), of all the play's servers.
       - >-
-        A job with an error gets no file and keeps its old ones. The other jobs go ahead, and the role then fails.
+        A job with an error gets no file and keeps its old ones. The other jobs go ahead. The servers that the
+        errors point at then fail, and each server has C(ansible_facts.ascend_result); see C(docs/playbooks.md).
       - >-
         It supports check mode and diff, and a second run changes nothing. It refuses a play that has C(serial).
     options:
@@ -29,6 +31,13 @@ argument_specs:
         description: The directory for the controller's copies, under the directory that the command was started in.
         type: str
         default: ascend-out
+      ascend_fail_on:
+        description: >-
+          The findings that fail a server. With V(never) the run goes on, and a later task reads
+          C(ansible_facts.ascend_result). One value holds for the whole run.
+        type: str
+        choices: [error, warning, never]
+        default: error
       ascend_backup:
         description: Keep a time-stamped copy of each file that is replaced or removed on a server.
         type: bool
@@ -46,8 +55,8 @@ argument_specs:
         default: all
       ascend_framework:
         description: >-
-          What the table and the launch files are for, one of V(torch), V(mindspore), V(mindie) and V(vllm). The
-          default for the job key C(framework).
+          What the table and the launch files are for, such as V(torch) or V(vllm); C(docs/launch.md) lists them.
+          The default for the job key C(framework).
         type: raw
         default: torch
       ascend_owner:

@@ -1,15 +1,22 @@
 ---
-- name: Discover and plan
-  ansible.builtin.import_tasks: plan.yml
+- name: Bring up the jobs
+  # The parts share every task, and the plan leaves out those that the tags do not select.
+  # So the tasks must not carry a tag that --skip-tags names.
+  tags:
+    - bringup
+    - "{{ ['npu_network', 'host_tuning', 'rank_table', 'cpu_binding', 'memory_group', 'launch']
+          | difference(ansible_skip_tags) }}"
   vars:
     _ascend_parts: [npu_network, host_tuning, rank_table, cpu_binding, memory_group, launch]
+  block:
+    - name: Discover and plan
+      ansible.builtin.import_role: {name: npuops.ascend._common, tasks_from: plan}
 
-- name: Configure the servers
-  ansible.builtin.include_tasks: configure.yml
-  when: _ascend_plan.configures
+    - name: Configure the servers
+      ansible.builtin.import_role: {name: npuops.ascend._common, tasks_from: configure}
 
-- name: Write
-  ansible.builtin.import_tasks: write.yml
+    - name: Write the files
+      ansible.builtin.import_role: {name: npuops.ascend._common, tasks_from: write}
 
-- name: Conclude
-  ansible.builtin.import_tasks: conclude.yml
+    - name: Report
+      ansible.builtin.import_role: {name: npuops.ascend._common, tasks_from: report}

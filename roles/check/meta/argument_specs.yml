@@ -5,7 +5,7 @@ argument_specs:
     description:
       - >-
         Checks the hardware and the NPU network, pings between the NPUs, and compares each job's files with what a
-        bring-up would write. It changes no server, and fails if it finds an error.
+        bring-up would write. It changes no server, and fails those at which it finds an error.
       - >-
         The report goes to C(report.html) and C(report.json) in C(ascend_output_dir) on the controller.
       - >-
@@ -30,6 +30,13 @@ argument_specs:
         type: list
         elements: str
         default: []
+      ascend_fail_on:
+        description: >-
+          The findings that fail a server. With V(never) the run goes on, and a later task reads
+          C(ansible_facts.ascend_result). One value holds for the whole run.
+        type: str
+        choices: [error, warning, never]
+        default: error
     examples: |
       - name: Check an idle cluster with every ping
         hosts: ascend

@@ -1,29 +1,34 @@
 ---
-- name: Discover
-  ansible.builtin.import_role:
-    name: npuops.ascend.bringup
-    tasks_from: survey
-  vars:
-    _ascend_parts: [npu_network, host_tuning, rank_table, cpu_binding, memory_group, launch]
-    _ascend_inspect: true
-    _ascend_ask_tls: "{{ ascend_ask_tls }}"
+- name: Check the cluster
+  tags: [check]
+  block:
+    - name: Discover
+      ansible.builtin.import_role: {name: npuops.ascend._common, tasks_from: discover}
+      vars:
+        _ascend_parts: [npu_network, host_tuning, rank_table, cpu_binding, memory_group, launch]
+        _ascend_inspect: true
+        _ascend_ask_tls: "{{ ascend_ask_tls }}"
 
-- name: Examine the servers
-  npuops.ascend._examine:
-    idle: "{{ ascend_idle }}"
-    pings: "{{ ascend_pings | string }}"
-  register: _ascend_examination
-  run_once: true # noqa: run-once[task]
+    - name: Check the servers
+      npuops.ascend._check:
+        idle: "{{ ascend_idle }}"
+        pings: "{{ ascend_pings | string }}"
+        fail_on: "{{ ascend_fail_on }}"
+      register: _ascend_plan
+      run_once: true # noqa: run-once[task]
 
-- name: Ping between the NPUs
-  npuops.ascend._ping:
-    plan: "{{ _ascend_examination.directory }}"
-    root: "{{ ascend_root }}"
-    timeout: "{{ ascend_tool_timeout }}"
+    - name: Ping between the NPUs
+      npuops.ascend._ping:
+        plan: "{{ _ascend_plan.directory }}"
+        root: "{{ ascend_root }}"
+        timeout: "{{ ascend_tool_timeout }}"
 
-- name: Report
-  npuops.ascend._report:
-    plan: "{{ _ascend_examination.directory }}"
-    output_dir: "{{ ascend_output_dir or 'ascend-out' }}"
-    waived_rules: "{{ ascend_waived_rules }}"
-  run_once: true # noqa: run-once[task]
+    - name: Report
+      npuops.ascend._check_report:
+        plan: "{{ _ascend_plan.directory }}"
+        output_dir: "{{ ascend_output_dir }}"
+        waived_rules: "{{ ascend_waived_rules }}"
+      run_once: true # noqa: run-once[task]
+
+    - name: Give each server its result
+      ansible.builtin.import_role: {name: npuops.ascend._common, tasks_from: result}

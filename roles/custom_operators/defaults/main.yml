@@ -3,4 +3,3 @@ ascend_operators: {}
 ascend_operator_dir: /usr/local/npuops/operators
 ascend_operator_prune: false
 ascend_operator_timeout: 7200
-ascend_output_dir: ascend-out

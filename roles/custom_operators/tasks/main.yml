@@ -1,4 +1,7 @@
 ---
 - name: Manage the operator packages
-  ansible.builtin.include_tasks: packages.yml
+  tags: [custom_operators]
+  ansible.builtin.include_tasks:
+    file: packages.yml
+    apply: {tags: [custom_operators]}
   when: ascend_operators is truthy

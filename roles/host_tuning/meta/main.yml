@@ -4,4 +4,5 @@ galaxy_info:
   description: Tune the servers' kernels for HCCL
   license: GPL-3.0-or-later
   min_ansible_version: "2.15"
-dependencies: []
+dependencies:
+  - role: npuops.ascend._common

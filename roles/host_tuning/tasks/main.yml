@@ -1,7 +1,14 @@
 ---
-- name: Do this part of a bring-up
-  ansible.builtin.import_role:
-    name: npuops.ascend.bringup
-    tasks_from: only_settings
+- name: Tune the hosts
+  tags: [host_tuning]
   vars:
     _ascend_parts: [host_tuning]
+  block:
+    - name: Discover and plan
+      ansible.builtin.import_role: {name: npuops.ascend._common, tasks_from: plan}
+
+    - name: Configure the servers
+      ansible.builtin.import_role: {name: npuops.ascend._common, tasks_from: configure}
+
+    - name: Report
+      ansible.builtin.import_role: {name: npuops.ascend._common, tasks_from: report}

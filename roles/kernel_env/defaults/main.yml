@@ -5,7 +5,3 @@ ascend_kernel_concurrent_builds: 1
 ascend_kernel_log_dir:
 ascend_kernel_coverage: false
 ascend_kernel_ccache: false
-
-ascend_config_dir: /etc/npuops
-ascend_root: /
-ascend_tool_timeout: 30

@@ -1,5 +1,7 @@
 ---
+# The operators are built with what this finds.
 - name: Write kernel_build.sh
+  tags: [kernel_env, custom_operators]
   npuops.ascend.kernel_env:
     root: "{{ ascend_root }}"
     config_dir: "{{ ascend_config_dir }}"
@@ -13,5 +15,6 @@
   register: _ascend_kernel_env
 
 - name: Show the job count
+  tags: [kernel_env]
   ansible.builtin.debug:
     msg: "{{ _ascend_kernel_env.summary }}"

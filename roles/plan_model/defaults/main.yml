@@ -12,7 +12,3 @@ ascend_plan_npus_per_server:
 ascend_plan_memory_gib:
 ascend_plan_generation:
 ascend_plan_max_servers:
-
-ascend_root: /
-ascend_host_ip:
-ascend_tool_timeout: 30

@@ -1,6 +1,7 @@
 ---
 # All subsets, since these facts replace any that are cached.
 - name: Discover the servers
+  tags: [plan_model]
   npuops.ascend.npu_facts:
     root: "{{ ascend_root }}"
     host_ip: "{{ ascend_host_ip }}"
@@ -11,6 +12,7 @@
   ignore_unreachable: true
 
 - name: Plan the model
+  tags: [plan_model]
   npuops.ascend._plan_model:
     path: "{{ ascend_model_config }}"
     host: "{{ ascend_model_host }}"

@@ -1,0 +1,42 @@
+"""Checks the discovered servers, once, and plans their pings."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ..plugin_utils.ansible_api.action import Action, Result
+from ..plugin_utils.ansible_api.output import FAIL_ON, FAIL_ON_ARGUMENT
+from ..plugin_utils.ansible_api.play import Play
+from ..plugin_utils.ansible_api.store import Store
+from ..plugin_utils.ansible_api.stored_plan import CHECK, PINGS, StoredCheck
+from ..plugin_utils.check.checker import check_servers
+from ..plugin_utils.check.pings import Ping
+from ..plugin_utils.check.report import describe_servers
+from ..plugin_utils.options import read_setting
+from ..plugin_utils.plan.plan import PARTS
+from ..plugin_utils.plan.results import planned_results
+
+
+class ActionModule(Action, connects=False):
+    ARGUMENTS = {
+        "idle": {"type": "bool", "default": False},
+        "pings": {"type": "str", "default": "sample"},
+        **FAIL_ON_ARGUMENT,
+    }
+
+    def perform(self, options: dict[str, Any], task_vars: dict[str, Any]) -> Result:
+        which_pings = read_setting("pings", options["pings"], "ascend_pings")
+        play = Play(self, task_vars)
+        servers = play.discovered_servers()
+        plan = play.plan(servers, PARTS, protect_running_jobs=False)
+        checked = check_servers(servers, plan, options["idle"], which_pings)
+
+        store = Store()
+        store.put(FAIL_ON, options["fail_on"])
+        store.put(CHECK, StoredCheck(checked.findings, describe_servers(servers, plan), planned_results(plan, servers)))
+        pings: dict[str, list[Ping]] = {}
+        for ping in checked.pings:
+            pings.setdefault(ping.host, []).append(ping)
+        for host, own_pings in pings.items():
+            store.put(PINGS, own_pings, host)
+        return {"changed": False, "directory": str(store.directory)}

@@ -1,0 +1,20 @@
+#!/usr/bin/python
+# Copyright (c) The npuops.ascend contributors
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: _check
+short_description: Private to the roles; checks the discovered servers
+description: Runs once, and plans the pings.
+author: The npuops.ascend contributors (!UNKNOWN)
+extends_documentation_fragment:
+  - npuops.ascend.attributes.reads_only
+options:
+  idle: {description: Expect an idle cluster., type: bool, default: false}
+  pings: {description: Which pings to plan., type: str, default: sample}
+  fail_on: {description: What fails the run., type: str, choices: [error, warning, never], default: error}
+"""
+
+EXAMPLES = "# Private: use the roles."

@@ -1,0 +1,65 @@
+"""Plans the vendor's all-reduce test, which runs in one job's env.sh on all of its NPUs."""
+
+from __future__ import annotations
+
+import posixpath
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from ..cluster import JobServer, Server, table_path
+from ..findings import Finding, error, errors, join_names
+from .plan import ABSENT, JobPlan, Plan
+
+_RULE = "test-refused"
+
+
+@dataclass(frozen=True)
+class AllReduceTest:
+    """The server `first` starts it. `addresses` are in rank order, and `npus` is the number on each server."""
+
+    first: str
+    directory: str
+    addresses: list[str]
+    npus: int
+
+
+def plan_all_reduce(plan: Plan, servers: Mapping[str, Server]) -> tuple[AllReduceTest | None, list[Finding]]:
+    """The test, or the errors that keep it from running."""
+    jobs = [job for job in plan.jobs if job.outcome != ABSENT]
+    if len(jobs) > 1 or not (jobs or errors(plan.findings)):
+        fix = f"Set ascend_only_jobs to one of: {join_names(job.name for job in jobs)}."
+        return None, [error(_RULE, "The test runs on one job.", fix)]
+    if errors(plan.findings):
+        return None, errors(plan.findings)
+
+    (job,) = jobs
+    job_servers = job.job_files.job_servers if job.job_files else []
+    if not job_servers or len(job.files) < len(job_servers):
+        return None, [error(_RULE, "The test needs all of the job's servers.", "Run without --limit.", job=job.name)]
+    findings = list(_check_servers(job, job_servers, servers))
+    directories = {posixpath.dirname(table_path(servers[host], job.name)) for host in job.files}
+    if len(directories) > 1 or len({len(server.devices) for server in job_servers}) > 1:
+        message = "The test needs the same number of NPUs and the same ascend_config_dir on every server."
+        findings.append(error(_RULE, message, "", job=job.name))
+    if findings:
+        return None, findings
+    first = job_servers[0]
+    addresses = [server.address for server in job_servers]
+    return AllReduceTest(first.name, directories.pop(), addresses, len(first.devices)), []
+
+
+def _check_servers(job: JobPlan, job_servers: list[JobServer], servers: Mapping[str, Server]) -> Iterator[Finding]:
+    stale, busy = [], []
+    for server in job_servers:
+        planned = next(file for file in job.files[server.name] if file.name == "env.sh")
+        existing = servers[server.name].existing.get(job.name, {}).get("env.sh")
+        if existing is None or existing.checksum != planned.checksum:
+            stale.append(server.name)
+        if any(device.processes for device in server.devices.values()):
+            busy.append(server.name)
+    if stale:
+        message = f"The test runs in the job's env.sh, which is missing or old on {join_names(stale)}."
+        yield error(_RULE, message, "Run bringup.", job=job.name, hosts=stale)
+    if busy:
+        message = f"Processes run on the job's NPUs on {join_names(busy)}."
+        yield error(_RULE, message, "Stop them first.", job=job.name, hosts=busy)

@@ -1,0 +1,19 @@
+---
+# The role discover documents these.
+ascend_root: /
+ascend_host_ip:
+ascend_tool_timeout: 30
+
+# The role bringup documents these.
+ascend_jobs: {}
+ascend_only_jobs: []
+ascend_config_dir: /etc/npuops
+ascend_output_dir: ascend-out
+ascend_fail_on: error
+ascend_backup: false
+ascend_container_ip:
+ascend_devices: all
+ascend_framework: torch
+ascend_owner:
+ascend_group:
+ascend_mode: "0640"

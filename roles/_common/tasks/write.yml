@@ -1,0 +1,17 @@
+---
+- name: Write the jobs' files
+  npuops.ascend._write_files:
+    plan: "{{ _ascend_plan.directory }}"
+    root: "{{ ascend_root }}"
+    config_dir: "{{ ascend_config_dir }}"
+    backup: "{{ ascend_backup }}"
+  register: _ascend_written
+  ignore_errors: true
+  ignore_unreachable: true
+
+- name: Read them back
+  npuops.ascend._verify_files:
+    plan: "{{ _ascend_plan.directory }}"
+  register: _ascend_verified
+  ignore_errors: true
+  ignore_unreachable: true
