@@ -9,11 +9,12 @@ import pwd
 from .errors import AscendError
 from .host import Host
 
+# The kernel's value for "no user": -1 as an unsigned number.
 _NO_ID = 0xFFFFFFFF
 
 
 def user_id(owner: str) -> int:
-    """A number needs no account: it is often a container's."""
+    """The uid for a user name or a number. A number needs no account: it is often a container's user."""
     try:
         return _number(owner) if owner.isdecimal() else pwd.getpwnam(owner).pw_uid
     except (KeyError, ValueError):
@@ -21,7 +22,7 @@ def user_id(owner: str) -> int:
 
 
 def group_id(group: str | None, uid: int) -> int | None:
-    """Without a group, the user's own; None for a uid that has no account."""
+    """The gid for a group name or a number. Without one, the user's primary group, or None if it has no account."""
     if group is None:
         try:
             return pwd.getpwuid(uid).pw_gid
@@ -34,29 +35,35 @@ def group_id(group: str | None, uid: int) -> int | None:
 
 
 def missing_accounts(names: dict[str, list[str]]) -> dict[str, dict[str, str]]:
-    """Under `owner` and `group`, the refusal for each name that is unknown here."""
+    """Look up the names under `owner` and `group`, and return the error for each that is unknown here."""
     missing: dict[str, dict[str, str]] = {}
-    for key, name in ((key, name) for key, listed in names.items() for name in listed):
-        try:
-            user_id(name) if key == "owner" else group_id(name, 0)
-        except AscendError as error:
-            missing.setdefault(key, {})[name] = str(error)
+    for kind, names_of_kind in names.items():
+        for name in names_of_kind:
+            try:
+                if kind == "owner":
+                    user_id(name)
+                else:
+                    group_id(name, 0)
+            except AscendError as error:
+                missing.setdefault(kind, {})[name] = str(error)
     return missing
 
 
 def login_arguments() -> dict[str, dict[str, object]]:
+    """The module options that `login_user_id` needs."""
     return {"became": {"type": "bool", "default": False}, "login_user": {"type": "str"}}
 
 
 def login_user_id(host: Host, became: bool, login_user: str | None) -> int:
-    """Who logged in, as opposed to who we have become."""
+    """The uid of the user who logged in, even after become."""
     if not became:
         return os.geteuid()
     # The controller knows no name when it comes from the SSH configuration.
-    for known in (login_user, host.environ.get("SUDO_UID"), (Host().read("/proc/self/loginuid") or "").strip()):
-        if known and known != str(_NO_ID):
-            return user_id(known)
-    raise AscendError("The login user cannot be told from here. Set the owner, or ansible_user.")
+    session_uid = (Host().read("/proc/self/loginuid") or "").strip()
+    for user in (login_user, host.environ.get("SUDO_UID"), session_uid):
+        if user and user != str(_NO_ID):
+            return user_id(user)
+    raise AscendError("The login user cannot be determined. Set the owner, or ansible_user.")
 
 
 def _number(text: str) -> int:

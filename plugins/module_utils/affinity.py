@@ -21,7 +21,7 @@ _PASSES = 5
 
 @dataclass(frozen=True)
 class Outcome:
-    """`before` and `after` hold the distinct masks of the process's threads."""
+    """The result for one process. `before` and `after` hold the distinct CPU lists of its threads."""
 
     pid: int
     status: str
@@ -31,11 +31,13 @@ class Outcome:
 
 
 def own_pid(process: Process, in_host_namespace: bool) -> int | None:
-    """The pid that a process of npu-smi's table has here, or None if that cannot be shown.
+    """The pid, in our namespace, of a process that npu-smi lists. None if that cannot be proved.
 
-    The same number means another process in another namespace, so it must also have an NPU open.
+    In another namespace the same number is another process, so the process must also have an NPU open.
     """
-    pid = process.pid if in_host_namespace or process.container_pid is None else process.container_pid
+    pid = process.pid
+    if not in_host_namespace and process.container_pid is not None:
+        pid = process.container_pid
     for name in Host().names(f"/proc/{pid}/fd"):
         with contextlib.suppress(OSError):
             if _NPU_NODE.search(os.readlink(f"/proc/{pid}/fd/{name}")):
@@ -48,6 +50,7 @@ def is_host_namespace() -> bool:
 
 
 def pin(psutil: Any, pid: int, desired: Collection[int], check_mode: bool) -> Outcome:
+    """Pin every thread of a process. `psutil` is passed in, since the module reports its absence."""
     label = format_ids(desired)
     try:
         process = psutil.Process(pid)
@@ -61,20 +64,30 @@ def pin(psutil: Any, pid: int, desired: Collection[int], check_mode: bool) -> Ou
         return Outcome(pid, "gone", label)
     except psutil.AccessDenied:
         return Outcome(pid, "denied", label)
-    old, new = (tuple(sorted(set(map(format_ids, masks.values())))) for masks in (before, after))
-    within = all(mask <= set(desired) for mask in after.values())
-    return Outcome(pid, "pinned" if new == (label,) else "restricted" if within else "forbidden", label, old, new)
+    new_lists = _distinct_lists(after)
+    if new_lists == (label,):
+        status = "pinned"
+    elif all(mask.issubset(desired) for mask in after.values()):
+        status = "restricted"
+    else:
+        status = "forbidden"
+    return Outcome(pid, status, label, _distinct_lists(before), new_lists)
+
+
+def _distinct_lists(masks: dict[int, frozenset[int]]) -> tuple[str, ...]:
+    return tuple(sorted({format_ids(mask) for mask in masks.values()}))
 
 
 def _pin_threads(psutil: Any, process: Any, target: frozenset[int]) -> dict[int, frozenset[int]]:
-    """A thread that is born meanwhile may inherit the old mask, so look again until there is no new one."""
+    """Return the new masks. A thread that starts meanwhile may inherit the old mask, so this takes several passes."""
     tried: set[int] = set()
     for _pass in range(_PASSES):
-        due = [thread for thread, mask in _masks(psutil, process).items() if mask != target and thread not in tried]
-        if not due:
+        masks = _masks(psutil, process)
+        pending = [thread for thread in masks if masks[thread] != target and thread not in tried]
+        if not pending:
             break
-        tried.update(due)
-        for thread in due:
+        tried.update(pending)
+        for thread in pending:
             try:
                 psutil.Process(thread).cpu_affinity(sorted(target))
             except (psutil.NoSuchProcess, ValueError):
@@ -87,6 +100,7 @@ def _pin_threads(psutil: Any, process: Any, target: frozenset[int]) -> dict[int,
 
 
 def _masks(psutil: Any, process: Any) -> dict[int, frozenset[int]]:
+    """The CPUs of each thread, by thread id."""
     masks = {}
     for thread in process.threads():
         with contextlib.suppress(psutil.NoSuchProcess):
@@ -97,12 +111,17 @@ def _masks(psutil: Any, process: Any) -> dict[int, frozenset[int]]:
 
 
 def _allowed(pid: int, desired: frozenset[int]) -> frozenset[int]:
-    """What the kernel would leave of a mask, as far as it shows: check mode must foresee it."""
+    """The desired CPUs that are online and in the cpuset, so that check mode can predict the result."""
     host = Host()
     cpuset = (host.read(f"/proc/{pid}/cpuset") or "/").strip()
-    places = (
+    paths = (
         "/sys/devices/system/cpu/online",
         f"/sys/fs/cgroup{cpuset}/cpuset.cpus.effective",
         f"/sys/fs/cgroup/cpuset{cpuset}/cpuset.effective_cpus",
     )
-    return desired.intersection(*(parse_ids(text, HIGHEST_CPU) for text in map(host.read, places) if text))
+    allowed = desired
+    for path in paths:
+        text = host.read(path)
+        if text:
+            allowed = allowed.intersection(parse_ids(text, HIGHEST_CPU))
+    return allowed

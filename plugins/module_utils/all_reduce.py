@@ -19,6 +19,8 @@ _START = (
 
 @dataclass(frozen=True)
 class Row:
+    """The test's result for one message size."""
+
     size_bytes: int
     time_us: float
     bandwidth_gb_s: float
@@ -26,21 +28,24 @@ class Row:
 
 
 def parse_rows(text: str) -> list[Row]:
-    """By position, since the time column is headed aveg_time or avg_time."""
+    """The rows of the test's table. Columns are found by position: the time is headed aveg_time or avg_time."""
     return [Row(int(size), float(time), float(rate), check) for size, time, rate, check in _ROW.findall(text)]
 
 
 def hostfile(addresses: Sequence[str], npus: int) -> bytes:
+    """MPICH's list of servers, with the number of ranks on each."""
     if any(":" in address for address in addresses):
         raise AscendError("MPICH's hostfile cannot hold an IPv6 address. Set ascend_host_ip to IPv4 addresses.")
     return "".join(f"{address}:{npus}\n" for address in addresses).encode()
 
 
 def command(host: Host, mpirun: str | None, binary: str, directory: str, servers: int, npus: int) -> list[str]:
+    """The mpirun command line for the job in `directory`."""
     launcher = mpirun or host.find_tool("mpirun", ["/usr/local/mpich/bin"])
     if not launcher:
         raise AscendError("mpirun is not in /usr/local/mpich/bin or on PATH. Install MPICH, or set ascend_mpirun.")
-    if binary.rpartition("/")[2] not in host.names(binary.rpartition("/")[0]):
+    binary_directory, _slash, binary_name = binary.rpartition("/")
+    if binary_name not in host.names(binary_directory):
         raise AscendError(
             f"{binary} is missing. Build it with make in CANN's tools/hccl_test, or set ascend_test_binary."
         )
@@ -50,11 +55,15 @@ def command(host: Host, mpirun: str | None, binary: str, directory: str, servers
 
 
 def run_test(host: Host, argv: Sequence[str]) -> list[Row]:
+    """Run the command and return its rows, or raise with the end of its output."""
     try:
         reply = host.run(argv)
     except UnreadableError as error:
-        late = "The test did not end in time and was killed. Run the playbook check, or raise ascend_test_timeout."
-        raise AscendError(late if error.hung else f"{error.reason}. Check ascend_mpirun.") from None
+        if error.hung:
+            raise AscendError(
+                "The test did not end in time and was killed. Run the playbook check, or raise ascend_test_timeout."
+            ) from None
+        raise AscendError(f"{error.reason}. Check ascend_mpirun.") from None
     rows = parse_rows(reply.text)
     if reply.status or not rows:
         tail = "\n".join(reply.text.splitlines()[-15:])[-2000:]
@@ -64,9 +73,10 @@ def run_test(host: Host, argv: Sequence[str]) -> list[Row]:
 
 
 def judge(rows: Sequence[Row], floor: float | None) -> str:
-    wrong = [row for row in rows if row.check != "success"]
-    if wrong:
-        raise AscendError(f"The all-reduce of {wrong[0].size_bytes} bytes gave a wrong result. Run the playbook check.")
+    """Return a summary, or raise if a result is wrong or the best bandwidth is under `floor` GB/s."""
+    for row in rows:
+        if row.check != "success":
+            raise AscendError(f"The all-reduce of {row.size_bytes} bytes gave a wrong result. Run the playbook check.")
     best = max(rows, key=lambda row: row.bandwidth_gb_s)
     found = f"{best.bandwidth_gb_s:g} GB/s at best, with {best.size_bytes} bytes"
     if floor and best.bandwidth_gb_s < floor:

@@ -1,9 +1,10 @@
-"""Records what a server answers to discovery, to check, and to the queries of which no real answer is known."""
+"""Records a server's raw answers, so that the parsers can be run on them again elsewhere."""
 
 from __future__ import annotations
 
 from dataclasses import asdict, replace
-from typing import Any, Iterator, Mapping, Sequence
+from itertools import permutations
+from typing import Any, Mapping, Sequence
 
 from .errors import UnreadableError
 from .hccn_tool import dscp_name
@@ -16,45 +17,15 @@ from .tools import Tools
 
 # Otherwise these are asked only where ascend_network declares them.
 _MORE_SETTINGS = ("ipv6_address", "ipv6_gateway", "ipv6_netdetect", "pfc", dscp_name(33))
-
-
-def question(host: Host, options: Mapping[str, Any]) -> dict[str, Any]:
-    """What the parsers make of the answers. `options` are those of a survey."""
-    found = read_server_state(host, {**options, "ask_tls": False}, None)
-    facts, ports = found["ansible_facts"]["ascend"], found.get("ports", {})
-    tools = Tools(host, Installation(host))
-    more = read_ports(tools, read_conf(host) or {}, {int(npu): _MORE_SETTINGS for npu in ports})
-    return {
-        "facts": facts,
-        "ports": ports,
-        "more_port_settings": {str(npu): asdict(port) for npu, port in more.items()},
-        "listening": found["inspection"]["listening"],
-        "pings": [asdict(ping) for ping in ping_all(tools, list(_own_pings(facts)))],
-    }
-
-
-def _own_pings(facts: Mapping[str, Any]) -> Iterator[Ping]:
-    """One of each kind, between two cards of this server that should connect."""
-    addresses = {"roce": "ip"} if facts["super_pod_id"] is None else {"roce": "ip", "hccs": "vnic_ip"}
-    subnets = 4 if facts["generation"] == "910a" else 1
-    for kind, key in addresses.items():
-        npus = [device for device in facts["devices"] if device[key]]
-        yield from [
-            Ping(one["physical_id"], other[key], kind)
-            for one in npus
-            for other in npus
-            if one["card_id"] != other["card_id"] and (one["physical_id"] - other["physical_id"]) % subnets == 0
-        ][:1]
-
-
 _VARIABLES = ("HOST_IP", "POD_IP", "KUBERNETES_SERVICE_HOST")
 _SOCKET_TABLES = ("/proc/net/tcp", "/proc/net/tcp6")
+_LISTENING = "0A"
 
 
 class RecordingHost(Host):
-    """Texts are kept as lists of lines, for the operator who reviews them.
+    """A host that keeps every answer in `answers`. Texts are kept as lists of lines, which are easy to review.
 
-    What a capture must not hold is cut before the parsers see it, so that no message of theirs quotes it.
+    Private data is removed before the parsers see it, so that none of their messages can quote it.
     """
 
     def __init__(self, root: str, timeout: float) -> None:
@@ -96,13 +67,51 @@ class RecordingHost(Host):
         return reply
 
 
+def question(host: Host, options: Mapping[str, Any]) -> dict[str, Any]:
+    """Ask everything that discovery and check ask, and return the parsed answers. `options` are those of discovery."""
+    found = read_server_state(host, {**options, "ask_tls": False}, None)
+    facts = found["ansible_facts"]["ascend"]
+    ports = found.get("ports", {})
+    tools = Tools(host, Installation(host))
+    more = read_ports(tools, read_conf(host) or {}, {int(npu): _MORE_SETTINGS for npu in ports})
+    return {
+        "facts": facts,
+        "ports": ports,
+        "more_port_settings": {str(npu): asdict(port) for npu, port in more.items()},
+        "listening": found["inspection"]["listening"],
+        "pings": [asdict(ping) for ping in ping_all(tools, _own_pings(facts))],
+    }
+
+
+def _own_pings(facts: Mapping[str, Any]) -> list[Ping]:
+    """One ping of each kind, between two cards of this server that should connect."""
+    address_keys = {"roce": "ip"}
+    if facts["super_pod_id"] is not None:
+        address_keys["hccs"] = "vnic_ip"
+    # On a 910A, NPUs n and n + 4 share one of four subnets.
+    subnets = 4 if facts["generation"] == "910a" else 1
+    pings = []
+    for kind, key in address_keys.items():
+        npus = [device for device in facts["devices"] if device[key]]
+        for source, target in permutations(npus, 2):
+            if (
+                source["card_id"] != target["card_id"]
+                and (source["physical_id"] - target["physical_id"]) % subnets == 0
+            ):
+                pings.append(Ping(source["physical_id"], target[key], kind))
+                break
+    return pings
+
+
 def _without_certificates(text: str) -> str:
-    """The switch, or else the first line, which is the tool's error."""
+    """Keep the line with the TLS switch, or else the first line, which is the tool's error."""
     lines = text.splitlines(keepends=True)
-    return "".join([line for line in lines if "tls switch" in line] or lines[:1])
+    switch_lines = [line for line in lines if "tls switch" in line]
+    return "".join(switch_lines or lines[:1])
 
 
 def _without_connections(table: str) -> str:
-    """The header and the listening sockets. The other rows name the server's clients."""
+    """Keep the header and the listening sockets. The other rows name the server's clients."""
     header, *rows = table.splitlines(keepends=True)
-    return "".join([header, *(row for row in rows if row.split()[3:4] == ["0A"])])
+    listening = [row for row in rows if row.split()[3:4] == [_LISTENING]]
+    return header + "".join(listening)

@@ -6,6 +6,7 @@ import re
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Tuple
 
 from . import sysfs
 from .errors import UNSUPPORTED, UnreadableError
@@ -26,36 +27,40 @@ _NAMES = (
 )
 _STATUS_FACTS = ("name", "bus_id", "health", "memory_total_mb", "memory_used_mb")
 
+# A card id and a chip id.
+_Place = Tuple[int, int]
+
 
 @dataclass(frozen=True)
 class Chips:
+    """The NPUs of a server. `dead_cards` is None when npu-smi could not be asked."""
+
     generation: str | None = None
     devices: tuple[Device, ...] = ()
     dead_cards: int | None = 0
 
 
-def generation_of(chip: MappedChip) -> str | None:
-    name = re.sub(r"^Ascend\s*", "", chip.name)
-    if name == "910" and chip.physical_id is not None:
-        return "a3"
-    return next((generation for pattern, generation in _NAMES if re.fullmatch(pattern, name)), None)
-
-
 def find_chips(host: Host, tools: Tools, pool: Executor, unknowns: Unknowns, with_processes: bool) -> Chips:
+    """List the NPUs in physical order, with what `npu-smi info` shows. What cannot be read goes to `unknowns`."""
     nodes = sysfs.device_nodes(host)
-    asked_map, asked_overview = pool.submit(tools.chip_map), pool.submit(tools.overview)
+    map_future = pool.submit(tools.chip_map)
+    overview_future = pool.submit(tools.overview)
     try:
-        chip_map = asked_map.result()
+        chip_map = map_future.result()
     except UnreadableError as error:
         return _without_tool(host, nodes, error, unknowns)
     overview: Overview | None = None
     try:
-        overview = asked_overview.result()
+        overview = overview_future.result()
     except UnreadableError as error:
-        for fact in _STATUS_FACTS + (("processes",) if with_processes else ()):
+        for fact in _STATUS_FACTS:
             unknowns.add(fact, error)
+        if with_processes:
+            unknowns.add("processes", error)
 
-    statuses = {(status.card_id, status.chip_id): status for status in overview.chips} if overview else {}
+    statuses = {}
+    if overview:
+        statuses = {(status.card_id, status.chip_id): status for status in overview.chips}
     physical_ids = _physical_ids(chip_map.chips, statuses, nodes, tools, pool, unknowns)
     devices = []
     for chip in chip_map.chips:
@@ -64,8 +69,9 @@ def find_chips(host: Host, tools: Tools, pool: Executor, unknowns: Unknowns, wit
         if overview:
             device = _with_status(device, statuses.get(place), unknowns)
         if overview and with_processes:
-            listed = unknowns.attempt("processes", partial(_process_table, overview), device.physical_id)
-            device = replace(device, processes=None if listed is None else listed.get(place, ()))
+            table = unknowns.attempt("processes", partial(_process_table, overview), device.physical_id)
+            if table is not None:
+                device = replace(device, processes=table.get(place, ()))
         node = unknowns.attempt("numa_node", partial(sysfs.numa_node, host, device.bus_id), device.physical_id)
         devices.append(replace(device, numa_node=node))
     devices.sort(key=lambda device: (device.physical_id is None, device.physical_id, device.logic_id))
@@ -73,8 +79,19 @@ def find_chips(host: Host, tools: Tools, pool: Executor, unknowns: Unknowns, wit
     return Chips(generation, tuple(devices), chip_map.dead_cards)
 
 
+def generation_of(chip: MappedChip) -> str | None:
+    """The generation that a chip's name shows, or None for an unknown name."""
+    name = re.sub(r"^Ascend\s*", "", chip.name)
+    if name == "910" and chip.physical_id is not None:
+        return "a3"
+    for pattern, generation in _NAMES:
+        if re.fullmatch(pattern, name):
+            return generation
+    return None
+
+
 def _without_tool(host: Host, nodes: list[int], error: UnreadableError, unknowns: Unknowns) -> Chips:
-    """What the kernel alone shows. Where it shows no NPU either, the tool's failure is no news."""
+    """Use what the kernel shows. If it shows no NPU either, the tool's failure is expected and not reported."""
     on_bus = sysfs.pci_generations(host)
     if not nodes and not on_bus:
         return Chips()
@@ -84,8 +101,11 @@ def _without_tool(host: Host, nodes: list[int], error: UnreadableError, unknowns
 
 
 def _generation(host: Host, chips: tuple[MappedChip, ...]) -> str:
-    named = {generation_of(chip) for chip in chips}
-    found = {name for name in named if name} if named and None not in named else set(sysfs.pci_generations(host))
+    """The server's generation, from the chip names if all are known, and otherwise from the PCI ids."""
+    by_name = {generation_of(chip) for chip in chips}
+    found = set(filter(None, by_name))
+    if not by_name or None in by_name:
+        found = set(sysfs.pci_generations(host))
     if len(found) > 1:
         raise UnreadableError(f"the server mixes {' and '.join(sorted(found))} cards", "Keep one kind in a server.")
     if not found:
@@ -98,20 +118,21 @@ def _generation(host: Host, chips: tuple[MappedChip, ...]) -> str:
 
 def _physical_ids(
     chips: tuple[MappedChip, ...],
-    statuses: dict[tuple[int, int], ChipStatus],
+    statuses: dict[_Place, ChipStatus],
     nodes: list[int],
     tools: Tools,
     pool: Executor,
     unknowns: Unknowns,
-) -> dict[tuple[int, int], int]:
-    """From the map where it has the column, and otherwise by asking about each device node."""
+) -> dict[_Place, int]:
+    """Each chip's physical id: from the map if it has that column, and otherwise by asking about each device node."""
     found = {(chip.card_id, chip.chip_id): chip.physical_id for chip in chips if chip.physical_id is not None}
     if len(found) == len(chips):
         return found
     errors = {}
-    for node, asked in [(node, pool.submit(tools.card_and_chip, node)) for node in nodes]:
+    futures = {node: pool.submit(tools.card_and_chip, node) for node in nodes}
+    for node, future in futures.items():
         try:
-            found[asked.result()] = node
+            found[future.result()] = node
         except UnreadableError as error:
             errors[node] = error
     if not found and all(error.cause == UNSUPPORTED for error in errors.values()):
@@ -129,11 +150,12 @@ def _physical_ids(
 
 
 def _ids_that_match_nodes(
-    chips: tuple[MappedChip, ...], statuses: dict[tuple[int, int], ChipStatus], nodes: list[int]
-) -> dict[tuple[int, int], int]:
+    chips: tuple[MappedChip, ...], statuses: dict[_Place, ChipStatus], nodes: list[int]
+) -> dict[_Place, int]:
     """For drivers without phyid-remap: the Device column, or else the card ids, if they are exactly the nodes."""
-    columns = {place: status.device_column for place, status in statuses.items() if status.device_column is not None}
-    ids = columns or {(chip.card_id, chip.chip_id): chip.card_id for chip in chips}
+    ids = {place: status.device_column for place, status in statuses.items() if status.device_column is not None}
+    if not ids:
+        ids = {(chip.card_id, chip.chip_id): chip.card_id for chip in chips}
     return ids if sorted(ids.values()) == nodes else {}
 
 
@@ -149,7 +171,7 @@ def _with_status(device: Device, status: ChipStatus | None, unknowns: Unknowns) 
     return replace(device, **values)
 
 
-def _process_table(overview: Overview) -> dict[tuple[int, int], tuple[Process, ...]]:
+def _process_table(overview: Overview) -> dict[_Place, tuple[Process, ...]]:
     if overview.processes is None:
         raise UnreadableError("'npu-smi info' prints no process table", cause=UNSUPPORTED)
     return overview.processes

@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
+# Why a value could not be read.
 FAILED = "failed"
 NOT_SET = "not_set"
 UNSUPPORTED = "unsupported"
 
+# Fixes that several messages share.
 OTHER_RUN = "If another run is under way, let it end. Then run again."
-SEE_OUTPUT = "Run that command on the server and see to what it reports."
+SEE_OUTPUT = "Run that command on the server and fix what it reports."
 
 
 class AscendError(Exception):
-    """A refusal. Its text names the cause and the fix."""
+    """An error that stops the work. Its text names the cause and the fix."""
 
 
 class UnreadableError(Exception):
-    """A value could not be had from a server: it is NOT_SET there, UNSUPPORTED there, or reading it FAILED."""
+    """A value could not be read from a server. `cause` is NOT_SET, UNSUPPORTED or FAILED."""
 
     hung = False
 
@@ -27,10 +29,10 @@ class UnreadableError(Exception):
 
 
 class TransientError(UnreadableError):
-    """A failure that another attempt may cure."""
+    """A failure that may be gone at the next attempt."""
 
 
 class HungError(UnreadableError):
-    """The tool did not answer, so asking the same NPU more would only wait again."""
+    """The tool did not answer in time. Further queries to the same NPU would only wait again."""
 
     hung = True

@@ -8,6 +8,8 @@ from typing import Any, Callable, Collection, TypeVar
 
 from .errors import FAILED, AscendError, UnreadableError
 
+T = TypeVar("T")
+
 FORMAT = 1
 GENERATIONS = ("310", "310b", "310p", "910a", "a2", "a3", "950")
 ROCE_GENERATIONS = ("910a", "a2", "a3")
@@ -16,6 +18,8 @@ SUBSETS = ("devices", "network", "super_pod", "vnic", "numa", "links", "processe
 
 @dataclass(frozen=True)
 class Process:
+    """A process that npu-smi lists on an NPU."""
+
     pid: int
     name: str | None
     memory_mb: int | None
@@ -24,6 +28,8 @@ class Process:
 
 @dataclass(frozen=True)
 class Device:
+    """One NPU. The module npu_facts documents each field."""
+
     physical_id: int | None = None
     logic_id: int | None = None
     card_id: int | None = None
@@ -59,12 +65,16 @@ class Cpus:
 
 @dataclass(frozen=True)
 class PciNpu:
+    """An NPU on the PCI bus, even one that a container cannot use."""
+
     bus_id: str
     numa_node: int | None
 
 
 @dataclass(frozen=True)
 class Links:
+    """The kind of link between each two NPUs, in the order of `physical_ids`."""
+
     physical_ids: tuple[int | None, ...]
     matrix: tuple[tuple[str | None, ...], ...]
 
@@ -80,11 +90,10 @@ class Unknown:
     fix: str
 
 
-_NO_PHYSICAL_ID = Unknown("physical_id", (), FAILED, "an NPU has no physical id", "Check npu-smi info -m.")
-
-
 @dataclass(frozen=True)
 class Facts:
+    """One server. A fact is None if it was not gathered, or if `unknown` gives a reason."""
+
     format: int = FORMAT
     subsets: tuple[str, ...] = ()
     generation: str | None = None
@@ -104,18 +113,22 @@ class Facts:
     unknown: tuple[Unknown, ...] = ()
 
     def why(self, fact: str, device: int | None = None) -> Unknown | None:
+        """Why a fact is null, for one NPU or for any."""
         for entry in self.unknown:
             if entry.fact == fact and (device is None or not entry.devices or device in entry.devices):
                 return entry
         return None
 
     def why_unreadable(self, desired: Collection[int] | None = None) -> Unknown | None:
-        """Why the NPUs cannot be worked with. One that lacks its id does not count if all `desired` ones are there."""
+        """Why the NPUs cannot be used. An NPU without a physical id is ignored if all `desired` ones are there."""
         unread = self.why("devices") or self.why("generation")
-        ids = {device.physical_id for device in self.devices}
-        if unread or None not in ids or (desired is not None and ids.issuperset(desired)):
+        if unread:
             return unread
-        return self.why("physical_id") or _NO_PHYSICAL_ID
+        ids = {device.physical_id for device in self.devices}
+        if None not in ids or (desired is not None and ids.issuperset(desired)):
+            return None
+        default = Unknown("physical_id", (), FAILED, "an NPU has no physical id", "Check npu-smi info -m.")
+        return self.why("physical_id") or default
 
     def require_npus(self, desired: Collection[int] | None = None) -> None:
         unread = self.why_unreadable(desired)
@@ -123,20 +136,8 @@ class Facts:
             raise AscendError(f"The NPUs cannot be read: {unread.reason}. {unread.fix}")
 
 
-def as_plain(value: Any) -> Any:
-    """Dictionaries and lists, for Ansible."""
-    if isinstance(value, tuple):
-        return [as_plain(item) for item in value]
-    if hasattr(value, "__dataclass_fields__"):
-        return {field.name: as_plain(getattr(value, field.name)) for field in fields(value)}
-    return value
-
-
-T = TypeVar("T")
-
-
 class Unknowns:
-    """Safe in threads. NPUs that share a reason share an entry."""
+    """Collects why facts are null, from several threads. NPUs that share a reason share an entry."""
 
     def __init__(self) -> None:
         self._devices: dict[tuple[str, str, str, str], set[int]] = {}
@@ -149,6 +150,7 @@ class Unknowns:
                 devices.add(device)
 
     def attempt(self, fact: str, read: Callable[[], T], device: int | None = None) -> T | None:
+        """Return what `read` gives, or record its failure and return None."""
         try:
             return read()
         except UnreadableError as error:
@@ -156,5 +158,16 @@ class Unknowns:
             return None
 
     def entries(self) -> tuple[Unknown, ...]:
-        entries = [Unknown(key[0], tuple(sorted(devices)), *key[1:]) for key, devices in self._devices.items()]
+        entries = []
+        for (fact, cause, reason, fix), devices in self._devices.items():
+            entries.append(Unknown(fact, tuple(sorted(devices)), cause, reason, fix))
         return tuple(sorted(entries, key=lambda entry: (entry.fact, entry.devices, entry.reason)))
+
+
+def as_plain(value: Any) -> Any:
+    """Turn dataclasses and tuples into the dictionaries and lists that Ansible takes."""
+    if isinstance(value, tuple):
+        return [as_plain(item) for item in value]
+    if hasattr(value, "__dataclass_fields__"):
+        return {field.name: as_plain(getattr(value, field.name)) for field in fields(value)}
+    return value

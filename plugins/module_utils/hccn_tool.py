@@ -1,4 +1,7 @@
-"""What `hccn_tool` prints and takes on 910A, A2 and A3. Every setting's value is text in one canonical spelling."""
+"""Builds the arguments of `hccn_tool` on 910A, A2 and A3, and reads its output and /etc/hccn.conf.
+
+The value of every setting is text in one canonical spelling, so that values can be compared.
+"""
 
 from __future__ import annotations
 
@@ -15,54 +18,19 @@ _FIXES = (
     ("permission denied", "Run with become."),
     ("hccn.conf can't access", "Create /etc/hccn.conf, or mount it into the container."),
 )
-
-
-def read_address(reply: Reply, key: str) -> str:
-    """The address after `key`: `ipaddr`, `ipv6_address` or `vnic ipaddr`."""
-    raise_failure(reply)
-    for line in reply.text.splitlines():
-        # An IPv6 address holds colons, so only the first one divides.
-        name, _colon, value = line.partition(":")
-        if name.strip() == key:
-            return _usable(value.strip(), reply)
-    raise UnreadableError(reply.account, SEE_OUTPUT)
-
-
-def read_with(parse: Callable[[str], str], reply: Reply) -> str:
-    try:
-        return parse(reply.text)
-    except ValueError:
-        raise_failure(reply)
-        raise UnreadableError(reply.account, SEE_OUTPUT) from None
-
-
-def raise_failure(reply: Reply) -> None:
-    # The text decides, not the exit status: 13 means both "no address" and "wrong product".
-    if "no ip was preset" in reply.text:
-        raise UnreadableError("no address is set", cause=NOT_SET)
-    if "no gateway was preset" in reply.text:
-        raise UnreadableError("no gateway is set", cause=NOT_SET)
-    if "not supported on this product" in reply.text or "does not support" in reply.text:
-        raise UnreadableError(reply.account, cause=UNSUPPORTED)
-    if reply.status == _BUSY_STATUS or "is busy" in reply.text or not reply.text.strip():
-        raise TransientError(reply.account, "Wait for other users of hccn_tool to finish, then run again.")
-    if reply.status != 0:
-        raise UnreadableError(reply.account, next((fix for text, fix in _FIXES if text in reply.text), SEE_OUTPUT))
-
-
-def _usable(text: str, reply: Reply) -> str:
-    try:
-        address = ipaddress.ip_address(text)
-    except ValueError:
-        address = None
-    if address is None or address.is_unspecified:
-        raise UnreadableError(f"'{reply.command}' gives the placeholder {text[:60]!r}", cause=NOT_SET)
-    return str(address)
+# Each DSCP is a setting of its own, named dscp_0 to dscp_63.
+_DSCP = "dscp_"
+# Drivers in the field print "netdetect address", and the driver's source prints "netdetect addr".
+_NETDETECT = r"netdetect addr(?:ess)?: *(\S+)"
 
 
 @dataclass(frozen=True)
 class Setting:
-    """`pattern` finds the value in the answer to `-g`. `words` and `keys` name its parts for `-s` and in hccn.conf."""
+    """How one setting of a port is read and written.
+
+    `pattern` finds the parts of its value in the answer to `-g`. `words` names those parts for `-s`, and `keys` names
+    them in hccn.conf.
+    """
 
     option: str
     pattern: str
@@ -72,7 +40,7 @@ class Setting:
 
 
 def _ip(text: str) -> str:
-    """An address, with or without its mask."""
+    """The canonical spelling of an address, with its prefix if it has a mask."""
     address = ipaddress.ip_interface(text)
     if address.ip.is_unspecified:
         raise UnreadableError("none is set", cause=NOT_SET)
@@ -83,8 +51,7 @@ def _flags(text: str) -> str:
     return ",".join(re.findall("[01]", text))
 
 
-# Drivers in the field print "netdetect address", and the driver's source prints "netdetect addr".
-_NETDETECT = r"netdetect addr(?:ess)?: *(\S+)"
+# In the order in which they can be set.
 _SETTINGS = {
     "mtu": Setting("-mtu", r"mtu: *([0-9]+)", ("size",), ("mtu",)),
     "address": Setting("-ip", r"ipaddr: *(\S+)\s+netmask: *(\S+)", ("address", "netmask"), ("address", "netmask"), _ip),
@@ -107,7 +74,6 @@ _SETTINGS = {
     "optics": Setting("-optical", r"present +: *(present|not present)"),
     "switch_port": Setting("-lldp", r"Ifname: *(.*\S)"),
 }
-_DSCP = "dscp_"
 
 
 def ip_of(address: str) -> str:
@@ -120,19 +86,21 @@ def dscp_name(dscp: int) -> str:
 
 
 def in_safe_order(names: list[str]) -> list[str]:
-    """The tool refuses an IPv6 address under a small MTU, and a gateway before an address."""
-    return sorted(names, key=lambda name: (list(_SETTINGS).index(name) if name in _SETTINGS else len(_SETTINGS), name))
+    """Sort settings to be set: the tool refuses IPv6 under a small MTU, and a gateway before an address."""
+    ordered = [name for name in _SETTINGS if name in names]
+    return ordered + sorted(name for name in names if name not in _SETTINGS)
 
 
 def query_arguments(name: str) -> list[str]:
+    """The arguments after `-i N` that read a setting."""
     if name.startswith(_DSCP):
-        return ["-dscp_to_tc", "-g", "dscp", name[len(_DSCP) :]]
+        return ["-dscp_to_tc", "-g", "dscp", _dscp_of(name)]
     return [*_SETTINGS[name].option.split(), "-g"]
 
 
 def parse_setting(name: str, text: str) -> str:
-    """The value in the answer to `query`. Raises ValueError."""
-    setting = _SETTINGS.get(name) or Setting("", rf"(?m)^\s*{name[len(_DSCP) :]}\s+([0-9]+)\s*$")
+    """The value in the answer to `query_arguments`. Raises ValueError."""
+    setting = _SETTINGS.get(name) or Setting("", rf"(?m)^\s*{_dscp_of(name)}\s+([0-9]+)\s*$")
     match = re.search(setting.pattern, text)
     if not match:
         raise ValueError(f"no {name}")
@@ -140,26 +108,88 @@ def parse_setting(name: str, text: str) -> str:
 
 
 def set_arguments(name: str, value: str) -> list[str]:
+    """The arguments after `-i N` that set a value."""
     if name.startswith(_DSCP):
-        return ["-dscp_to_tc", "-s", "dscp", name[len(_DSCP) :], "tc", value]
-    parts = (ipaddress.ip_interface(value).with_netmask if name == "address" else value).split("/")
+        return ["-dscp_to_tc", "-s", "dscp", _dscp_of(name), "tc", value]
+    if name == "address":
+        value = ipaddress.ip_interface(value).with_netmask
     setting = _SETTINGS[name]
-    return [*setting.option.split(), "-s", *(word for pair in zip(setting.words, parts) for word in pair)]
+    arguments = [*setting.option.split(), "-s"]
+    for word, part in zip(setting.words, value.split("/")):
+        arguments += [word, part]
+    return arguments
 
 
 def parse_conf(text: str) -> dict[str, str]:
-    """/etc/hccn.conf, in which the first match wins."""
-    pairs = [line.partition("=") for line in text.splitlines() if not line.startswith("#")]
-    return {key: value.strip() for key, sign, value in reversed(pairs) if sign}
+    """The keys and values of /etc/hccn.conf. As in the tool, the first line with a key wins."""
+    conf: dict[str, str] = {}
+    for line in text.splitlines():
+        key, sign, value = line.partition("=")
+        if sign and not line.startswith("#"):
+            conf.setdefault(key, value.strip())
+    return conf
 
 
 def saved_setting(conf: dict[str, str], npu: int, name: str) -> str | None:
-    """The value that the NPU gets back at its next boot."""
+    """The value in hccn.conf, which the NPU gets back at its next boot."""
     if name.startswith(_DSCP):
-        return dict(re.findall("([0-9]+):([0-9]+)", conf.get(f"dscp_tc_{npu}", ""))).get(name[len(_DSCP) :])
+        classes: dict[str, str] = dict(re.findall("([0-9]+):([0-9]+)", conf.get(f"dscp_tc_{npu}", "")))
+        return classes.get(_dscp_of(name))
     setting = _SETTINGS[name]
     text = "/".join(conf[f"{key}_{npu}"] for key in setting.keys if f"{key}_{npu}" in conf)
     try:
         return setting.canonical(text) if text else None
     except (ValueError, UnreadableError):
         return text
+
+
+def read_address(reply: Reply, key: str) -> str:
+    """The address after `key`: `ipaddr`, `ipv6_address` or `vnic ipaddr`."""
+    raise_failure(reply)
+    for line in reply.text.splitlines():
+        # An IPv6 address holds colons, so only the first one divides.
+        name, _colon, value = line.partition(":")
+        if name.strip() == key:
+            return _real_address(value.strip(), reply)
+    raise UnreadableError(reply.account, SEE_OUTPUT)
+
+
+def read_with(parse: Callable[[str], str], reply: Reply) -> str:
+    """Parse a reply, or raise the failure that it reports."""
+    try:
+        return parse(reply.text)
+    except ValueError:
+        raise_failure(reply)
+        raise UnreadableError(reply.account, SEE_OUTPUT) from None
+
+
+def raise_failure(reply: Reply) -> None:
+    """Raise the failure that a reply reports, if any."""
+    # The text decides, not the exit status: 13 means both "no address" and "wrong product".
+    if "no ip was preset" in reply.text:
+        raise UnreadableError("no address is set", cause=NOT_SET)
+    if "no gateway was preset" in reply.text:
+        raise UnreadableError("no gateway is set", cause=NOT_SET)
+    if "not supported on this product" in reply.text or "does not support" in reply.text:
+        raise UnreadableError(reply.account, cause=UNSUPPORTED)
+    if reply.status == _BUSY_STATUS or "is busy" in reply.text or not reply.text.strip():
+        raise TransientError(reply.account, "Wait for other users of hccn_tool to finish, then run again.")
+    if reply.status != 0:
+        for text, fix in _FIXES:
+            if text in reply.text:
+                raise UnreadableError(reply.account, fix)
+        raise UnreadableError(reply.account, SEE_OUTPUT)
+
+
+def _real_address(text: str, reply: Reply) -> str:
+    try:
+        address = ipaddress.ip_address(text)
+    except ValueError:
+        address = None
+    if address is None or address.is_unspecified:
+        raise UnreadableError(f"'{reply.command}' gives the placeholder {text[:60]!r}", cause=NOT_SET)
+    return str(address)
+
+
+def _dscp_of(name: str) -> str:
+    return name[len(_DSCP) :]

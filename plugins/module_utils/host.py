@@ -1,4 +1,4 @@
-"""The only door to a server's files and commands."""
+"""Reads a server's files and runs its commands, under an optional root prefix and with a time-out."""
 
 from __future__ import annotations
 
@@ -55,27 +55,12 @@ class Host:
         """Follow links as the server would: an absolute link starts again at the root prefix, not at ours."""
         return as_text(self._follow(on_disk(path)))
 
-    def _follow(self, path: str) -> str:
-        if not self._root:
-            return os.path.realpath(path)
-        done, todo, links = "", path.split("/")[::-1], 0
-        while todo:
-            part = todo.pop()
-            if part == "..":
-                done = done.rpartition("/")[0]
-            elif os.path.islink(f"{self._root}{done}/{part}") and part and links < _MAX_LINKS:
-                target = os.readlink(f"{self._root}{done}/{part}")
-                done, links = "" if target.startswith("/") else done, links + 1
-                todo.extend(target.split("/")[::-1])
-            elif part not in ("", "."):
-                done += "/" + part
-        return done or "/"
-
     def outside(self, path: str) -> str:
-        """The name under which this process reaches a path."""
+        """The path with the root prefix, as this process must open it."""
         return self._root + self._follow(on_disk(path)) if self._root else on_disk(path)
 
     def read(self, path: str) -> str | None:
+        """A file's text, or None if it cannot be read."""
         try:
             with open(self.outside(path), encoding="utf-8", errors="replace") as file:
                 return file.read()
@@ -83,6 +68,7 @@ class Host:
             return None
 
     def names(self, directory: str) -> list[str]:
+        """The sorted names in a directory, without those that are not UTF-8. Empty if it cannot be read."""
         try:
             return sorted(filter(is_utf8, map(as_text, os.listdir(self.outside(directory)))))
         except OSError:
@@ -96,16 +82,15 @@ class Host:
             self.environ["LD_LIBRARY_PATH"] = os.pathsep.join(known + found)
 
     def find_tool(self, name: str, first: Sequence[str] = ()) -> str | None:
-        on_path = [
-            directory for directory in self.environ.get("PATH", "").split(os.pathsep) if os.path.isabs(directory)
-        ]
+        """Look for a program in `first`, then in the usual directories, then on PATH."""
+        on_path = filter(os.path.isabs, self.environ.get("PATH", "").split(os.pathsep))
         for directory in (*first, *_TOOL_DIRS, *on_path):
             if os.path.isfile(self.outside(f"{directory}/{name}")):
                 return f"{directory}/{name}"
         return None
 
     def ask(self, argv: Sequence[str], interpret: Callable[[Reply], T]) -> T:
-        """Run a query, and again after a pause for as long as `interpret` calls the failure passing."""
+        """Run a query and interpret the reply. After a TransientError, pause and try again."""
         for pause in _BACKOFF_S:
             try:
                 return interpret(self.run(argv))
@@ -117,6 +102,7 @@ class Host:
             raise UnreadableError(f"{error.reason} ({len(_BACKOFF_S) + 1} attempts)", error.fix) from None
 
     def run(self, argv: Sequence[str]) -> Reply:
+        """Run a command once. Raises UnreadableError if it cannot start, hangs or prints without end."""
         # AnsibleModule.run_command has no time-out and is not safe in threads.
         command = " ".join([os.path.basename(argv[0]), *argv[1:]])
         try:
@@ -145,10 +131,63 @@ class Host:
             raise UnreadableError(f"'{command}' printed over {_MAX_OUTPUT >> 20} MiB and was killed", SEE_OUTPUT)
         return Reply(command, process.returncode, output.decode("utf-8", "replace"))
 
+    def _follow(self, path: str) -> str:
+        if not self._root:
+            return os.path.realpath(path)
+        resolved = ""
+        # A stack: the next part of the path is at the end.
+        parts = path.split("/")[::-1]
+        links = 0
+        while parts:
+            part = parts.pop()
+            if part in ("", "."):
+                continue
+            if part == "..":
+                resolved = resolved.rpartition("/")[0]
+            elif links < _MAX_LINKS and os.path.islink(f"{self._root}{resolved}/{part}"):
+                target = os.readlink(f"{self._root}{resolved}/{part}")
+                links += 1
+                if target.startswith("/"):
+                    resolved = ""
+                parts.extend(target.split("/")[::-1])
+            else:
+                resolved += "/" + part
+        return resolved or "/"
+
+
+def kill_group(process: subprocess.Popen[bytes], patience: float) -> None:
+    """Kill a process with its children, and wait up to `patience` seconds for it."""
+    with contextlib.suppress(OSError):
+        os.killpg(process.pid, signal.SIGKILL)
+    if process.stdout:
+        process.stdout.close()
+    # A process stuck inside the driver outlives SIGKILL, so the wait is bounded too.
+    with contextlib.suppress(subprocess.TimeoutExpired):
+        process.wait(timeout=patience)
+
+
+def on_disk(text: str) -> str:
+    """The name to give Python so that it is UTF-8 on disk. Under zh_CN.GBK, `text` itself would name another file."""
+    return os.fsdecode(text.encode("utf-8", "surrogateescape"))
+
+
+def as_text(name: str) -> str:
+    """The reverse of `on_disk`."""
+    return os.fsencode(name).decode("utf-8", "surrogateescape")
+
+
+def is_utf8(text: str) -> bool:
+    """False for text with a stray byte or half of a surrogate pair. Ansible refuses a result that holds such text."""
+    return text.isascii() or not re.search("[\ud800-\udfff]", text)
+
 
 def _output_of(process: subprocess.Popen[bytes], timeout: float) -> bytes | None:
-    """None past the limit. Not `communicate`: a tool that prints without end would fill the server's memory."""
-    deadline, output = time.monotonic() + timeout, bytearray()
+    """Read the output until the process ends, or return None if there is too much.
+
+    `communicate` has no limit, so a tool that prints without end would fill the server's memory.
+    """
+    deadline = time.monotonic() + timeout
+    output = bytearray()
     with cast(IO[bytes], process.stdout) as pipe, selectors.PollSelector() as selector:
         selector.register(pipe, selectors.EVENT_READ)
         while len(output) <= _MAX_OUTPUT:
@@ -161,27 +200,3 @@ def _output_of(process: subprocess.Popen[bytes], timeout: float) -> bytes | None
                 return bytes(output)
             output += block
     return None
-
-
-def kill_group(process: subprocess.Popen[bytes], patience: float) -> None:
-    with contextlib.suppress(OSError):
-        os.killpg(process.pid, signal.SIGKILL)
-    if process.stdout:
-        process.stdout.close()
-    # A process stuck inside the driver outlives SIGKILL, so the wait is bounded too.
-    with contextlib.suppress(subprocess.TimeoutExpired):
-        process.wait(timeout=patience)
-
-
-def on_disk(text: str) -> str:
-    """What Python must be given for that. Under zh_CN.GBK it would otherwise make another directory."""
-    return os.fsdecode(text.encode("utf-8", "surrogateescape"))
-
-
-def as_text(name: str) -> str:
-    return os.fsencode(name).decode("utf-8", "surrogateescape")
-
-
-def is_utf8(text: str) -> bool:
-    """Not so with a stray byte or half of a surrogate pair. Ansible refuses a result that holds such text."""
-    return text.isascii() or not re.search("[\ud800-\udfff]", text)

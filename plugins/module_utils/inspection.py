@@ -1,4 +1,4 @@
-"""What only the playbook check needs from a server."""
+"""Reads the state that only the playbook `check` needs from a server."""
 
 from __future__ import annotations
 
@@ -16,6 +16,7 @@ _LISTENING = "0A"
 
 
 def inspect_server(host: Host, tuning: str | None, config_dir: str) -> dict[str, Any]:
+    """The listening ports, HCCL's root info, the installed operators, and the tuning steps that are still to do."""
     found: dict[str, Any] = {"listening": _listening_ports(host), "root_info": (host.read(_ROOT_INFO) or "")[:4096]}
     try:
         found["operators"] = installed_operators(host, config_dir)

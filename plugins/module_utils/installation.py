@@ -8,12 +8,9 @@ from .host import Host
 _DEFAULT_DIRECTORY = "/usr/local/Ascend"
 
 
-def parse_info(text: str) -> dict[str, str]:
-    """The `key=value` lines of Huawei's .info files."""
-    return {key.strip(): value.strip() for key, sign, value in (ln.partition("=") for ln in text.splitlines()) if sign}
-
-
 class Installation:
+    """The Ascend software on one server. `tools` and `libraries` are the driver's directories."""
+
     def __init__(self, host: Host) -> None:
         self._host = host
         # A careless container mount leaves an empty directory in this file's place.
@@ -31,13 +28,13 @@ class Installation:
 
     def cann_version(self) -> str:
         # CANN 8.5 moved from ascend-toolkit/latest to cann. NNAE is the runtime without the development tools.
-        paths = [
-            f"{base}/{directory}/{arch}-linux/ascend_toolkit_install.info"
-            for base in dict.fromkeys([self._base, _DEFAULT_DIRECTORY])
-            for directory in ("cann", "ascend-toolkit/latest")
-            for arch in ("aarch64", "x86_64")
-        ]
-        return self._version([*paths, f"{self._base}/nnae/latest/ascend_nnae_install.info"], "version")
+        paths = []
+        for base in dict.fromkeys([self._base, _DEFAULT_DIRECTORY]):
+            for directory in ("cann", "ascend-toolkit/latest"):
+                for arch in ("aarch64", "x86_64"):
+                    paths.append(f"{base}/{directory}/{arch}-linux/ascend_toolkit_install.info")
+        paths.append(f"{self._base}/nnae/latest/ascend_nnae_install.info")
+        return self._version(paths, "version")
 
     def _version(self, paths: list[str], key: str) -> str:
         for path in paths:
@@ -46,3 +43,13 @@ class Installation:
                 return version
         elsewhere = " or the other usual places" if len(paths) > 1 else ""
         raise UnreadableError(f"no version can be read from {paths[0]}{elsewhere}", cause=NOT_SET)
+
+
+def parse_info(text: str) -> dict[str, str]:
+    """The `key=value` lines of Huawei's .info files."""
+    info = {}
+    for line in text.splitlines():
+        key, sign, value = line.partition("=")
+        if sign:
+            info[key.strip()] = value.strip()
+    return info

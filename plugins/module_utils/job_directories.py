@@ -1,4 +1,4 @@
-"""The jobs' files that a server holds now."""
+"""Describes the jobs' files that exist on a server, so that the controller can compare them with its plan."""
 
 from __future__ import annotations
 
@@ -32,19 +32,19 @@ JOB_FILES = (
 def job_directories(
     host: Host, config_dir: str, host_ip: str | None, login_uid: int | None
 ) -> dict[str, dict[str, Any]]:
-    """By job and name, enough of each file to tell on the controller that it is as desired."""
-    held: dict[str, dict[str, Any]] = {}
+    """Each existing file's checksum, mode and ownership, by job and file name."""
+    existing: dict[str, dict[str, Any]] = {}
     for job in host.names(config_dir):
         directory = host.outside(f"{config_dir}/{job}")
         for name in (*JOB_FILES, *temporary_file.abandoned(directory)):
             path = os.path.join(directory, name)
             if os.path.lexists(path):
-                held.setdefault(job, {})[name] = _describe(path, host_ip, login_uid)
-    return held
+                existing.setdefault(job, {})[name] = _describe(path, host_ip, login_uid)
+    return existing
 
 
 def directory_paths(host: Host, config_dir: str) -> dict[str, str]:
-    """Where a shell finds each job's directory, root prefix and links included; under "", their parent."""
+    """The real path of each job's directory, with the root prefix. The key "" holds that of `config_dir`."""
     return {job: as_text(host.outside(f"{config_dir}/{job}")) for job in ("", *host.names(config_dir))}
 
 
@@ -57,27 +57,39 @@ def _describe(path: str, host_ip: str | None, login_uid: int | None) -> dict[str
             data = file.read()
     except OSError:
         return {"checksum": None}
-    # Every way in which a job could name this owner and group. None is the default.
-    owners: list[str | None] = [str(found.st_uid), *([None] if found.st_uid == login_uid else [])]
-    groups: list[str | None] = [str(found.st_gid)]
-    if accounts.group_id(None, found.st_uid) in (None, found.st_gid):
-        groups.append(None)
-    with contextlib.suppress(KeyError):
-        owners.append(pwd.getpwuid(found.st_uid).pw_name)
-    with contextlib.suppress(KeyError):
-        groups.append(grp.getgrgid(found.st_gid).gr_name)
     return {
         "checksum": checksum(data),
         "ranks": _ranks(data, host_ip) if path.endswith(TABLE_NAME) else None,
         "mode": stat.S_IMODE(found.st_mode),
-        "owners": owners,
-        "groups": groups,
+        "owners": _owner_spellings(found.st_uid, login_uid),
+        "groups": _group_spellings(found.st_gid, found.st_uid),
     }
 
 
+def _owner_spellings(uid: int, login_uid: int | None) -> list[str | None]:
+    """Every value of a job's `owner` that means this uid. None is the default, the login user."""
+    spellings: list[str | None] = [str(uid)]
+    if uid == login_uid:
+        spellings.append(None)
+    with contextlib.suppress(KeyError):
+        spellings.append(pwd.getpwuid(uid).pw_name)
+    return spellings
+
+
+def _group_spellings(gid: int, uid: int) -> list[str | None]:
+    """Every value of a job's `group` that means this gid. None is the default, the owner's primary group."""
+    spellings: list[str | None] = [str(gid)]
+    if accounts.group_id(None, uid) in (None, gid):
+        spellings.append(None)
+    with contextlib.suppress(KeyError):
+        spellings.append(grp.getgrgid(gid).gr_name)
+    return spellings
+
+
 def _ranks(data: bytes, host_ip: str | None) -> str | None:
-    try:
-        server = next(one for one in json.loads(data)["server_list"] if one["server_id"] == host_ip)
-        return format_ids(int(device["rank_id"]) for device in server["device"])
-    except (ValueError, LookupError, TypeError, ArithmeticError, StopIteration, RecursionError):
-        return None
+    """The ranks that a table gives this server, or None if it does not list the server or is damaged."""
+    with contextlib.suppress(ValueError, LookupError, TypeError, ArithmeticError, RecursionError):
+        for server in json.loads(data)["server_list"]:
+            if server["server_id"] == host_ip:
+                return format_ids(int(device["rank_id"]) for device in server["device"])
+    return None

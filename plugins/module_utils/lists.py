@@ -5,40 +5,46 @@ from __future__ import annotations
 import re
 import unicodedata
 from functools import lru_cache
-from itertools import groupby
 from typing import Any, Iterable
 
 from .errors import AscendError
-
-
-def in_ascii(text: str) -> str:
-    """A Chinese keyboard types full-width digits and marks, and has a comma of its own for lists."""
-    return unicodedata.normalize("NFKC", text).replace("\u3001", ",")
-
-
-def words(value: Any) -> list[str]:
-    """The items of a list, or of text such as `a, b`, `a b` or `["a", "b"]`. Not for paths or host patterns."""
-    text = ",".join(map(str, value)) if isinstance(value, (list, tuple)) else "" if value is None else str(value)
-    text = in_ascii(text).strip()
-    if text[:1] + text[-1:] == "[]":
-        text = text[1:-1]
-    # The blanks of a range, as in 0 - 3, divide nothing.
-    return re.findall(r"""[^,'" ]+""", re.sub(" ?- ?", "-", " ".join(text.split())))
-
 
 HIGHEST_CPU = 8191
 HIGHEST_NPU = 1023
 _PART = re.compile(r"\s*([0-9]{1,9})\s*(?:-\s*([0-9]{1,9})\s*)?")
 
 
+def in_ascii(text: str) -> str:
+    """Replace the full-width digits and marks of a Chinese keyboard, and its comma for lists, with ASCII."""
+    return unicodedata.normalize("NFKC", text).replace("\u3001", ",")
+
+
+def words(value: Any) -> list[str]:
+    """The items of a list, or of text such as `a, b`, `a b` or `["a", "b"]`. Not for paths or host patterns."""
+    if value is None:
+        return []
+    if isinstance(value, (list, tuple)):
+        value = ",".join(map(str, value))
+    text = in_ascii(str(value)).strip()
+    if text.startswith("[") and text.endswith("]"):
+        text = text[1:-1]
+    text = " ".join(text.split())
+    # The blanks in a range such as 0 - 3 do not separate items.
+    text = re.sub(" ?- ?", "-", text)
+    return re.findall(r"""[^,'" ]+""", text)
+
+
 def parse_ids(text: str, highest: int) -> list[int]:
     """Return the ids in ascending order, once each. Raises ValueError."""
+    if not text.strip():
+        return []
     ids: set[int] = set()
-    for part in text.split(",") if text.strip() else []:
+    for part in text.split(","):
         match = _PART.fullmatch(part)
         if not match:
             raise ValueError(f"{part.strip()[:40]!r} is neither an id nor a range such as 0-3")
-        first, last = int(match[1]), int(match[2] or match[1])
+        first = int(match[1])
+        last = int(match[2] or match[1])
         if first > last:
             raise ValueError(f"the range {first}-{last} runs backwards")
         if last > highest:
@@ -47,7 +53,7 @@ def parse_ids(text: str, highest: int) -> list[int]:
     return sorted(ids)
 
 
-# Servers of one kind have the same lists.
+# Cached, because servers of one kind have the same lists.
 @lru_cache(maxsize=4096)
 def is_cpu_list(text: str) -> bool:
     try:
@@ -58,7 +64,7 @@ def is_cpu_list(text: str) -> bool:
 
 
 def read_ids(value: Any, label: str, highest: int = HIGHEST_CPU, kind: str = "CPU numbers") -> tuple[int, ...]:
-    """Ids that a user gave: a number, a list, or text."""
+    """Read ids that a user gave as a number, a list or text. `label` and `kind` go into the error."""
     try:
         return tuple(parse_ids(",".join(words(value)), highest))
     except ValueError as failure:
@@ -66,5 +72,11 @@ def read_ids(value: Any, label: str, highest: int = HIGHEST_CPU, kind: str = "CP
 
 
 def format_ids(ids: Iterable[int]) -> str:
-    runs = [[n for _index, n in run] for _key, run in groupby(enumerate(sorted(set(ids))), lambda p: p[1] - p[0])]
-    return ",".join(str(run[0]) if len(run) == 1 else f"{run[0]}-{run[-1]}" for run in runs)
+    """Write ids as ascending ranges, such as `0-3,8`."""
+    ranges: list[list[int]] = []
+    for number in sorted(set(ids)):
+        if ranges and ranges[-1][1] == number - 1:
+            ranges[-1][1] = number
+        else:
+            ranges.append([number, number])
+    return ",".join(str(first) if first == last else f"{first}-{last}" for first, last in ranges)

@@ -1,4 +1,4 @@
-"""Brings files to their desired state. Check mode and a real run share `compare`."""
+"""Writes, changes and removes files atomically. Check mode and a real run share `compare`."""
 
 from __future__ import annotations
 
@@ -16,18 +16,24 @@ from .host import Host, as_text, on_disk
 from .packing import file_checksum, unpack
 from .table_limits import path_problem
 
+# Ansible's own default limit for showing a difference.
+DIFF_MAX_BYTES = 104448
+_DIRECTORY_MODE = 0o755
 _FIXES: dict[int | None, str] = {
-    **dict.fromkeys((errno.EACCES, errno.EPERM), "Run with become, or choose another directory and owner."),
-    **dict.fromkeys((errno.ENOSPC, errno.EDQUOT), "Free some space there, and run again."),
+    errno.EACCES: "Run with become, or choose another directory and owner.",
+    errno.EPERM: "Run with become, or choose another directory and owner.",
+    errno.ENOSPC: "Free some space there, and run again.",
+    errno.EDQUOT: "Free some space there, and run again.",
     errno.EROFS: "Mount it writable, or choose another directory.",
 }
 
 
 @dataclass(frozen=True)
 class DesiredFile:
-    """A checksum of None removes the file, and with `own_directory` its directory too, if that is then empty.
+    """What the plan wants at one path.
 
-    `replaces` is the checksum that the plan found, or "" if it found no file. Other content is then left alone.
+    A `checksum` of None removes the file, and with `own_directory` also its directory, if that is then empty.
+    `replaces` is the checksum that the plan found, or "" if it found no file. Any other content is left alone.
     """
 
     path: str
@@ -41,8 +47,57 @@ class DesiredFile:
 
 
 @dataclass(frozen=True)
+class State:
+    """A file's content and attributes.
+
+    `checksum` is None for a symbolic link. A desired `gid` of None leaves the group to the system.
+    """
+
+    checksum: str | None
+    uid: int
+    gid: int | None
+    mode: int
+
+
+@dataclass(frozen=True)
+class Change:
+    """The existing and the desired state of a path. None means that there is no file."""
+
+    path: str
+    before: State | None
+    after: State | None
+
+    @property
+    def rewrites(self) -> bool:
+        return self.after is not None and (self.before is None or self.before.checksum != self.after.checksum)
+
+    @property
+    def rewrites_or_removes(self) -> bool:
+        return self.rewrites or self.after is None
+
+    @property
+    def attributes(self) -> dict[str, tuple[int, int]]:
+        """The old and new value of each attribute that differs."""
+        if self.before is None or self.after is None or self.before.checksum is None:
+            return {}
+        differing = {}
+        for name in ("uid", "gid", "mode"):
+            old = getattr(self.before, name)
+            new = getattr(self.after, name)
+            if new is not None and new != old:
+                differing[name] = (old, new)
+        return differing
+
+    @property
+    def needed(self) -> bool:
+        if self.after is None:
+            return self.before is not None
+        return self.rewrites or bool(self.attributes)
+
+
+@dataclass(frozen=True)
 class Delivery:
-    """`contents` holds packed content by checksum."""
+    """Brings files to their desired state on one server. `contents` holds packed content by checksum."""
 
     host: Host
     contents: Mapping[str, str]
@@ -52,14 +107,14 @@ class Delivery:
     backup: bool = False
 
     def deliver(self, desired: DesiredFile) -> dict[str, Any]:
-        """`missing` in the result asks for a second call, with the content."""
+        """Return the result for one file, errors included. `missing` in it asks for a second call, with the content."""
         result: dict[str, Any] = {"path": desired.path, "changed": False}
         try:
             return {**result, **self._deliver(desired)}
         except AscendError as error:
             return {**result, "error": str(error)}
         except OSError as error:
-            fix = _FIXES.get(error.errno, "Put that right, and run again.")
+            fix = _FIXES.get(error.errno, "Fix that error, and run again.")
             return {**result, "error": f"{desired.path} cannot be changed: {error.strerror}. {fix}"}
 
     def _deliver(self, desired: DesiredFile) -> dict[str, Any]:
@@ -67,9 +122,10 @@ class Delivery:
             raise AscendError(f"{desired.path!r} is not an absolute path. Give the whole path.")
         directory, name = os.path.split(desired.path)
         real_path = os.path.join(self.host.resolve(directory), name)
-        problem = path_problem(real_path) if desired.checksum and desired.for_hccl else None
-        if problem:
-            raise AscendError(f"HCCL would not open {desired.path}, which leads to {real_path}: {problem}.")
+        if desired.checksum and desired.for_hccl:
+            problem = path_problem(real_path)
+            if problem:
+                raise AscendError(f"HCCL would not open {desired.path}, which leads to {real_path}: {problem}.")
         change = compare(os.path.join(self.host.outside(directory), on_disk(name)), self._state(desired))
         if not change.needed:
             return {}
@@ -79,15 +135,18 @@ class Delivery:
         packed = self.contents.get(desired.checksum or "")
         if change.rewrites and packed is None and not self.check_mode:
             return {"missing": True}
-        content = unpack(packed) if packed is not None and change.rewrites else None
+        content = None
+        if change.rewrites and packed is not None:
+            content = unpack(packed)
+
         result: dict[str, Any] = {"changed": True}
         if self.diff_mode:
             result["diff"] = differences(change, desired.path, content)
         if self.check_mode:
             rehearse(change)
             return result
-        lost = change.before and change.before.checksum and (change.rewrites or change.after is None)
-        if self.backup and lost and not temporary_file.is_temporary(name):
+        loses_content = bool(found) and change.rewrites_or_removes
+        if self.backup and loses_content and not temporary_file.is_temporary(name):
             result["backup_file"] = os.path.join(directory, as_text(os.path.basename(back_up(change))))
         apply(change, content)
         if change.after is None and desired.own_directory:
@@ -102,47 +161,8 @@ class Delivery:
         return State(desired.checksum, uid, accounts.group_id(desired.group, uid), int(desired.mode or "", 8))
 
 
-# Ansible's own default limit for showing a difference.
-DIFF_MAX_BYTES = 104448
-_DIRECTORY_MODE = 0o755
-
-
-@dataclass(frozen=True)
-class State:
-    """`checksum` is None for a symbolic link. A desired `gid` of None leaves the group to the system."""
-
-    checksum: str | None
-    uid: int
-    gid: int | None
-    mode: int
-
-
-@dataclass(frozen=True)
-class Change:
-    """None stands for no file."""
-
-    path: str
-    before: State | None
-    after: State | None
-
-    @property
-    def rewrites(self) -> bool:
-        return self.after is not None and (self.before is None or self.before.checksum != self.after.checksum)
-
-    @property
-    def attributes(self) -> dict[str, tuple[int, int]]:
-        """The old and new value of each attribute that differs."""
-        if self.before is None or self.after is None or self.before.checksum is None:
-            return {}
-        pairs = {name: (getattr(self.before, name), getattr(self.after, name)) for name in ("uid", "gid", "mode")}
-        return {name: pair for name, pair in pairs.items() if pair[1] is not None and pair[0] != pair[1]}
-
-    @property
-    def needed(self) -> bool:
-        return self.before is not None if self.after is None else self.rewrites or bool(self.attributes)
-
-
 def compare(path: str, desired: State | None) -> Change:
+    """Read the existing state of a path, without following a link."""
     try:
         found = os.lstat(path)
     except FileNotFoundError:
@@ -155,17 +175,20 @@ def compare(path: str, desired: State | None) -> Change:
 
 def rehearse(change: Change) -> None:
     """Raise the commonest errors that `apply` would, so that check mode does not promise what a run cannot do."""
-    directory = os.path.dirname([*_missing_directories(os.path.dirname(change.path)), change.path][0])
-    gives_away = change.after is not None and os.geteuid() not in (0, change.after.uid)
-    if gives_away or ((change.rewrites or change.after is None) and not os.access(directory, os.W_OK)):
+    directory = os.path.dirname(change.path)
+    missing = _missing_directories(directory)
+    if missing:
+        directory = os.path.dirname(missing[0])
+    needs_root = change.after is not None and os.geteuid() not in (0, change.after.uid)
+    if needs_root or (change.rewrites_or_removes and not os.access(directory, os.W_OK)):
         code = errno.EROFS if os.statvfs(directory).f_flag & os.ST_RDONLY else errno.EACCES
         raise OSError(code, os.strerror(code))
 
 
 def apply(change: Change, content: bytes | None) -> None:
-    """`content` is needed only if the change rewrites the file."""
+    """Make the change. `content` is needed only if it rewrites the file."""
     if change.after is None:
-        # Another writer's sweep may have been quicker.
+        # Another writer may have removed it already.
         with contextlib.suppress(FileNotFoundError):
             os.unlink(change.path)
     elif content is not None and change.rewrites:
@@ -190,6 +213,27 @@ def back_up(change: Change) -> str:
     return path
 
 
+def differences(change: Change, label: str, content: bytes | None) -> list[dict[str, Any]]:
+    """Entries for Ansible's diff mode, to be taken before `apply`. `content` is None if it is too large to show."""
+    entries: list[dict[str, Any]] = []
+    headers = {"before_header": label, "after_header": label}
+    if change.rewrites_or_removes:
+        before = _text_before(change)
+        too_large = change.after is not None and (content is None or len(content) > DIFF_MAX_BYTES)
+        if before is None or too_large:
+            entries.append(dict(headers, before=_checksum_line(change.before), after=_checksum_line(change.after)))
+        else:
+            entries.append(dict(headers, before=before, after=(content or b"").decode("utf-8")))
+    if change.attributes:
+        old_values = {}
+        new_values = {}
+        for name, (old, new) in change.attributes.items():
+            old_values[name] = f"{old:04o}" if name == "mode" else old
+            new_values[name] = f"{new:04o}" if name == "mode" else new
+        entries.append(dict(headers, before=old_values, after=new_values))
+    return entries
+
+
 def _replace(path: str, content: bytes, desired: State) -> None:
     # Not AnsibleModule.atomic_move: the owner and mode must be right before a reader can see the file,
     # and a link must be replaced, not followed.
@@ -208,7 +252,7 @@ def _set_attributes(handle: int, desired: State) -> None:
 
 
 def _make_directory(directory: str) -> None:
-    """Whatever the umask, the file's owner must be able to reach it."""
+    """Create a directory and its parents so that the file's owner can reach it, whatever the umask."""
     for missing in _missing_directories(directory):
         # Not chmod afterwards: a run that is killed between the two would leave the directory closed for good.
         umask = os.umask(0)
@@ -220,35 +264,18 @@ def _make_directory(directory: str) -> None:
 
 
 def _missing_directories(directory: str) -> list[str]:
-    """From the top down."""
+    """The directory and those of its parents that do not exist, from the top down."""
     if os.path.isdir(directory):
         return []
     if os.path.islink(directory):
         raise AscendError(
-            f"{directory} is a link to {os.readlink(directory)}, which is no directory. Mount that, or remove it."
+            f"{directory} is a link to {os.readlink(directory)}, which is not a directory. Mount that, or remove it."
         )
     return [*_missing_directories(os.path.dirname(directory)), directory]
 
 
-def differences(change: Change, shown_path: str, content: bytes | None) -> list[dict[str, Any]]:
-    """Entries for Ansible's diff mode, to be taken before `apply`. `content` is None if it is too large to show."""
-    entries: list[dict[str, Any]] = []
-    headers = {"before_header": shown_path, "after_header": shown_path}
-    if change.rewrites or change.after is None:
-        before = _text_before(change)
-        if before is None or (change.after and (content is None or len(content) > DIFF_MAX_BYTES)):
-            old, new = (f"sha256 {state.checksum}\n" if state else "" for state in (change.before, change.after))
-            entries.append(dict(headers, before=old, after=new))
-        else:
-            entries.append(dict(headers, before=before, after=(content or b"").decode("utf-8")))
-    if change.attributes:
-        shown = {key: [f"{n:04o}" if key == "mode" else n for n in pair] for key, pair in change.attributes.items()}
-        old_values, new_values = ({key: pair[side] for key, pair in shown.items()} for side in (0, 1))
-        entries.append(dict(headers, before=old_values, after=new_values))
-    return entries
-
-
 def _text_before(change: Change) -> str | None:
+    """The existing content, or None if it is too large to show."""
     if change.before is None:
         return ""
     if change.before.checksum is None:
@@ -256,3 +283,7 @@ def _text_before(change: Change) -> str | None:
     with open(change.path, "rb") as file:
         data = file.read(DIFF_MAX_BYTES + 1)
     return data.decode("utf-8", "replace") if len(data) <= DIFF_MAX_BYTES else None
+
+
+def _checksum_line(state: State | None) -> str:
+    return f"sha256 {state.checksum}\n" if state else ""

@@ -11,7 +11,7 @@ MAX_MB = 4
 
 
 def read_config_file(host: Host, path: str) -> bytes:
-    """`path` names the file, or the model's directory."""
+    """Return the file's content. `path` names the file, or the model's directory."""
     if not os.path.isabs(path) or "\0" in path:
         raise AscendError(f"{path!r} is not an absolute path. Give the model's whole path.")
     if os.path.isdir(host.outside(path)):

@@ -1,4 +1,4 @@
-"""File contents on their way between controller and server. A rank table shrinks to a fifteenth."""
+"""Packs and checksums file contents on their way to or from a server. A rank table shrinks to a fifteenth."""
 
 from __future__ import annotations
 

@@ -23,10 +23,11 @@ _CONTROL_NODES = ("/dev/davinci_manager", "/dev/devmm_svm", "/dev/hisi_hdc")
 
 
 def read_server_state(host: Host, options: Mapping[str, Any], login_uid: int | None) -> dict[str, Any]:
+    """Everything that discovery returns for one server."""
     facts = gather(host, options["subsets"], options["host_ip"])
     ports = _ports(host, facts, options["port_settings"], options["ask_tls"])
     if ports and "ipv6_address" in options["port_settings"]:
-        facts = replace(facts, devices=tuple(_in_ipv6(device, ports["ports"]) for device in facts.devices))
+        facts = replace(facts, devices=tuple(_with_ipv6_address(device, ports["ports"]) for device in facts.devices))
     return {
         "ansible_facts": {"ascend": as_plain(facts)},
         "directories": job_directories(host, options["config_dir"], facts.host_ip, login_uid),
@@ -34,12 +35,13 @@ def read_server_state(host: Host, options: Mapping[str, Any], login_uid: int | N
         "missing_accounts": missing_accounts(options["accounts"]),
         "container": _container_needs(host),
         "model_configs": {path: model_config(host, path) for path in options["model_paths"]},
-        "inspection": _inspect(host, options["tuning"], options["config_dir"]) if options["inspect"] else {},
+        "inspection": _inspect(host, options),
         **ports,
     }
 
 
 def model_config(host: Host, path: str) -> dict[str, str]:
+    """A model's packed config.json under `content`, or the reason under `error`."""
     try:
         return {"content": pack(read_config_file(host, path))}
     except AscendError as error:
@@ -50,12 +52,10 @@ def _ports(host: Host, facts: Facts, names: Collection[str], may_ask_tls: bool) 
     if not names or facts.generation not in ROCE_GENERATIONS:
         return {}
     conf = read_conf(host)
-    asked = {
-        # An NPU whose address is IPv6 is asked the same things in that family.
-        device.physical_id: _in_family(names, ":" in (device.ip or "") or "ipv6_address" in names)
-        for device in facts.devices
-        if device.physical_id is not None and device.card_id is not None
-    }
+    asked = {}
+    for device in facts.devices:
+        if device.physical_id is not None and device.card_id is not None:
+            asked[device.physical_id] = _settings_to_read(device, names)
     ports = read_ports(Tools(host, Installation(host)), conf or {}, asked, may_ask_tls)
     return {
         "ports": {str(npu): asdict(port) for npu, port in ports.items()},
@@ -63,18 +63,23 @@ def _ports(host: Host, facts: Facts, names: Collection[str], may_ask_tls: bool) 
     }
 
 
-def _in_ipv6(device: Device, ports: Mapping[str, Any]) -> Device:
+def _with_ipv6_address(device: Device, ports: Mapping[str, Any]) -> Device:
     address = ports.get(str(device.physical_id), {}).get("live", {}).get("ipv6_address")
     return replace(device, ip=ip_of(address)) if address else device
 
 
-def _in_family(names: Collection[str], ipv6: bool) -> list[str]:
-    twins = [f"ipv6_{name}" for name in ("address", "gateway", "netdetect") if ipv6 and name in names]
-    return list(dict.fromkeys([*names, *twins]))
+def _settings_to_read(device: Device, names: Collection[str]) -> list[str]:
+    """An NPU that has or is to have an IPv6 address is asked the same things in that family too."""
+    settings = list(names)
+    if ":" in (device.ip or "") or "ipv6_address" in names:
+        for name in ("address", "gateway", "netdetect"):
+            if name in names:
+                settings.append(f"ipv6_{name}")
+    return list(dict.fromkeys(settings))
 
 
 def _container_needs(host: Host) -> dict[str, list[str]]:
-    """The nodes and paths, of those that a container needs, that this server has."""
+    """The device nodes and paths that a container needs and this server has."""
     installation = Installation(host)
     driver = os.path.dirname(installation.tools)
     tools = [host.find_tool(name) for name in ("npu-smi", "hccn_tool")]
@@ -85,8 +90,10 @@ def _container_needs(host: Host) -> dict[str, list[str]]:
     }
 
 
-def _inspect(host: Host, tuning: str | None, config_dir: str) -> dict[str, Any]:
-    # A server compiles what it imports on every call, and this is a third of it.
+def _inspect(host: Host, options: Mapping[str, Any]) -> dict[str, Any]:
+    if not options["inspect"]:
+        return {}
+    # Imported late: a server compiles what it imports on every call, and this is a third of it.
     from .inspection import inspect_server
 
-    return inspect_server(host, tuning, config_dir)
+    return inspect_server(host, options["tuning"], options["config_dir"])

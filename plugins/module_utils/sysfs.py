@@ -12,6 +12,8 @@ from .lists import HIGHEST_CPU, format_ids, is_cpu_list, parse_ids
 
 _PCI = "/sys/bus/pci/devices"
 _NODES = "/sys/devices/system/node"
+_CPUS = "/sys/devices/system/cpu"
+_MOUNT_FIX = "Check that all of /sys is mounted."
 _NUMBER = re.compile("[0-9]{1,9}")
 # Huawei's bridges, NICs and BMC share its vendor id, so the device id decides.
 _VENDORS = ("0x19e5", "0x20c6", "0x203f", "0x20e9")
@@ -35,25 +37,33 @@ def device_nodes(host: Host) -> list[int]:
 
 
 def pci_generation(host: Host, bus_id: str) -> str | None:
-    generation = _GENERATIONS.get((host.read(f"{_PCI}/{bus_id}/device") or "").strip())
-    return generation if generation and (host.read(f"{_PCI}/{bus_id}/vendor") or "").strip() in _VENDORS else None
+    """The generation of the NPU at a PCI address, or None for any other device."""
+    generation = _GENERATIONS.get(_pci_value(host, bus_id, "device"))
+    if generation and _pci_value(host, bus_id, "vendor") in _VENDORS:
+        return generation
+    return None
 
 
 def pci_generations(host: Host) -> list[str]:
     """The generation of each NPU on the PCI bus. A container sees all of its host's."""
-    return [generation for generation in (pci_generation(host, bus_id) for bus_id in host.names(_PCI)) if generation]
+    generations = [pci_generation(host, bus_id) for bus_id in host.names(_PCI)]
+    return list(filter(None, generations))
 
 
 def pci_npus(host: Host) -> tuple[PciNpu, ...]:
-    buses = [bus_id for bus_id in host.names(_PCI) if pci_generation(host, bus_id)]
-    nodes = [(host.read(f"{_PCI}/{bus_id}/numa_node") or "").strip() for bus_id in buses]
-    return tuple(PciNpu(bus_id, int(node) if _NUMBER.fullmatch(node) else None) for bus_id, node in zip(buses, nodes))
+    npus = []
+    for bus_id in host.names(_PCI):
+        if pci_generation(host, bus_id):
+            node = _pci_value(host, bus_id, "numa_node")
+            npus.append(PciNpu(bus_id, int(node) if _NUMBER.fullmatch(node) else None))
+    return tuple(npus)
 
 
 def numa_node(host: Host, bus_id: str | None) -> int:
+    """The NUMA node that is nearest to the NPU at a PCI address."""
     if bus_id is None:
         raise UnreadableError("the NPU has no known PCI address", cause=UNSUPPORTED)
-    text = (host.read(f"{_PCI}/{bus_id}/numa_node") or "").strip()
+    text = _pci_value(host, bus_id, "numa_node")
     if text == "-1":
         raise UnreadableError("the kernel gives the NPU no nearest NUMA node", cause=NOT_SET)
     if not _NUMBER.fullmatch(text):
@@ -62,26 +72,10 @@ def numa_node(host: Host, bus_id: str | None) -> int:
 
 
 def numa_nodes(host: Host) -> tuple[NumaNode, ...]:
-    nodes = []
-    for number in _numbered(host.names(_NODES), "node"):
-        cpus, distances = (host.read(f"{_NODES}/node{number}/{name}") for name in ("cpulist", "distance"))
-        if (
-            cpus is None
-            or distances is None
-            or not (is_cpu_list(cpus) and all(map(_NUMBER.fullmatch, distances.split())))
-        ):
-            raise UnreadableError(f"{_NODES}/node{number} cannot be read", "Check that /sys is mounted whole.")
-        nodes.append(NumaNode(number, cpus.strip(), tuple(map(int, distances.split()))))
-    if not nodes:
+    numbers = _numbered(host.names(_NODES), "node")
+    if not numbers:
         raise UnreadableError(f"{_NODES} lists no node", cause=UNSUPPORTED)
-    return tuple(nodes)
-
-
-def _numbered(names: list[str], stem: str) -> list[int]:
-    return sorted(int(name[len(stem) :]) for name in names if re.fullmatch(stem + "[0-9]+", name))
-
-
-_CPUS = "/sys/devices/system/cpu"
+    return tuple(_read_node(host, number) for number in numbers)
 
 
 def read_cpus(host: Host) -> Cpus:
@@ -98,14 +92,36 @@ def read_cpus(host: Host) -> Cpus:
     )
 
 
+def _pci_value(host: Host, bus_id: str, name: str) -> str:
+    return (host.read(f"{_PCI}/{bus_id}/{name}") or "").strip()
+
+
+def _read_node(host: Host, number: int) -> NumaNode:
+    directory = f"{_NODES}/node{number}"
+    cpus = host.read(f"{directory}/cpulist")
+    distances = host.read(f"{directory}/distance")
+    if cpus is None or distances is None or not is_cpu_list(cpus) or not all(map(_NUMBER.fullmatch, distances.split())):
+        raise UnreadableError(f"{directory} cannot be read", _MOUNT_FIX)
+    return NumaNode(number, cpus.strip(), tuple(map(int, distances.split())))
+
+
+def _numbered(names: list[str], stem: str) -> list[int]:
+    """The numbers in names such as node0 and node1, in ascending order."""
+    return sorted(int(name[len(stem) :]) for name in names if re.fullmatch(stem + "[0-9]+", name))
+
+
 def _groups(host: Host, online: list[int], name: str) -> list[list[int]]:
-    """One read for each group, not for each CPU."""
-    groups, left = [], set(online)
+    """The CPUs of each core or socket, from the topology file `name`. It reads one file for each group."""
+    groups = []
+    ungrouped = set(online)
     for cpu in online:
-        if cpu in left:
-            group = [one for one in _cpu_list(host, f"{_CPUS}/cpu{cpu}/topology/{name}") if one in left]
-            groups += [group] if group else []
-            left.difference_update(group)
+        if cpu not in ungrouped:
+            continue
+        siblings = _cpu_list(host, f"{_CPUS}/cpu{cpu}/topology/{name}")
+        group = sorted(ungrouped.intersection(siblings))
+        if group:
+            groups.append(group)
+            ungrouped.difference_update(group)
     return groups
 
 
@@ -113,4 +129,4 @@ def _cpu_list(host: Host, path: str) -> list[int]:
     try:
         return parse_ids(host.read(path) or "", HIGHEST_CPU)
     except ValueError as error:
-        raise UnreadableError(f"{path} cannot be read: {error}", "Check that /sys is mounted whole.") from None
+        raise UnreadableError(f"{path} cannot be read: {error}", _MOUNT_FIX) from None

@@ -1,4 +1,4 @@
-"""Reads a rank table's file, with what the frameworks care about besides its content."""
+"""Reads a rank table's file, with the path, mode and owner that the frameworks check."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from .table_limits import READ_MAX_BYTES, UNCHECKABLE, size_problem
 
 
 def read_table_file(host: Host, path: str, owner: str | None) -> dict[str, Any]:
-    """A file that is too large comes back with `size_problem`, and without content."""
+    """The packed content and the file's attributes. A file that is too large has `size_problem` and no content."""
     if not os.path.isabs(path) or "\0" in path:
         raise AscendError(f"{path!r} is not an absolute path. Give the table's whole path.")
     directory, name = os.path.split(path)
@@ -22,7 +22,8 @@ def read_table_file(host: Host, path: str, owner: str | None) -> dict[str, Any]:
         found = os.stat(host.outside(path))
         if not stat.S_ISREG(found.st_mode):
             raise AscendError(f"{path} is a directory or a device. Give the path of the table's file.")
-        data, problem = b"", None
+        data = b""
+        problem = None
         if found.st_size > READ_MAX_BYTES:
             problem = UNCHECKABLE
         else:

@@ -1,6 +1,6 @@
 """The temporary file behind each atomic write.
 
-Its writer holds a lock on it, so one that a killed writer left can be told from one in use.
+Its writer holds a lock on it. So a file without a lock was left by a killed writer, and can be removed.
 """
 
 from __future__ import annotations
@@ -18,15 +18,15 @@ _SUFFIX = ".npuops-tmp"
 def beside(path: str) -> Iterator[tuple[BinaryIO, str]]:
     """An open file in the directory of `path`, and its name. It is removed unless it was renamed."""
     directory, name = os.path.split(path)
-    sweep(directory)
+    _remove_abandoned(directory)
     while True:
         handle, temporary = tempfile.mkstemp(prefix=f".{name[:40]}.", suffix=_SUFFIX, dir=directory)
         try:
             with os.fdopen(handle, "wb") as file:
-                # Some network file systems have no locks. There nothing is swept either.
+                # Some network file systems have no locks. There, no file counts as abandoned either.
                 with contextlib.suppress(OSError):
                     fcntl.flock(handle, fcntl.LOCK_EX)
-                # Another writer may have swept it before the lock was ours.
+                # Another writer may have removed it before the lock was ours.
                 if os.fstat(handle).st_nlink:
                     yield file, temporary
                     return
@@ -40,7 +40,7 @@ def is_temporary(name: str) -> bool:
 
 
 def abandoned(directory: str) -> Iterator[str]:
-    """Each name comes while its lock is held."""
+    """The temporary files that no writer holds. Each name is yielded while we hold its lock."""
     try:
         names = sorted(name for name in os.listdir(directory) if is_temporary(name))
     except OSError:
@@ -55,7 +55,7 @@ def abandoned(directory: str) -> Iterator[str]:
                 os.close(handle)
 
 
-def sweep(directory: str) -> None:
+def _remove_abandoned(directory: str) -> None:
     for name in abandoned(directory):
         with contextlib.suppress(OSError):
             os.unlink(os.path.join(directory, name))

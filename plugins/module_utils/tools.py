@@ -1,4 +1,4 @@
-"""The questions that we put to the driver's two tools."""
+"""Runs the driver's two tools, npu-smi and hccn_tool, and returns their parsed answers."""
 
 from __future__ import annotations
 
@@ -16,6 +16,8 @@ T = TypeVar("T")
 
 
 class Tools:
+    """The tools of one server. Each method raises UnreadableError when it gets no answer."""
+
     def __init__(self, host: Host, installation: Installation) -> None:
         host.add_libraries(installation.libraries)
         self._host = host
@@ -68,6 +70,7 @@ class Tools:
         self.hccn_tool(physical_id, set_arguments(name, value), hccn_tool.raise_failure)
 
     def hccn_tool(self, physical_id: int, arguments: Sequence[str], interpret: Callable[[Reply], T]) -> T:
+        """Run `hccn_tool -i N` with these arguments, and return what `interpret` makes of the reply."""
         return self._host.ask([self._path("hccn_tool"), "-i", str(physical_id), *arguments], interpret)
 
     def _npu_smi(self, parse: Callable[[str], T], *arguments: object) -> T:
@@ -88,10 +91,12 @@ class Tools:
 
 
 def tool_arguments() -> dict[str, dict[str, Any]]:
+    """The options of every module that runs the tools."""
     return {"root": {"type": "path", "default": "/"}, "timeout": {"type": "float", "default": 30}}
 
 
 def facts_arguments() -> dict[str, dict[str, Any]]:
+    """The options of every module that gathers facts."""
     return {
         "subsets": {"type": "list", "elements": "str", "choices": ["all", *SUBSETS], "default": ["all"]},
         **tool_arguments(),
@@ -101,8 +106,8 @@ def facts_arguments() -> dict[str, dict[str, Any]]:
 
 def failures(facts: Facts) -> list[str]:
     """One line for each thing that went wrong, however many facts it left unknown."""
-    lost: dict[str, list[str]] = {}
+    facts_by_failure: dict[str, list[str]] = {}
     for entry in facts.unknown:
         if entry.cause == FAILED:
-            lost.setdefault(f"{entry.reason}. {entry.fix}".rstrip(), []).append(entry.fact)
-    return [f"Could not read {', '.join(names)}: {text}" for text, names in lost.items()]
+            facts_by_failure.setdefault(f"{entry.reason}. {entry.fix}".rstrip(), []).append(entry.fact)
+    return [f"Could not read {', '.join(names)}: {text}" for text, names in facts_by_failure.items()]

@@ -78,12 +78,14 @@ backup_file:
   type: str
 """
 
+from typing import Any
+
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils.errors import AscendError
 from ..module_utils.facts import as_plain
 from ..module_utils.host import Host
-from ..module_utils.network.configure import PartlyDoneError, configure
+from ..module_utils.network.configure import Change, PartlyDoneError, configure
 from ..module_utils.tools import tool_arguments
 
 
@@ -106,23 +108,29 @@ def main() -> None:
     module = AnsibleModule(arguments, supports_check_mode=True)
     options = module.params
     try:
-        done = configure(
-            Host(options["root"], options["timeout"]), options["devices"], options["force"], module.check_mode
-        )
+        host = Host(options["root"], options["timeout"])
+        outcome = configure(host, options["devices"], options["force"], module.check_mode)
     except AscendError as error:
         module.fail_json(msg=str(error), changed=isinstance(error, PartlyDoneError))
-    changes, backup = done or ([], None)
-    sides = {
-        side: {f"NPU {one.physical_id} {one.setting}": getattr(one, side) for one in changes}
-        for side in ("before", "after")
-    }
-    module.exit_json(
-        changed=bool(changes),
-        changes=as_plain(tuple(changes)),
-        diff=[sides] if changes else [],
-        **({"backup_file": backup} if backup else {}),
-        **({} if done else {"skipped": True, "msg": "This hardware has no ports that hccn_tool configures."}),
-    )
+    changes, backup = outcome or ([], None)
+    result = {"changed": bool(changes), "changes": as_plain(tuple(changes)), "diff": _diff(changes)}
+    if backup:
+        result["backup_file"] = backup
+    if outcome is None:
+        result.update(skipped=True, msg="This hardware has no ports that hccn_tool configures.")
+    module.exit_json(**result)
+
+
+def _diff(changes: list[Change]) -> list[dict[str, Any]]:
+    if not changes:
+        return []
+    before = {}
+    after = {}
+    for change in changes:
+        label = f"NPU {change.physical_id} {change.setting}"
+        before[label] = change.before
+        after[label] = change.after
+    return [{"before": before, "after": after}]
 
 
 if __name__ == "__main__":

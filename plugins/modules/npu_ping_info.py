@@ -80,13 +80,14 @@ def main() -> None:
     module = AnsibleModule(arguments, supports_check_mode=True)
     try:
         host = Host(module.params["root"], module.params["timeout"])
-        pings = [
-            Ping(one["physical_id"], str(plain_address(one["address"], "address")), one["kind"])
-            for one in module.params["pings"]
-        ]
+        pings = []
+        for entry in module.params["pings"]:
+            address = plain_address(entry["address"], "address")
+            pings.append(Ping(entry["physical_id"], str(address), entry["kind"]))
     except AscendError as error:
         module.fail_json(msg=str(error))
-    module.exit_json(changed=False, pings=as_plain(tuple(ping_all(Tools(host, Installation(host)), pings))))
+    results = ping_all(Tools(host, Installation(host)), pings)
+    module.exit_json(changed=False, pings=as_plain(tuple(results)))
 
 
 if __name__ == "__main__":

@@ -92,33 +92,6 @@ _WARNINGS = {
 }
 
 
-def _cpus(value: Any) -> tuple[int, ...]:
-    cpus = read_ids(value, "cpus")
-    if not cpus:
-        raise AscendError("cpus is empty. Write CPU numbers such as 0-3,8.")
-    return cpus
-
-
-def _on_npus(options: dict[str, Any]) -> tuple[dict[int, set[int]], list[Outcome]]:
-    facts = gather(Host(options["root"], options["timeout"]), ["processes"])
-    devices = {str(device.physical_id): device for device in facts.devices}
-    desired: dict[int, set[int]] = {}
-    foreign = []
-    for entry in options["devices"]:
-        device, cpus = devices.get(str(entry.get("physical_id"))), _cpus(entry.get("cpus"))
-        why = facts.why("devices") or facts.why("processes", device.physical_id if device else None)
-        if device is None or device.processes is None:
-            reason = why.reason if why else "there is no such NPU"
-            raise AscendError(f"The processes of NPU {entry.get('physical_id')} cannot be listed: {reason}. Give pids.")
-        for process in device.processes:
-            pid = own_pid(process, is_host_namespace())
-            if pid is None:
-                foreign.append(Outcome(process.pid, "foreign", format_ids(cpus)))
-            else:
-                desired.setdefault(pid, set()).update(cpus)
-    return desired, foreign
-
-
 def main() -> None:
     arguments = {
         **tool_arguments(),
@@ -139,26 +112,72 @@ def main() -> None:
     except ImportError:
         fix = "Offline, install the package python3-psutil from the system's media, or pip install a copied wheel."
         module.fail_json(msg=f"{missing_required_lib('psutil')} {fix}")
+    outcomes: list[Outcome] = []
     try:
         if module.params["pids"] is None:
             desired, outcomes = _on_npus(module.params)
-        elif min(module.params["pids"], default=1) < 1 or max(module.params["pids"], default=1) >= 1 << 31:
-            raise AscendError("A pid is out of range. Give the numbers of running processes.")
         else:
-            desired, outcomes = {pid: set(_cpus(module.params["cpus"])) for pid in module.params["pids"]}, []
+            desired = _given_pids(module.params)
     except AscendError as error:
         module.fail_json(msg=str(error))
-    outcomes += [pin(psutil, pid, cpus, module.check_mode) for pid, cpus in desired.items()]
+    for pid, cpus in desired.items():
+        outcomes.append(pin(psutil, pid, cpus, module.check_mode))
+    _report(module, outcomes)
+
+
+def _report(module: AnsibleModule, outcomes: list[Outcome]) -> None:
+    before = {}
+    after = {}
     for outcome in outcomes:
         if outcome.status in _WARNINGS:
             module.warn(f"Process {outcome.pid} {_WARNINGS[outcome.status]}.")
-    moved = [outcome for outcome in outcomes if outcome.before != outcome.after]
-    diff = {side: {str(one.pid): list(getattr(one, side)) for one in moved} for side in ("before", "after")}
-    result = {"changed": bool(moved), "processes": as_plain(tuple(outcomes)), "diff": diff}
+        if outcome.before != outcome.after:
+            before[str(outcome.pid)] = list(outcome.before)
+            after[str(outcome.pid)] = list(outcome.after)
+    result = {
+        "changed": bool(after),
+        "processes": as_plain(tuple(outcomes)),
+        "diff": {"before": before, "after": after},
+    }
     denied = [outcome.pid for outcome in outcomes if outcome.status == "denied"]
     if denied:
-        module.fail_json(msg=f"There is no right to pin process {format_ids(denied)}. Run with become.", **result)
+        module.fail_json(msg=f"Permission is denied to pin process {format_ids(denied)}. Run with become.", **result)
     module.exit_json(**result)
+
+
+def _given_pids(options: dict[str, Any]) -> dict[int, set[int]]:
+    if not all(0 < pid < 2**31 for pid in options["pids"]):
+        raise AscendError("A pid is out of range. Give the numbers of running processes.")
+    return {pid: set(_cpus(options["cpus"])) for pid in options["pids"]}
+
+
+def _on_npus(options: dict[str, Any]) -> tuple[dict[int, set[int]], list[Outcome]]:
+    """The desired CPUs of each process on the given NPUs, and the outcomes of those that are in another namespace."""
+    facts = gather(Host(options["root"], options["timeout"]), ["processes"])
+    devices = {str(device.physical_id): device for device in facts.devices}
+    desired: dict[int, set[int]] = {}
+    foreign = []
+    for entry in options["devices"]:
+        device = devices.get(str(entry.get("physical_id")))
+        cpus = _cpus(entry.get("cpus"))
+        why = facts.why("devices") or facts.why("processes", device.physical_id if device else None)
+        if device is None or device.processes is None:
+            reason = why.reason if why else "there is no such NPU"
+            raise AscendError(f"The processes of NPU {entry.get('physical_id')} cannot be listed: {reason}. Give pids.")
+        for process in device.processes:
+            pid = own_pid(process, is_host_namespace())
+            if pid is None:
+                foreign.append(Outcome(process.pid, "foreign", format_ids(cpus)))
+            else:
+                desired.setdefault(pid, set()).update(cpus)
+    return desired, foreign
+
+
+def _cpus(value: Any) -> tuple[int, ...]:
+    cpus = read_ids(value, "cpus")
+    if not cpus:
+        raise AscendError("cpus is empty. Write CPU numbers such as 0-3,8.")
+    return cpus
 
 
 if __name__ == "__main__":

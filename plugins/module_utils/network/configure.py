@@ -22,15 +22,20 @@ from ..tools import Tools
 from .desired import as_settings
 from .ports import CONF, Port, read_conf, read_ports
 
-DesiredFile = Mapping[int, Mapping[str, str]]
+# The desired value of each setting, by physical id.
+DesiredPorts = Mapping[int, Mapping[str, str]]
 
+# The address setting of each IP family, with its gateway setting.
 _ADDRESSES = {"address": "gateway", "ipv6_address": "ipv6_gateway"}
-# Documentation ranges, so no NPU has them. The tool refuses the better-known 192.0.2.0/24 in a super pod.
-_PARKING = {"address": "198.51.100.{}/24", "ipv6_address": "2001:db8::{}/64"}
+# Temporary addresses for a swap. They are from documentation ranges, so no NPU has them.
+# The tool refuses the better-known 192.0.2.0/24 in a super pod.
+_TEMPORARY = {"address": "198.51.100.{}/24", "ipv6_address": "2001:db8::{}/64"}
 
 
 @dataclass(frozen=True)
 class Change:
+    """One setting of one NPU that differs."""
+
     physical_id: int
     setting: str
     before: str | None
@@ -42,47 +47,39 @@ class PartlyDoneError(AscendError):
 
 
 def configure(
-    host: Host, wishes: Sequence[Mapping[str, Any]], force: bool, check_mode: bool
+    host: Host, devices: Sequence[Mapping[str, Any]], force: bool, check_mode: bool
 ) -> tuple[list[Change], str | None] | None:
-    """The changes and the backup of hccn.conf; None on hardware that has no such ports."""
-    with contextlib.nullcontext() if check_mode else _alone(host):
-        return _configure(host, wishes, force, check_mode)
+    """Set what differs. `devices` and `force` are the options of the module npu_network.
 
-
-@contextlib.contextmanager
-def _alone(host: Host) -> Iterator[None]:
-    """Two runs would mix their settings. The lock is on the tool, so it leaves no file and ends with its holder."""
-    tool = host.find_tool("hccn_tool", [Installation(host).tools])
-    with contextlib.ExitStack() as stack:
-        try:
-            if tool:
-                fcntl.flock(stack.enter_context(open(host.outside(tool), "rb")), fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise AscendError("Another run is setting this server's NPU network. Let it end, and run again.") from None
-        except OSError:
-            # Whoever cannot open the tool hears why when it is run.
-            pass
-        yield
+    Returns the changes and the path of the backup of hccn.conf, or None on hardware without such ports.
+    """
+    if check_mode:
+        return _configure(host, devices, force, check_mode)
+    with _server_lock(host):
+        return _configure(host, devices, force, check_mode)
 
 
 def _configure(
-    host: Host, wishes: Sequence[Mapping[str, Any]], force: bool, check_mode: bool
+    host: Host, devices: Sequence[Mapping[str, Any]], force: bool, check_mode: bool
 ) -> tuple[list[Change], str | None] | None:
     facts = gather(host, ["processes", "super_pod"])
     facts.require_npus()
     if facts.generation not in ROCE_GENERATIONS:
         return None
-    desired, conf = _desired(wishes, facts), read_conf(host)
+    desired = _desired_ports(devices, facts)
+    conf = read_conf(host)
     if conf is None:
         raise AscendError(f"{CONF} cannot be read. Run with become; if it is missing, create it or mount it.")
     tools = Tools(host, Installation(host))
     ports = read_ports(tools, conf, _names_to_read(desired, facts))
-    changes = [
-        Change(npu, name, ports[npu].live.get(name), settings[name])
-        for npu, settings in desired.items()
-        for name in ports[npu].pending(settings)
-    ]
-    _refuse_risks(changes, desired, ports, facts, force)
+    changes = []
+    for npu, settings in desired.items():
+        for name in ports[npu].pending(settings):
+            changes.append(Change(npu, name, ports[npu].live.get(name), settings[name]))
+    changed_npus = {change.physical_id for change in changes}
+    if not force:
+        _refuse_busy_npus(changed_npus, facts)
+    _refuse_duplicate_addresses(changed_npus, desired, ports)
     if check_mode or not changes:
         return changes, None
     try:
@@ -91,7 +88,7 @@ def _configure(
         raise AscendError(f"{CONF} cannot be backed up: {error.strerror}. Run with become, and check /etc.") from None
     backup = os.path.join(os.path.dirname(host.resolve(CONF)), os.path.basename(backup))
     try:
-        _apply(host, tools, {npu: desired[npu] for npu in {change.physical_id for change in changes}}, ports)
+        _apply(host, tools, {npu: desired[npu] for npu in changed_npus}, ports)
     except UnreadableError as error:
         raise PartlyDoneError(
             f"{error.reason}. {error.fix} Then run again. The old settings are in {backup}."
@@ -99,15 +96,31 @@ def _configure(
     return changes, backup
 
 
-def _desired(wishes: Sequence[Mapping[str, Any]], facts: Facts) -> DesiredFile:
+@contextlib.contextmanager
+def _server_lock(host: Host) -> Iterator[None]:
+    """Keep out a second run. The lock is on the tool itself, so it leaves no file and ends with its holder."""
+    tool = host.find_tool("hccn_tool", [Installation(host).tools])
+    with contextlib.ExitStack() as stack:
+        try:
+            if tool:
+                fcntl.flock(stack.enter_context(open(host.outside(tool), "rb")), fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise AscendError("Another run is setting this server's NPU network. Let it end, and run again.") from None
+        except OSError:
+            # If the tool cannot be opened, running it reports why.
+            pass
+        yield
+
+
+def _desired_ports(devices: Sequence[Mapping[str, Any]], facts: Facts) -> DesiredPorts:
     present = {device.physical_id for device in facts.devices if device.physical_id is not None}
     desired: dict[int, dict[str, str]] = {}
-    for wish in wishes:
-        npu = wish["physical_id"]
+    for entry in devices:
+        npu = entry["physical_id"]
         if npu not in present or npu in desired:
             raise AscendError(f"NPU {npu} is not here, or is listed twice. List each of {format_ids(present)} once.")
         try:
-            desired[npu] = as_settings(wish, facts.generation, facts.super_pod_id is not None)
+            desired[npu] = as_settings(entry, facts.generation, facts.super_pod_id is not None)
         except AscendError as error:
             raise AscendError(f"NPU {npu}: {error}") from None
     groups = [npu // 4 for npu, settings in desired.items() if "gateway" in settings]
@@ -116,39 +129,65 @@ def _desired(wishes: Sequence[Mapping[str, Any]], facts: Facts) -> DesiredFile:
     return desired
 
 
-def _names_to_read(desired: DesiredFile, facts: Facts) -> dict[int, list[str]]:
-    """Every NPU's address too, since another may hold the one that is desired, and a new address drops the gateway."""
-    families = [name for name in _ADDRESSES if any(name in settings for settings in desired.values())]
-    around = [*families, *(_ADDRESSES[name] for name in families)]
-    npus = [device.physical_id for device in facts.devices if device.physical_id is not None]
-    return {npu: list(dict.fromkeys([*desired[npu], *around])) if npu in desired else families for npu in npus}
+def _names_to_read(desired: DesiredPorts, facts: Facts) -> dict[int, list[str]]:
+    """The settings to read from each NPU.
+
+    Besides the desired ones: every NPU's address, since another NPU may have the desired one, and the gateway, since
+    a new address drops it.
+    """
+    addresses = []
+    for name in _ADDRESSES:
+        if any(name in settings for settings in desired.values()):
+            addresses.append(name)
+    gateways = [_ADDRESSES[name] for name in addresses]
+    names = {}
+    for device in facts.devices:
+        npu = device.physical_id
+        if npu is None:
+            continue
+        if npu in desired:
+            names[npu] = list(dict.fromkeys([*desired[npu], *addresses, *gateways]))
+        else:
+            names[npu] = addresses
+    return names
 
 
-def _refuse_risks(
-    changes: list[Change], desired: DesiredFile, ports: Mapping[int, Port], facts: Facts, force: bool
-) -> None:
-    touched = {change.physical_id for change in changes}
-    busy = [npu for npu in touched for device in facts.devices if device.physical_id == npu and device.processes != ()]
-    if busy and not force:
+def _refuse_busy_npus(changed_npus: set[int], facts: Facts) -> None:
+    not_idle = {device.physical_id for device in facts.devices if device.processes != ()}
+    busy = changed_npus.intersection(not_idle)
+    if busy:
         raise AscendError(f"Processes run on NPU {format_ids(busy)}, or cannot be listed. Stop them, or set force.")
+
+
+def _refuse_duplicate_addresses(changed_npus: set[int], desired: DesiredPorts, ports: Mapping[int, Port]) -> None:
+    if not changed_npus:
+        return
     for name in _ADDRESSES:
         holders: dict[str, int] = {}
         for npu, port in ports.items():
-            if name in port.unread and touched:
-                raise AscendError(f"The address of NPU {npu} cannot be read: {port.unread[name]}. See to that first.")
+            if name in port.unread:
+                raise AscendError(f"The address of NPU {npu} cannot be read: {port.unread[name]}. Fix that NPU first.")
             ip = _ip(desired.get(npu, {}).get(name) or port.live.get(name))
-            if ip and holders.setdefault(ip, npu) != npu and touched & {npu, holders[ip]}:
-                raise AscendError(f"NPUs {holders[ip]} and {npu} would both have {ip}. Give each its own address.")
+            if not ip:
+                continue
+            holder = holders.setdefault(ip, npu)
+            if holder != npu and changed_npus & {holder, npu}:
+                raise AscendError(f"NPUs {holder} and {npu} would both have {ip}. Give each its own address.")
 
 
-def _apply(host: Host, tools: Tools, desired: DesiredFile, ports: Mapping[int, Port]) -> None:
+def _apply(host: Host, tools: Tools, desired: DesiredPorts, ports: Mapping[int, Port]) -> None:
+    """Set the MTUs, then the addresses one at a time, then the rest on all NPUs at once."""
     desired = {npu: {**_gateways_to_keep(settings, ports[npu]), **settings} for npu, settings in desired.items()}
     for npu, settings in desired.items():
         if "mtu" in ports[npu].pending(settings):
             tools.set_port(npu, "mtu", settings["mtu"])
     for name in _ADDRESSES:
-        due = {npu: settings[name] for npu, settings in desired.items() if name in ports[npu].pending(settings)}
-        _move_addresses(tools, name, due, {npu: _ip(port.live.get(name)) for npu, port in ports.items()})
+        pending = {}
+        for npu, settings in desired.items():
+            if name in ports[npu].pending(settings):
+                pending[npu] = settings[name]
+        existing = {npu: _ip(port.live.get(name)) for npu, port in ports.items()}
+        _move_addresses(tools, name, pending, existing)
     # Read again: a new address may have dropped the gateway.
     now = read_ports(tools, read_conf(host) or {}, desired)
 
@@ -158,7 +197,11 @@ def _apply(host: Host, tools: Tools, desired: DesiredFile, ports: Mapping[int, P
 
     with ThreadPoolExecutor(len(desired)) as pool:
         list(pool.map(finish, desired))
-    for npu, port in read_ports(tools, read_conf(host) or {}, desired).items():
+    _verify(desired, read_ports(tools, read_conf(host) or {}, desired))
+
+
+def _verify(desired: DesiredPorts, ports: Mapping[int, Port]) -> None:
+    for npu, port in ports.items():
         for name, value in desired[npu].items():
             if port.live.get(name) != value:
                 found = port.unread.get(name) or port.live.get(name, "nothing")
@@ -166,28 +209,38 @@ def _apply(host: Host, tools: Tools, desired: DesiredFile, ports: Mapping[int, P
 
 
 def _gateways_to_keep(settings: Mapping[str, str], port: Port) -> dict[str, str]:
-    return {
-        gateway: port.saved[gateway]
-        for name, gateway in _ADDRESSES.items()
-        if name in settings and gateway in port.saved and port.saved[gateway] == port.live.get(gateway)
-        if ipaddress.ip_address(port.saved[gateway]) in ipaddress.ip_interface(settings[name]).network
-    }
+    """The existing gateways that still fit the desired addresses. A temporary address would otherwise drop them."""
+    kept = {}
+    for address_name, gateway_name in _ADDRESSES.items():
+        gateway = port.saved.get(gateway_name)
+        if address_name not in settings or gateway is None or gateway != port.live.get(gateway_name):
+            continue
+        if ipaddress.ip_address(gateway) in ipaddress.ip_interface(settings[address_name]).network:
+            kept[gateway_name] = gateway
+    return kept
 
 
-def _move_addresses(tools: Tools, name: str, due: dict[int, str], held: dict[int, str | None]) -> None:
-    """The tool refuses an address that a neighbour still has, so in a swap one NPU is parked first."""
-    while due:
-        holders = {npu: [other for other, ip in held.items() if other != npu and ip == _ip(due[npu])] for npu in due}
-        npu = next((one for one in sorted(due) if not holders[one]), None)
-        if npu is None:
-            npu = holders[min(due)][0]
-            address = _PARKING[name].format(npu + 1)
-            if held[npu] == _ip(address):
-                raise UnreadableError(f"NPU {npu} must be parked on {address}, which another wants", "Choose another.")
+def _move_addresses(tools: Tools, name: str, pending: dict[int, str], existing: dict[int, str | None]) -> None:
+    """Set new addresses. The tool refuses one that a neighbour still has, so a swap needs a temporary address."""
+
+    def other_holders(npu: int) -> list[int]:
+        return [other for other, ip in existing.items() if other != npu and ip == _ip(pending[npu])]
+
+    while pending:
+        unblocked = [npu for npu in pending if not other_holders(npu)]
+        if unblocked:
+            npu = min(unblocked)
+            address = pending.pop(npu)
         else:
-            address = due.pop(npu)
+            npu = other_holders(min(pending))[0]
+            address = _TEMPORARY[name].format(npu + 1)
+            if existing[npu] == _ip(address):
+                raise UnreadableError(
+                    f"NPU {npu} needs {address} as a temporary address, but another NPU is to have it",
+                    "Choose another address.",
+                )
         tools.set_port(npu, name, address)
-        held[npu] = _ip(address)
+        existing[npu] = _ip(address)
 
 
 def _ip(address: str | None) -> str | None:

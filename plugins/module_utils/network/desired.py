@@ -1,4 +1,4 @@
-"""Checks what is asked of one NPU's port, and spells it as settings. The planner and the module share this."""
+"""Checks what is asked of one NPU's port, and turns it into settings. The planner and the module share this."""
 
 from __future__ import annotations
 
@@ -18,20 +18,9 @@ _REFUSED = {
 }
 
 
-def refused_ranges(generation: str | None, in_pod: bool) -> list[ipaddress.IPv4Network]:
-    """Where hccn_tool takes no address."""
-    return [
-        ipaddress.IPv4Network(text) for text in (("192.0.0.0/8",) if in_pod else _REFUSED.get(generation or "", ()))
-    ]
-
-
-def family_name(name: str, value: str) -> str:
-    return f"ipv6_{name}" if ":" in value else name
-
-
-def as_settings(wish: Mapping[str, Any], generation: str | None, in_pod: bool) -> dict[str, str]:
-    """`wish` has the keys of an item of the module npu_network's `devices`."""
-    given = {key: value for key, value in wish.items() if value is not None}
+def as_settings(entry: Mapping[str, Any], generation: str | None, in_pod: bool) -> dict[str, str]:
+    """The value of each setting, by name. `entry` is one item of the module npu_network's `devices`."""
+    given = {key: value for key, value in entry.items() if value is not None}
     desired = {}
     if "address" in given:
         address = _address(given["address"], generation, in_pod)
@@ -41,7 +30,8 @@ def as_settings(wish: Mapping[str, Any], generation: str | None, in_pod: bool) -
             desired[family_name(key, str(given[key]))] = str(plain_address(given[key], key))
     for address_name, gateway_name in (("address", "gateway"), ("ipv6_address", "ipv6_gateway")):
         if address_name in desired and gateway_name in desired:
-            own, gateway = ipaddress.ip_interface(desired[address_name]), ipaddress.ip_address(desired[gateway_name])
+            own = ipaddress.ip_interface(desired[address_name])
+            gateway = ipaddress.ip_address(desired[gateway_name])
             if gateway not in own.network or gateway == own.ip:
                 raise AscendError(f"The gateway {gateway} is no other address of {own.network}. Correct one of them.")
     if "mtu" in given:
@@ -52,21 +42,36 @@ def as_settings(wish: Mapping[str, Any], generation: str | None, in_pod: bool) -
     if "pfc" in given:
         desired["pfc"] = _bitmap(given["pfc"], generation)
     for dscp, traffic_class in given.get("dscp_to_tc", {}).items():
-        desired[dscp_name(_number(dscp, "A DSCP", 0, 63))] = str(_number(traffic_class, "A traffic class", 0, 3))
+        value = str(_number(traffic_class, "A traffic class", 0, 3))
+        desired[dscp_name(_number(dscp, "A DSCP", 0, 63))] = value
     return desired
 
 
+def refused_ranges(generation: str | None, in_pod: bool) -> list[ipaddress.IPv4Network]:
+    """The subnets that the hardware reserves, in which hccn_tool refuses an address."""
+    if in_pod:
+        return [ipaddress.IPv4Network("192.0.0.0/8")]
+    return [ipaddress.IPv4Network(text) for text in _REFUSED.get(generation or "", ())]
+
+
+def family_name(name: str, value: str) -> str:
+    """The setting's name in the IP family of `value`."""
+    return f"ipv6_{name}" if ":" in value else name
+
+
 def plain_address(value: Any, label: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address:
+    """Read an address that a port can have or reach. `label` names it in the error."""
     try:
         address = ipaddress.ip_address(str(value).strip())
     except ValueError:
         address = None
     if address is None or address.is_unspecified or address.is_loopback or address.is_multicast or "%" in str(address):
-        raise AscendError(f"The {label} {str(value)[:60]!r} is no usable IP address. Correct it.")
+        raise AscendError(f"The {label} {str(value)[:60]!r} is not a valid IP address. Correct it.")
     return address
 
 
 def address_with_prefix(value: Any) -> ipaddress.IPv4Interface | ipaddress.IPv6Interface:
+    """Read an address such as 10.20.0.5/16."""
     ip, _slash, prefix = str(value).strip().partition("/")
     try:
         return ipaddress.ip_interface(f"{plain_address(ip, 'address')}/{prefix}")

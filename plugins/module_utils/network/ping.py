@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Sequence
 
 from .. import hccn_tool
@@ -17,7 +18,10 @@ _SUMMARY = re.compile(r"\b([0-9]{1,9}) packets transmitted, ([0-9]{1,9}) receive
 
 @dataclass(frozen=True)
 class Ping:
-    """`kind` is roce or hccs. With an `error` the tool could not ping, which says nothing about the target."""
+    """One ping, and its result once it has run.
+
+    `kind` is roce or hccs. An `error` means that the tool could not ping, which says nothing about the target.
+    """
 
     physical_id: int
     address: str
@@ -27,8 +31,23 @@ class Ping:
     error: str | None = None
 
 
+def ping_all(tools: Tools, pings: Sequence[Ping]) -> list[Ping]:
+    """Return the pings with their results, in order. All NPUs ping at once, each one target after the other."""
+    by_npu: dict[int, list[Ping]] = {}
+    for ping in pings:
+        by_npu.setdefault(ping.physical_id, []).append(ping)
+    results: dict[Ping, Ping] = {}
+    with ThreadPoolExecutor(max(len(by_npu), 1)) as pool:
+        for done in pool.map(partial(_ping_from_one_npu, tools), by_npu.values()):
+            results.update(done)
+    return [results[ping] for ping in pings]
+
+
 def read_summary(reply: Reply) -> tuple[int, int]:
-    """Not the exit status: -ping exits 1 if one packet is late, and -hccs_ping exits 0 if all are lost."""
+    """The packets sent and received.
+
+    The exit status is no guide: -ping exits 1 if one packet is late, and -hccs_ping exits 0 if all are lost.
+    """
     match = _SUMMARY.search(reply.text)
     if match and int(match[1]):
         return int(match[1]), int(match[2])
@@ -36,25 +55,21 @@ def read_summary(reply: Reply) -> tuple[int, int]:
     raise UnreadableError(reply.account)
 
 
-def ping_all(tools: Tools, pings: Sequence[Ping]) -> list[Ping]:
-    """NPUs ping at once, each of them one target after the other."""
-    npus = sorted({ping.physical_id for ping in pings})
-
-    def from_npu(npu: int) -> dict[Ping, Ping]:
-        done, hung = {}, None
-        for ping in (one for one in pings if one.physical_id == npu):
-            try:
-                if hung:
-                    raise hung
-                sent, received = tools.hccn_tool(npu, _arguments(ping), read_summary)
-                done[ping] = replace(ping, sent=sent, received=received)
-            except UnreadableError as error:
-                done[ping], hung = replace(ping, error=error.reason), error if error.hung else None
-        return done
-
-    with ThreadPoolExecutor(max(len(npus), 1)) as pool:
-        results = {asked: result for done in pool.map(from_npu, npus) for asked, result in done.items()}
-    return [results[ping] for ping in pings]
+def _ping_from_one_npu(tools: Tools, pings: list[Ping]) -> dict[Ping, Ping]:
+    results = {}
+    hung_reason = None
+    for ping in pings:
+        if hung_reason:
+            results[ping] = replace(ping, error=hung_reason)
+            continue
+        try:
+            sent, received = tools.hccn_tool(ping.physical_id, _arguments(ping), read_summary)
+            results[ping] = replace(ping, sent=sent, received=received)
+        except UnreadableError as error:
+            results[ping] = replace(ping, error=error.reason)
+            if error.hung:
+                hung_reason = error.reason
+    return results
 
 
 def _arguments(ping: Ping) -> list[str]:

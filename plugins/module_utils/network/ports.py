@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Collection, Mapping, Sequence
 
-from ..errors import FAILED, NOT_SET, UnreadableError
+from ..errors import FAILED, UNSUPPORTED, UnreadableError
 from ..hccn_tool import in_safe_order, parse_conf, saved_setting
 from ..host import Host
 from ..tools import Tools
@@ -17,57 +17,74 @@ CONF = "/etc/hccn.conf"
 
 @dataclass(frozen=True)
 class Port:
-    """Each is keyed by a setting's name. A setting that is not set is in neither `live` nor `unread`."""
+    """One NPU's settings by name: on the device, in hccn.conf, and why some could not be read.
+
+    A setting that is not set is in neither `live` nor `unread`.
+    """
 
     live: dict[str, str] = field(default_factory=dict)
     saved: dict[str, str] = field(default_factory=dict)
     unread: dict[str, str] = field(default_factory=dict)
 
     def pending(self, desired: Mapping[str, str]) -> list[str]:
-        """The tool changes the device before the file, so after an interruption only the file differs."""
-        differing = [
-            name for name, value in desired.items() if not value == self.live.get(name) == self.saved.get(name)
-        ]
+        """The settings that must be set, in a safe order."""
+        differing = []
+        for name, value in desired.items():
+            # The tool changes the device before the file, so after an interruption only the file differs.
+            if self.live.get(name) != value or self.saved.get(name) != value:
+                differing.append(name)
         return in_safe_order(differing)
 
 
 def read_conf(host: Host) -> dict[str, str] | None:
+    """The keys of hccn.conf, or None if it cannot be read."""
     text = host.read(CONF)
     return None if text is None else parse_conf(text)
 
 
 def saved_addresses(conf: Mapping[str, str]) -> dict[str, list[str]]:
-    """By physical id, dead and hidden NPUs included; and under "gateway" and "netdetect", those of all NPUs."""
+    """The addresses in hccn.conf by physical id, dead and hidden NPUs included.
+
+    The keys "gateway" and "netdetect" hold those settings of all NPUs.
+    """
     found: dict[str, list[str]] = {}
     for key, value in conf.items():
         match = re.fullmatch("(?:IPv6)?(address|gateway|netdetect)_([0-9]+)", key)
         if match:
-            found.setdefault(match[2] if match[1] == "address" else match[1], []).append(value)
+            setting, npu = match.groups()
+            found.setdefault(npu if setting == "address" else setting, []).append(value)
     return found
 
 
 def read_ports(
     tools: Tools, conf: dict[str, str], names: Mapping[int, Collection[str]], may_ask_tls: bool = False
 ) -> dict[int, Port]:
+    """Read the settings that `names` lists for each NPU, on all NPUs at once."""
     with ThreadPoolExecutor(max(len(names), 1)) as pool:
         ports = pool.map(lambda npu: read_port(tools, conf, npu, list(names[npu]), may_ask_tls), names)
         return dict(zip(names, ports))
 
 
 def read_port(tools: Tools, conf: dict[str, str], npu: int, names: Sequence[str], may_ask_tls: bool = False) -> Port:
-    port = Port(saved={name: value for name in names for value in [saved_setting(conf, npu, name)] if value})
-    hung = None
+    """Read one NPU's settings in turn. Once the tool hangs, the rest are not asked."""
+    port = Port()
+    hung_reason = None
     for name in names:
+        saved = saved_setting(conf, npu, name)
+        if saved:
+            port.saved[name] = saved
         # Where its key is missing, asking for the TLS switch writes to hccn.conf.
-        if name == "tls" and name not in port.saved and not may_ask_tls:
+        if name == "tls" and not saved and not may_ask_tls:
             continue
-        if hung:
-            port.unread[name] = hung
+        if hung_reason:
+            port.unread[name] = hung_reason
             continue
         try:
             port.live[name] = tools.port_setting(npu, name)
         except UnreadableError as error:
-            if error.cause != NOT_SET and (error.cause == FAILED or not name.startswith("ipv6")):
+            # A device without IPv6 counts as one on which it is not set.
+            if error.cause == FAILED or (error.cause == UNSUPPORTED and not name.startswith("ipv6")):
                 port.unread[name] = error.reason
-            hung = error.reason if error.hung else None
+            if error.hung:
+                hung_reason = error.reason
     return port
