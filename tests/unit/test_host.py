@@ -1,3 +1,5 @@
+"""Running commands on a server."""
+
 import pytest
 
 from plugins.module_utils.errors import HungError, UnreadableError

@@ -18,7 +18,7 @@ def ask(made, command, name="node1"):
     return done.returncode, done.stdout + done.stderr
 
 
-def outline(text):
+def shape(text):
     """Each line's words and bars, with every number made 0."""
     text = re.sub(r"npu-smi \S+ +Version: \S+|[0-9A-F]{4}:[0-9A-F:.]+|[0-9][0-9.]*", "0", text.partition("Legend")[0])
     return [line.replace("/", " / ").split() for line in text.splitlines() if line.strip()]
@@ -50,7 +50,7 @@ def process(memory_mb=7746):
 )
 def test_npu_smi_prints_what_the_real_one_does(cluster, entry, command, name):
     status, text = ask(cluster(entry), f"npu-smi {command}")
-    assert (status, outline(text)) == (0, outline(capture(f"npu-smi/{name}")))
+    assert (status, shape(text)) == (0, shape(capture(f"npu-smi/{name}")))
 
 
 def test_a_dead_card_shows_as_in_the_capture(cluster):
@@ -75,13 +75,25 @@ def test_a_wrong_card_gets_the_real_error(cluster):
 )
 def test_hccn_tool_prints_what_the_real_one_does(cluster, command, status, name):
     answer = ask(cluster({"hardware": "a3", "addresses": {1: None}}), f"hccn_tool {command}")
-    assert (answer[0], outline(answer[1])) == (status, outline(capture(f"hccn_tool/{name}")))
+    assert (answer[0], shape(answer[1])) == (status, shape(capture(f"hccn_tool/{name}")))
+
+
+def test_a_lost_ping_ends_as_in_the_capture(cluster):
+    expected = capture("hccn_tool/ping-total-loss__a3__1")
+    assert ask(cluster({"hardware": "a2"}), "hccn_tool -i 0 -ping -g address 10.20.9.1")[1].endswith(expected)
+
+
+@pytest.mark.parametrize("lines", [1, 6, 7, 20])
+def test_a_declared_reply_comes_back_whole(cluster, lines):
+    text = "\n".join(f"\t line \\n {number} %s " for number in range(lines))
+    made = cluster({"hardware": "310b", "replies": [{"call": "npu-smi", "text": text, "status": 3}]})
+    assert ask(made, "npu-smi info") == (3, text + "\n")
 
 
 def test_hccn_tool_keeps_state_and_pings_follow_the_fabric(cluster):
     made = cluster({"hardware": "a2", "links_down": [1]}, {"hardware": "a2", "npu_network": "none"})
     ping = "-ping -g address 10.20.9.1"
-    assert ask(made, f"hccn_tool -i 0 {ping}")[1].endswith(capture("hccn_tool/ping-total-loss__a3__1"))
+    assert ask(made, f"hccn_tool -i 0 {ping}")[1].endswith("3 packets transmitted, 0 received, 100.00% packet loss\n")
     assert ask(made, "hccn_tool -i 4 -ip -s address 10.20.9.1 netmask 255.0.0.0", "node2")[0] == 0
     assert (made.root("node2") / "etc/hccn.conf").read_text() == "address_4=10.20.9.1\nnetmask_4=255.0.0.0\n"
     assert [ask(made, f"hccn_tool -i {npu} {ping}")[0] for npu in (0, 1)] == [0, 1]

@@ -156,30 +156,42 @@ def test_subsets_decide_the_calls(cluster):
 
 
 @pytest.mark.parametrize("reply", [{"text": "hccn_tool is busy, please try again.", "status": 11}, {"text": ""}])
-def test_a_passing_failure_is_retried_with_growing_pauses(cluster, pauses, reply):
-    made = cluster({"hardware": "a2", "replies": [{"call": ADDRESS_CALL, "times": 3, **reply}]})
-    assert made.facts().devices[3].ip == "10.20.1.4"
+def test_a_transient_failure_is_retried_with_growing_pauses(cluster, pauses, reply):
+    made = cluster({"hardware": "a2", "visible": [3, 4], "replies": [{"call": ADDRESS_CALL, "times": 3, **reply}]})
+    assert made.facts().devices[0].ip == "10.20.1.4"
     assert (made.calls().count(ADDRESS_CALL), pauses) == (4, [0.2, 0.5, 1.0])
 
 
 def test_retries_end(cluster):
-    made = cluster({"hardware": "a2", "replies": [{"call": ADDRESS_CALL, "text": "hccn_tool is busy", "status": 11}]})
+    made = cluster(
+        {
+            "hardware": "a2",
+            "visible": [3, 4],
+            "replies": [{"call": ADDRESS_CALL, "text": "hccn_tool is busy", "status": 11}],
+        }
+    )
     assert "5 attempts" in made.facts().why("ip", 3).reason
     assert made.calls().count(ADDRESS_CALL) == 5
 
 
 @pytest.mark.parametrize("status", [0, 1])
 def test_a_lasting_failure_is_not_retried_and_never_becomes_a_value(cluster, status):
-    made = cluster({"hardware": "a2", "replies": [{"call": ADDRESS_CALL, "text": "Error: failed!", "status": status}]})
+    made = cluster(
+        {
+            "hardware": "a2",
+            "visible": [3, 4],
+            "replies": [{"call": ADDRESS_CALL, "text": "Error: failed!", "status": status}],
+        }
+    )
     facts = made.facts()
-    assert (facts.devices[3].ip, facts.devices[4].ip, made.calls().count(ADDRESS_CALL)) == (None, "10.20.1.5", 1)
+    assert (facts.devices[0].ip, facts.devices[1].ip, made.calls().count(ADDRESS_CALL)) == (None, "10.20.1.5", 1)
     assert "Error: failed!" in facts.why("ip", 3).reason
 
 
 def test_a_hung_tool_is_killed(cluster):
-    made = cluster({"hardware": "a2", "replies": [{"call": ADDRESS_CALL, "hang": True}]})
-    facts = made.facts(timeout=3)
-    assert "did not answer in 3 s" in facts.why("ip", 3).reason
+    made = cluster({"hardware": "a2", "visible": [3, 4], "replies": [{"call": ADDRESS_CALL, "hang": True}]})
+    facts = made.facts(timeout=1.5)
+    assert "did not answer in 1.5 s" in facts.why("ip", 3).reason
     (pid,) = (made.root() / "usr/local/simulator/hung.pids").read_text().split()
     assert not Path("/proc", pid).exists()
 

@@ -6,8 +6,10 @@ import pytest
 
 from plugins.module_utils.errors import AscendError
 from plugins.module_utils.network.configure import configure
+from tests.support.clusters import Cluster
 
 A2 = {"hardware": "a2"}
+TWO_NPUS = {**A2, "visible": [0, 1]}
 EVERYTHING = {
     "physical_id": 1,
     "address": "10.30.0.2/16",
@@ -20,8 +22,8 @@ EVERYTHING = {
 }
 
 
-def apply(made, *wishes, force=False, check=False):
-    return configure(made.host(), wishes, force, check)
+def apply(made, *devices, force=False, check=False):
+    return configure(made.host(), devices, force, check)
 
 
 def conf(made):
@@ -33,11 +35,11 @@ def address(npu, host):
 
 
 def test_what_differs_is_set_in_a_safe_order_once(cluster):
-    made = cluster({**A2, "files": {"etc/hccn.conf": "send_arp_status_1=1"}, "npu_network": "none"})
-    foreseen, _backup = apply(made, EVERYTHING, check=True)
+    made = cluster({**TWO_NPUS, "files": {"etc/hccn.conf": "send_arp_status_1=1"}, "npu_network": "none"})
+    predicted, _backup = apply(made, EVERYTHING, check=True)
     assert (made.sets(), conf(made)) == ([], "send_arp_status_1=1\n")
     changes, backup = apply(made, EVERYTHING)
-    assert changes == foreseen
+    assert changes == predicted
     assert [call.removeprefix("hccn_tool -i 1 ") for call in made.sets()] == [
         "-mtu -s size 4200",
         "-ip -s address 10.30.0.2 netmask 255.255.0.0",
@@ -59,9 +61,9 @@ def test_tls_is_neither_asked_nor_set_unless_declared(cluster):
 
 
 def test_ipv6(cluster):
-    made = cluster({**A2, "npu_network": "none"})
-    wish = {"physical_id": 0, "address": "FD20:0::5/64", "gateway": "fd20::1", "netdetect": "fd20::1"}
-    assert [len(apply(made, wish)[0]) for _run in range(2)] == [3, 0]
+    made = cluster({**TWO_NPUS, "npu_network": "none"})
+    device = {"physical_id": 0, "address": "FD20:0::5/64", "gateway": "fd20::1", "netdetect": "fd20::1"}
+    assert [len(apply(made, device)[0]) for _run in range(2)] == [3, 0]
     assert made.facts().devices[0].ip == "fd20::5"
 
 
@@ -73,19 +75,27 @@ def test_npus_can_trade_addresses_and_keep_their_gateway(cluster, order):
     assert conf(made).count("=10.16.0.1") == 8
 
 
-@pytest.mark.parametrize("step", range(9))
-def test_after_an_interruption_at_any_step_a_rerun_converges(cluster, step):
-    wishes = [
+@pytest.fixture(scope="module")
+def whole_swap(tmp_path_factory):
+    """The devices of a swap, and the commands and the hccn.conf of a run that is not interrupted."""
+    devices = [
         {**address(npu, 2 - npu), "gateway": "10.16.0.1", "mtu": 4200, "netdetect": "10.16.0.1"} for npu in (0, 1)
     ]
-    whole = cluster(A2)
-    apply(whole, *wishes)
-    expected, cut = sorted(conf(whole).splitlines()), whole.sets()[step]
-    made = cluster({**A2, "replies": [{"call": cut, "text": "Command execute failed!", "status": 1, "times": 1}]})
+    made = Cluster(tmp_path_factory.mktemp("swap"), [TWO_NPUS], {})
+    apply(made, *devices)
+    assert len(made.sets()) == 9
+    return devices, made.sets(), sorted(conf(made).splitlines())
+
+
+@pytest.mark.parametrize("step", range(9))
+def test_after_an_interruption_at_any_step_a_rerun_converges(cluster, whole_swap, step):
+    devices, commands, expected = whole_swap
+    failure = {"call": commands[step], "text": "Command execute failed!", "status": 1, "times": 1}
+    made = cluster({**TWO_NPUS, "replies": [failure]})
     with pytest.raises(AscendError, match=r"Command execute failed.*old settings are in /etc/hccn\.conf\."):
-        apply(made, *wishes)
-    apply(made, *wishes)
-    assert (sorted(conf(made).splitlines()), apply(made, *wishes)[0]) == (expected, [])
+        apply(made, *devices)
+    apply(made, *devices)
+    assert (sorted(conf(made).splitlines()), apply(made, *devices)[0]) == (expected, [])
 
 
 def test_a_value_that_reached_only_the_device_is_saved(cluster):
@@ -103,7 +113,7 @@ def test_a_set_that_did_not_take_is_caught_by_reading_back(cluster):
 
 
 def test_a_busy_npu_is_touched_only_by_force(cluster):
-    made = cluster({**A2, "processes": {0: [{"pid": 9, "name": "python", "memory_mb": 1}]}})
+    made = cluster({**TWO_NPUS, "processes": {0: [{"pid": 9, "name": "python", "memory_mb": 1}]}})
     assert len(apply(made, address(0, 1), address(1, 99))[0]) == 1
     with pytest.raises(AscendError, match="Processes run on NPU 0"):
         apply(made, address(0, 50))
@@ -111,7 +121,7 @@ def test_a_busy_npu_is_touched_only_by_force(cluster):
 
 
 @pytest.mark.parametrize(
-    ("entry", "wishes", "cause"),
+    ("entry", "devices", "cause"),
     [
         (A2, [address(0, 8)], "NPUs 0 and 7 would both have"),
         (A2, [address(8, 9)], "NPU 8 is not here"),
@@ -126,15 +136,15 @@ def test_a_busy_npu_is_touched_only_by_force(cluster):
         ({**A2, "files": {"etc/hccn.conf": None}}, [address(0, 9)], "hccn.conf cannot be read"),
     ],
 )
-def test_a_bad_wish_is_refused_before_anything_is_set(cluster, entry, wishes, cause):
+def test_a_bad_setting_is_refused_before_anything_is_set(cluster, entry, devices, cause):
     made = cluster(entry)
     with pytest.raises(AscendError, match=cause):
-        apply(made, *wishes)
+        apply(made, *devices)
     assert made.sets() == []
 
 
 @pytest.mark.parametrize("hardware", ["duo", "950", "none"])
-def test_other_hardware_is_passed_over(cluster, hardware):
+def test_other_hardware_is_skipped(cluster, hardware):
     assert apply(cluster({"hardware": hardware}), EVERYTHING) is None
 
 

@@ -1,4 +1,4 @@
-"""On real processes."""
+"""Pinning, on real processes."""
 
 import os
 import subprocess
@@ -11,7 +11,7 @@ from plugins.module_utils.facts import Process
 from tests.support.processes import CPUS, masks
 
 
-def test_every_thread_is_pinned_once_and_check_mode_foresees_it(threaded):
+def test_every_thread_is_pinned_once_and_check_mode_predicts_it(threaded):
     process, desired = threaded(), {CPUS[-1]}
     checked = affinity.pin(psutil, process.pid, desired, check_mode=True)
     assert masks(process) == [set(CPUS)] * 4
@@ -21,10 +21,10 @@ def test_every_thread_is_pinned_once_and_check_mode_foresees_it(threaded):
     assert again.before == again.after
 
 
-@pytest.mark.parametrize("foreseen", [True, False])
+@pytest.mark.parametrize("predicted", [True, False])
 @pytest.mark.parametrize(("desired", "status"), [({1000}, "forbidden"), ({CPUS[0], 1000}, "restricted")])
-def test_a_mask_that_the_kernel_forbids_is_reported(threaded, monkeypatch, desired, status, foreseen):
-    if not foreseen:
+def test_a_mask_that_the_kernel_forbids_is_reported(threaded, monkeypatch, desired, status, predicted):
+    if not predicted:
         monkeypatch.setattr(affinity, "_allowed", lambda _pid, asked: asked)
     process = threaded()
     assert affinity.pin(psutil, process.pid, desired, check_mode=False).status == status
@@ -48,8 +48,8 @@ def test_a_process_that_exits_meanwhile_is_gone(threaded, monkeypatch):
 
 def test_a_pid_of_another_namespace_is_never_taken_for_ours(threaded, cluster):
     node = cluster({"hardware": "310b"}).root() / "dev/davinci_manager"
-    on_npu, other_on_npu, bystander = threaded(node).pid, threaded(node).pid, threaded().pid
+    on_npu, other_on_npu, unrelated = threaded(node).pid, threaded(node).pid, threaded().pid
     assert affinity.own_pid(Process(on_npu, None, 1, container_pid=other_on_npu), in_host_namespace=True) == on_npu
     assert affinity.own_pid(Process(other_on_npu, None, 1, container_pid=on_npu), in_host_namespace=False) == on_npu
-    assert affinity.own_pid(Process(bystander, None, 1, container_pid=on_npu), in_host_namespace=True) is None
-    assert affinity.own_pid(Process(bystander, None, 1), in_host_namespace=False) is None
+    assert affinity.own_pid(Process(unrelated, None, 1, container_pid=on_npu), in_host_namespace=True) is None
+    assert affinity.own_pid(Process(unrelated, None, 1), in_host_namespace=False) is None

@@ -1,3 +1,5 @@
+"""Atomic writes, backups, removal and diffs."""
+
 import errno
 import os
 import stat
@@ -80,7 +82,7 @@ def test_a_link_is_replaced_and_its_target_left_alone(deliver, file, tmp_path):
     assert (file.is_symlink(), file.read_bytes(), (tmp_path / "precious").read_text()) == (False, NEW, "old")
 
 
-def test_a_directory_link_that_hccl_would_stumble_on_is_refused(deliver, tmp_path):
+def test_a_directory_link_that_hccl_would_not_open_is_refused(deliver, tmp_path):
     (tmp_path / "x.json.d").mkdir()
     (tmp_path / "tables").symlink_to("/x.json.d")
     assert "leads to /x.json.d/t.json" in deliver(path="/tables/t.json", for_hccl=True)["error"]
@@ -129,7 +131,7 @@ def test_a_file_that_changed_after_the_plan_read_it_is_left_alone(deliver, file)
     assert deliver(replaces="") == {"path": PATH, "changed": False}
 
 
-def test_a_write_sweeps_what_a_killed_writer_left_and_spares_a_living_one(deliver, file):
+def test_a_write_removes_only_the_temporary_files_of_killed_writers(deliver, file):
     with temporary_file.beside(str(file)) as (_open, in_use):
         for name in (".env.sh.abc.npuops-tmp", "mine.npuops-tmp", ".other"):
             (file.parent / name).touch()
