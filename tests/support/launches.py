@@ -1,23 +1,24 @@
-"""Runs generated launch files, with stand-ins that print what a launcher is given."""
+"""Runs generated launch files, with fake launchers that print what they are given."""
 
 import json
 import os
 import subprocess
 import sys
 
-_STAND_IN = (
-    f"#!{os.path.realpath(sys.executable)} -I\nimport json, os, sys\nprint(json.dumps([sys.argv, dict(os.environ)]))\n"
+_FAKE_LAUNCHER = (
+    f"#!{os.path.realpath(sys.executable)} -IS\nimport json, os, sys\nprint(json.dumps([sys.argv, dict(os.environ)]))\n"
 )
 
 
 def stand_in(path):
+    """Writes a fake launcher, which prints its arguments and environment as JSON."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(_STAND_IN)
+    path.write_text(_FAKE_LAUNCHER)
     path.chmod(0o755)
 
 
 def launch(made, *arguments, name="node1", job="default", script="run.sh", prefix=(), **environ):
-    """The launcher's arguments and environment."""
+    """Runs one of a job's scripts, and returns the arguments and the environment that the launcher got."""
     for launcher in ("torchrun", "msrun", "vllm", "docker"):
         stand_in(made.directory / "bin" / launcher)
     environ = {"PATH": f"{made.directory}/bin:{os.environ['PATH']}", "LC_ALL": "C.UTF-8", **environ}
@@ -37,6 +38,7 @@ def seeing(*npus):
 
 
 def mindie_service(made, text=None):
+    """A fake MindIE installation. `text` replaces the content of its config.json."""
     service = made.directory / "mindie service"
     stand_in(service / "bin/mindieservice_daemon")
     config = {

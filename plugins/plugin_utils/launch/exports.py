@@ -1,4 +1,4 @@
-"""Files on the controller for schedulers: Slurm's resources, and a Kubernetes ConfigMap."""
+"""Files on the controller for schedulers: Slurm's node and resource lists, and a Kubernetes ConfigMap."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import json
 import re
 import textwrap
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 
 from ...module_utils.errors import FAILED, AscendError
 from ...module_utils.facts import Cpus, Facts
@@ -14,62 +15,105 @@ from ..cluster import Server
 from ..cpu_binding import cpus_in
 from ..findings import join_names, short_repr
 
-_HEADER = "# Written by npuops.ascend; edits are overwritten.\n"
+_HEADER = "# Written by npuops.ascend; edits are overwritten."
 _CONFIG_MAP_BYTES = 1 << 20
+_CONFIG_MAP = """\
+{header}
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: rings-config-{name}
+data:
+  hccl.json: |
+{table}
+"""
+
+
+@dataclass(frozen=True)
+class _CpuLayout:
+    """A server's CPUs as Slurm counts them. `sockets` holds the CPU ids of each socket."""
+
+    sockets: list[set[int]]
+    cores_per_socket: int
+    threads_per_core: int
 
 
 def config_map(job_name: str, table: bytes) -> bytes:
-    """As ascend-operator keeps a job's table."""
-    name = "rings-config-" + job_name.lower().replace("_", "-").rstrip("-")
-    text = table.decode() if len(table) <= _CONFIG_MAP_BYTES else json.dumps(json.loads(table), separators=(",", ":"))
+    """A ConfigMap with the job's rank table, under the name and key that ascend-operator uses."""
+    text = table.decode()
+    if len(table) > _CONFIG_MAP_BYTES:
+        # Without its indentation, it may still fit.
+        text = json.dumps(json.loads(table), separators=(",", ":"))
     if len(text) > _CONFIG_MAP_BYTES:
         raise AscendError("The table is larger than a ConfigMap's 1 MiB. Split the job, or do not export it.")
-    head = f"{_HEADER}apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: {name}\ndata:\n  hccl.json: |\n"
-    return (head + textwrap.indent(text.rstrip("\n"), "    ") + "\n").encode()
+    name = job_name.lower().replace("_", "-").rstrip("-")
+    return _CONFIG_MAP.format(header=_HEADER, name=name, table=textwrap.indent(text.rstrip("\n"), "    ")).encode()
 
 
 def slurm_files(servers: Mapping[str, Server]) -> dict[str, bytes]:
-    unknown = [name for name, one in servers.items() if not (one.facts and _is_known(one.facts))]
+    """gres.conf and nodes.conf, for all servers that have NPUs."""
+    unknown = [name for name, server in servers.items() if not _is_known(server.facts)]
     if unknown:
         raise AscendError(
             f"Slurm's files need the NPUs and CPUs of {join_names(unknown)}. Run with all servers answering."
         )
-    gres, nodes = [_HEADER, "AutoDetect=off\n"], [_HEADER, "GresTypes=npu\n"]
-    for name, facts, cpus in ((name, one.facts, one.facts.cpus) for name, one in servers.items() if one.facts):
+    gres = [_HEADER, "AutoDetect=off"]
+    nodes = [_HEADER, "GresTypes=npu"]
+    for name, server in servers.items():
         if not re.fullmatch(r"[A-Za-z0-9_.-]+", name):
-            raise AscendError(f"{short_repr(name)} cannot be a Slurm node's name. Give the host its Slurm name.")
-        if cpus and facts.devices:
-            gres += [f"NodeName={name} Name=npu {line}\n" for line in _resources(facts, cpus)]
-            nodes.append(
-                f"NodeName={name} NodeAddr={facts.host_ip or name} {_shape(cpus)} Gres=npu:{len(facts.devices)}\n"
-            )
-    return {"gres.conf": "".join(gres).encode(), "nodes.conf": "".join(nodes).encode()}
+            raise AscendError(f"{short_repr(name)} is not a valid Slurm node name. Give the host its Slurm name.")
+        facts = server.facts
+        if facts and facts.cpus and facts.devices:
+            layout = _cpu_layout(facts.cpus)
+            gres.extend(_gres_lines(name, facts, layout))
+            nodes.append(_node_line(name, facts, layout))
+    return {"gres.conf": _as_file(gres), "nodes.conf": _as_file(nodes)}
 
 
-def _is_known(facts: Facts) -> bool:
-    numa = facts.why("numa_nodes")
-    return bool(facts.cpus) and not facts.why_unreadable() and not (numa and numa.cause == FAILED)
+def _is_known(facts: Facts | None) -> bool:
+    if not facts or not facts.cpus or facts.why_unreadable():
+        return False
+    why_no_numa = facts.why("numa_nodes")
+    return why_no_numa is None or why_no_numa.cause != FAILED
 
 
-def _layout(cpus: Cpus) -> tuple[list[set[int]], int, int]:
-    """The sockets' CPUs, the cores of each socket, and the threads of each core."""
+def _cpu_layout(cpus: Cpus) -> _CpuLayout:
     sockets = [set(cpus_in(text)) for text in cpus.sockets or (cpus.online,)]
     threads = max((len(cpus_in(text)) for text in cpus.shared_cores), default=1)
-    return sockets, min(map(len, sockets)) // threads, threads
+    return _CpuLayout(sockets, cores_per_socket=min(map(len, sockets)) // threads, threads_per_core=threads)
 
 
-def _shape(cpus: Cpus) -> str:
-    sockets, cores, threads = _layout(cpus)
+def _node_line(name: str, facts: Facts, layout: _CpuLayout) -> str:
+    sockets = len(layout.sockets)
+    cpus = sockets * layout.cores_per_socket * layout.threads_per_core
     return (
-        f"CPUs={len(sockets) * cores * threads} Sockets={len(sockets)} CoresPerSocket={cores} ThreadsPerCore={threads}"
+        f"NodeName={name} NodeAddr={facts.host_ip or name} CPUs={cpus} Sockets={sockets}"
+        f" CoresPerSocket={layout.cores_per_socket} ThreadsPerCore={layout.threads_per_core}"
+        f" Gres=npu:{len(facts.devices)}"
     )
 
 
-def _resources(facts: Facts, cpus: Cpus) -> Iterator[str]:
-    """Slurm counts logical cores, not CPUs, and takes only whole sockets."""
-    sockets, cores, _threads = _layout(cpus)
-    nodes = {node.id: set(cpus_in(node.cpus)) for node in facts.numa_nodes or ()}
+def _gres_lines(name: str, facts: Facts, layout: _CpuLayout) -> Iterator[str]:
+    cores_by_node: dict[int | None, list[int]] = {}
+    for node in facts.numa_nodes or ():
+        cores_by_node[node.id] = _nearest_cores(set(cpus_in(node.cpus)), layout)
     for device in facts.devices:
-        near = nodes.get(-1 if device.numa_node is None else device.numa_node, set())
-        indexes = [n * cores + core for n, socket in enumerate(sockets) if socket & near for core in range(cores)]
-        yield f"File=/dev/davinci{device.physical_id}" + (f" Cores={format_ids(indexes)}" if indexes else "")
+        line = f"NodeName={name} Name=npu File=/dev/davinci{device.physical_id}"
+        cores = cores_by_node.get(device.numa_node)
+        if cores:
+            line += f" Cores={format_ids(cores)}"
+        yield line
+
+
+def _nearest_cores(cpus: set[int], layout: _CpuLayout) -> list[int]:
+    """Slurm's indexes of the cores around these CPUs. It counts cores, not CPUs, and takes only whole sockets."""
+    cores: list[int] = []
+    for number, socket in enumerate(layout.sockets):
+        if socket & cpus:
+            first = number * layout.cores_per_socket
+            cores.extend(range(first, first + layout.cores_per_socket))
+    return cores
+
+
+def _as_file(lines: list[str]) -> bytes:
+    return ("\n".join(lines) + "\n").encode()

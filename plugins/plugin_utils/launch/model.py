@@ -1,4 +1,4 @@
-"""Fits a job's `model` to the job's NPUs."""
+"""Splits a job's `model` over the job's NPUs, and gives the result as its framework's settings."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from ..models.frameworks import FRAMEWORKS, Settings
 from ..models.planner import plan_for_job
 from ..models.splits import Split
 
-_READERS = {"torch": "mindspeed", "mindspore": "mindformers", "vllm": "vllm", "mindie": "mindie"}
+_NOT_DECLARED = "The job is not in that server's variables. Declare it for all of its servers."
 
 
 @dataclass(frozen=True)
@@ -25,35 +25,50 @@ class Model:
 
 
 def config_path(model: Any) -> str | None:
-    """A job's `model` is a path, or a mapping that has it as `config`."""
+    """The path of a model's config. A job's `model` is that path, or a mapping that has it as `config`."""
     path = model.get("config") if isinstance(model, Mapping) else model
-    return path.strip() if isinstance(path, str) and path.strip() else None
+    if not isinstance(path, str):
+        return None
+    return path.strip() or None
 
 
-def fit_model(job: Job, job_servers: Sequence[JobServer], servers: Mapping[str, Server]) -> Model:
-    path = config_path(job.model) or ""
-    found = {
-        job_server.name: servers[job_server.name].model_configs.get(path, {})
-        for job_server in job_servers
-        if servers[job_server.name].in_run
-    }
-    contents = {one["content"]: name for name, one in found.items() if "content" in one}
-    for name in (name for name, one in found.items() if "content" not in one):
-        reason = found[name].get(
-            "error", "The job is not in that server's variables. Declare it for all of its servers."
-        )
-        raise AscendError(f"The model's config is neither on {name} nor on the controller. {reason}")
-    if len(contents) != 1:
-        raise AscendError(f"The model's config differs between {join_names(contents.values())}. Copy the same to all.")
-    memories = [device.memory_total_mb or 0 for job_server in job_servers for device in job_server.devices.values()]
-    if len({len(job_server.devices) for job_server in job_servers}) > 1 or not min(memories):
+def fit_model(job: Job, job_servers: Sequence[JobServer], servers: Mapping[str, Server], settings_key: str) -> Model:
+    """A split that uses every NPU of the job. `settings_key` is a key of FRAMEWORKS."""
+    config = _read_config(config_path(job.model) or "", job_servers, servers)
+    npu_ids = [list(server.devices) for server in job_servers]
+    memory_mb = min(map(_least_memory_mb, job_servers))
+    if len(set(map(len, npu_ids))) > 1 or not memory_mb:
         raise AscendError("A model needs the same number of NPUs on every server, of known memory. Correct devices.")
-    options = {key: value for key, value in job.model.items() if key != "config"} if isinstance(job.model, dict) else {}
-    shape = (len(job_servers), len(job_servers[0].devices), job_servers[0].generation, min(memories))
-    plan = plan_for_job(
-        unpack(next(iter(contents))), options, *shape, [list(job_server.devices) for job_server in job_servers]
-    )
-    settings = FRAMEWORKS[_READERS[job.framework]](plan)
+    options = {}
+    if isinstance(job.model, dict):
+        options.update(job.model)
+        options.pop("config", None)
+    generation = job_servers[0].generation
+    plan = plan_for_job(unpack(config), options, len(job_servers), len(npu_ids[0]), generation, memory_mb, npu_ids)
+    settings = FRAMEWORKS[settings_key](plan)
     if settings.problem:
         raise AscendError(settings.problem)
     return Model(plan.split, settings)
+
+
+def _read_config(path: str, job_servers: Sequence[JobServer], servers: Mapping[str, Server]) -> str:
+    """The packed config that discovery found. It must be the same on all servers of this run."""
+    host_by_content = {}
+    for job_server in job_servers:
+        server = servers[job_server.name]
+        if not server.in_run:
+            continue
+        found = server.model_configs.get(path, {})
+        if "content" not in found:
+            reason = found.get("error", _NOT_DECLARED)
+            raise AscendError(f"The model's config is neither on {server.name} nor on the controller. {reason}")
+        host_by_content[found["content"]] = server.name
+    if len(host_by_content) != 1:
+        hosts = join_names(host_by_content.values())
+        raise AscendError(f"The model's config differs between {hosts}. Copy the same to all.")
+    return next(iter(host_by_content))
+
+
+def _least_memory_mb(server: JobServer) -> int:
+    """The memory of the server's smallest NPU, or 0 if that of any NPU is unknown."""
+    return min(device.memory_total_mb or 0 for device in server.devices.values())

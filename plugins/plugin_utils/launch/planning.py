@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import posixpath
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import permutations
 
@@ -13,16 +13,18 @@ from ..cluster import JobServer, Server, table_path
 from ..cpu_binding import Share
 from ..findings import Finding, error, minority, warning
 from ..jobs.job import Job
-from .environment import PORTS, Placement, read_env, service_ports, variables
-from .frameworks import run_arguments
-from .model import fit_model
+from .environment import MASTER_PORTS, PORT_COUNTS, Placement, read_env
+from .framework import find_framework, job_variables
+from .model import Model, fit_model
 from .scripts import docker_script, env_script, run_script
 
-_HOST_RANGE = "HCCL_HOST_SOCKET_PORT_RANGE"
+_HOST_PORT_RANGE = "HCCL_HOST_SOCKET_PORT_RANGE"
 
 
 @dataclass(frozen=True)
 class PortClaim:
+    """Ports on which a job listens on one server. `variable` is what messages call them."""
+
     job: str
     host: str
     variable: str
@@ -32,98 +34,125 @@ class PortClaim:
 def place_job(
     job: Job, job_servers: list[JobServer], shares: Mapping[str, Mapping[int, Share]], servers: Mapping[str, Server]
 ) -> tuple[list[Placement], list[Finding]]:
-    """`job_servers` are in rank order."""
+    """Each server's place in the job, and what is wrong with launching it. `job_servers` are in rank order."""
+    user_envs, findings = _read_user_envs(job)
+    model = None
+    try:
+        model = _plan_model(job, job_servers, servers)
+    except AscendError as refusal:
+        findings.append(error("model-refused", str(refusal), ""))
+
+    world_size = sum(len(server.devices) for server in job_servers)
+    places = []
+    for node_rank, server in enumerate(job_servers):
+        place = Placement(
+            job=job,
+            job_server=server,
+            master=job_servers[0],
+            node_rank=node_rank,
+            server_count=len(job_servers),
+            world_size=world_size,
+            shares=shares.get(server.name, {}),
+            user_env=user_envs.get(server.name, {}),
+            model=model,
+        )
+        places.append(place)
+        findings.extend(_check_logic_ids(place))
+        findings.extend(_check_host_interface(place))
+    findings.extend(find_framework(job.framework).check(places))
+    for name in MASTER_PORTS:
+        findings.extend(_check_same_value(places, name))
+    return places, findings
+
+
+def launch_files(place: Placement, server: Server) -> dict[str, bytes]:
+    """The job's scripts for one server, by file name."""
+    directory = posixpath.dirname(table_path(server, place.job.name))
+    return {
+        "env.sh": env_script(place, directory),
+        "run.sh": run_script(place),
+        "docker.sh": docker_script(place, directory, server.container),
+    }
+
+
+def claim_ports(places: list[Placement]) -> Iterator[PortClaim]:
+    """The ports on which a job listens, server by server."""
+    for place in places:
+        for variable, ports in _listening_ports(place):
+            yield PortClaim(place.job.name, place.job_server.name, variable, ports)
+
+
+def check_ports(claims: list[PortClaim]) -> Iterator[Finding]:
+    """Finds ports that are claimed twice on one server. Each of the two jobs gets a finding."""
+    by_host: dict[str, list[PortClaim]] = {}
+    for claim in claims:
+        by_host.setdefault(claim.host, []).append(claim)
+    for host, host_claims in by_host.items():
+        for one, other in permutations(host_claims, 2):
+            port = max(one.ports.start, other.ports.start)
+            if port in one.ports and port in other.ports:
+                message = f"Its {one.variable} and the {other.variable} of job {other.job} both take port {port}."
+                yield error("port-clash", message, "Set another port in env, or none.", job=one.job, host=host)
+
+
+def _read_user_envs(job: Job) -> tuple[dict[str, dict[str, str]], list[Finding]]:
+    """The job's `env` by server. A mistake that several servers share is reported once."""
     envs = {}
     findings: dict[str, Finding] = {}
     for member in job.members:
         try:
             envs[member.host] = read_env(dict(member.env or ()))
         except AscendError as refusal:
-            findings.setdefault(str(refusal), error("bad-setting", str(refusal), ""))
-    model = None
-    try:
-        if (
-            job.model
-            and len(job_servers) == len(job.members)
-            and any(servers[job_server.name].in_run for job_server in job_servers)
-        ):
-            model = fit_model(job, job_servers, servers)
-    except AscendError as refusal:
-        findings[str(refusal)] = error("model-refused", str(refusal), "")
-    world_size = sum(len(job_server.devices) for job_server in job_servers)
-    places = [
-        Placement(
-            job,
-            job_server,
-            job_servers[0],
-            rank,
-            len(job_servers),
-            world_size,
-            shares.get(job_server.name, {}),
-            envs.get(job_server.name, {}),
-            model,
-        )
-        for rank, job_server in enumerate(job_servers)
-    ]
-    return places, [*findings.values(), *_check(job, places)]
+            findings[str(refusal)] = error("bad-setting", str(refusal), "")
+    return envs, list(findings.values())
 
 
-def _check(job: Job, places: list[Placement]) -> Iterator[Finding]:
-    for place in places:
-        job_server = place.job_server
-        logic_ids = [device.logic_id or 0 for device in job_server.devices.values()]
-        if logic_ids != sorted(set(logic_ids)):
-            message = "The NPUs' logic ids do not follow their physical ids, so launchers would not follow the table."
-            yield job_server.error(
-                "logic-order", [], message, "Reload the driver, and report the output of npu-smi info -m."
-            )
-        why = job_server.facts.why("host_interface")
-        if why and why.cause == NOT_SET and not job_server.container_ip and "HCCL_IF_IP" not in place.own:
-            message = f"HCCL_IF_IP must be the address of a host NIC, but {why.reason}."
-            yield warning("host-interface", message, why.fix, host=job_server.name)
-    for place, usual in minority(
-        places if job.framework == "vllm" else (), lambda place: len(place.job_server.devices)
-    ):
-        message = f"vLLM needs as many NPUs here as on {usual.job_server.name}."
-        yield place.job_server.error("uneven-servers", [], message, "Give every server of the job the same number.")
-    for name in (name for name, (_count, master_only) in PORTS.items() if master_only):
-        for place, usual in minority(places, lambda place: place.own.get(name, "")):  # noqa: B023
-            message = f"env gives {name} another value here than on {usual.job_server.name}."
-            yield place.job_server.error("setting-differs", [], message, "Give all of the job's servers the same.")
+def _plan_model(job: Job, job_servers: list[JobServer], servers: Mapping[str, Server]) -> Model | None:
+    if not job.model:
+        return None
+    settings_key = find_framework(job.framework).model_settings
+    if settings_key is None:
+        raise AscendError(f"A model cannot be planned for the framework {job.framework}. Remove model from the job.")
+    # A server that could not be read is reported elsewhere, and only servers of this run have read the config.
+    if len(job_servers) != len(job.members) or not any(servers[server.name].in_run for server in job_servers):
+        return None
+    return fit_model(job, job_servers, servers, settings_key)
 
 
-def launch_files(place: Placement, server: Server) -> dict[str, bytes]:
-    directory = posixpath.dirname(table_path(server, place.job.name))
-    return {
-        "env.sh": env_script(place, directory),
-        "run.sh": run_script(place, run_arguments(place)),
-        "docker.sh": docker_script(place, directory, server.container),
-    }
+def _check_logic_ids(place: Placement) -> Iterator[Finding]:
+    logic_ids = [device.logic_id or 0 for device in place.job_server.devices.values()]
+    if logic_ids != sorted(set(logic_ids)):
+        message = "The NPUs' logic ids do not follow their physical ids, so launchers would not follow the table."
+        fix = "Reload the driver, and report the output of npu-smi info -m."
+        yield place.job_server.error("logic-order", [], message, fix)
 
 
-def claim_ports(places: list[Placement]) -> Iterator[PortClaim]:
-    for place in places:
-        env, owner = variables(place), (place.job.name, place.job_server.name)
-        if not place.node_rank:
-            yield PortClaim(*owner, "service", service_ports(place))
-        # HCCL takes this in place of its base port.
-        spans = re.findall("([0-9]{1,5})(?:-([0-9]{1,5}))?", env.get(_HOST_RANGE, ""))
-        yield from (PortClaim(*owner, _HOST_RANGE, range(int(low), int(high or low) + 1)) for low, high in spans)
-        if spans:
-            del env["HCCL_IF_BASE_PORT"]
-        for name, (count, master_only) in PORTS.items():
-            if name in env and not (master_only and place.node_rank):
-                yield PortClaim(*owner, name, range(int(env[name]), int(env[name]) + count))
+def _check_host_interface(place: Placement) -> Iterator[Finding]:
+    server = place.job_server
+    why = server.facts.why("host_interface")
+    if why and why.cause == NOT_SET and not server.container_ip and "HCCL_IF_IP" not in place.user_env:
+        message = f"HCCL_IF_IP must be the address of a host NIC, but {why.reason}."
+        yield warning("host-interface", message, why.fix, host=server.name)
 
 
-def check_ports(claims: list[PortClaim]) -> Iterator[Finding]:
-    """Each of the two jobs gets a finding."""
-    by_host: dict[str, list[PortClaim]] = {}
-    for claim in claims:
-        by_host.setdefault(claim.host, []).append(claim)
-    for host, claimed in by_host.items():
-        for one, other in permutations(claimed, 2):
-            port = max(one.ports.start, other.ports.start)
-            if port in one.ports and port in other.ports:
-                message = f"Its {one.variable} and the {other.variable} of job {other.job} both take port {port}."
-                yield error("port-clash", message, "Set another port in env, or none.", job=one.job, host=host)
+def _check_same_value(places: Sequence[Placement], name: str) -> Iterator[Finding]:
+    for place, usual in minority(places, lambda place: place.user_env.get(name, "")):
+        message = f"env gives {name} another value here than on {usual.job_server.name}."
+        yield place.job_server.error("setting-differs", [], message, "Give all of the job's servers the same.")
+
+
+def _listening_ports(place: Placement) -> Iterator[tuple[str, range]]:
+    env = job_variables(place)
+    is_master = place.node_rank == 0
+    if is_master:
+        yield "service", find_framework(place.job.framework).service_ports(place)
+    host_ranges = re.findall("([0-9]{1,5})(?:-([0-9]{1,5}))?", env.get(_HOST_PORT_RANGE, ""))
+    for low, high in host_ranges:
+        yield _HOST_PORT_RANGE, range(int(low), int(high or low) + 1)
+    if host_ranges:
+        # HCCL uses these ranges instead of its base port.
+        del env["HCCL_IF_BASE_PORT"]
+    for name, count in PORT_COUNTS.items():
+        if name in env and (is_master or name not in MASTER_PORTS):
+            first = int(env[name])
+            yield name, range(first, first + count)

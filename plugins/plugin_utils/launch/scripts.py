@@ -1,102 +1,130 @@
-"""Writes env.sh, run.sh and docker.sh. Every value goes through shlex.quote, so it stays text."""
+"""Renders env.sh, run.sh and docker.sh from the Jinja templates in templates/launch/.
+
+The rules of these templates, and of each framework's `run_script`:
+
+- Every `{{ value }}` is quoted for the shell, with no filter. Text and numbers become one word, a list becomes a bash
+  array, and a mapping becomes one word of JSON. So never put a user's value between quotes of your own.
+- `{{ value | shellcheck_note -}}` goes on the line above an assignment whose value may look like shell code.
+- A Jinja comment is `{## ... ##}`, because the usual mark is part of bash's `${#array[@]}`.
+"""
 
 from __future__ import annotations
 
 import json
 import posixpath
+import re
+import shlex
 from collections.abc import Mapping, Sequence
 from functools import cache
 from pathlib import Path
-from shlex import quote
 from typing import Any
 
-from . import environment
-from .environment import Placement
+import jinja2
 
-_PARTS = Path(__file__).resolve().parents[3] / "templates" / "launch"
-# Left from another job's env.sh, these would silently apply to this one.
+from .environment import Placement
+from .framework import file_variables, find_framework, job_variables
+
+_TEMPLATES = Path(__file__).resolve().parents[3] / "templates" / "launch"
+# Left over from another job's env.sh, of any framework, these would silently apply to this job.
 _STALE = ("RANK_TABLE_FILE", "RANKTABLEFILE", "RESOURCE_CONFIG_PATH", "CPU_AFFINITY_CONF", "HCCL_NPU_SOCKET_PORT_RANGE")
+_SPECIAL_CHARACTER = re.compile(r'[$`\\"~]')
+_SHELLCHECK_NOTE = "# shellcheck disable=SC1003,SC1110,SC1111,SC1112,SC2016,SC2088,SC2089,SC2090\n"
+
+
+class _ShellCode(str):
+    """Text of our own that goes into a script without quotes."""
 
 
 def env_script(place: Placement, directory: str) -> bytes:
-    job_server, named, values = place.job_server, environment.files(place), environment.variables(place)
-    on_host = sorted(
-        (one for one in job_server.facts.devices if one.physical_id is not None), key=lambda one: one.logic_id or 0
-    )
-    stale = [name for name in _STALE if name not in named and name not in values]
-    settings = {
-        "npuops_folder": directory,
-        "npuops_server_npus": " ".join(str(device.physical_id) for device in on_host),
-        "npuops_job_npus": " ".join(map(str, job_server.devices)),
-    }
-    return _script(
-        ["# shellcheck shell=sh", _header(place, "For `source`.")],
-        _assignments(settings),
-        [
-            f"export ASCEND_RT_VISIBLE_DEVICES={','.join(str(device.logic_id) for device in job_server.devices.values())}"
-        ],
-        [_part("env")],
-        [f'export {name}="$NPUOPS_JOB_DIR/{file}"' for name, file in named.items()],
-        [f"unset {' '.join(stale)}"] if stale else [],
-        _assignments({"NPUOPS_SET": " ".join(name for name in values if name not in place.own), **values}, "export "),
+    """env.sh, which exports the job's variables. `directory` is the job's directory on the server."""
+    server = place.job_server
+    files = file_variables(place)
+    variables = job_variables(place)
+    # The next env.sh that is sourced unsets these.
+    our_names = [name for name in variables if name not in place.user_env]
+    in_logic_order = sorted(server.facts.devices, key=lambda device: device.logic_id or 0)
+    return _render(
+        _template("env.sh.j2"),
+        job=place.job.name,
+        directory=directory,
+        server_npus=[device.physical_id for device in in_logic_order if device.physical_id is not None],
+        job_npus=list(server.devices),
+        logic_ids=[device.logic_id for device in server.devices.values()],
+        files=files,
+        stale=[name for name in _STALE if name not in files and name not in variables],
+        variables={"NPUOPS_SET": " ".join(our_names), **variables},
     )
 
 
-def run_script(place: Placement, arguments: Mapping[str, Any]) -> bytes:
-    """`arguments` holds what the framework's part of the script needs."""
-    framework = place.job.framework
-    return _script(
-        ["#!/usr/bin/env bash", _header(place, f"Starts {framework} on this server.")],
-        [_part("run")],
-        _assignments(arguments),
-        [_part(framework)],
+def run_script(place: Placement) -> bytes:
+    """run.sh, which starts the job's framework on this server."""
+    name = place.job.framework
+    values = find_framework(name).script_values(place)
+    return _render(_run_template(name), job=place.job.name, framework=name, **values)
+
+
+def docker_script(place: Placement, directory: str, container: Mapping[str, Sequence[str]]) -> bytes:
+    """docker.sh, which starts a container. `container` holds the device nodes and mounts that the driver needs."""
+    nodes = [f"/dev/davinci{npu}" for npu in place.job_server.devices]
+    nodes.extend(container.get("nodes", ()))
+    return _render(
+        _template("docker.sh.j2"),
+        job=place.job.name,
+        directory=directory,
+        config_dir=posixpath.dirname(directory),
+        devices=[f"--device={node}" for node in nodes],
+        mounts=[f"--volume={path}:{path}:ro" for path in container.get("mounts", ())],
     )
 
 
-def docker_script(place: Placement, directory: str, needs: Mapping[str, Sequence[str]]) -> bytes:
-    nodes = [*(f"/dev/davinci{npu}" for npu in place.job_server.devices), *needs.get("nodes", ())]
-    settings = {
-        "folder": directory,
-        "config_dir": posixpath.dirname(directory),
-        "devices": [f"--device={node}" for node in nodes],
-        "mounts": [f"--volume={path}:{path}:ro" for path in needs.get("mounts", ())],
-    }
-    return _script(
-        ["#!/usr/bin/env bash", _header(place, "Starts a container: docker.sh [OPTION...] IMAGE [COMMAND...]")],
-        _assignments(settings),
-        [_part("docker")],
-    )
+def _render(template: jinja2.Template, **values: Any) -> bytes:
+    # A path may hold bytes that are not UTF-8.
+    return template.render(values).encode("utf-8", "surrogateescape")
 
 
-def _header(place: Placement, purpose: str) -> str:
-    return f"# Written by npuops.ascend for the job {place.job.name}; edits are overwritten.\n# {purpose}"
-
-
-def _assignments(values: Mapping[str, Any], prefix: str = "") -> list[str]:
-    lines = []
-    for name, value in values.items():
-        text = _word(value)
-        # To shellcheck, text that looks like shell code is a mistake.
-        marks = ["# shellcheck disable=SC1003,SC1110,SC1111,SC1112,SC2016,SC2088,SC2089,SC2090"]
-        lines += [*(marks if _looks_like_code(text) else []), f"{prefix}{name}={text}"]
-    return lines
-
-
-def _word(value: Any) -> str:
-    if isinstance(value, list):
-        return "(" + "".join(f"\n    {quote(item)}" for item in value) + "\n)"
-    word = quote(json.dumps(value) if isinstance(value, dict) else value)
-    return f"'{word}'" if word.startswith("=") else word
-
-
-def _looks_like_code(text: str) -> bool:
-    return not text.isascii() or any(sign in text for sign in '$`\\"~')
+def _template(name: str) -> jinja2.Template:
+    return _environment().get_template(name)
 
 
 @cache
-def _part(name: str) -> str:
-    return (_PARTS / f"{name}.sh.in").read_text(encoding="utf-8").rstrip("\n")
+def _run_template(framework: str) -> jinja2.Template:
+    return _environment().from_string(find_framework(framework).run_script)
 
 
-def _script(*sections: list[str]) -> bytes:
-    return ("\n\n".join("\n".join(lines) for lines in sections if lines) + "\n").encode("utf-8", "surrogateescape")
+@cache
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(_TEMPLATES),
+        # Each file is compiled once, and not looked at again for every server.
+        auto_reload=False,
+        finalize=_quote,
+        undefined=jinja2.StrictUndefined,
+        comment_start_string="{##",
+        comment_end_string="##}",
+        trim_blocks=True,
+        keep_trailing_newline=True,
+    )
+    environment.filters["shellcheck_note"] = _shellcheck_note
+    return environment
+
+
+def _quote(value: Any) -> str:
+    """A value as shell text. Jinja passes the result of every `{{ ... }}` through this."""
+    if isinstance(value, _ShellCode):
+        return value
+    if isinstance(value, list):
+        lines = [f"    {shlex.quote(str(item))}\n" for item in value]
+        return f"(\n{''.join(lines)})"
+    word = shlex.quote(json.dumps(value) if isinstance(value, dict) else str(value))
+    if word.startswith("="):
+        # NAME==eth0 would look like a comparison.
+        return f"'{word}'"
+    return word
+
+
+def _shellcheck_note(value: Any) -> _ShellCode:
+    """A line that tells shellcheck that the value below is meant as text, or nothing if shellcheck would not doubt."""
+    quoted = _quote(value)
+    if not quoted.isascii() or _SPECIAL_CHARACTER.search(quoted):
+        return _ShellCode(_SHELLCHECK_NOTE)
+    return _ShellCode()

@@ -1,4 +1,4 @@
-"""A job with `model`."""
+"""What each framework is told about the split of a job's `model`."""
 
 import json
 
@@ -20,13 +20,13 @@ MOE = {**DENSE, "model_type": "mixtral", "hidden_size": 4096, "intermediate_size
 MOE.update(num_attention_heads=32, num_local_experts=8, num_experts_per_tok=2, vocab_size=32000)
 
 
-def holding(config, **entry):
+def with_config(config, **entry):
     return {"hardware": "a2", "files": {"data/m/config.json": json.dumps(config)}, **entry}
 
 
 def job(cluster, config, framework, servers=2, devices="all", **options):
     definition = {"framework": framework, "devices": devices, "model": {"config": "/data/m", **options}}
-    return cluster(holding(config, count=servers), ascend_jobs={"default": definition})
+    return cluster(with_config(config, count=servers), ascend_jobs={"default": definition})
 
 
 def test_vllm_gets_its_replicas_start_ranks(cluster):
@@ -88,16 +88,16 @@ def test_a_job_whose_model_cannot_fit_is_refused(cluster, options, cause):
 
 
 @pytest.mark.parametrize(
-    ("second", "cause"), [(holding(MOE), "differs between node1, node2"), ({"hardware": "a2"}, "neither on node2")]
+    ("second", "cause"), [(with_config(MOE), "differs between node1, node2"), ({"hardware": "a2"}, "neither on node2")]
 )
 def test_every_server_must_have_the_same_model(cluster, second, cause):
-    assert cause in cluster(holding(DENSE), second, ascend_model="/data/m").plan("launch").text
+    assert cause in cluster(with_config(DENSE), second, ascend_model="/data/m").plan("launch").text
 
 
 @pytest.mark.parametrize(("devices", "tp"), [("8-15", "8"), ("4-11", "4")])
 def test_tensor_parallelism_stays_within_one_hccs_group_of_the_jobs_npus(cluster, devices, tp):
     definition = {"framework": "vllm", "devices": devices, "model": "/data/m"}
-    made = cluster(holding(DENSE, hardware="a2_16"), ascend_jobs={"default": definition})
+    made = cluster(with_config(DENSE, hardware="a2_16"), ascend_jobs={"default": definition})
     made.write()
     argv, _env = launch(made, "/data/m")
     assert argv[argv.index("--tensor-parallel-size") + 1] == tp

@@ -1,3 +1,5 @@
+"""Ports, the job's `env`, and the exports for Slurm and Kubernetes."""
+
 import json
 import re
 
@@ -47,9 +49,10 @@ def test_a_port_clash_is_refused_even_with_a_job_that_is_not_chosen(cluster, env
 @pytest.mark.parametrize(
     ("env", "cause"),
     [
-        ({"A B": 1}, "no variable name"),
-        ({"1A": 1}, "no variable name"),
-        ({"X;id": 1}, "no variable name"),
+        ({"A B": 1}, "not a valid variable name"),
+        ({"1A": 1}, "not a valid variable name"),
+        ({"X;id": 1}, "not a valid variable name"),
+        ({"UID": 0}, "read-only in bash"),
         ({"NODE_RANK": 3}, "follows from the job"),
         ({"A": None}, "text or a number"),
         ({"A": "a\0"}, "text or a number"),
@@ -66,6 +69,13 @@ def test_a_bad_variable_is_refused_before_anything_is_written(cluster, env, caus
 def test_a_master_port_must_be_the_same_on_all_servers(cluster):
     planned = cluster(A2, A2, {**A2, "vars": {"ascend_env": {"MASTER_PORT": 6000}}}).plan(*PARTS)
     assert planned.refusal() == [("setting-differs", "node3", None)]
+
+
+def test_vllm_refuses_servers_with_different_numbers_of_npus(cluster):
+    job = {"framework": "vllm", "allow_uneven": True, "devices": {"node1": "0-3", "node2": "0-1"}}
+    planned = cluster(A2, A2, ascend_jobs={"default": job}).plan(*PARTS)
+    assert planned.refusal() == [("uneven-servers", "node2", None)]
+    assert "vLLM needs as many NPUs here as on node1" in planned.text
 
 
 def test_slurm_gets_whole_sockets_of_logical_cores(cluster):

@@ -1,5 +1,8 @@
+"""The generated scripts, run by a real shell with fake launchers."""
+
 import json
 import subprocess
+from dataclasses import replace
 
 import pytest
 from hypothesis import given, settings
@@ -7,6 +10,7 @@ from hypothesis import strategies as st
 
 from tests.support.clusters import Cluster
 from tests.support.launches import launch, mindie_service, seeing
+from tests.support.plans import plan
 from tests.support.programs import need_namespaces, program
 
 A2 = {"hardware": "a2"}
@@ -37,9 +41,8 @@ def test_torchrun_gets_the_ranks_of_the_table(cluster):
         "RANK_TABLE_FILE": str(made.file("node2")),
     }
     assert {name: env[name] for name in expected} == expected
-    assert env["CPU_AFFINITY_CONF"].startswith("1,npu0:0-9,npu1:10-19,") and env["CPU_AFFINITY_CONF"].endswith(
-        ",npu15:270-279"
-    )
+    assert env["CPU_AFFINITY_CONF"].startswith("1,npu0:0-9,npu1:10-19,")
+    assert env["CPU_AFFINITY_CONF"].endswith(",npu15:270-279")
     assert not [path for path in made.file().parent.iterdir() if str(made.directory) in path.read_text()]
 
 
@@ -112,9 +115,8 @@ def test_exactly_one_binder_is_active_under_vllm(cluster, arguments, ours):
 @pytest.mark.parametrize("framework", ["torch", "mindspore", "vllm"])
 def test_without_our_binding_the_frameworks_own_is_left_alone(cluster, framework):
     argv, env = launch(written(cluster, A2, ascend_framework=framework, ascend_cpu_binding=False), "x")
-    assert "CPU_AFFINITY_CONF" not in env and not [
-        word for word in argv if "bind_core" in word or "cpu_binding" in word
-    ]
+    assert "CPU_AFFINITY_CONF" not in env
+    assert not [word for word in argv if "bind_core" in word or "cpu_binding" in word]
 
 
 def test_mindie_gets_its_variables_and_our_keys_once_with_a_backup(cluster):
@@ -176,11 +178,20 @@ def test_docker_gets_the_jobs_npus_the_driver_and_the_directory(cluster):
     ]
 
 
+@pytest.fixture(scope="module")
+def small_server(tmp_path_factory):
+    """A cluster of one server with its files written, and that server as discovery found it."""
+    made = Cluster(tmp_path_factory.mktemp("env"), [{"hardware": "310b"}], {})
+    made.write()
+    return made, made.servers(["launch"])["node1"]
+
+
 @settings(max_examples=15)
 @given(st.text(st.characters(codec="utf-8", exclude_characters="\0") | st.sampled_from("$`'\"\\\n!{}")))
-def test_any_value_stays_text(tmp_path_factory, text):
-    made = Cluster(tmp_path_factory.mktemp("env"), [{"hardware": "310b"}], {"ascend_env": {**AWKWARD, "E": text}})
-    made.write()
+def test_any_value_stays_text(small_server, text):
+    made, server = small_server
+    server = replace(server, variables={**server.variables, "ascend_env": {**AWKWARD, "E": text}})
+    made.file(file="env.sh").write_bytes(plan({"node1": server}, parts=["launch"]).content(name="env.sh"))
     env = launch(made, "x.py")[1]
     assert [env[name] for name in "ABCDE"] == [AWKWARD["A"], "400", "true", "", text]
 

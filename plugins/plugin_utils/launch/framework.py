@@ -1,0 +1,100 @@
+"""The base class of the frameworks, and the function that finds one by its name.
+
+To add a framework:
+
+1. Write frameworks/NAME.py, with a subclass of `Framework` and an instance of it called FRAMEWORK. torch.py is the
+   shortest example.
+2. Add NAME to the enum of `framework` in schemas/jobs.json.
+3. Test its run.sh in tests/unit/launch/.
+"""
+
+from __future__ import annotations
+
+import importlib
+from collections.abc import Iterable, Sequence
+from functools import cache
+from typing import Any
+
+from ...module_utils.errors import AscendError
+from ...module_utils.job_directories import TABLE_NAME
+from ..findings import Finding, short_repr
+from ..models.frameworks import Settings
+from ..options import load_schema
+from .environment import Placement, common_variables, cpu_affinity_conf
+
+
+class Framework:
+    """Everything in which the launch files of one framework differ. A subclass must set only `run_script`."""
+
+    # The Jinja template of run.sh. It extends run.sh.j2 and fills the block `start`; see scripts.py for the rules.
+    run_script: str
+    # The key of its settings in models.frameworks.FRAMEWORKS. With None, a job that has `model` is refused.
+    model_settings: str | None = None
+
+    def script_values(self, place: Placement) -> dict[str, Any]:
+        """The values that `run_script` uses."""
+        return {}
+
+    def variables(self, place: Placement) -> dict[str, str]:
+        """Its own environment variables."""
+        return {}
+
+    def cpu_variables(self, place: Placement) -> dict[str, str]:
+        """The variables that apply our CPU binding. Called only where the server has one."""
+        return {"CPU_AFFINITY_CONF": cpu_affinity_conf(place)}
+
+    def model_variables(self, settings: Settings) -> dict[str, str]:
+        """The variables that pass on the model's split, besides `settings.env`. Called only with a model."""
+        return {}
+
+    def table_variables(self, place: Placement) -> Sequence[str]:
+        """The names of the variables that point to the rank table. Empty if it must not read the table."""
+        return ("RANK_TABLE_FILE",)
+
+    def service_ports(self, place: Placement) -> range:
+        """The ports on which it answers requests."""
+        return range(0)
+
+    def check(self, places: Sequence[Placement]) -> Iterable[Finding]:
+        """The reasons why it cannot run on these servers."""
+        return ()
+
+
+def framework_names() -> list[str]:
+    return list(load_schema("jobs")["definitions"]["framework"]["enum"])
+
+
+@cache
+def find_framework(name: str) -> Framework:
+    names = framework_names()
+    if name not in names:
+        raise AscendError(f"{short_repr(name)} is not a known framework. Use one of: {', '.join(names)}.")
+    # The import is relative because Ansible loads this package under another name than pytest does.
+    module = importlib.import_module(f".frameworks.{name}", __package__)
+    framework: Framework = module.FRAMEWORK
+    return framework
+
+
+def job_variables(place: Placement) -> dict[str, str]:
+    """The variables that env.sh sets to a fixed value. The user's own value always wins."""
+    framework = find_framework(place.job.framework)
+    env = common_variables(place)
+    env.update(framework.variables(place))
+    if place.shares:
+        env.update(framework.cpu_variables(place))
+    if place.model:
+        env.update(place.model.settings.env)
+        env.update(framework.model_variables(place.model.settings))
+    env.update(place.user_env)
+    return env
+
+
+def file_variables(place: Placement) -> dict[str, str]:
+    """The variables that env.sh points to a file in the job's directory, each with the file's name."""
+    framework = find_framework(place.job.framework)
+    files = dict.fromkeys(framework.table_variables(place), TABLE_NAME)
+    if place.job.numa_config:
+        files["RESOURCE_CONFIG_PATH"] = "numa_config.json"
+    for name in place.user_env:
+        files.pop(name, None)
+    return files

@@ -1,0 +1,53 @@
+"""MindSpore, started by msrun."""
+
+from __future__ import annotations
+
+import json
+from typing import Any
+
+from ...models.frameworks import Settings
+from ..environment import Placement
+from ..framework import Framework
+
+_RUN_SCRIPT = r"""{% extends "run.sh.j2" %}
+{% block start %}
+{{ cpus | shellcheck_note -}}
+cpus={{ cpus }}
+
+: "${1:?Give the script and its arguments: run.sh train.py [ARGUMENT...]}"
+# msrun matches the entries by position, and wants each named by the NPU's logic id.
+entries=''
+for index in "${!cpus[@]}"; do
+    entries+=$(printf '%s"device%s":%s' "${entries:+,}" "${visible[index]}" "${cpus[index]}")
+done
+exec msrun --worker_num="$WORLD_SIZE" --local_worker_num="$NPUS_PER_NODE" --node_rank="$NODE_RANK" \
+    --master_addr="$MASTER_ADDR" --master_port="$MASTER_PORT" --rank_table_file="$RANK_TABLE_FILE" \
+    ${entries:+"--bind_core={$entries}"} "$@"
+{% endblock %}
+"""
+
+
+class MindSpore(Framework):
+    run_script = _RUN_SCRIPT
+    model_settings = "mindformers"
+
+    def script_values(self, place: Placement) -> dict[str, Any]:
+        return {"cpus": [_cpu_ranges(share.cpus) for share in place.shares.values()]}
+
+    def cpu_variables(self, place: Placement) -> dict[str, str]:
+        # msrun takes the binding as --bind_core.
+        return {}
+
+    def model_variables(self, settings: Settings) -> dict[str, str]:
+        return {"NPUOPS_MODEL_CONFIG": json.dumps(settings.config)}
+
+
+def _cpu_ranges(cpus: str) -> str:
+    """One NPU's CPUs as --bind_core takes them: 0-3,8 becomes ["0-3","8-8"]."""
+    ranges = []
+    for part in cpus.split(","):
+        ranges.append(part if "-" in part else f"{part}-{part}")
+    return json.dumps(ranges, separators=(",", ":"))
+
+
+FRAMEWORK = MindSpore()

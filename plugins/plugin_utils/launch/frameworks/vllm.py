@@ -1,0 +1,111 @@
+"""vLLM with vllm-ascend, started by `vllm serve`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from ....module_utils.tuning import HCCL_PORTS
+from ...findings import Finding, minority
+from ..environment import Placement
+from ..framework import Framework, job_variables
+
+_FIRST_SERVICE_PORT = 8000
+_FIRST_RPC_PORT = 13389
+_FIRST_NPU_PORT = 16666
+
+_RUN_SCRIPT = r"""{% extends "run.sh.j2" %}
+{% block start %}
+{{ arguments | shellcheck_note -}}
+arguments={{ arguments }}
+replicas={{ replicas }}
+
+model=${1:?Give the model and any further options: run.sh MODEL [OPTION...]}
+shift
+if [[ " ${*//_/-} " =~ .*\ (--data-parallel-size-local|-dpl)[\ =]([0-9]+) ]]; then
+    replicas=${BASH_REMATCH[2]}
+fi
+if [ "$NODE_RANK" != 0 ] && [ "$replicas" != 0 ]; then
+    arguments+=(--data-parallel-start-rank $((NODE_RANK * replicas)))
+fi
+if [ "$NNODES" != 1 ]; then
+    arguments+=(--data-parallel-address "$MASTER_ADDR" --data-parallel-rpc-port "$NPUOPS_RPC_PORT")
+fi
+
+# Only one CPU binder may be active. vLLM's stays on if the caller's own configuration leaves it on, and if a server
+# may hold several data-parallel ranks: each of those numbers its NPUs from 0, so all would take the same CPUs.
+case " ${*//_/-} " in
+*' --data-parallel-size'* | *' -dp'*) unset CPU_AFFINITY_CONF ;;
+*enable-cpu-binding\":\ false* | *enable-cpu-binding\":false*) ;;
+*' --additional-config'*) unset CPU_AFFINITY_CONF ;;
+*) arguments+=(${CPU_AFFINITY_CONF:+--additional-config '{"enable_cpu_binding": false}'}) ;;
+esac
+# Of two values for an option the last counts, so the caller's win.
+exec vllm serve "$model" "${arguments[@]}" "$@"
+{% endblock %}
+"""
+
+
+class Vllm(Framework):
+    run_script = _RUN_SCRIPT
+    model_settings = "vllm"
+
+    def script_values(self, place: Placement) -> dict[str, Any]:
+        arguments = _split_arguments(place)
+        if place.node_rank == 0:
+            arguments += ["--port", str(self.service_ports(place).start)]
+        else:
+            arguments.append("--headless")
+        replicas = _local_replicas(place)
+        if replicas == 0:
+            env = job_variables(place)
+            arguments += ["--nnodes", str(place.server_count), "--node-rank", str(place.node_rank)]
+            arguments += ["--master-addr", env["MASTER_ADDR"], "--master-port", env["MASTER_PORT"]]
+        return {"arguments": arguments, "replicas": replicas}
+
+    def variables(self, place: Placement) -> dict[str, str]:
+        # Without a rank table, HCCL would give every job the same port on the NPUs.
+        npu_port = _FIRST_NPU_PORT + HCCL_PORTS * place.first_npu
+        return {
+            "NPUOPS_RPC_PORT": str(_FIRST_RPC_PORT + place.master_first_npu),
+            "HCCL_NPU_SOCKET_PORT_RANGE": f"{npu_port}-{npu_port + HCCL_PORTS - 1}",
+        }
+
+    def cpu_variables(self, place: Placement) -> dict[str, str]:
+        # Each replica numbers its NPUs from 0, so several on one server are left to vLLM's own binder.
+        if _local_replicas(place) > 1:
+            return {}
+        return super().cpu_variables(place)
+
+    def table_variables(self, place: Placement) -> Sequence[str]:
+        # vLLM reads no rank table.
+        return ()
+
+    def service_ports(self, place: Placement) -> range:
+        port = _FIRST_SERVICE_PORT + place.first_npu
+        return range(port, port + 1)
+
+    def check(self, places: Sequence[Placement]) -> Iterator[Finding]:
+        for place, usual in minority(places, lambda place: place.npu_count):
+            message = f"vLLM needs as many NPUs here as on {usual.job_server.name}."
+            yield place.job_server.error("uneven-servers", [], message, "Give every server of the job the same number.")
+
+
+def _split_arguments(place: Placement) -> list[str]:
+    """The model's split. Without a model, tensor parallel within a server and data parallel between servers."""
+    if place.model:
+        return list(place.model.settings.args)
+    arguments = ["--tensor-parallel-size", str(place.npu_count)]
+    if place.server_count > 1:
+        arguments += ["--data-parallel-size", str(place.server_count), "--data-parallel-size-local", "1"]
+    return arguments
+
+
+def _local_replicas(place: Placement) -> int:
+    """The number of data-parallel ranks on this server, or 0 if one rank spans several servers."""
+    if place.model:
+        return place.model.split.dp // place.server_count
+    return 1
+
+
+FRAMEWORK = Vllm()
