@@ -1,4 +1,4 @@
-"""Runs the playbook check's steps on an embedded cluster, without Ansible."""
+"""Runs the steps of the check playbook on an embedded cluster, without Ansible."""
 
 from dataclasses import replace
 
@@ -17,36 +17,43 @@ from tests.support.plans import plan
 
 
 def check(made, idle=False, pings="sample", waived=()):
+    """The content of report.json."""
     servers = made.servers(PARTS, inspect=True)
     planned = plan(servers, parts=PARTS, protect_running_jobs=False).made
-    examination, done = check_servers(servers, planned, idle, pings), []
+    result = check_servers(servers, planned, idle, pings)
+    sent = []
     for name in servers:
-        own = [ping for ping in examination.pings if ping.host == name]
-        tools = Tools(made.host(name), Installation(made.host(name)))
-        results = ping_all(tools, [Ping(ping.device, ping.address, ping.kind) for ping in own])
-        done += [
-            replace(ping, sent=one.sent, received=one.received, error=one.error) for ping, one in zip(own, results)
-        ]
-    return make_report([*examination.findings, *check_pings(done)], waived, describe_servers(servers, planned), done)
+        sent += _send_pings(made.host(name), [ping for ping in result.pings if ping.host == name])
+    return make_report([*result.findings, *check_pings(sent)], waived, describe_servers(servers, planned), sent)
 
 
 def named(report):
-    """Rule, server and NPU of each finding, but for the one that says that bringup has not run."""
-    found = [(one["rule"], one.get("host"), one.get("device")) for one in report["findings"]]
-    return sorted((one for one in found if one[0] != "not-brought-up"), key=str)
+    """The rule, server and NPU of each finding, except the one that says that bringup has not run."""
+    found = []
+    for finding in report["findings"]:
+        if finding["rule"] != "not-brought-up":
+            found.append((finding["rule"], finding.get("host"), finding.get("device")))
+    return sorted(found, key=str)
 
 
 def planned_pings(entries, all_pairs=False):
+    """The pings for one job on these simulated servers, without building them."""
     servers = servers_of(entries)
-    job_servers = {
-        name: resolve_job_server(Member(name), server, for_table=False)[0] for name, server in servers.items()
-    }
+    job_servers = {}
+    for name, server in servers.items():
+        job_servers[name], _findings = resolve_job_server(Member(name), server, for_table=False)
     return plan_pings(find_fabrics(job_servers, servers, [list(servers)]), all_pairs)
 
 
 def answered(pings, answers):
-    """`answers` takes the server and NPU of both ends."""
-    return [
-        replace(one, sent=3, received=3 * answers((one.host, one.device), (one.target_host, one.target_device)))
-        for one in pings
-    ]
+    """The pings with results. `answers` takes the source and the target, each as a server and an NPU."""
+    return [replace(ping, sent=3, received=3 * answers(ping.source, ping.target)) for ping in pings]
+
+
+def _send_pings(host, pings):
+    requests = [Ping(ping.device, ping.address, ping.kind) for ping in pings]
+    results = ping_all(Tools(host, Installation(host)), requests)
+    sent = []
+    for ping, result in zip(pings, results):
+        sent.append(replace(ping, sent=result.sent, received=result.received, error=result.error))
+    return sent

@@ -1,4 +1,8 @@
-"""What can be wrong with NPUs' ports, each alone and beside its peers."""
+"""Rules for the network ports of NPUs: each port alone, and compared with the others of its fabric.
+
+A rule is a function from a fabric to findings. To add one, write it here, put it in RULES, and name it in
+docs/check.md.
+"""
 
 from __future__ import annotations
 
@@ -8,28 +12,20 @@ from collections.abc import Iterator
 from ..findings import ERROR, WARNING, Finding, minority
 from .fabrics import Fabric, Npu
 
-# A port whose cable is direct or copper, or whose switch has LLDP off, may have nothing to say to these.
-_OPTIONAL = ("optics", "switch_port", "net_health")
-
-
-def _finding(npu: Npu, severity: str, rule: str, message: str, fix: str) -> Finding:
-    return Finding(severity, rule, message, fix, host=npu.job_server.name, device=npu.id)
-
-
-def _ask(npu: Npu, option: str) -> str:
-    return f"hccn_tool -i {npu.id} {option} -g"
+# A healthy port may not report these: its cable may be direct or copper, or its switch may have LLDP off.
+# A TLS switch that cannot be read has a rule of its own.
+_MAY_BE_UNREADABLE = ("optics", "switch_port", "net_health", "netdetect", "tls")
 
 
 def _links(fabric: Fabric) -> Iterator[Finding]:
-    severity = ERROR if len(fabric.job_servers) > 1 else WARNING
+    severity = ERROR if fabric.has_several_servers else WARNING
     for npu in fabric.roce_npus:
         if npu.live("optics") == "not present" and npu.live("link") != "UP":
-            yield _finding(
-                npu, severity, "optics-absent", f"NPU {npu.id} has no optical module.", "Seat or replace it."
-            )
+            message = f"NPU {npu.id} has no optical module."
+            yield _finding(npu, severity, "optics-absent", message, "Insert or replace it.")
         if npu.live("link") == "DOWN":
             port = f"the switch port {npu.live('switch_port')}" if npu.live("switch_port") else "the switch port"
-            fix = f"Check the cable and {port}; see: {_ask(npu, '-optical')}"
+            fix = f"Check the cable and {port}; see: {_query(npu, '-optical')}"
             yield _finding(npu, severity, "link-down", f"The link of NPU {npu.id} is down.", fix)
         # Without a netdetect address the NPU probes nothing, and its net health means nothing.
         elif npu.live("netdetect") and npu.live("net_health") not in (None, "Success"):
@@ -38,47 +34,56 @@ def _links(fabric: Fabric) -> Iterator[Finding]:
             yield _finding(npu, severity, "net-health", message, fix)
 
 
-def _unread(fabric: Fabric) -> Iterator[Finding]:
+def _unreadable_settings(fabric: Fabric) -> Iterator[Finding]:
     for npu in fabric.roce_npus:
-        reasons = {name: why for name, why in npu.port.unread.items() if name not in (*_OPTIONAL, "netdetect", "tls")}
-        if reasons:
-            message = f"The {', '.join(reasons)} of NPU {npu.id} cannot be read: {next(iter(reasons.values()))}."
+        names = [name for name in npu.port.unread if name not in _MAY_BE_UNREADABLE]
+        if names:
+            message = f"The {', '.join(names)} of NPU {npu.id} cannot be read: {npu.port.unread[names[0]]}."
             yield _finding(npu, WARNING, "port-unreadable", message, "Run that command on the server.")
 
 
-def _unlike_peers(fabric: Fabric) -> Iterator[Finding]:
-    up = [npu for npu in fabric.roce_npus if npu.live("link") == "UP"]
-    for npu, usual in minority(up, lambda npu: npu.live("speed")):
+def _speeds(fabric: Fabric) -> Iterator[Finding]:
+    for npu, usual in minority(_with_link_up(fabric), lambda npu: npu.live("speed")):
         message = f"The speed of NPU {npu.id} is {npu.live('speed')} Mb/s, and most have {usual.live('speed')}."
         yield _finding(npu, WARNING, "speed-differs", message, "Check its cable, optics and switch port.")
+
+
+def _mtus(fabric: Fabric) -> Iterator[Finding]:
     for npu, usual in minority(fabric.roce_npus, lambda npu: npu.live("mtu")):
         message = f"The MTU of NPU {npu.id} is {npu.live('mtu')}, and most have {usual.live('mtu')}."
         yield _finding(npu, ERROR, "mtu-differs", message, "Set mtu in ascend_network.")
-    for npu, usual in minority(up, lambda npu: bool(npu.live("switch_port"))):
+
+
+def _switch_ports(fabric: Fabric) -> Iterator[Finding]:
+    for npu, usual in minority(_with_link_up(fabric), lambda npu: bool(npu.live("switch_port"))):
         if usual.live("switch_port"):
-            message = f"NPU {npu.id} sees no switch port over LLDP, as most do."
-            yield _finding(npu, WARNING, "no-switch-port", message, f"Check its cabling; see: {_ask(npu, '-lldp')}")
+            message = f"NPU {npu.id} sees no switch port over LLDP, but most others do."
+            yield _finding(npu, WARNING, "no-switch-port", message, f"Check its cabling; see: {_query(npu, '-lldp')}")
 
 
 def _tls(fabric: Fabric) -> Iterator[Finding]:
-    """Unknown is its own state: it agrees with unknown, and with nothing else."""
-    npus = fabric.npus if len(fabric.job_servers) > 1 else []
-    for npu, usual in minority(npus, lambda npu: npu.live("tls")):
+    if not fabric.has_several_servers:
+        return
+    for npu, usual in minority(fabric.npus, lambda npu: npu.live("tls")):
         message = f"The TLS switch of NPU {npu.id} is {npu.live('tls')}, and most have {usual.live('tls')}."
         yield _finding(npu, ERROR, "tls-differs", message, "They cannot connect. Set tls in ascend_network.")
-    some_known = any(npu.live("tls") for npu in npus)
-    for npu in npus:
+    # NPUs that were not asked count as equal to each other, but not to one whose switch is known.
+    some_known = any(npu.live("tls") for npu in fabric.npus)
+    for npu in fabric.npus:
         failure = npu.port.unread.get("tls")
-        if failure or (some_known and not npu.live("tls")):
-            message = f"The TLS switch of NPU {npu.id} is unknown: {failure or 'asking would write to hccn.conf'}."
-            fix = f"Run: {_ask(npu, '-tls')}" if failure else "Set ascend_ask_tls: true."
-            yield _finding(npu, WARNING, "tls-unknown", message, fix)
+        if failure:
+            message = f"The TLS switch of NPU {npu.id} is unknown: {failure}."
+            yield _finding(npu, WARNING, "tls-unknown", message, f"Run: {_query(npu, '-tls')}")
+        elif some_known and not npu.live("tls"):
+            message = f"The TLS switch of NPU {npu.id} is unknown: asking would write to hccn.conf."
+            yield _finding(npu, WARNING, "tls-unknown", message, "Set ascend_ask_tls: true.")
 
 
 def _saved_addresses(fabric: Fabric) -> Iterator[Finding]:
     for npu in fabric.npus:
         name = npu.setting("address")
-        live, saved = npu.port.live.get(name), npu.port.saved.get(name)
+        live = npu.port.live.get(name)
+        saved = npu.port.saved.get(name)
         if live != saved and name not in npu.port.unread:
             message = f"NPU {npu.id} has the address {live or 'none'}, but /etc/hccn.conf holds {saved or 'none'}."
             fix = "Set ascend_network, or set the right address again with hccn_tool, which also saves it."
@@ -86,16 +91,24 @@ def _saved_addresses(fabric: Fabric) -> Iterator[Finding]:
 
 
 def _subnets(fabric: Fabric) -> Iterator[Finding]:
+    if not fabric.has_several_servers:
+        return
     rails: dict[int, list[Npu]] = {}
-    for npu in fabric.roce_npus if len(fabric.job_servers) > 1 else ():
+    for npu in fabric.roce_npus:
         rails.setdefault(fabric.rail(npu), []).append(npu)
     for npus in rails.values():
         for npu, usual in minority(npus, _subnet):
-            if not (npu.live("gateway") and usual.live("gateway")):
-                message = (
-                    f"NPU {npu.id} is in {_subnet(npu)} and most are in {_subnet(usual)}, with no gateway between."
-                )
-                yield _finding(npu, ERROR, "subnet-differs", message, "Correct its address or mask, or set gateways.")
+            if npu.live("gateway") and usual.live("gateway"):
+                continue
+            message = f"NPU {npu.id} is in {_subnet(npu)} and most are in {_subnet(usual)}, with no gateway between."
+            yield _finding(npu, ERROR, "subnet-differs", message, "Correct its address or mask, or set gateways.")
+
+
+RULES = (_links, _unreadable_settings, _speeds, _mtus, _switch_ports, _tls, _saved_addresses, _subnets)
+
+
+def _with_link_up(fabric: Fabric) -> list[Npu]:
+    return [npu for npu in fabric.roce_npus if npu.live("link") == "UP"]
 
 
 def _subnet(npu: Npu) -> str | None:
@@ -103,4 +116,10 @@ def _subnet(npu: Npu) -> str | None:
     return str(ipaddress.ip_interface(address).network) if address else None
 
 
-RULES = (_links, _unread, _unlike_peers, _tls, _saved_addresses, _subnets)
+def _query(npu: Npu, option: str) -> str:
+    """The command with which an operator reads a setting."""
+    return f"hccn_tool -i {npu.id} {option} -g"
+
+
+def _finding(npu: Npu, severity: str, rule: str, message: str, fix: str) -> Finding:
+    return Finding(severity, rule, message, fix, host=npu.job_server.name, device=npu.id)

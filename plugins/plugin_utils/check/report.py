@@ -1,11 +1,12 @@
-"""report.json, and report.html: one file with no script and nothing to fetch."""
+"""The result of `check`: the content of report.json, and report.html, a page with no script and nothing to fetch."""
 
 from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Collection, Mapping
+from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, Optional
 
 import jinja2
 
@@ -16,85 +17,66 @@ from ..findings import ERROR, Finding, errors, plural
 from ..plan.plan import Plan
 from .pings import KIND_NAMES, Ping
 
+# A server's name and a physical id. With None for the id, the whole server.
+_Place = tuple[str, Optional[int]]
+
 _SERVER_FACTS = ("generation", "host_ip", "super_pod_id", "driver_version", "firmware_version", "cann_version")
 _DEVICE_FACTS = ("physical_id", "name", "health", "ip", "numa_node")
 _PORT_VALUES = ("link", "speed", "mtu", "tls", "switch_port")
+_IN_NO_JOB = {"job": None, "rank": None, "cpus": None}
+
+_TEMPLATE = Path(__file__).resolve().parents[3] / "templates" / "report.html.j2"
+_MAX_FINDINGS_ON_PAGE = 1000
+_MAX_NPUS_IN_MAP = 64
+_MAX_LABELS_IN_MAP = 32
 
 
 def describe_servers(servers: Mapping[str, Server], plan: Plan) -> list[dict[str, Any]]:
-    uses: dict[tuple[str, int | None], dict[str, Any]] = {}
-    for draft in (job.job_files for job in plan.jobs if job.job_files):
-        shares = {place.job_server.name: place.shares for place in draft.places}
-        for rank, (host, npu) in enumerate(
-            (job_server.name, npu) for job_server in draft.job_servers for npu in job_server.devices
-        ):
-            share = shares.get(host, {}).get(npu)
-            uses[host, npu] = {
-                "job": draft.job.name,
-                "rank": rank if draft.table else None,
-                "cpus": share.cpus if share else None,
-            }
-    return [_server(server, uses) for server in servers.values() if server.in_run]
-
-
-def _server(server: Server, uses: Mapping[tuple[str, int | None], dict[str, Any]]) -> dict[str, Any]:
-    facts = server.facts
-    live: dict[int | None, Mapping[str, str]] = {npu: port.live for npu, port in server.ports.items()}
-    devices = [
-        {
-            **{key: getattr(device, key) for key in _DEVICE_FACTS},
-            **{key: live.get(device.physical_id, {}).get(key) for key in _PORT_VALUES},
-            **uses.get((server.name, device.physical_id), dict.fromkeys(("job", "rank", "cpus"))),
-        }
-        for device in (facts.devices if facts else ())
-    ]
-    return {
-        "name": server.name,
-        "answered": facts is not None,
-        **{key: getattr(facts, key, None) for key in _SERVER_FACTS},
-        "numa_nodes": as_plain(facts.numa_nodes or ()) if facts else [],
-        "devices": devices,
-    }
+    """The report's `servers`: the facts of each server in this run, and what each of its NPUs is used for."""
+    uses = _npu_uses(plan)
+    return [_describe_server(server, uses) for server in servers.values() if server.in_run]
 
 
 def make_report(
     findings: list[Finding], waived_rules: Collection[str], servers: list[dict[str, Any]], pings: list[Ping]
 ) -> dict[str, Any]:
-    kept = sorted((one for one in findings if one.rule not in waived_rules), key=lambda one: one.severity != ERROR)
+    """The content of report.json. Errors come before warnings, and waived findings do not count against `ok`."""
+    kept = []
+    waived = []
+    for finding in findings:
+        if finding.rule in waived_rules:
+            waived.append(finding)
+        else:
+            kept.append(finding)
+    kept.sort(key=lambda finding: finding.severity != ERROR)
     return {
         "format": FORMAT,
         "ok": not errors(kept),
         "findings": [finding.as_dict() for finding in kept],
-        "waived": [finding.as_dict() for finding in findings if finding.rule in waived_rules],
+        "waived": [finding.as_dict() for finding in waived],
         "servers": servers,
         "pings": list(map(vars, pings)),
     }
 
 
 def headline(report: Mapping[str, Any]) -> str:
-    faults = sum(finding["severity"] == ERROR for finding in report["findings"])
-    found = f"{plural(faults, 'error')} and {plural(len(report['findings']) - faults, 'warning')}"
-    npus = sum(len(server["devices"]) for server in report["servers"])
-    waived = f", {len(report['waived'])} waived" if report["waived"] else ""
-    checked = (
-        f"{plural(len(report['servers']), 'server')}, {plural(npus, 'NPU')}, {plural(len(report['pings']), 'ping')}"
-    )
-    return f"{found}{waived} ({checked})"
-
-
-_TEMPLATE = Path(__file__).resolve().parents[3] / "templates" / "report.html.j2"
-_MOST_FINDINGS = 1000
-_MOST_NPUS_IN_MAP = 64
+    """The report in one line, such as "1 error and 0 warnings (2 servers, 16 NPUs, 80 pings)"."""
+    error_count = sum(finding["severity"] == ERROR for finding in report["findings"])
+    warning_count = len(report["findings"]) - error_count
+    found = f"{plural(error_count, 'error')} and {plural(warning_count, 'warning')}"
+    if report["waived"]:
+        found += f", {len(report['waived'])} waived"
+    servers = plural(len(report["servers"]), "server")
+    npus = plural(sum(len(server["devices"]) for server in report["servers"]), "NPU")
+    pings = plural(len(report["pings"]), "ping")
+    return f"{found} ({servers}, {npus}, {pings})"
 
 
 def render(report: Mapping[str, Any]) -> bytes:
-    marks: dict[tuple[str | None, int | None], dict[str, Any]] = {}
-    for number, finding in enumerate(report["findings"]):
-        # Errors come first, so the first finding about a place is its worst.
-        for host in finding.get("hosts") or [finding.get("host")]:
-            marks.setdefault((host, finding.get("device")), {**finding, "number": number})
-    kinds = dict.fromkeys(ping["kind"] for ping in report["pings"])
-    ids = [device["physical_id"] for server in report["servers"] for device in server["devices"]]
+    """The content of report.html."""
+    pings_by_kind: dict[str, list[dict[str, Any]]] = {}
+    for ping in report["pings"]:
+        pings_by_kind.setdefault(ping["kind"], []).append(ping)
     environment = jinja2.Environment(
         autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined
     )
@@ -102,51 +84,128 @@ def render(report: Mapping[str, Any]) -> bytes:
     page = environment.from_string(_TEMPLATE.read_text(encoding="utf-8")).render(
         report=report,
         headline=headline(report),
-        most=_MOST_FINDINGS,
-        marks=marks,
-        columns=sorted({npu for npu in ids if npu is not None}),
-        maps=[_heat_map(kind, [ping for ping in report["pings"] if ping["kind"] == kind], report) for kind in kinds],
+        max_findings=_MAX_FINDINGS_ON_PAGE,
+        marks=_worst_findings(report["findings"]),
+        columns=_physical_ids(report["servers"]),
+        maps=[_heat_map(kind, pings, report["servers"]) for kind, pings in pings_by_kind.items()],
     )
     return page.encode("utf-8", "replace")
 
 
-def _heat_map(kind: str, pings: list[dict[str, Any]], report: Mapping[str, Any]) -> dict[str, Any]:
-    """A small cluster is drawn NPU by NPU, and a large one server by server."""
-    order = {server["name"]: number for number, server in enumerate(report["servers"])}
-    pairs = [((one["host"], one["device"]), (one["target_host"], one["target_device"])) for one in pings]
-    by_npu = len({end for pair in pairs for end in pair}) <= _MOST_NPUS_IN_MAP
-    if not by_npu:
-        pairs = [((source[0], None), (target[0], None)) for source, target in pairs]
-    axis = sorted({end for pair in pairs for end in pair}, key=lambda end: (order[end[0]], end[1] or 0))
-    index = {end: number for number, end in enumerate(axis)}
-    sent: Counter[Any] = Counter()
-    lost: Counter[Any] = Counter()
-    for pair, ping in zip(pairs, pings):
-        sent[pair] += ping["sent"] or 0
-        lost[pair] += (ping["sent"] or 0) - (ping["received"] or 0)
-    cells = [
-        {
-            "x": index[target],
-            "y": index[source],
-            "state": _state(sent[source, target], lost[source, target]),
-            "title": f"{_label(source)} to {_label(target)}: {lost[source, target]} of {sent[source, target]} lost",
-        }
-        for source, target in sent
-    ]
-    starts = {host: number for number, (host, _npu) in reversed(list(enumerate(axis)))}
+def _npu_uses(plan: Plan) -> dict[_Place, dict[str, Any]]:
+    """The job, rank and bound CPUs of each NPU that is in a job."""
+    uses: dict[_Place, dict[str, Any]] = {}
+    for job in plan.jobs:
+        files = job.job_files
+        if not files:
+            continue
+        shares = {place.job_server.name: place.shares for place in files.places}
+        rank = 0
+        for server in files.job_servers:
+            for npu in server.devices:
+                share = shares.get(server.name, {}).get(npu)
+                uses[server.name, npu] = {
+                    "job": files.job.name,
+                    "rank": rank if files.table else None,
+                    "cpus": share.cpus if share else None,
+                }
+                rank += 1
+    return uses
+
+
+def _describe_server(server: Server, uses: Mapping[_Place, dict[str, Any]]) -> dict[str, Any]:
+    facts = server.facts
+    entry: dict[str, Any] = {"name": server.name, "answered": facts is not None}
+    for key in _SERVER_FACTS:
+        entry[key] = getattr(facts, key, None)
+    entry["numa_nodes"] = []
+    entry["devices"] = []
+    if facts is None:
+        return entry
+
+    entry["numa_nodes"] = as_plain(facts.numa_nodes or ())
+    for device in facts.devices:
+        port = None if device.physical_id is None else server.ports.get(device.physical_id)
+        row = {key: getattr(device, key) for key in _DEVICE_FACTS}
+        for key in _PORT_VALUES:
+            row[key] = port.live.get(key) if port else None
+        row.update(uses.get((server.name, device.physical_id), _IN_NO_JOB))
+        entry["devices"].append(row)
+    return entry
+
+
+def _worst_findings(findings: list[dict[str, Any]]) -> dict[_Place, dict[str, Any]]:
+    """The worst finding about each server and each NPU, with its `number` in the list."""
+    worst: dict[_Place, dict[str, Any]] = {}
+    for number, finding in enumerate(findings):
+        for host in finding.get("hosts") or [finding.get("host")]:
+            # Errors come first, so the first finding about a place is its worst.
+            if host is not None:
+                worst.setdefault((host, finding.get("device")), {**finding, "number": number})
+    return worst
+
+
+def _physical_ids(servers: list[dict[str, Any]]) -> list[int]:
+    ids = set()
+    for server in servers:
+        for device in server["devices"]:
+            if device["physical_id"] is not None:
+                ids.add(device["physical_id"])
+    return sorted(ids)
+
+
+def _heat_map(kind: str, pings: list[dict[str, Any]], servers: list[dict[str, Any]]) -> dict[str, Any]:
+    """A square of sources against targets. A small cluster is drawn NPU by NPU, and a large one server by server."""
+    npus = set()
+    for ping in pings:
+        npus.add((ping["host"], ping["device"]))
+        npus.add((ping["target_host"], ping["target_device"]))
+    by_npu = len(npus) <= _MAX_NPUS_IN_MAP
+
+    sent: Counter[tuple[_Place, _Place]] = Counter()
+    received: Counter[tuple[_Place, _Place]] = Counter()
+    for ping in pings:
+        source = (ping["host"], ping["device"] if by_npu else None)
+        target = (ping["target_host"], ping["target_device"] if by_npu else None)
+        sent[source, target] += ping["sent"] or 0
+        received[source, target] += ping["received"] or 0
+
+    server_order = {server["name"]: number for number, server in enumerate(servers)}
+    axis = sorted(set(chain.from_iterable(sent)), key=lambda place: (server_order[place[0]], place[1] or 0))
+    position = {place: number for number, place in enumerate(axis)}
+    cells = []
+    for (source, target), count in sent.items():
+        lost = count - received[source, target]
+        title = f"{_label(source)} to {_label(target)}: {lost} of {count} lost"
+        cells.append({"x": position[target], "y": position[source], "state": _state(count, lost), "title": title})
+    # Faults are drawn last and large, so that one among thousands shows.
+    cells.sort(key=lambda cell: cell["state"] != "ok")
     return {
         "kind": KIND_NAMES[kind],
         "unit": "NPU" if by_npu else "server",
         "size": len(axis),
-        # Faults are drawn last and large, so that one among thousands shows.
-        "cells": sorted(cells, key=lambda cell: cell["state"] != "ok"),
-        "labels": sorted(starts.items(), key=lambda label: label[1])[:: len(starts) // 32 + 1],
+        "cells": cells,
+        "labels": _axis_labels(axis),
     }
 
 
+def _axis_labels(axis: list[_Place]) -> list[tuple[str, int]]:
+    """Server names, each with the position at which its NPUs start. In a large cluster, only some servers get one."""
+    starts: dict[str, int] = {}
+    for position, (host, _npu) in enumerate(axis):
+        starts.setdefault(host, position)
+    step = len(starts) // _MAX_LABELS_IN_MAP + 1
+    return list(starts.items())[::step]
+
+
 def _state(sent: int, lost: int) -> str:
-    return "unknown" if not sent else "error" if lost == sent else "warning" if lost else "ok"
+    if not sent:
+        return "unknown"
+    if lost == sent:
+        return "error"
+    return "warning" if lost else "ok"
 
 
-def _label(end: tuple[str, int | None]) -> str:
-    return end[0] if end[1] is None else f"{end[0]} NPU {end[1]}"
+def _label(place: _Place) -> str:
+    host, npu = place
+    return host if npu is None else f"{host} NPU {npu}"

@@ -41,7 +41,7 @@ def version(part, text):
 )
 def test_a_healthy_cluster_has_no_finding_and_is_not_changed(cluster, servers):
     made = cluster(*servers, ascend_memory_pools="4GiB")
-    before = check(made)
+    before = check(made, pings="none")
     assert (before["ok"], [one["rule"] for one in before["findings"]]) == (True, ["not-brought-up"])
     made.write()
     assert check(made)["findings"] == []
@@ -173,7 +173,9 @@ FIELD_REPORTS = {
 @pytest.mark.parametrize("report", FIELD_REPORTS)
 def test_a_publicly_reported_failure_is_named_beforehand(cluster, report):
     servers, finding = FIELD_REPORTS[report]
-    assert finding in named(check(cluster(*servers), idle=True))
+    # Each simulated ping starts a process, so they are sent only where the finding comes from them.
+    pings = "sample" if finding[0] in ("split-fabric", "direct-cabling") else "none"
+    assert finding in named(check(cluster(*servers), idle=True, pings=pings))
 
 
 def test_a_host_address_that_no_nic_has_is_named(cluster):
@@ -207,7 +209,7 @@ def test_an_npu_that_has_the_gateways_address_is_named(cluster):
     assert ("duplicate-address", "node2", 0) in named(check(cluster({**A2, "gateway": "10.20.2.1"}, A2)))
 
 
-def test_each_cause_to_rule_out_when_two_a2_time_out_setting_up_links_is_named(cluster):
+def test_each_possible_cause_of_a_link_timeout_between_two_a2_is_named(cluster):
     """The public report shows no cause, so these are the three that it leaves open: a path, TLS and versions."""
     lost = {"call": "hccn_tool -i 0 -ping -g address 10.20.2.7", "text": "3 packets transmitted, 0 received"}
     one_pair = cluster({**A2, "replies": [{**lost, "status": 1}]}, A2)

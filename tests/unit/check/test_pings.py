@@ -1,7 +1,8 @@
-"""The choice of pings and the diagnosis, on fabrics too many to build."""
+"""The choice of pings and the diagnosis, on more fabrics than the simulator could build."""
 
 from collections import Counter
 from dataclasses import replace
+from functools import cache
 
 import pytest
 from hypothesis import given
@@ -11,6 +12,13 @@ from plugins.module_utils.errors import AscendError
 from plugins.plugin_utils.check.pings import check_pings
 from tests.support.checks import answered, check, planned_pings
 
+SIZES = st.integers(2, 12)
+
+
+@cache
+def a2_pings(count):
+    return planned_pings([{"hardware": "a2", "count": count}])
+
 
 def blamed(pings, answers):
     return sorted((one.rule, one.host, one.device) for one in check_pings(answered(pings, answers)))
@@ -18,7 +26,7 @@ def blamed(pings, answers):
 
 @pytest.mark.parametrize("count", [4, 16, 160])
 def test_each_npu_sends_five_pings_across_servers_and_ids(count):
-    pings = planned_pings([{"hardware": "a2", "count": count}])
+    pings = a2_pings(count)
     assert set(Counter((ping.host, ping.device) for ping in pings).values()) == {5}
     kinds = {(ping.host == ping.target_host, ping.device == ping.target_device) for ping in pings}
     assert kinds == {(False, True), (False, False), (True, False)}
@@ -26,9 +34,8 @@ def test_each_npu_sends_five_pings_across_servers_and_ids(count):
 
 @pytest.mark.parametrize("all_pairs", [False, True])
 def test_only_pairs_that_should_connect_are_pinged(all_pairs):
-    assert {
-        (one.device - one.target_device) % 4 for one in planned_pings([{"hardware": "910a", "count": 3}], all_pairs)
-    } == {0}
+    on_910a = planned_pings([{"hardware": "910a", "count": 3}], all_pairs)
+    assert {(ping.device - ping.target_device) % 4 for ping in on_910a} == {0}
     local = [one for one in planned_pings([{"hardware": "a3", "count": 2}], all_pairs) if one.host == one.target_host]
     assert local and all(one.device // 2 != one.target_device // 2 for one in local)
 
@@ -49,30 +56,25 @@ def test_all_pairs_is_every_pair_up_to_a_limit():
         planned_pings([{"hardware": "a2", "count": 65}], True)
 
 
-SIZES = st.integers(2, 12)
-
-
 @given(SIZES, st.data())
 def test_dead_npus_are_named_and_their_peers_are_not(count, data):
     ends = st.tuples(st.integers(1, count).map("node{}".format), st.integers(0, 7))
     dead = data.draw(st.sets(ends, min_size=1, max_size=3))
-    found = blamed(planned_pings([{"hardware": "a2", "count": count}]), lambda one, other: not dead & {one, other})
+    found = blamed(a2_pings(count), lambda one, other: not dead & {one, other})
     assert found == sorted(("npu-unreachable", *end) for end in dead)
 
 
 @given(SIZES, st.data())
 def test_any_split_shows_and_blames_no_npu(count, data):
     cut = data.draw(st.sets(st.integers(1, count).map("node{}".format), min_size=1, max_size=count - 1))
-    pings = planned_pings([{"hardware": "a2", "count": count}])
+    pings = a2_pings(count)
     findings = list(check_pings(answered(pings, lambda one, other: (one[0] in cut) == (other[0] in cut))))
     assert {finding.rule for finding in findings} == {"split-fabric"}
 
 
 def test_a_split_names_both_sides():
     cut = {"node7", "node8"}
-    pings = answered(
-        planned_pings([{"hardware": "a2", "count": 8}]), lambda one, other: (one[0] in cut) == (other[0] in cut)
-    )
+    pings = answered(a2_pings(8), lambda one, other: (one[0] in cut) == (other[0] in cut))
     (finding,) = check_pings(pings)
     assert "node7, node8 cannot reach node1, node2" in finding.message
 
@@ -80,14 +82,14 @@ def test_a_split_names_both_sides():
 @given(SIZES, st.integers(0, 7))
 def test_an_npu_that_reaches_only_its_own_server_is_named(count, npu):
     faulty = ("node2", npu)
-    pings = planned_pings([{"hardware": "a2", "count": count}])
+    pings = a2_pings(count)
     assert blamed(pings, lambda one, other: one[0] == other[0] or faulty not in (one, other)) == [
         ("ping-failed", *faulty)
     ]
 
 
 def test_pings_that_could_not_run_blame_nobody():
-    pings = answered(planned_pings([{"hardware": "a2", "count": 3}]), lambda _one, _other: True)
+    pings = answered(a2_pings(3), lambda _one, _other: True)
     pings = [
         replace(one, sent=None, received=None, error="permission denied") if one.host == "node2" else one
         for one in pings
@@ -96,6 +98,4 @@ def test_pings_that_could_not_run_blame_nobody():
 
 
 def test_a_fabric_that_is_wholly_down_is_one_finding():
-    assert blamed(planned_pings([{"hardware": "a2", "count": 3}]), lambda _one, _other: False) == [
-        ("fabric-down", None, None)
-    ]
+    assert blamed(a2_pings(3), lambda _one, _other: False) == [("fabric-down", None, None)]
