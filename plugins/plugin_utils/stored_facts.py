@@ -1,168 +1,198 @@
-"""Reads `ansible_facts.ascend` back into its typed form. It may come from a cache or from a user."""
+"""Turns `ansible_facts.ascend` back into `Facts`. It may come from a fact cache or from a user, so it is validated.
+
+schemas/facts.json has the keys and types. Any key may be missing or null, and unknown keys are ignored.
+"""
 
 from __future__ import annotations
 
 import ipaddress
-from collections.abc import Callable, Mapping
-from typing import Any, TypeVar
+from collections.abc import Mapping
+from typing import Any
 
 from ..module_utils.errors import AscendError
 from ..module_utils.facts import FORMAT, GENERATIONS, Cpus, Device, Facts, Links, NumaNode, PciNpu, Process, Unknown
 from ..module_utils.host import is_utf8
 from ..module_utils.lists import HIGHEST_NPU, is_cpu_list
 from .findings import short_repr
-from .options import plain
-
-T = TypeVar("T")
+from .options import plain, schema_validator
 
 MAX_SERVERS = 4096
-_HIGHEST = 10**10
+# The largest integer that schemas/facts.json takes.
+_MAX_INTEGER = 10**10 - 1
 _FIX = "Gather them again with npuops.ascend.npu_facts."
+
+# The shapes of the facts that have passed the schema. See _validate.
+_valid_shapes: set[object] = set()
 
 
 def read_named_facts(stored: Any) -> dict[str, Facts]:
-    """One server's facts, a list of them, or a mapping from names to them. Unnamed ones go by their addresses."""
-    named = isinstance(stored, Mapping) and "format" not in stored
-    several = stored if isinstance(stored, (list, tuple)) else [stored]
-    given = stored if named else {f"server{number}": one for number, one in enumerate(several, 1)}
-    if len(given) > MAX_SERVERS:
-        raise AscendError(f"These are the facts of {len(given):,} servers. Give those of at most {MAX_SERVERS:,}.")
-    servers = {}
-    for name, one in given.items():
-        try:
-            servers[str(plain(name))] = read_facts(plain(one))
-        except AscendError as failure:
-            raise AscendError(f"{name}: {failure}") from None
-    by_address = {facts.host_ip or name: facts for name, facts in servers.items()}
-    return servers if named or len(by_address) < len(servers) else by_address
+    """Takes one server's facts, a list of them, or a mapping from names to them.
+
+    Servers without names are named by their addresses, or server1, server2 and so on if two have the same address.
+    """
+    if isinstance(stored, Mapping) and "format" not in stored:
+        return _read_servers(stored)
+    if not isinstance(stored, (list, tuple)):
+        stored = [stored]
+    by_number = _read_servers({f"server{number}": facts for number, facts in enumerate(stored, 1)})
+    by_address = {facts.host_ip or name: facts for name, facts in by_number.items()}
+    return by_address if len(by_address) == len(by_number) else by_number
 
 
 def read_facts(stored: Any) -> Facts:
-    """`stored` has been through `plain`."""
+    """Takes one server's facts, which have been through `plain`."""
     if not isinstance(stored, Mapping) or "format" not in stored:
         raise AscendError(f"The facts are not the value of ansible_facts.ascend. {_FIX}")
     if stored["format"] != FORMAT:
-        raise AscendError(
-            f"The facts have format {short_repr(stored['format'])}, and this release reads {FORMAT}. {_FIX}"
-        )
+        found = short_repr(stored["format"])
+        raise AscendError(f"The facts have format {found}, and this release reads {FORMAT}. {_FIX}")
     if stored.get("generation") not in (None, *GENERATIONS):
         raise AscendError(f"The facts name the unknown generation {short_repr(stored['generation'])}. {_FIX}")
+    _validate(dict(stored))
     return Facts(
-        subsets=_items(stored, "subsets", str),
+        subsets=tuple(stored.get("subsets") or ()),
         generation=stored.get("generation"),
         host_ip=_address(stored, "host_ip"),
         container_ip=_address(stored, "container_ip"),
-        host_interface=_field(stored, "host_interface", str),
-        driver_version=_field(stored, "driver_version", str),
-        firmware_version=_field(stored, "firmware_version", str),
-        cann_version=_field(stored, "cann_version", str),
-        numa_nodes=_optional(stored, "numa_nodes", _numa_node),
-        cpus=_cpus(_field(stored, "cpus", dict)),
-        pci_npus=_optional(stored, "pci_npus", _pci_npu),
-        links=_links(_field(stored, "links", dict)),
-        super_pod_id=_field(stored, "super_pod_id", int),
-        dead_cards=_npu_number(stored, "dead_cards"),
-        devices=tuple(map(_device, _items(stored, "devices", dict))),
-        unknown=tuple(map(_unknown, _items(stored, "unknown", dict))),
+        host_interface=stored.get("host_interface"),
+        driver_version=stored.get("driver_version"),
+        firmware_version=stored.get("firmware_version"),
+        cann_version=stored.get("cann_version"),
+        numa_nodes=_numa_nodes(stored.get("numa_nodes")),
+        cpus=_cpus(stored.get("cpus")),
+        pci_npus=_pci_npus(stored.get("pci_npus")),
+        links=_links(stored.get("links")),
+        super_pod_id=stored.get("super_pod_id"),
+        dead_cards=stored.get("dead_cards"),
+        devices=tuple(map(_device, stored.get("devices") or ())),
+        unknown=tuple(map(_unknown, stored.get("unknown") or ())),
     )
 
 
+def _read_servers(stored: Mapping[Any, Any]) -> dict[str, Facts]:
+    if len(stored) > MAX_SERVERS:
+        raise AscendError(f"These are the facts of {len(stored):,} servers. Give those of at most {MAX_SERVERS:,}.")
+    servers = {}
+    for name, facts in stored.items():
+        try:
+            servers[str(plain(name))] = read_facts(plain(facts))
+        except AscendError as failure:
+            raise AscendError(f"{name}: {failure}") from None
+    return servers
+
+
+def _validate(stored: dict[str, Any]) -> None:
+    """jsonschema is too slow to run for each of 1,000 servers, so it runs once for all facts of the same shape."""
+    shape = _shape_of(stored)
+    if shape in _valid_shapes:
+        return
+    failure = next(schema_validator("facts", "facts").iter_errors(stored), None)
+    if failure is not None:
+        raise _damaged("/".join(map(str, failure.absolute_path)), failure.instance)
+    _valid_shapes.add(shape)
+
+
+def _shape_of(value: Any) -> object:
+    """All that the schema can tell about a value. Two values of the same shape both pass it, or both fail."""
+    kind = type(value)
+    if kind is str:
+        return "text" if value.isascii() or is_utf8(value) else "invalid text"
+    if kind is int:
+        if 0 <= value <= HIGHEST_NPU:
+            return "NPU number"
+        return "integer" if abs(value) <= _MAX_INTEGER else "huge integer"
+    if kind is dict:
+        return (tuple(value), tuple([_shape_of(item) for item in value.values()]))
+    if kind is list:
+        return frozenset([_shape_of(item) for item in value])
+    return kind
+
+
 def _device(stored: Mapping[str, Any]) -> Device:
+    processes = stored.get("processes")
     return Device(
-        physical_id=_npu_number(stored, "physical_id"),
-        logic_id=_field(stored, "logic_id", int),
-        card_id=_field(stored, "card_id", int),
-        chip_id=_field(stored, "chip_id", int),
-        name=_field(stored, "name", str),
-        bus_id=_field(stored, "bus_id", str),
-        numa_node=_field(stored, "numa_node", int),
-        memory_total_mb=_field(stored, "memory_total_mb", int),
-        memory_used_mb=_field(stored, "memory_used_mb", int),
-        processes=_optional(stored, "processes", _process),
-        health=_field(stored, "health", str),
-        ip=_field(stored, "ip", str),
-        vnic_ip=_field(stored, "vnic_ip", str),
-        super_device_id=_field(stored, "super_device_id", int),
+        physical_id=stored.get("physical_id"),
+        logic_id=stored.get("logic_id"),
+        card_id=stored.get("card_id"),
+        chip_id=stored.get("chip_id"),
+        name=stored.get("name"),
+        bus_id=stored.get("bus_id"),
+        numa_node=stored.get("numa_node"),
+        memory_total_mb=stored.get("memory_total_mb"),
+        memory_used_mb=stored.get("memory_used_mb"),
+        processes=None if processes is None else tuple(map(_process, processes)),
+        health=stored.get("health"),
+        ip=stored.get("ip"),
+        vnic_ip=stored.get("vnic_ip"),
+        super_device_id=stored.get("super_device_id"),
     )
 
 
 def _process(stored: Mapping[str, Any]) -> Process:
-    pid, memory_mb, container_pid = (_field(stored, key, int) for key in ("pid", "memory_mb", "container_pid"))
-    return Process(pid or 0, _field(stored, "name", str), memory_mb, container_pid)
+    return Process(stored.get("pid") or 0, stored.get("name"), stored.get("memory_mb"), stored.get("container_pid"))
 
 
-def _numa_node(stored: Mapping[str, Any]) -> NumaNode:
-    cpus = _field(stored, "cpus", str) or ""
-    if not is_cpu_list(cpus):
-        raise _damaged("cpus", cpus)
-    return NumaNode(_field(stored, "id", int) or 0, cpus, _items(stored, "distances", int))
-
-
-def _pci_npu(stored: Mapping[str, Any]) -> PciNpu:
-    return PciNpu(_field(stored, "bus_id", str) or "", _field(stored, "numa_node", int))
+def _numa_nodes(stored: list[dict[str, Any]] | None) -> tuple[NumaNode, ...] | None:
+    if stored is None:
+        return None
+    nodes = []
+    for node in stored:
+        # A node may have memory and no CPUs.
+        cpus = node.get("cpus") or ""
+        if not is_cpu_list(cpus):
+            raise _damaged("cpus", cpus)
+        nodes.append(NumaNode(node.get("id") or 0, cpus, tuple(node.get("distances") or ())))
+    return tuple(nodes)
 
 
 def _cpus(stored: Mapping[str, Any] | None) -> Cpus | None:
     if stored is None:
         return None
-    architecture, online = (_field(stored, key, str) or "" for key in ("architecture", "online"))
-    cpus = Cpus(architecture, online, _items(stored, "shared_cores", str), _items(stored, "sockets", str))
-    for text in (online, *cpus.shared_cores, *cpus.sockets):
+    cpus = Cpus(
+        architecture=stored.get("architecture") or "",
+        online=stored.get("online") or "",
+        shared_cores=tuple(stored.get("shared_cores") or ()),
+        sockets=tuple(stored.get("sockets") or ()),
+    )
+    # The planners rely on this check, and divide by the lengths of these lists.
+    for text in (cpus.online, *cpus.shared_cores, *cpus.sockets):
         if not text.strip() or not is_cpu_list(text):
             raise _damaged("cpus", text)
     return cpus
 
 
+def _pci_npus(stored: list[dict[str, Any]] | None) -> tuple[PciNpu, ...] | None:
+    if stored is None:
+        return None
+    return tuple(PciNpu(npu.get("bus_id") or "", npu.get("numa_node")) for npu in stored)
+
+
 def _links(stored: Mapping[str, Any] | None) -> Links | None:
     if stored is None:
         return None
-    rows = tuple(_items({"matrix": row}, "matrix", str, type(None)) for row in _items(stored, "matrix", list))
-    return Links(_items(stored, "physical_ids", int, type(None)), rows)
+    return Links(tuple(stored.get("physical_ids") or ()), tuple(map(tuple, stored.get("matrix") or ())))
+
+
+def _unknown(stored: Mapping[str, Any]) -> Unknown:
+    return Unknown(
+        fact=stored.get("fact") or "",
+        devices=tuple(stored.get("devices") or ()),
+        cause=stored.get("cause") or "",
+        reason=stored.get("reason") or "",
+        fix=stored.get("fix") or "",
+    )
 
 
 def _address(stored: Mapping[str, Any], key: str) -> str | None:
-    text = _field(stored, key, str)
+    """The address in its standard spelling."""
+    text = stored.get(key)
+    if text is None:
+        return None
     try:
-        return None if text is None else str(ipaddress.ip_address(text))
+        return str(ipaddress.ip_address(text))
     except ValueError:
         raise _damaged(key, text) from None
 
 
-def _npu_number(stored: Mapping[str, Any], key: str) -> int | None:
-    number = _field(stored, key, int)
-    if not 0 <= (number or 0) <= HIGHEST_NPU:
-        raise _damaged(key, number)
-    return number
-
-
-def _optional(stored: Mapping[str, Any], key: str, read: Callable[[Mapping[str, Any]], T]) -> tuple[T, ...] | None:
-    return None if stored.get(key) is None else tuple(map(read, _items(stored, key, dict)))
-
-
-def _unknown(stored: Mapping[str, Any]) -> Unknown:
-    fact, cause, reason, fix = (_field(stored, key, str) or "" for key in ("fact", "cause", "reason", "fix"))
-    return Unknown(fact, _items(stored, "devices", int), cause, reason, fix)
-
-
-def _field(stored: Mapping[str, Any], key: str, kind: type[T]) -> T | None:
-    value: T | None = stored.get(key)
-    if value is None or _is_sound(value, (kind,)):
-        return value
-    raise _damaged(key, value)
-
-
-def _items(stored: Mapping[str, Any], key: str, *kinds: type) -> tuple[Any, ...]:
-    items = _field(stored, key, list) or []
-    if not all(_is_sound(item, kinds) for item in items):
-        raise _damaged(key, items)
-    return tuple(items)
-
-
-def _is_sound(value: Any, kinds: tuple[type, ...]) -> bool:
-    if type(value) is str:
-        return str in kinds and is_utf8(value)
-    return type(value) in kinds and (type(value) is not int or abs(value) < _HIGHEST)
-
-
-def _damaged(key: str, value: Any) -> AscendError:
-    return AscendError(f"The facts are damaged: {key} is {short_repr(value)}. {_FIX}")
+def _damaged(path: str, value: Any) -> AscendError:
+    return AscendError(f"The facts are damaged: {path} is {short_repr(value)}. {_FIX}")
