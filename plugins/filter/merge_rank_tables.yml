@@ -6,7 +6,7 @@ DOCUMENTATION:
   author: The npuops.ascend contributors (!UNKNOWN)
   description:
     - Joins tables of version 1.0 or 1.2, of one server or more, and numbers the ranks from 0.
-    - Servers keep the order of their tables and of their old ranks, except that each super pod's servers stand together.
+    - Servers keep the order of their tables and of their old ranks, except that each super pod's servers become adjacent.
     - Keys that HCCL does not know are kept. So are pod ids and SDIDs, which make the result version 1.2.
     - A faulty table, or a server, address or SDID that two tables share, is an error.
   positional: generation, framework

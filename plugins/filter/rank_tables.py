@@ -26,7 +26,9 @@ def rank_table_findings(
     operator_retry: Any = False,
 ) -> list[dict[str, Any]]:
     try:
-        context = make_context(generation, framework, file_name, _switch(intra_roce), _switch(operator_retry), facts)
+        intra_roce = _read_boolean(intra_roce)
+        operator_retry = _read_boolean(operator_retry)
+        context = make_context(generation, framework, file_name, intra_roce, operator_retry, facts)
         findings = validate(read(table), context).findings
     except AscendError as failure:
         findings = [error("bad-option", str(failure), "Correct the filter's options.")]
@@ -42,7 +44,7 @@ def merge_rank_tables(tables: Any, generation: Any = None, framework: Any = None
         raise AnsibleFilterError(str(failure)) from None
 
 
-def _switch(value: Any) -> bool:
+def _read_boolean(value: Any) -> bool:
     try:
         return bool(boolean(value))
     except TypeError as failure:

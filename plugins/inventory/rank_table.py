@@ -14,7 +14,8 @@ description:
   - Each server becomes a host, named by its C(server_id), in rank order. It gets C(ascend_devices), and where the table
     has them C(ansible_host), C(ascend_host_ip) and C(ascend_container_ip).
   - Each super pod becomes the group C(super_pod_ID).
-  - The table must be valid, and of version 1.0 or 1.2. Slips whose meaning is plain are read through.
+  - The table must be valid, and of version 1.0 or 1.2. Comments, trailing commas, full-width punctuation and
+    numbers without quotes are accepted.
 extends_documentation_fragment:
   - ansible.builtin.constructed
 options:
@@ -59,11 +60,11 @@ from ..module_utils.host import Host
 from ..module_utils.table_file import read_table_file
 from ..plugin_utils.ansible_api.tables import document_of
 from ..plugin_utils.findings import join_names, short_repr
-from ..plugin_utils.rank_table.adoption import Adoption, adopt
+from ..plugin_utils.rank_table.adoption import AdoptedHost, Adoption, adopt
 from ..plugin_utils.rank_table.repair import load_part
 
 # A host's name reaches SSH's command line and, before ansible-core 2.19, the templating of variables.
-_NAME = re.compile(r"\w[\w.:@%+-]*")
+_HOST_NAME = re.compile(r"\w[\w.:@%+-]*")
 
 
 class InventoryModule(BaseInventoryPlugin, Constructable):
@@ -80,29 +81,35 @@ class InventoryModule(BaseInventoryPlugin, Constructable):
             adoption = self._adopt(str(table_path))
         except AscendError as refusal:
             raise AnsibleParserError(str(refusal)) from None
-        group, strict = inventory.add_group(self.get_option("group")), self.get_option("strict")
+        group = inventory.add_group(self.get_option("group"))
         for name, value in adoption.variables.items():
             inventory.set_variable(group, name, value)
         for host in adoption.hosts:
-            inventory.add_host(host.name, group)
-            if host.pod is not None:
-                inventory.add_host(host.name, inventory.add_group("super_pod_" + re.sub(r"\W", "_", host.pod)))
-            for name, value in host.variables.items():
-                inventory.set_variable(host.name, name, value)
-            self._set_composite_vars(self.get_option("compose"), host.variables, host.name, strict)
-            self._add_host_to_composed_groups(self.get_option("groups"), host.variables, host.name, strict)
-            self._add_host_to_keyed_groups(self.get_option("keyed_groups"), host.variables, host.name, strict)
+            self._add_host(host, group)
 
     def _adopt(self, path: str) -> Adoption:
-        adoption = adopt(load_part(document_of(read_table_file(Host(), path, None)), path, promote_pods=False))
+        document = document_of(read_table_file(Host(), path, None))
+        adoption = adopt(load_part(document, path, promote_pods=False))
         for host in adoption.hosts:
-            if not _NAME.fullmatch(host.name):
+            if not _HOST_NAME.fullmatch(host.name):
                 raise AscendError(
-                    f"{path}: the server_id {short_repr(host.name)} is no host name. Write its address there."
+                    f"{path}: the server_id {short_repr(host.name)} is not a valid host name. Write its address there."
                 )
         if adoption.reordered and not self.get_option("allow_renumbering"):
             raise AscendError(
-                f"{path}: the ranks of {join_names(adoption.reordered)} do not follow the NPUs' ids, so they would change. "
-                "To accept that, set allow_renumbering: true."
+                f"{path}: the ranks of {join_names(adoption.reordered)} do not follow the NPUs' ids, "
+                "so they would change. To accept that, set allow_renumbering: true."
             )
         return adoption
+
+    def _add_host(self, host: AdoptedHost, group: str) -> None:
+        self.inventory.add_host(host.name, group)
+        if host.pod is not None:
+            pod_group = self.inventory.add_group("super_pod_" + re.sub(r"\W", "_", host.pod))
+            self.inventory.add_host(host.name, pod_group)
+        for name, value in host.variables.items():
+            self.inventory.set_variable(host.name, name, value)
+        strict = self.get_option("strict")
+        self._set_composite_vars(self.get_option("compose"), host.variables, host.name, strict)
+        self._add_host_to_composed_groups(self.get_option("groups"), host.variables, host.name, strict)
+        self._add_host_to_keyed_groups(self.get_option("keyed_groups"), host.variables, host.name, strict)

@@ -1,14 +1,17 @@
-"""Finds the hosts and variables under which the planner makes a given table again, rank for rank."""
+"""Turns an existing table into inventory hosts and variables, from which the planner builds the same ranks."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 from ...module_utils.lists import format_ids
 from ..cluster import parse_address
-from .values import Server, ServerList
+from .values import ServerEntry, ServerList
+
+# The ranges that ascend_device_port and ascend_host_port take.
+_LOWEST_PORT = 1024
+_HIGHEST_PORTS = {"ascend_device_port": 65534, "ascend_host_port": 65504}
 
 
 @dataclass(frozen=True)
@@ -29,46 +32,62 @@ class Adoption:
 
 def adopt(table: ServerList) -> Adoption:
     """The table must be valid."""
-    servers = sorted(table.servers, key=lambda server: min(server.ranks))
     in_pods = table.reads_pods(None)
     hosts = []
-    for server in servers:
-        pod = table.pod_of.get(server.node.host or "") if in_pods else None
-        hosts.append(AdoptedHost(str(server.node.host), pod.text("super_pod_id") if pod else None, _own(server)))
-    variables: dict[str, Any] = {"ascend_table_version": "1.2" if in_pods else "1.0", **dict(_options(table))}
+    reordered = []
+    for server in sorted(table.servers, key=lambda server: min(server.ranks)):
+        name = str(server.node.host)
+        pod_id = None
+        if in_pods and name in table.pod_of:
+            pod_id = table.pod_of[name].text("super_pod_id")
+        hosts.append(AdoptedHost(name, pod_id, _host_variables(server)))
+        if not _in_numeric_order(server):
+            reordered.append(name)
+
+    variables: dict[str, Any] = {"ascend_table_version": "1.2" if in_pods else "1.0", **_port_variables(table)}
     if in_pods:
-        # Named pod by pod, since the table may split a physical pod, and its ids may be made up.
+        if all("backup_device_ip" in device.fields for device in table.devices):
+            variables["ascend_backup_addresses"] = True
+        # Every pod is listed, because the table may split a physical pod, and its ids may be made up.
         pods: dict[str | None, list[str]] = {}
         for host in hosts:
             pods.setdefault(host.pod, []).append(host.name)
         variables["ascend_logical_super_pods"] = pods
-    return Adoption(hosts, variables, [str(server.node.host) for server in servers if not _in_numeric_order(server)])
+    return Adoption(hosts, variables, reordered)
 
 
-def _own(server: Server) -> dict[str, Any]:
-    node = server.node
+def _host_variables(server: ServerEntry) -> dict[str, Any]:
     variables = {"ascend_devices": format_ids(device.device or 0 for device in server.devices)}
-    found = {key: parse_address(node.text(key)) for key in ("server_id", "host_ip", "container_ip")}
-    usable = {key: str(ip) for key, ip in found.items() if ip and not ip.is_loopback and not ip.is_unspecified}
-    host_ip = usable.get("host_ip") or usable.get("server_id")
+    host_ip = _usable_address(server, "host_ip") or _usable_address(server, "server_id")
     if host_ip:
-        variables.update(ansible_host=host_ip, ascend_host_ip=host_ip)
-    if usable.get("container_ip", host_ip) != host_ip:
-        variables["ascend_container_ip"] = usable["container_ip"]
+        variables["ansible_host"] = host_ip
+        variables["ascend_host_ip"] = host_ip
+    container_ip = _usable_address(server, "container_ip")
+    if container_ip and container_ip != host_ip:
+        variables["ascend_container_ip"] = container_ip
     return variables
 
 
-def _options(table: ServerList) -> Iterator[tuple[str, Any]]:
-    """Ports are carried over where they follow the planner's scheme."""
-    device_ports = {device.number("device_port") or 0 for device in table.devices}
-    host_ports = {(device.number("host_port") or 0) - (device.device or 0) for device in table.devices}
-    for key, ports, highest in (("device_port", device_ports, 65534), ("host_port", host_ports, 65504)):
-        if len(ports) == 1 and 1024 <= min(ports) <= highest:
-            yield f"ascend_{key}", min(ports)
-    if table.reads_pods(None) and all("backup_device_ip" in device.fields for device in table.devices):
-        yield "ascend_backup_addresses", True
+def _usable_address(server: ServerEntry, key: str) -> str | None:
+    ip = parse_address(server.node.text(key))
+    if ip is None or ip.is_loopback or ip.is_unspecified:
+        return None
+    return str(ip)
 
 
-def _in_numeric_order(server: Server) -> bool:
+def _port_variables(table: ServerList) -> dict[str, int]:
+    """Ports are kept if the planner can write them: one device_port for all, and host_port as a base plus the id."""
+    found: dict[str, set[int]] = {"ascend_device_port": set(), "ascend_host_port": set()}
+    for device in table.devices:
+        found["ascend_device_port"].add(device.number("device_port") or 0)
+        found["ascend_host_port"].add((device.number("host_port") or 0) - (device.device or 0))
+    variables = {}
+    for name, ports in found.items():
+        if len(ports) == 1 and _LOWEST_PORT <= min(ports) <= _HIGHEST_PORTS[name]:
+            variables[name] = min(ports)
+    return variables
+
+
+def _in_numeric_order(server: ServerEntry) -> bool:
     by_id = sorted(server.devices, key=lambda device: device.device or 0)
     return [device.number("rank_id") for device in by_id] == sorted(server.ranks)

@@ -6,9 +6,10 @@ from collections.abc import Iterator
 
 from ...module_utils.errors import FAILED
 from ..cluster import JobServer
-from ..findings import Finding, error, join_names, minority, npus, repeats
+from ..findings import Finding, error, join_names, minority, npus
 from ..jobs.job import Job
 
+# The servers of each super pod, by its id in the table.
 Pods = dict[str, list[JobServer]]
 
 _WITHOUT_PODS = "To connect the servers by RoCE alone, set table_version: '1.0'."
@@ -16,74 +17,112 @@ _WITHOUT_PODS = "To connect the servers by RoCE alone, set table_version: '1.0'.
 
 def arrange_pods(job: Job, job_servers: list[JobServer]) -> tuple[Pods, list[Finding]]:
     """No pods means version 1.0. Pods come in the order of their first servers."""
-    needs = [key for key in ("logical_super_pods", "backup_addresses") if getattr(job, key)]
+    findings = []
+    # MindIE's guide asks for version 1.0, even on A3.
     if job.table_version == "1.0" or (job.table_version == "auto" and job.framework == "mindie"):
-        message = "needs version 1.2, and this job has 1.0."
-        return {}, [error("needs-pods", f"{key} {message}", "Set table_version: '1.2'.") for key in needs]
-    a3 = [job_server for job_server in job_servers if job_server.generation == "a3"]
-    findings = [finding for job_server in a3 for finding in _unread(job_server)]
-    inside = [job_server for job_server in a3 if job_server.facts.super_pod_id is not None]
-    if not inside and not findings:
-        message = "needs A3 servers in a super pod, and the job has none."
-        needs += ["table_version 1.2"] if job.table_version == "1.2" else []
-        return {}, [error("needs-pods", f"{key} {message}", "Remove that setting.") for key in needs if job_servers]
-    failed = {finding.host for finding in findings}
-    for job_server in a3:
-        if inside and job_server.facts.super_pod_id is None and job_server.name not in failed:
-            message = f"The server is in no super pod, and {inside[0].name} is in one."
-            findings.append(job_server.error("mixed-pods", [], message, f"Take it out of the job. {_WITHOUT_PODS}"))
-    findings += check_sdids(inside)
-    names = {host: name for name, hosts in job.logical_super_pods for host in hosts}
+        for setting in _settings_that_need_pods(job):
+            message = f"{setting} needs version 1.2, and this job has 1.0."
+            findings.append(error("needs-pods", message, "Set table_version: '1.2'."))
+        return {}, findings
+
+    a3_servers = [server for server in job_servers if server.generation == "a3"]
+    for server in a3_servers:
+        findings += _check_readable(server)
+    in_pods = [server for server in a3_servers if server.facts.super_pod_id is not None]
+    if not in_pods and not findings:
+        if job_servers:
+            for setting in _settings_that_need_pods(job):
+                message = f"{setting} needs A3 servers in a super pod, and the job has none."
+                findings.append(error("needs-pods", message, "Remove that setting."))
+        return {}, findings
+
+    unreadable = {finding.host for finding in findings}
+    for server in a3_servers:
+        if in_pods and server.facts.super_pod_id is None and server.name not in unreadable:
+            message = f"The server is in no super pod, and {in_pods[0].name} is in one."
+            findings.append(server.error("mixed-pods", [], message, f"Take it out of the job. {_WITHOUT_PODS}"))
+    findings += check_sdids(in_pods)
+
+    logical_pod_of = {}
+    for name, hosts in job.logical_super_pods:
+        for host in hosts:
+            logical_pod_of[host] = name
     pods: Pods = {}
-    for job_server in inside:
-        pods.setdefault(names.get(job_server.name, str(job_server.facts.super_pod_id)), []).append(job_server)
-    return pods, [*findings, *(_logical_pods(job, pods) if names else ())]
-
-
-def _unread(job_server: JobServer) -> Iterator[Finding]:
-    """A failed query must not pass for "in no pod": the table would silently lose its pods."""
-    facts = job_server.facts
-    split = facts.why("super_pod_id")
-    if split or "super_pod" not in facts.subsets:
-        reason, fix = (split.reason, split.fix) if split else ("the facts lack it", "Gather the subset super_pod.")
-        yield job_server.error("pod-unreadable", [], f"The super pod is unknown: {reason}.", fix)
-        return
-    lacking = (npu for npu, device in job_server.devices.items() if device.super_device_id is None)
-    for why, ids in job_server.reasons("super_device_id", lacking).items():
-        if facts.super_pod_id is not None or (why and why.cause == FAILED):
-            message = f"The SDID of {npus(ids)} cannot be read: {why.reason if why else 'the facts lack it'}."
-            yield job_server.error("pod-unreadable", ids, message, f"{why.fix if why else ''} {_WITHOUT_PODS}".lstrip())
+    for server in in_pods:
+        name = logical_pod_of.get(server.name, str(server.facts.super_pod_id))
+        pods.setdefault(name, []).append(server)
+    if logical_pod_of:
+        findings += _check_logical_pods(job, pods)
+    return pods, findings
 
 
 def check_sdids(job_servers: list[JobServer]) -> Iterator[Finding]:
-    numbered = [
-        ((job_server.facts.super_pod_id, device.super_device_id), job_server, npu)
-        for job_server in job_servers
-        for npu, device in job_server.devices.items()
-        if device.super_device_id is not None
-    ]
-    for ((pod, sdid), job_server, npu), (_key, first, first_npu) in repeats(numbered, lambda entry: entry[0]):
-        message = f"NPU {npu} has SDID {sdid}, as has NPU {first_npu} of {first.name} in the same super pod, {pod}."
-        fix = f"Give each server of a pod its own server index (see npu-smi info -t spod-info). {_WITHOUT_PODS}"
-        yield job_server.error("duplicate-sdid", [npu], message, fix)
+    """An SDID must be unique within its physical super pod."""
+    owners: dict[tuple[int | None, int], tuple[JobServer, int]] = {}
+    for server in job_servers:
+        pod = server.facts.super_pod_id
+        for npu, device in server.devices.items():
+            sdid = device.super_device_id
+            if sdid is None:
+                continue
+            if (pod, sdid) not in owners:
+                owners[pod, sdid] = (server, npu)
+                continue
+            first, first_npu = owners[pod, sdid]
+            message = f"NPU {npu} has SDID {sdid}, as has NPU {first_npu} of {first.name} in the same super pod, {pod}."
+            fix = f"Give each server of a pod its own server index (see npu-smi info -t spod-info). {_WITHOUT_PODS}"
+            yield server.error("duplicate-sdid", [npu], message, fix)
 
 
-def _logical_pods(job: Job, pods: Pods) -> Iterator[Finding]:
-    """Servers outside the job may be listed too, so that one mapping can serve several jobs."""
-    members = {member.host for member in job.members}
-    places = [(host, name) for name, hosts in job.logical_super_pods for host in hosts if host in members]
-    for (host, name), (_host, first) in repeats(places, lambda place: place[0]):
-        yield error("logical-pods", f"The server is in both {first} and {name}.", "List it in one pod.", host=host)
-    placed = {host for host, _name in places}
-    unplaced = [member.host for member in job.members if member.host not in placed]
-    if unplaced:
-        yield error(
-            "logical-pods", f"logical_super_pods lacks {join_names(unplaced)}.", "List each of the job's servers."
-        )
-    for name, job_servers in pods.items():
-        for job_server, usual in minority(job_servers, lambda job_server: job_server.facts.super_pod_id):
+def _settings_that_need_pods(job: Job) -> Iterator[str]:
+    if job.logical_super_pods:
+        yield "logical_super_pods"
+    if job.backup_addresses:
+        yield "backup_addresses"
+    if job.table_version == "1.2":
+        yield "table_version 1.2"
+
+
+def _check_readable(server: JobServer) -> Iterator[Finding]:
+    """A failed query does not mean "in no pod": the table would silently lose its pods."""
+    facts = server.facts
+    why = facts.why("super_pod_id")
+    if why:
+        yield server.error("pod-unreadable", [], f"The super pod is unknown: {why.reason}.", why.fix)
+        return
+    if "super_pod" not in facts.subsets:
+        message = "The super pod is unknown: the facts lack it."
+        yield server.error("pod-unreadable", [], message, "Gather the subset super_pod.")
+        return
+    without_sdid = [npu for npu, device in server.devices.items() if device.super_device_id is None]
+    for why, ids in server.reasons("super_device_id", without_sdid).items():
+        if facts.super_pod_id is not None or (why and why.cause == FAILED):
+            reason = why.reason if why else "the facts lack it"
+            fix = f"{why.fix} {_WITHOUT_PODS}" if why and why.fix else _WITHOUT_PODS
+            yield server.error("pod-unreadable", ids, f"The SDID of {npus(ids)} cannot be read: {reason}.", fix)
+
+
+def _check_logical_pods(job: Job, pods: Pods) -> Iterator[Finding]:
+    """logical_super_pods may list servers outside the job too, so that one mapping can serve several jobs."""
+    job_hosts = {member.host for member in job.members}
+    pod_of: dict[str, str] = {}
+    for name, hosts in job.logical_super_pods:
+        for host in hosts:
+            if host in pod_of:
+                message = f"The server is in both {pod_of[host]} and {name}."
+                yield error("logical-pods", message, "List it in one pod.", host=host)
+            elif host in job_hosts:
+                pod_of[host] = name
+
+    unlisted = [member.host for member in job.members if member.host not in pod_of]
+    if unlisted:
+        message = f"logical_super_pods lacks {join_names(unlisted)}."
+        yield error("logical-pods", message, "List each of the job's servers.")
+
+    for name, members in pods.items():
+        for server, usual in minority(members, lambda server: server.facts.super_pod_id):
             message = (
-                f"The logical pod {name} joins this server, of super pod {job_server.facts.super_pod_id}, "
+                f"The logical pod {name} joins this server, of super pod {server.facts.super_pod_id}, "
                 f"with {usual.name}, of super pod {usual.facts.super_pod_id}."
             )
-            yield job_server.error("logical-pods", [], message, "A logical pod can only split a physical one.")
+            yield server.error("logical-pods", [], message, "A logical pod can only split a physical one.")

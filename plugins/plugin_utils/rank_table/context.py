@@ -1,22 +1,25 @@
-"""What a table is checked for, besides its own contents."""
+"""The circumstances in which a table will be used: its hardware, its framework and HCCL's settings."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from ...module_utils.errors import AscendError
 from ...module_utils.facts import GENERATIONS, Facts
 from ..findings import short_repr
-from ..options import is_unset, plain
+from ..options import is_unset, load_schema, plain
 from ..stored_facts import read_named_facts
-
-FRAMEWORKS = ("torch", "mindspore", "mindie", "vllm")
 
 
 @dataclass(frozen=True)
 class Context:
+    """What is None or empty is unknown, and the rules that need it do not apply.
+
+    `intra_roce` is HCCL_INTRA_ROCE_ENABLE=1. `facts` is keyed by the servers' names.
+    """
+
     generation: str | None = None
     framework: str | None = None
     file_name: str | None = None
@@ -33,13 +36,17 @@ def make_context(
     operator_retry: bool = False,
     facts: Any = None,
 ) -> Context:
-    """From options as users spell them. Without a generation, the facts' is taken if they agree on one."""
+    """Reads the options as users give them. Without a generation, that of the facts is used if they agree on one."""
     servers = {} if is_unset(facts) else read_named_facts(facts)
-    generations = {server.generation for server in servers.values() if server.generation}
+    generation = _read_choice("generation", generation, GENERATIONS)
+    if generation is None:
+        generations = {server.generation for server in servers.values() if server.generation}
+        if len(generations) == 1:
+            generation = generations.pop()
+    frameworks = load_schema("jobs")["definitions"]["framework"]["enum"]
     return Context(
-        generation=_choice("generation", generation, GENERATIONS)
-        or (generations.pop() if len(generations) == 1 else None),
-        framework=_choice("framework", framework, FRAMEWORKS),
+        generation=generation,
+        framework=_read_choice("framework", framework, frameworks),
         file_name=None if is_unset(file_name) else str(plain(file_name)),
         intra_roce=intra_roce,
         operator_retry=operator_retry,
@@ -47,7 +54,7 @@ def make_context(
     )
 
 
-def _choice(option: str, value: Any, choices: tuple[str, ...]) -> str | None:
+def _read_choice(option: str, value: Any, choices: Sequence[str]) -> str | None:
     if is_unset(value):
         return None
     name = str(plain(value)).strip().lower()

@@ -1,9 +1,9 @@
-"""Turns tables as someone saved them into one clean table, where their meaning is plain."""
+"""Makes one clean table from tables that users bring: repairs their notation, merges them, and writes JSON."""
 
 from __future__ import annotations
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,43 +15,42 @@ from .text import REPAIRABLE, Document
 from .validate import format_of, read, validate
 from .values import ServerList, read_server_list
 
+# The keys whose values people write as numbers, and HCCL reads only as strings.
 _STRING_KEYS = frozenset(
     "server_count server_id device_id rank_id device_port host_port backup_device_port super_device_id super_pod_id "
     "group_count instance_count device_count device_num server_num".split()
 )
+# The top-level keys that a merge writes itself.
+_MERGED_KEYS = ("status", "version", "server_count", "server_list", "super_pod_list")
+# The errors that a merge fixes by numbering the ranks again.
+_FIXED_BY_MERGE = ("rank-gap", "interleaved-ranks", "interleaved-pods")
+# Warnings in one table. Between two, they mean that a server was given twice or without its real address.
+_COLLISIONS = ("duplicate-host-address", "loopback-address")
 
 
 @dataclass(frozen=True)
 class Repaired:
+    """`repairs` names the rules whose findings were fixed."""
+
     table: dict[str, Any]
     repairs: list[str]
 
 
 def repair(document: Document) -> Repaired:
-    """Only the notation is put right; the rules are `validate`'s business."""
+    """Fixes only the notation: encoding, syntax, and numbers in place of strings. `validate` checks the content."""
     unclear = [finding for finding in document.findings if finding.rule not in REPAIRABLE]
     if unclear:
         raise RefusedError("The table cannot be read with certainty.", unclear)
     if not isinstance(document.value, dict):
         raise AscendError(f"The table is {short_repr(document.value)}, not a JSON object.")
-    table = _strings(document.value, 0, quote=format_of(document.value) != "2.0")
-    repairs = list(dict.fromkeys(finding.rule for finding in document.findings))
+    string_keys = frozenset() if format_of(document.value) == "2.0" else _STRING_KEYS
+    table = _quote_numbers(document.value, string_keys, 0)
     if type(table.get("version")) is float:
         table["version"] = str(table["version"])
-    return Repaired(table, repairs + (["number-for-string"] if table != document.value else []))
-
-
-def _strings(value: Any, depth: int, quote: bool) -> Any:
-    if depth > MAX_DEPTH:
-        raise TooDeepError
-    if isinstance(value, list):
-        return [_strings(item, depth + 1, quote) for item in value]
-    if isinstance(value, dict):
-        return {
-            key: str(item) if quote and key in _STRING_KEYS and type(item) is int else _strings(item, depth + 1, quote)
-            for key, item in value.items()
-        }
-    return value
+    repairs = list(dict.fromkeys(finding.rule for finding in document.findings))
+    if table != document.value:
+        repairs.append("number-for-string")
+    return Repaired(table, repairs)
 
 
 def serialise(table: dict[str, Any]) -> bytes:
@@ -61,15 +60,12 @@ def serialise(table: dict[str, Any]) -> bytes:
         raise AscendError(f"The table cannot be written as JSON: {failure}.") from None
 
 
-_OWN_KEYS = ("status", "version", "server_count", "server_list", "super_pod_list")
-# Renumbering cures these, and the result is checked whole.
-_CURED = ("rank-gap", "interleaved-ranks", "interleaved-pods")
-# Tolerable in one table, but between two they mean that one server was given twice or under no real address.
-_COLLISIONS = ("duplicate-host-address", "loopback-address")
-
-
 def load_part(document: Document, label: str, tolerated: Sequence[str] = (), promote_pods: bool = True) -> ServerList:
-    """A valid table with a server_list. `promote_pods` counts pod data under 1.0, where generators misplace it."""
+    """Repairs a table, and refuses it unless it is a valid one of version 1.0 or 1.2.
+
+    The errors of the `tolerated` rules do not count. `promote_pods` reads a 1.0 table that has a super_pod_list as
+    1.2, because some generators write the wrong version.
+    """
     try:
         table = repair(document).table
     except AscendError as failure:
@@ -87,46 +83,89 @@ def load_part(document: Document, label: str, tolerated: Sequence[str] = (), pro
 
 
 def merge(sources: Sequence[Any], context: Context) -> dict[str, Any]:
-    """Servers keep the order of their tables and their old ranks, except that each pod's stand together."""
+    """Servers keep the order of their tables and their old ranks, except that each pod's servers become adjacent."""
     if not sources:
         raise AscendError("There is no table to merge.")
-    parts = [load_part(read(source), f"Table {number}", _CURED) for number, source in enumerate(sources, 1)]
-    without = [number for number, part in enumerate(parts, 1) if not part.pods]
-    if 0 < len(without) < len(parts):
-        raise AscendError(f"Table {join_names(without)} has no super_pod_list, and the others do. Add it there.")
+    parts = []
+    without_pods = []
+    for number, source in enumerate(sources, 1):
+        part = load_part(read(source), f"Table {number}", _FIXED_BY_MERGE)
+        parts.append(part)
+        if not part.pods:
+            without_pods.append(number)
+    if 0 < len(without_pods) < len(parts):
+        raise AscendError(f"Table {join_names(without_pods)} has no super_pod_list, and the others do. Add it there.")
+
+    table = _join(parts, has_pods=not without_pods)
+    findings = validate(Document(table, "", ()), context).findings
+    faults = errors(findings)
+    if not faults and len(parts) > 1:
+        faults = [finding for finding in findings if finding.rule in _COLLISIONS]
+    if faults:
+        raise RefusedError("The tables do not fit together.", faults)
+    return table
+
+
+def _quote_numbers(value: Any, string_keys: frozenset[str], depth: int) -> Any:
+    """A copy in which the integers under `string_keys` are strings."""
+    if depth > MAX_DEPTH:
+        raise TooDeepError
+    if isinstance(value, list):
+        return [_quote_numbers(item, string_keys, depth + 1) for item in value]
+    if not isinstance(value, dict):
+        return value
+    fields = {}
+    for key, item in value.items():
+        if key in string_keys and type(item) is int:
+            fields[key] = str(item)
+        else:
+            fields[key] = _quote_numbers(item, string_keys, depth + 1)
+    return fields
+
+
+def _join(parts: list[ServerList], has_pods: bool) -> dict[str, Any]:
     pods: dict[str | None, list[dict[str, Any]]] = {}
     for part in parts:
-        for server in sorted(part.servers, key=lambda server: min(server.ranks)):
-            pod = part.pod_of.get(server.node.host or "")
-            devices = sorted(server.devices, key=lambda device: device.number("rank_id") or 0)
-            entry = {**server.node.fields, "device": [dict(device.fields) for device in devices]}
-            pods.setdefault(pod.text("super_pod_id") if pod else None, []).append(entry)
-    servers = [server for members in pods.values() for server in members]
-    for rank, device in enumerate(device for server in servers for device in server["device"]):
-        device["rank_id"] = str(rank)
+        for pod_id, server in _copy_servers(part):
+            pods.setdefault(pod_id, []).append(server)
+
+    servers = []
+    for members in pods.values():
+        servers += members
+    rank = 0
+    for server in servers:
+        for device in server["device"]:
+            device["rank_id"] = str(rank)
+            rank += 1
+
     table: dict[str, Any] = {
         "status": "completed",
-        "version": "1.0" if without else "1.2",
+        "version": "1.2" if has_pods else "1.0",
         "server_count": str(len(servers)),
         "server_list": servers,
         **_other_keys(parts),
     }
-    if not without:
-        table["super_pod_list"] = [
-            {"super_pod_id": pod_id, "server_list": [{"server_id": server["server_id"]} for server in members]}
-            for pod_id, members in pods.items()
-        ]
-    findings = validate(Document(table, "", ()), context).findings
-    collisions = [finding for finding in findings if finding.rule in _COLLISIONS and len(parts) > 1]
-    if errors(findings) or collisions:
-        raise RefusedError("The tables do not fit together.", errors(findings) or collisions)
+    if has_pods:
+        table["super_pod_list"] = []
+        for pod_id, members in pods.items():
+            server_ids = [{"server_id": server["server_id"]} for server in members]
+            table["super_pod_list"].append({"super_pod_id": pod_id, "server_list": server_ids})
     return table
+
+
+def _copy_servers(part: ServerList) -> Iterator[tuple[str | None, dict[str, Any]]]:
+    """Each server's pod id and a copy of its entry. Servers and devices come in rank order."""
+    for server in sorted(part.servers, key=lambda server: min(server.ranks)):
+        pod = part.pod_of.get(server.node.host or "")
+        pod_id = pod.text("super_pod_id") if pod else None
+        devices = sorted(server.devices, key=lambda device: device.number("rank_id") or 0)
+        yield pod_id, {**server.node.fields, "device": [dict(device.fields) for device in devices]}
 
 
 def _other_keys(parts: list[ServerList]) -> dict[str, Any]:
     kept: dict[str, Any] = {}
     for part in parts:
         for key, value in part.node.fields.items():
-            if key not in _OWN_KEYS and kept.setdefault(key, value) != value:
+            if key not in _MERGED_KEYS and kept.setdefault(key, value) != value:
                 raise AscendError(f"The tables disagree on {short_repr(key)}. Make it the same in all, or remove it.")
     return kept

@@ -54,12 +54,12 @@ def _ranks(table: ServerList, context: Context) -> Iterator[Finding]:
     if faults or any(rank is None for _device, rank in ranks):
         return
     for server in table.servers:
-        ids = [device.device for _rank, device in sorted(zip(server.ranks, server.devices), key=lambda pair: pair[0])]
-        known = [number for number in ids if number is not None]
+        by_rank = sorted(zip(server.ranks, server.devices), key=lambda pair: pair[0])
+        ids = [device.device for _rank, device in by_rank if device.device is not None]
         if server.ranks and max(server.ranks) - min(server.ranks) >= len(server.ranks):
             message = f"The server's ranks, {format_ids(server.ranks)[:70]}, are not one block."
             yield server.node.error("device", "interleaved-ranks", message, "Number the ranks server by server.")
-        elif known != sorted(known):
+        elif ids != sorted(ids):
             message = (
                 "The ranks do not follow the NPU ids, and most launchers put a server's n-th rank on its n-th NPU."
             )
@@ -81,9 +81,12 @@ def _device_counts(table: ServerList, context: Context) -> Iterator[Finding]:
 
 
 def _910a_meshes(table: ServerList, context: Context) -> Iterator[Finding]:
-    for server in table.servers if context.generation == "910a" else ():
+    if context.generation != "910a":
+        return
+    for server in table.servers:
         ids = sorted({device.device for device in server.devices if device.device is not None})
-        if len(ids) not in (0, 1, 2, 4, 8) or (len(ids) == 4 and "".join(map(str, ids)) not in _910A_SETS_OF_FOUR):
+        is_linked_four = len(ids) == 4 and "".join(map(str, ids)) in _910A_SETS_OF_FOUR
+        if len(ids) not in (0, 1, 2, 8) and not is_linked_four:
             message = f"On a 910A server with HCCS, HCCL cannot set up NPUs {format_ids(ids)[:70]} together."
             fix = f"Use 1, 2 or 8 NPUs, or one of these sets of four: {', '.join(_910A_SETS_OF_FOUR)}."
             yield server.node.warning("device", "910a-device-set", message, fix)

@@ -1,4 +1,4 @@
-"""Tells a table's format, and runs that format's rules."""
+"""Validates a rank table: finds out its format, and runs the rules of that format."""
 
 from __future__ import annotations
 
@@ -12,12 +12,11 @@ from ..findings import ERROR, Finding, error, short_repr, warning
 from ..options import TooDeepError, plain
 from . import address_rules, framework_rules, pod_rules, server_rules, text
 from .context import Context
-from .group_list_rules import check_group_list, is_lab
+from .group_list_rules import check_group_list, instances_of, is_lab
 from .hardware_rules import check_hardware
 from .rank_list_rules import check_rank_list
-from .shape import Shape
-from .text import with_lines
-from .values import BAD_KEY, BAD_VALUE, Node, read_server_list
+from .shape import check_shape, sample_of
+from .values import BAD_FILE, BAD_KEY, BAD_VALUE, Node, ServerList, read_server_list
 
 _OTHER_DIALECTS = {
     "mindie_global": "This is MindIE's global table for prefill/decode deployments (server_group_list).",
@@ -32,8 +31,9 @@ class Verdict:
 
 
 def read(table: Any) -> text.Document:
-    """From bytes, JSON text, or a value that is parsed already."""
+    """Takes bytes, JSON text, or a value that is parsed already."""
     if isinstance(table, str):
+        # The lookup `file` keeps bytes that are not UTF-8 as surrogates, and this restores them.
         try:
             table = plain(table).encode("utf-8", "surrogateescape")
         except UnicodeEncodeError:
@@ -46,33 +46,32 @@ def read(table: Any) -> text.Document:
         return text.Document(None, None, (text.too_deep(),))
 
 
-def validate(document: text.Document, context: Context) -> Verdict:
+def validate(document: text.Document, context: Context, trust_shape: bool = False) -> Verdict:
+    """`trust_shape` skips the check of keys and types, for a server_list table that build.py made."""
     table_format = format_of(document.value)
-    findings = list(document.findings)
-    if context.framework == "mindie":
-        findings = [replace(one, severity=ERROR) if one.rule == "byte-order-mark" else one for one in findings]
-    problem = None if context.file_name is None or table_format == "2.0" else path_problem(context.file_name)
-    if problem:
-        message = f"HCCL does not open {short_repr(context.file_name)}: {problem}."
-        findings.append(error("file-name", message, "Rename the file or its directory.", path="", code="EI0004"))
+    findings = list(_check_file(document, table_format, context))
     if document.text is not None:
         try:
-            findings += islice(_check(document.value, table_format, context), text.MAX_FINDINGS)
+            findings += islice(_check_table(document.value, table_format, context, trust_shape), text.MAX_FINDINGS)
         except TooDeepError:
             return Verdict(table_format, [text.too_deep()])
     if len(findings) >= text.MAX_FINDINGS:
         message = f"The check stopped after {text.MAX_FINDINGS} findings."
-        findings[text.MAX_FINDINGS :] = [error("too-many-findings", message, "Fix these and check again.", path="")]
-    return Verdict(table_format, with_lines(findings, document.text) if document.text else findings)
+        findings = findings[: text.MAX_FINDINGS]
+        findings.append(error("too-many-findings", message, "Fix these and check again.", path=""))
+    if document.text:
+        findings = text.with_lines(findings, document.text)
+    return Verdict(table_format, findings)
 
 
 def format_of(table: Any) -> str | None:
-    """What the author meant, which a faulty `version` does not hide."""
+    """The format that the author meant. The keys count for more than `version`, which may be wrong."""
     if not isinstance(table, dict):
         return None
     version = str(table["version"]) if isinstance(table.get("version"), (str, float)) else None
+    server_list_format = version if version in ("1.1", "1.2") else "1.0"
     if "server_list" in table:
-        return version if version in ("1.1", "1.2") else "1.0"
+        return server_list_format
     if "server_group_list" in table:
         return "mindie_global"
     if "prefill_device_list" in table or "decode_device_list" in table:
@@ -81,14 +80,28 @@ def format_of(table: Any) -> str | None:
         return "2.0"
     if "group_list" in table or "version" not in table:
         return "group_list"
-    return version if version in ("1.1", "1.2") else "1.0"
+    return server_list_format
 
 
-def _check(table: Any, table_format: str | None, context: Context) -> Iterator[Finding]:
+def _check_file(document: text.Document, table_format: str | None, context: Context) -> Iterator[Finding]:
+    for finding in document.findings:
+        if finding.rule == "byte-order-mark" and context.framework == "mindie":
+            yield replace(finding, severity=ERROR)
+        else:
+            yield finding
+    # The loader of version 2.0 takes any file name.
+    if context.file_name is not None and table_format != "2.0":
+        problem = path_problem(context.file_name)
+        if problem:
+            message = f"HCCL does not open {short_repr(context.file_name)}: {problem}."
+            yield error("file-name", message, "Rename the file or its directory.", path="", code=BAD_FILE)
+
+
+def _check_table(table: Any, table_format: str | None, context: Context, trust_shape: bool) -> Iterator[Finding]:
     if table_format is None:
         yield error("wrong-type", f"The table is {short_repr(table)}.", "Give a JSON object.", path="")
         return
-    shape = Shape(table)
+    sample = None if trust_shape else sample_of(table)
     if table_format in _OTHER_DIALECTS:
         fix = "HCCL cannot read it. Give the job a table with a server_list."
         yield error("other-dialect", _OTHER_DIALECTS[table_format], fix, path="")
@@ -96,29 +109,27 @@ def _check(table: Any, table_format: str | None, context: Context) -> Iterator[F
     if table_format != "2.0" and _compact_size(table) > HCCL_MAX_BYTES:
         yield text.too_large(f"it is larger than HCCL's limit of {HCCL_MAX_BYTES // MIB} MiB, white space aside")
         return
-    yield from _version(Node(table), table_format, context)
+
+    root = Node(table)
+    yield from _check_version(root, table_format, context)
     if table_format == "2.0":
-        yield from shape.findings("rank_list_table", None)
-        yield from check_rank_list(Node(table))
+        yield from check_shape(table, sample, "rank_list_table", None)
+        yield from check_rank_list(root)
     elif table_format == "group_list":
-        yield from shape.findings("lab_table" if is_lab(Node(table)) else "cloud_table", BAD_KEY)
-        yield from check_group_list(Node(table), context)
-        instances = [one for group in Node(table).children("group_list") for one in group.children("instance_list")]
-        yield from check_hardware([(one, one.children("devices")) for one in instances], context)
+        yield from check_shape(table, sample, "lab_table" if is_lab(root) else "cloud_table", BAD_KEY)
+        yield from check_group_list(root, context)
+        servers = [(instance, instance.children("devices")) for instance in instances_of(root)]
+        yield from check_hardware(servers, context)
     elif table_format != "1.1":
-        yield from _server_list(table, table_format, shape, context)
+        server_list = read_server_list(table, table_format)
+        if not trust_shape:
+            yield from check_shape(table, sample, "server_list_table", BAD_KEY)
+            if server_list.reads_pods(context.generation):
+                yield from check_shape(table, sample, "super_pod_table", BAD_KEY)
+        yield from _check_server_list(server_list, context)
 
 
-def _compact_size(value: Any) -> int:
-    """A floor for the size of a value's compact JSON."""
-    if isinstance(value, dict):
-        return 1 + sum(len(str(key)) + 4 + _compact_size(item) for key, item in value.items())
-    if isinstance(value, list):
-        return 1 + sum(1 + _compact_size(item) for item in value)
-    return len(value) + 2 if isinstance(value, str) else 1
-
-
-def _version(table: Node, table_format: str, context: Context) -> Iterator[Finding]:
+def _check_version(table: Node, table_format: str, context: Context) -> Iterator[Finding]:
     stated = table.fields.get("version")
     if table_format == "group_list":
         if "version" in table.fields:
@@ -140,14 +151,27 @@ def _version(table: Node, table_format: str, context: Context) -> Iterator[Findi
         yield table.error("", "mindie-key", "MindIE reads only a table with a server_list.", "Use version 1.0.")
 
 
-def _server_list(value: dict[str, Any], version: str, shape: Shape, context: Context) -> Iterator[Finding]:
-    table = read_server_list(value, version)
+def _check_server_list(table: ServerList, context: Context) -> Iterator[Finding]:
     rules = [*server_rules.RULES, *address_rules.RULES, *pod_rules.RULES]
-    yield from shape.findings("server_list_table", BAD_KEY)
     if table.reads_pods(context.generation):
-        yield from shape.findings("super_pod_table", BAD_KEY)
         rules += pod_rules.RULES_WITH_PODS
-    for rule in (*rules, *framework_rules.RULES.get(context.framework or "", ())):
+    if context.framework in framework_rules.RULES:
+        rules += framework_rules.RULES[context.framework]
+    for rule in rules:
         yield from rule(table, context)
     if context.facts:
         yield from check_hardware([(server.node, server.devices) for server in table.servers], context, table)
+
+
+def _compact_size(value: Any) -> int:
+    """A lower bound for the size of a value's JSON without white space, which is what HCCL measures."""
+    if isinstance(value, str):
+        return len(value) + 2
+    size = 1
+    if isinstance(value, dict):
+        for key, item in value.items():
+            size += len(str(key)) + 4 + _compact_size(item)
+    elif isinstance(value, list):
+        for item in value:
+            size += 1 + _compact_size(item)
+    return size

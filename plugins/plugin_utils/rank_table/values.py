@@ -1,6 +1,6 @@
-"""Reads a table's values the way HCCL does, and the checks that several formats share.
+"""Reads a table's values the way HCCL does, and has the checks that several formats share.
 
-A value of the wrong type reads as None here: shape.py reports it, and the rules pass over it.
+A value of the wrong type is read as None here. shape.py reports it, and the rules skip it.
 """
 
 from __future__ import annotations
@@ -8,15 +8,22 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 from ..findings import ERROR, WARNING, Finding, error, join_names, repeats, short_repr
 
-T = TypeVar("T")
-
+# HCCL's error codes.
+BAD_SETTING = "EI0001"
+BAD_FILE = "EI0004"
 BAD_VALUE = "EI0014"
 BAD_KEY = "EI0017"
+
+DEFAULT_DEVICE_PORT = 16666
+# A finding repeats at most this much of a server_id.
+MAX_HOST_LENGTH = 70
+
 _DECIMAL_PREFIX = re.compile(r"[ \t\n\r\v\f]*\+?(?=[0-9])0*([0-9]*)")
+_NONZERO_HEXADECIMAL = re.compile(r"\s*0[xX]0*[1-9a-fA-F]")
 
 
 @dataclass(frozen=True)
@@ -33,9 +40,11 @@ class Node:
         return value if isinstance(value, str) else None
 
     def number(self, key: str) -> int | None:
+        """A number in a string, as all formats before 2.0 have it."""
         return decimal(self.text(key))
 
     def integer(self, key: str) -> int | None:
+        """A JSON number, as version 2.0 has it."""
         value = self.fields.get(key)
         return value if type(value) is int else None
 
@@ -44,17 +53,19 @@ class Node:
         return len(value) if isinstance(value, list) else None
 
     def children(self, key: str) -> list[Node]:
+        """The objects in a list. One that names no server or NPU belongs to its parent's."""
         items = self.fields.get(key)
-        return [
-            Node(
-                item,
-                f"{self.path}/{key}/{index}",
-                item["server_id"][:70] if isinstance(item.get("server_id"), str) else self.host,
-                decimal(item.get("device_id")) if "device_id" in item else self.device,
-            )
-            for index, item in enumerate(items if isinstance(items, list) else ())
-            if isinstance(item, dict)
-        ]
+        if not isinstance(items, list):
+            return []
+        children = []
+        for index, item in enumerate(items):
+            if not isinstance(item, dict):
+                continue
+            server_id = item.get("server_id")
+            host = server_id[:MAX_HOST_LENGTH] if isinstance(server_id, str) else self.host
+            device = decimal(item["device_id"]) if "device_id" in item else self.device
+            children.append(Node(item, f"{self.path}/{key}/{index}", host, device))
+        return children
 
     def finding(self, severity: str, key: str, rule: str, message: str, fix: str, code: str | None = None) -> Finding:
         where = f"{self.path}/{key}" if key else self.path
@@ -67,16 +78,72 @@ class Node:
         return self.finding(WARNING, key, rule, message, fix)
 
 
+@dataclass(frozen=True)
+class ServerEntry:
+    """One item of server_list. `ranks` has those of its devices' ranks that can be read."""
+
+    node: Node
+    devices: list[Node]
+    ranks: list[int]
+
+
+@dataclass(frozen=True)
+class ServerList:
+    """A table of version 1.0 or 1.2. `pod_of` gives each server_id's super pod."""
+
+    node: Node
+    version: str
+    servers: list[ServerEntry]
+    devices: list[Node]
+    pods: list[Node]
+    pod_of: dict[str, Node]
+
+    @property
+    def has_pod_data(self) -> bool:
+        if "super_pod_list" in self.node.fields:
+            return True
+        return any("super_device_id" in device.fields for device in self.devices)
+
+    def reads_pods(self, generation: str | None) -> bool:
+        """Whether HCCL reads the table's super pods on this generation of NPU."""
+        return self.version == "1.2" and generation in (None, "a3") and "super_pod_list" in self.node.fields
+
+
+def read_server_list(table: dict[str, Any], version: str) -> ServerList:
+    root = Node(table)
+    servers = []
+    all_devices = []
+    for node in root.children("server_list"):
+        devices = node.children("device")
+        ranks = []
+        for device in devices:
+            rank = device.number("rank_id")
+            if rank is not None:
+                ranks.append(rank)
+        servers.append(ServerEntry(node, devices, ranks))
+        all_devices += devices
+
+    pods = root.children("super_pod_list")
+    pod_of = {}
+    for pod in pods:
+        for member in pod.children("server_list"):
+            # Where a server is in two pods, HCCL takes the last.
+            if member.host is not None:
+                pod_of[member.host] = pod
+    return ServerList(root, version, servers, all_devices, pods, pod_of)
+
+
 def decimal(text: Any) -> int | None:
     """HCCL reads a decimal prefix of up to 32 bits: '1abc' is 1, and '0x40' is 0."""
     if not isinstance(text, str):
         return None
-    if not (len(text) < 10 and text.isascii() and text.isdigit()):
-        match = _DECIMAL_PREFIX.match(text)
-        if not match or len(match[1]) > 10:
-            return None
-        text = match[1] or "0"
-    return int(text) if int(text) <= 0xFFFFFFFF else None
+    if len(text) < 10 and text.isascii() and text.isdigit():
+        return int(text)
+    match = _DECIMAL_PREFIX.match(text)
+    if not match or len(match[1]) > 10:
+        return None
+    number = int(match[1] or "0")
+    return number if number <= 0xFFFFFFFF else None
 
 
 def check_numbers(node: Node, *keys: str) -> Iterator[Finding]:
@@ -89,7 +156,7 @@ def check_numbers(node: Node, *keys: str) -> Iterator[Finding]:
             message = f"{key} is {short_repr(text)}, not a number from 0 to 4294967295."
             yield node.error(key, "not-a-number", message, "Write a decimal number.", BAD_VALUE)
         elif text != str(number):
-            severity = ERROR if re.match(r"\s*0[xX]0*[1-9a-fA-F]", text) else WARNING
+            severity = ERROR if _NONZERO_HEXADECIMAL.match(text) else WARNING
             message = f"HCCL reads {key} {short_repr(text)} as {number}."
             yield node.finding(severity, key, "misread-number", message, "Write plain decimal digits.")
 
@@ -103,8 +170,10 @@ def check_count(node: Node, key: str, actual: int | None, what: str, code: str |
 
 def check_length(node: Node, key: str, least: int, most: int, code: str | None = None) -> Iterator[Finding]:
     text = node.text(key)
-    size = None if text is None else len(text.encode("utf-8", "replace"))
-    if size is not None and not least <= size <= most:
+    if text is None:
+        return
+    size = len(text.encode("utf-8", "replace"))
+    if not least <= size <= most:
         yield node.error(key, "bad-length", f"{key} has {size} bytes.", f"Give it {least} to {most}.", code)
 
 
@@ -114,9 +183,9 @@ def check_range(node: Node, key: str, value: int | None, least: int, most: int) 
 
 
 def check_ranks(ranks: list[tuple[Node, int | None]], code: str | None) -> Iterator[Finding]:
-    """Together the ranks are exactly 0 to N-1."""
-    free = sorted(set(range(len(ranks))) - {rank for _node, rank in ranks})
-    fix = f"Number the ranks from 0 to {len(ranks) - 1}. Unused: {join_names(free)}."
+    """Together the ranks must be exactly 0 to N-1."""
+    unused = sorted(set(range(len(ranks))) - {rank for _node, rank in ranks})
+    fix = f"Number the ranks from 0 to {len(ranks) - 1}. Unused: {join_names(unused)}."
     for (node, rank), (first, _rank) in repeats(ranks, lambda pair: pair[1]):
         yield node.error("rank_id", "duplicate-rank", f"Rank {short_repr(rank)} is also at {first.path}.", fix, code)
     for node, rank in ranks:
@@ -129,40 +198,3 @@ def check_status(table: Node) -> Iterator[Finding]:
     if status not in (None, "completed"):
         message = f"status is {short_repr(status)}, so HCCL waits for 30 minutes for it to become 'completed'."
         yield error("not-completed", message, "Set it to 'completed', in lower case.", path="/status")
-
-
-@dataclass(frozen=True)
-class Server:
-    node: Node
-    devices: list[Node]
-    ranks: list[int]
-
-
-@dataclass(frozen=True)
-class ServerList:
-    node: Node
-    version: str
-    servers: list[Server]
-    devices: list[Node]
-    pods: list[Node]
-    pod_of: dict[str, Node]
-
-    @property
-    def has_pod_data(self) -> bool:
-        return "super_pod_list" in self.node.fields or any("super_device_id" in d.fields for d in self.devices)
-
-    def reads_pods(self, generation: str | None) -> bool:
-        return self.version == "1.2" and generation in (None, "a3") and "super_pod_list" in self.node.fields
-
-
-def read_server_list(table: dict[str, Any], version: str) -> ServerList:
-    root = Node(table)
-    servers = []
-    for node in root.children("server_list"):
-        devices = node.children("device")
-        ranks = [rank for rank in (device.number("rank_id") for device in devices) if rank is not None]
-        servers.append(Server(node, devices, ranks))
-    pods = root.children("super_pod_list")
-    # Where a server is in two pods, HCCL takes the last.
-    pod_of = {member.host: pod for pod in pods for member in pod.children("server_list") if member.host is not None}
-    return ServerList(root, version, servers, [d for server in servers for d in server.devices], pods, pod_of)
