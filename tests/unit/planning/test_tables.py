@@ -1,8 +1,12 @@
 """From simulated tool output to a table, or to a refusal."""
 
+from dataclasses import replace
+
 import pytest
 import yaml
 
+from benchmarks.facts import servers_of
+from tests.support.plans import plan
 from tests.support.tables import found
 
 A2 = {"hardware": "a2"}
@@ -39,6 +43,21 @@ def test_an_a2_table_is_whole_and_suits_every_framework(cluster):
     assert [found(table, "rule", generation="a2", framework=name) for name in ("mindie", "mindspore")] == [[], []]
 
 
+@pytest.mark.parametrize(
+    ("servers", "variables"),
+    [
+        ([{**A2, "npu_network": "none"}], {}),
+        ([{"hardware": "910a", "count": 2}], {"ascend_device_port": 17000, "ascend_host_port": 61000}),
+        ([a3(None, count=2)], {}),
+        ([a3(0), a3(1)], {"ascend_backup_addresses": True}),
+        ([a3(count=2)], {"ascend_logical_super_pods": {1: ["node1"], 2: ["node2"]}}),
+    ],
+    ids=["no addresses", "ports", "no pod", "backups", "logical pods"],
+)
+def test_a_built_table_passes_the_schema_that_the_builder_skips(servers, variables):
+    assert found(plan(servers_of(servers, **variables)).table(), "rule") == []
+
+
 class TestFaultsOfTheScriptThatWeReplace:
     """The mode and the atomic write are in test_delivery.py."""
 
@@ -67,7 +86,7 @@ class TestFaultsOfTheScriptThatWeReplace:
     def test_an_ipv6_address_is_not_cut(self, cluster):
         assert cluster({**A2, "npu_network": "ipv6", "count": 2}).plan().devices("device_ip")[1][0] == "fd20::2:1"
 
-    def test_no_devices_is_no_success(self, cluster):
+    def test_a_server_without_devices_is_refused(self, cluster):
         assert cluster({"hardware": "none"}).plan().refusal() == [("no-npu", "node1", None)]
 
     def test_card_and_chip_come_from_the_map(self, cluster):
@@ -99,10 +118,13 @@ class TestFaultsOfTheScriptThatWeReplace:
     ],
 )
 def test_a_faulty_npu_is_refused_only_where_the_job_uses_it(cluster, second, refusal, fix):
-    planned = cluster(A2, {**A2, **second}).plan()
+    servers = cluster(A2, {**A2, **second}).servers()
+    planned = plan(servers)
     assert [one for one in planned.refusal() if one[0] != "mixed-hardware"] == [refusal]
     assert fix in planned.text
-    assert cluster(A2, {**A2, **second}, ascend_devices="0-3").plan().devices("rank_id")[1] == ["4", "5", "6", "7"]
+    for name, server in servers.items():
+        servers[name] = replace(server, variables={**server.variables, "ascend_devices": "0-3"})
+    assert plan(servers).devices("rank_id")[1] == ["4", "5", "6", "7"]
 
 
 @pytest.mark.parametrize(
@@ -169,7 +191,7 @@ def test_one_pod_without_roce_gets_its_vnic_addresses(cluster):
     ],
     ids=["two pods", "no pod", "one RoCE address", "a failed query"],
 )
-def test_vnic_addresses_are_no_fallback_elsewhere(cluster, servers):
+def test_vnic_addresses_are_not_used_elsewhere(cluster, servers):
     assert {rule for rule, _host, _npu in cluster(*servers).plan().refusal()} == {"missing-address"}
 
 
@@ -193,3 +215,9 @@ def test_a_default_job_over_mixed_hardware_prints_jobs_that_work(cluster):
     assert planned.errors == []
     hosts = [["node1", "node3"], ["node2"], ["node4"], ["node5"], ["node6"], ["it's 机器"]]
     assert [list(job.files) for job in planned.jobs.values()] == hosts
+
+
+@pytest.mark.parametrize(("count", "variables"), [(2, {}), (1, {"ascend_device_addresses": "roce"})])
+def test_a_310_job_that_needs_npu_addresses_is_refused(cluster, count, variables):
+    planned = cluster({"hardware": "310p", "count": count}, **variables).plan()
+    assert ("no-npu-network", None, None) in planned.refusal()

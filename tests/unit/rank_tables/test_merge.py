@@ -50,6 +50,7 @@ def second(pointer, value, **options):
         ([make_table(1, pods="a"), make_table(1, first=2)], "Table 2 has no super_pod_list"),
         ([make_group_list(lab=False)], "format group_list"),
         ([make_table(1), "{"], "Table 2"),
+        ([{**make_table(1, first=n), "site": n} for n in (1, 2)], "disagree on 'site'"),
         ([], "no table"),
         (make_table(), "a list of tables"),
     ],

@@ -35,7 +35,7 @@ STATUS = '"status": "completed",'
         ),
     ],
 )
-def test_a_slip_gets_hccls_verdict_with_its_line_and_is_repaired(saved, expected):
+def test_a_syntax_error_gets_hccls_verdict_with_its_line_and_is_repaired(saved, expected):
     assert found(saved, "severity", "rule", "line", "code") == expected
     repaired = repair(read(saved))
     assert (repaired.table, repaired.repairs) == (make_table(), list(dict.fromkeys(one[1] for one in expected)))
@@ -43,6 +43,23 @@ def test_a_slip_gets_hccls_verdict_with_its_line_and_is_repaired(saved, expected
 
 def test_a_byte_order_mark_is_an_error_for_mindie():
     assert found(CLEAN.encode("utf-8-sig"), "severity", framework="mindie") == [("error",)]
+
+
+def test_invalid_bytes_in_a_value_are_not_repaired():
+    saved = CLEAN.encode().replace(b'"1.0"', b'"1.0", "note": "\xff"')
+    assert found(saved, "severity", "rule", "line") == [("error", "encoding", 3), ("error", "not-json", 3)]
+
+
+def test_the_replacement_character_itself_is_valid_text():
+    assert found(CLEAN.replace('"1.0"', '"1.0", "note": "\ufffd"').encode(), "rule") == []
+
+
+@pytest.mark.parametrize(
+    ("saved", "rule"),
+    [(CLEAN + "\nend", "trailing-text"), (CLEAN.replace(STATUS, STATUS * 2), "repeated-key")],
+)
+def test_what_only_stricter_readers_refuse_is_a_warning(saved, rule):
+    assert found(saved, "severity", "rule") == [("warning", rule)]
 
 
 @pytest.mark.parametrize(
@@ -53,6 +70,8 @@ def test_a_byte_order_mark_is_an_error_for_mindie():
         (CLEAN + CLEAN, "follows the table's last brace"),
         (CLEAN.replace(STATUS, STATUS + '"status": "initializing",'), "repeats 'status'"),
         ("", "not JSON"),
+        ('{"a": NaN}', "NaN is not a valid JSON value"),
+        ('{"a": "\\ud800"}', "half of a surrogate pair"),
     ],
 )
 def test_an_unclear_file_is_not_repaired(saved, cause):
@@ -67,8 +86,8 @@ def test_repairs_leave_strings_alone(text):
 
 
 @given(st.integers(0, len(CLEAN)), st.integers(0, 20), st.binary(max_size=6))
-def test_damaged_bytes_never_pass_for_what_json_refuses(start, length, rubbish):
-    data = CLEAN.encode()[:start] + rubbish + CLEAN.encode()[start + length :]
+def test_damaged_bytes_get_a_finding_whenever_json_refuses_them(start, length, inserted):
+    data = CLEAN.encode()[:start] + inserted + CLEAN.encode()[start + length :]
     findings = found(data, "rule")
     try:
         json.loads(data)
