@@ -16,7 +16,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 
 def export_graph(module: Any, inputs: tuple[Any, ...], memory_rate: float, flops: float) -> list[dict[str, Any]]:
-    """The nodes. Their latencies are estimates: bytes touched over `memory_rate`, and operations over `flops`."""
+    """Trace the module into nodes. Latencies are estimates: bytes used / `memory_rate`, and operations / `flops`."""
     traced = torch.fx.symbolic_trace(module)
     interpreter = torch.fx.Interpreter(traced, garbage_collect_values=False)
     interpreter.args_iter = iter(inputs)
@@ -54,7 +54,9 @@ def _bytes(value: Any) -> int:
         return int(value.numel() * value.element_size())
     if isinstance(value, dict):
         return _bytes(list(value.values()))
-    return sum(map(_bytes, value)) if isinstance(value, (list, tuple)) else 0
+    if isinstance(value, (list, tuple)):
+        return sum(map(_bytes, value))
+    return 0
 
 
 def positive(text: str) -> float:
@@ -72,7 +74,8 @@ def main() -> None:
     options = parser.parse_args()
     sys.path.insert(0, str(Path(options.file).resolve().parent))
     # Whatever the model's code prints must stay out of the JSON.
-    output, sys.stdout = sys.stdout, sys.stderr
+    output = sys.stdout
+    sys.stdout = sys.stderr
     try:
         module, inputs = runpy.run_path(options.file)["build"]()
         examples = (inputs,) if isinstance(inputs, torch.Tensor) else tuple(inputs)

@@ -20,7 +20,7 @@ DOCUMENTATION:
       type: str
       choices:
         cost_aware: Searches for the lowest latency of one request.
-        pipeline: Makes one stage a device, and the slowest stage as fast as it can.
+        pipeline: Puts one stage on each device, and makes the slowest stage as fast as it can.
         size_based: Fills one device after another.
         kl_based: Improves on V(size_based) by moving and swapping nodes.
         sparse_nn: Spreads the embeddings, and copies the rest onto each of their devices.

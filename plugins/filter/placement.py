@@ -25,9 +25,16 @@ def partition_graph(
     plan: Any = None,
     saturate_host: Any = None,
 ) -> dict[str, Any]:
-    options = {"mode": mode, "devices": devices, "facts": facts, "rate": rate, "plan": plan}
+    options = {
+        "mode": mode,
+        "devices": devices,
+        "facts": facts,
+        "rate": rate,
+        "plan": plan,
+        "saturate_host": saturate_host,
+    }
     with _as_filter_error():
-        return partition(graph, {**options, "saturate_host": saturate_host})
+        return partition(graph, options)
 
 
 def model_size(config: Any, dtype: Any = None) -> dict[str, Any]:
@@ -50,15 +57,23 @@ def plan_model(
     tp: Any = None,
     pp: Any = None,
 ) -> dict[str, Any]:
-    workload = {"dtype": dtype, "context_length": context_length, "concurrency": concurrency, "tp": tp, "pp": pp}
-    server = {"npus_per_server": npus_per_server, "memory_gib": memory_gib, "generation": generation}
+    workload = {
+        "dtype": dtype,
+        "context_length": context_length,
+        "concurrency": concurrency,
+        "memory_fraction": memory_fraction,
+        "tp": tp,
+        "pp": pp,
+    }
+    cluster = {
+        "npus_per_server": npus_per_server,
+        "memory_gib": memory_gib,
+        "generation": generation,
+        "max_servers": max_servers,
+    }
     with _as_filter_error():
-        return fewest_servers(
-            config,
-            {**workload, "memory_fraction": memory_fraction},
-            {**server, "max_servers": max_servers},
-            None if is_unset(facts) else read_named_facts(facts),
-        )
+        discovered = None if is_unset(facts) else read_named_facts(facts)
+        return fewest_servers(config, workload, cluster, discovered)
 
 
 @contextmanager

@@ -7,7 +7,7 @@ DOCUMENTATION:
   description:
     - Finds the fewest servers that can serve a model, and its tensor, pipeline, data and expert parallelism on them.
     - Give either O(facts), or O(npus_per_server) and O(memory_gib).
-    - A model that does not fit is no error. RV(_value.fits) is then V(false).
+    - A model that does not fit is not an error. RV(_value.fits) is then V(false).
   options:
     _input:
       description: The model's C(config.json), as P(npuops.ascend.model_size#filter) takes it.
@@ -110,7 +110,7 @@ RETURN:
         elements: str
         returned: if it does not fit
       assumptions:
-        description: What the answer rests on.
+        description: The assumptions behind the answer.
         type: list
         elements: str
       summary:

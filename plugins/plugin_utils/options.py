@@ -25,7 +25,6 @@ from ..module_utils.errors import AscendError
 from ..module_utils.lists import HIGHEST_NPU, in_ascii, read_ids, words
 from .findings import short_repr, suggestion
 
-LARGEST = 10**18
 MAX_DEPTH = 64
 
 _SCHEMA_DIRECTORY = Path(__file__).resolve().parents[2] / "schemas"
@@ -98,11 +97,13 @@ def describe_schema_error(error: Any, label: str) -> str:
         return f"{label or 'The mapping'} has the unknown key {short_repr(key)}. {nearest}It takes: {known}"
     if error.validator == "required":
         key = next(key for key in error.validator_value if key not in value)
-        expected = _expected(properties.get(key, {}))
-        if "description" in schema and "description" not in properties.get(key, {}):
+        key_schema = properties.get(key, {})
+        expected = _expected(key_schema)
+        if "description" in schema and "description" not in key_schema:
             return f"{_child_label(label, key)} is missing. {label or 'The mapping'} takes: {schema['description']}"
         return f"{_child_label(label, key)} is missing. " + (f"It takes: {expected}" if expected else "Add it.")
 
+    label = label or "The value"
     limit = schema.get("maxProperties" if isinstance(value, Mapping) else "maxItems", math.inf)
     if isinstance(value, (Mapping, list, tuple)) and len(value) > limit:
         return f"{label} has {len(value):,} entries, and the limit is {limit:,}. Give fewer."
@@ -243,7 +244,9 @@ def _respell(value: Any, schema: dict[str, Any], definitions: dict[str, Any], la
     if isinstance(value, (list, tuple)):
         if "array" not in types or len(value) > types["array"].get("maxItems", math.inf):
             return _Invalid(value)
-        item_schema = types["array"].get("items", {})
+        item_schema = types["array"].get("items")
+        if not item_schema:
+            return list(value)
         return [_respell(item, item_schema, definitions, f"{label}[{n}]", depth + 1) for n, item in enumerate(value)]
     if isinstance(value, (str, int, float)):
         return _respell_scalar(plain(value), types, choices)
@@ -403,67 +406,3 @@ def _read_npu_ids(value: Any, label: str) -> tuple[int, ...] | None:
 
 def _plain_key(key: Any) -> Any:
     return str(key) if isinstance(key, (tuple, frozenset)) else plain(key)
-
-
-def read_mapping(value: Any, label: str, keys: Collection[str] | None = None) -> Mapping[Any, Any]:
-    if not isinstance(value, Mapping):
-        raise AscendError(f"{label} is {short_repr(value)}. It must be a mapping.")
-    for key in value if keys else ():
-        if keys and key not in keys:
-            nearest = suggestion(str(key), keys)
-            raise AscendError(f"{label} has the unknown key {short_repr(key)}. {nearest}It takes: {', '.join(keys)}.")
-    return value
-
-
-def read_list(value: Any, label: str, most: int) -> list[Any]:
-    if not isinstance(value, (list, tuple)):
-        raise AscendError(f"{label} is {_found(value)}. It must be a list.")
-    if len(value) > most:
-        raise AscendError(f"{label} has {len(value):,} entries, and the limit is {most:,}. Give fewer.")
-    return list(value)
-
-
-def read_number(value: Any, label: str, least: float = 0, most: float = LARGEST) -> float:
-    found = _numeric(value)
-    if found is None or not least <= found <= most:
-        raise AscendError(f"{label} is {_found(value)}. Give a number {_span(least, most)}.")
-    return float(found)
-
-
-def read_integer(value: Any, label: str, least: int = 0, most: int = LARGEST) -> int:
-    found = _numeric(value)
-    if found is None or not least <= found <= most or found != int(found):
-        raise AscendError(f"{label} is {_found(value)}. Give a whole number {_span(least, most)}.")
-    return int(found)
-
-
-def read_choice(value: Any, label: str, choices: Collection[str]) -> str:
-    text = str(value).strip().lower().replace("-", "_") if isinstance(value, (str, int)) else ""
-    if text not in choices:
-        raise AscendError(f"{label} is {_found(value)}. {suggestion(text, choices)}It takes: {', '.join(choices)}.")
-    return text
-
-
-def read_boolean(value: Any, label: str) -> bool:
-    try:
-        return bool(boolean(value))
-    except TypeError:
-        raise AscendError(f"{label} is {_found(value)}. Give true or false.") from None
-
-
-def _numeric(value: Any) -> float | None:
-    if isinstance(value, str) and len(value) < 100:
-        for kind in (int, float):
-            try:
-                return kind(value)
-            except ValueError:
-                pass
-    return value if isinstance(value, (int, float)) and not isinstance(value, bool) else None
-
-
-def _found(value: Any) -> str:
-    return "missing" if value is None else short_repr(value)
-
-
-def _span(least: float, most: float) -> str:
-    return f"from {least:g} to {'1e18' if most == LARGEST else format(most, ',')}"

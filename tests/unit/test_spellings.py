@@ -1,4 +1,4 @@
-"""What YAML, INI files, `-e key=value` and a Chinese keyboard make of the same wish."""
+"""What YAML, INI files, `-e key=value` and a Chinese keyboard make of the same setting."""
 
 import json
 

@@ -1,4 +1,4 @@
-"""A plan in each framework's own words."""
+"""Turns a model's plan into the arguments, variables and config keys of each framework."""
 
 from __future__ import annotations
 
@@ -9,10 +9,12 @@ from typing import Any
 from .memory import requests_per_replica
 from .search import ModelPlan
 
+_VLLM_DTYPES = {"bf16": "bfloat16", "fp16": "float16"}
+
 
 @dataclass(frozen=True)
 class Settings:
-    """`config` holds keys to merge into the framework's file. With a `problem`, it cannot run the plan."""
+    """`config` has keys to merge into the framework's file. `problem` says why the framework cannot run the plan."""
 
     args: tuple[str, ...] = ()
     env: Mapping[str, str] = field(default_factory=dict)
@@ -21,7 +23,8 @@ class Settings:
 
 
 def vllm(plan: ModelPlan) -> Settings:
-    split, workload = plan.split, plan.question.workload
+    split = plan.split
+    workload = plan.question.workload
     flags: dict[str, object] = {
         "tensor-parallel-size": split.tp,
         "pipeline-parallel-size": split.pp,
@@ -32,20 +35,30 @@ def vllm(plan: ModelPlan) -> Settings:
     flags["max-model-len"] = workload.context_length
     flags["max-num-seqs"] = requests_per_replica(workload, split)
     flags["gpu-memory-utilization"] = workload.memory_fraction
-    dtype = {"bf16": "bfloat16", "fp16": "float16"}.get(workload.dtype)
-    flags.update({"dtype": dtype} if dtype else {"quantization": "ascend"})
-    args = _args(flags) + (("--enable-expert-parallel",) if split.ep > 1 else ())
-    return Settings(args, {"VLLM_PP_LAYER_PARTITION": _layer_list(plan)} if split.pp > 1 else {})
+    if workload.dtype in _VLLM_DTYPES:
+        flags["dtype"] = _VLLM_DTYPES[workload.dtype]
+    else:
+        flags["quantization"] = "ascend"
+    args = _args(flags)
+    if split.ep > 1:
+        args += ("--enable-expert-parallel",)
+    env = {}
+    if split.pp > 1:
+        env["VLLM_PP_LAYER_PARTITION"] = _layer_list(plan)
+    return Settings(args, env)
 
 
 def mindie(plan: ModelPlan) -> Settings:
-    split, workload = plan.split, plan.question.workload
+    split = plan.split
+    workload = plan.question.workload
     if split.pp > 1:
         return Settings(
             problem=f"The plan has {split.pp} pipeline stages, and MindIE's tp x dp must be all of its NPUs."
         )
     # Across servers, MindIE takes the size from the rank table.
-    model = {"worldSize": plan.question.hardware.npus, "tp": split.tp, **({"dp": split.dp} if split.dp > 1 else {})}
+    model = {"worldSize": plan.question.hardware.npus, "tp": split.tp}
+    if split.dp > 1:
+        model["dp"] = split.dp
     # It documents EP for DeepSeek alone. By default it cuts each expert over all NPUs, which takes the same memory.
     if split.ep > 1 and plan.question.shape.model_type.startswith("deepseek"):
         model.update(moe_tp=1, moe_ep=split.ep)
@@ -57,7 +70,8 @@ def mindie(plan: ModelPlan) -> Settings:
 
 
 def mindspeed(plan: ModelPlan) -> Settings:
-    split, kv_heads = plan.split, plan.question.shape.attention.kv_heads
+    split = plan.split
+    kv_heads = plan.question.shape.attention.kv_heads
     if kv_heads and kv_heads % split.tp:
         return Settings(problem=f"MindSpeed needs tp to divide the {kv_heads} key-value heads. Set tp to {kv_heads}.")
     flags: dict[str, object] = {"tensor-model-parallel-size": split.tp, "pipeline-model-parallel-size": split.pp}
@@ -69,7 +83,9 @@ def mindspeed(plan: ModelPlan) -> Settings:
 
 
 def mindformers(plan: ModelPlan) -> Settings:
-    split, even = plan.split, sum(plan.layers) // plan.split.pp
+    split = plan.split
+    # MindFormers takes each stage's layers as the difference from an even cut.
+    even = sum(plan.layers) // split.pp
     sizes = {"data_parallel": split.dp, "model_parallel": split.tp, "pipeline_stage": split.pp}
     offset = [layers - even for layers in plan.layers] if split.pp > 1 else 0
     parallel = {**sizes, "expert_parallel": split.ep}
@@ -85,7 +101,10 @@ FRAMEWORKS: dict[str, Callable[[ModelPlan], Settings]] = {
 
 
 def _args(flags: Mapping[str, object]) -> tuple[str, ...]:
-    return tuple(word for flag, value in flags.items() for word in (f"--{flag}", str(value)))
+    args: list[str] = []
+    for flag, value in flags.items():
+        args += [f"--{flag}", str(value)]
+    return tuple(args)
 
 
 def _layer_list(plan: ModelPlan) -> str:

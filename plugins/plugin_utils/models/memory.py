@@ -1,4 +1,4 @@
-"""What each NPU of a pipeline stage holds, and how the layers are cut into stages."""
+"""Computes the memory that each NPU of a pipeline stage needs, and cuts the layers into stages."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ _FOUR_BIT_BYTES = 4.5 / 8
 
 @dataclass(frozen=True)
 class Stage:
-    """Bytes on each of its NPUs."""
+    """A pipeline stage. `weights` and `kv_cache` are the bytes on each of its NPUs."""
 
     first_layer: int
     layers: int
@@ -33,7 +33,10 @@ class Stage:
 
 @dataclass(frozen=True)
 class Footprint:
-    """Prices any run of layers as a stage. `before` holds the bytes of weights ahead of each layer."""
+    """Gives one NPU's bytes for a stage with the layers from `first` up to, but not including, `end`.
+
+    `before[n]` is the bytes of the weights of all layers before layer n.
+    """
 
     before: tuple[int, ...]
     cache_per_token: int
@@ -56,6 +59,7 @@ class Footprint:
 
 
 def idle_footprint(shape: Shape, dtype: str, split: Split) -> Footprint:
+    """The footprint with an empty KV cache."""
     kv_share = min(split.tp, shape.attention.kv_heads or 1)
     weights = [ceil(_layer_bytes(shape, layer, dtype, split, kv_share)) for layer in shape.layers]
     table = ceil(shape.embedding / split.tp) * FLOAT_BYTES
@@ -73,24 +77,14 @@ def requests_per_replica(workload: Workload, split: Split) -> int:
     return ceil(workload.concurrency / split.dp)
 
 
-def _layer_bytes(shape: Shape, layer: FeedForward, dtype: str, split: Split, kv_share: int) -> float:
-    expert_bytes = {"w8a8": 1, "w4a8": _FOUR_BIT_BYTES}.get(dtype, FLOAT_BYTES)
-    # In a MoE model, only the routed experts go down to four bits.
-    linear_bytes = max(expert_bytes, 1) if shape.experts else expert_bytes
-    attention = shape.attention
-    linear = (attention.by_head + layer.dense) / split.tp + attention.by_kv_head / kv_share + attention.unsplit
-    routed = layer.routed / max(split.ep, split.tp)
-    return linear * linear_bytes + routed * expert_bytes + (attention.small + layer.small) * FLOAT_BYTES
-
-
 def can_hold(footprint: Footprint, pp: int, usable: int) -> bool:
-    """Filling each stage in turn leaves the least for the last."""
+    """Whether some cut into `pp` stages fits. It fills each stage in turn, which leaves the least for the last."""
     if footprint.total(0, footprint.depth) > pp * usable:
         return False
     first = 0
-    for later in range(pp - 1, 0, -1):
+    for later_stages in range(pp - 1, 0, -1):
         end = first
-        while end < footprint.depth - later and footprint.total(first, end + 1) <= usable:
+        while end < footprint.depth - later_stages and footprint.total(first, end + 1) <= usable:
             end += 1
         if end == first:
             return False
@@ -100,24 +94,31 @@ def can_hold(footprint: Footprint, pp: int, usable: int) -> bool:
 
 def least_memory(footprint: Footprint, pp: int) -> int:
     """The fullest NPU's bytes under the cut that keeps them lowest."""
-    too_little, enough = 0, footprint.total(0, footprint.depth)
+    too_little = 0
+    enough = footprint.total(0, footprint.depth)
     while enough - too_little > 1:
         middle = (too_little + enough) // 2
-        too_little, enough = (too_little, middle) if can_hold(footprint, pp, middle) else (middle, enough)
+        if can_hold(footprint, pp, middle):
+            enough = middle
+        else:
+            too_little = middle
     return enough
 
 
 def balanced_stages(shape: Shape, footprint: Footprint, pp: int, usable: int) -> tuple[Stage, ...]:
-    """Of the cuts that fit, the one with the fastest slowest stage. Time goes by the weights that a token passes."""
+    """Of the cuts that fit, the one whose slowest stage is fastest. Time is estimated by the weights a token uses."""
     depth = footprint.depth
     work = list(accumulate((shape.always_used(layer) + layer.active for layer in shape.layers), initial=0))
     work[-1] += shape.embedding
+    # For each number of layers placed so far: the slowest stage, the sum of squared times, and the cuts.
     # The sum of squares breaks ties towards even stages.
     best: dict[int, tuple[int, int, tuple[int, ...]]] = {0: (0, 0, (0,))}
-    for later in reversed(range(pp)):
+    for later_stages in reversed(range(pp)):
         reached: dict[int, tuple[int, int, tuple[int, ...]]] = {}
         for first, (slowest, squares, bounds) in sorted(best.items(), reverse=True):
-            for end in range(first + 1 if later else depth, depth - later + 1):
+            # The last stage takes all the layers that are left.
+            earliest_end = first + 1 if later_stages else depth
+            for end in range(earliest_end, depth - later_stages + 1):
                 if footprint.total(first, end) > usable:
                     break
                 time = work[end] - work[first]
@@ -127,3 +128,13 @@ def balanced_stages(shape: Shape, footprint: Footprint, pp: int, usable: int) ->
         best = reached
     bounds = best[depth][2]
     return tuple(map(footprint.stage, bounds, bounds[1:]))
+
+
+def _layer_bytes(shape: Shape, layer: FeedForward, dtype: str, split: Split, kv_share: int) -> float:
+    expert_bytes = {"w8a8": 1, "w4a8": _FOUR_BIT_BYTES}.get(dtype, FLOAT_BYTES)
+    # In a MoE model, only the routed experts go down to four bits.
+    linear_bytes = max(expert_bytes, 1) if shape.experts else expert_bytes
+    attention = shape.attention
+    linear = (attention.by_head + layer.dense) / split.tp + attention.by_kv_head / kv_share + attention.unsplit
+    routed = layer.routed / max(split.ep, split.tp)
+    return linear * linear_bytes + routed * expert_bytes + (attention.small + layer.small) * FLOAT_BYTES

@@ -1,4 +1,4 @@
-"""The questions that can be asked about a model. Each takes its config.json as a mapping, as text or as bytes."""
+"""The model planner's entry points. Each takes the model's config.json as a mapping, as text or as bytes."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from typing import Any
 
 from ...module_utils.errors import AscendError
 from ...module_utils.facts import Facts
-from ..options import is_unset, read_integer
+from ..options import is_unset, read_with_schema
 from .config import read_shape
 from .hardware import Hardware, described_hardware, kinds_of, usual_fabric
 from .remedies import explain
@@ -17,6 +17,7 @@ from .shape import read_dtype, read_workload
 
 
 def size_of(config: Any, dtype: Any) -> dict[str, Any]:
+    """The result of the filter model_size."""
     shape = read_shape(config)
     return size_report(shape, read_dtype(shape, dtype))
 
@@ -34,39 +35,54 @@ def plan_for_job(
     shape = read_shape(config)
     fabric = usual_fabric(generation, physical_ids or [range(npus_per_server)])
     hardware = Hardware(npus_per_server, memory_mb * 2**20, fabric)
-    question = Question(shape, read_workload(shape, options), hardware)
+    question = Question(shape, read_workload(shape, options, "model"), hardware)
     plan = find_plan(question, [servers])
     if plan is None:
         refusal = explain(question, [servers])
-        remedies = ["Any one of these would make it fit:", *refusal.remedies] if refusal.remedies else []
-        raise AscendError(" ".join([refusal.reason, *remedies]))
+        if not refusal.remedies:
+            raise AscendError(refusal.reason)
+        raise AscendError(f"{refusal.reason} Any one of these would make it fit: {' '.join(refusal.remedies)}")
     return plan
 
 
 def fewest_servers(
     config: Any, options: Mapping[str, Any], cluster: Mapping[str, Any], discovered: Mapping[str, Facts] | None
 ) -> dict[str, Any]:
-    """`cluster` describes the servers, and holds max_servers. A model that does not fit is an answer, and no error."""
+    """The result of the filter plan_model. A model that does not fit is an answer, not an error.
+
+    `cluster` has max_servers, and the description of a server, which is used if `discovered` is None.
+    """
     shape = read_shape(config)
-    workload = read_workload(shape, options)
-    most = MAX_SERVERS if is_unset(cluster["max_servers"]) else read_integer(cluster["max_servers"], "max_servers", 1)
-    offers = [
-        (Question(shape, workload, hardware), range(1, min(len(hosts) or most, most, MAX_SERVERS) + 1), hosts)
-        for hardware, hosts in _kinds(cluster, discovered)
-    ]
-    plans = [(plan, hosts) for question, counts, hosts in offers if (plan := find_plan(question, counts))]
+    workload = read_workload(shape, options, "")
+    limit = MAX_SERVERS
+    if not is_unset(cluster["max_servers"]):
+        limit = min(limit, read_with_schema(cluster["max_servers"], "model", "max_servers", "max_servers"))
+
+    plans = []
+    failures = []
+    for hardware, hosts in _server_kinds(cluster, discovered):
+        question = Question(shape, workload, hardware)
+        available = min(len(hosts), limit) if hosts else limit
+        server_counts = range(1, available + 1)
+        plan = find_plan(question, server_counts)
+        if plan:
+            plans.append((plan, hosts))
+        else:
+            failures.append((question, server_counts))
     if plans:
-        plan, hosts = min(plans, key=lambda one: one[0].servers)
+        plan, hosts = min(plans, key=lambda found: found[0].servers)
         return plan_report(plan, hosts[: plan.servers])
-    question, counts, _hosts = offers[0]
-    return refusal_report(question, explain(question, counts))
+    question, server_counts = failures[0]
+    return refusal_report(question, explain(question, server_counts))
 
 
-def _kinds(cluster: Mapping[str, Any], discovered: Mapping[str, Facts] | None) -> list[tuple[Hardware, list[str]]]:
-    description = [cluster[key] for key in ("npus_per_server", "memory_gib", "generation")]
+def _server_kinds(
+    cluster: Mapping[str, Any], discovered: Mapping[str, Facts] | None
+) -> list[tuple[Hardware, list[str]]]:
+    """Each kind of server with its hosts. A described server has no hosts."""
     if discovered is None:
-        return [(described_hardware(*description), [])]
-    if not all(map(is_unset, description)):
+        return [(described_hardware(cluster), [])]
+    if not all(is_unset(cluster[key]) for key in ("npus_per_server", "memory_gib", "generation")):
         raise AscendError(
             "The cluster is both discovered and described. Unset npus_per_server, memory_gib and generation."
         )

@@ -1,4 +1,4 @@
-"""Why a model does not fit, and what would make it. Each remedy is one change, and has been tried."""
+"""Explains why a model does not fit. Each remedy is a single change, and is offered only if the model then fits."""
 
 from __future__ import annotations
 
@@ -22,14 +22,18 @@ class Refusal:
 
 
 def explain(question: Question, server_counts: Sequence[int]) -> Refusal:
-    """For a model that fits on none of these numbers of servers."""
-    shape, workload, hardware = question.shape, question.workload, question.hardware
+    """Explain a model that fits on none of these numbers of servers."""
+    shape = question.shape
+    workload = question.workload
+    hardware = question.hardware
     most = server_counts[-1]
     remedies = [*_other_servers(question, server_counts), *_other_options(question, server_counts)]
-    largest = next((servers for servers in reversed(server_counts) if any(question.splits(servers))), None)
-    causes = [] if largest == most else [why_no_split(shape, workload, hardware, most)]
+    causes = []
+    largest = _most_servers_with_a_split(question, server_counts)
+    if largest != most:
+        causes.append(why_no_split(shape, workload, hardware, most))
     if largest:
-        needed = min(least_memory(footprint(shape, workload, one), one.pp) for one in question.splits(largest))
+        needed = min(least_memory(footprint(shape, workload, split), split.pp) for split in question.splits(largest))
         causes.append(
             f"On {plural(largest, 'server')}, the fullest NPU needs {needed / GIB:.2f} GiB, "
             f"and may use {question.usable / GIB:.2f} GiB."
@@ -42,12 +46,23 @@ def explain(question: Question, server_counts: Sequence[int]) -> Refusal:
             remedies.append(f"Use NPUs with {memory_gib} GiB or more.")
     if not remedies:
         causes.append("No single change is enough: combine other servers, a lower dtype and a smaller KV cache.")
-    where = f"{'up to ' if len(server_counts) > 1 else ''}{plural(most, 'server')} of {hardware}"
+    where = f"{plural(most, 'server')} of {hardware}"
+    if len(server_counts) > 1:
+        where = f"up to {where}"
     return Refusal(" ".join([f"The model does not fit in {workload.dtype} on {where}.", *causes]), tuple(remedies))
 
 
+def _most_servers_with_a_split(question: Question, server_counts: Sequence[int]) -> int | None:
+    for servers in reversed(server_counts):
+        if any(question.splits(servers)):
+            return servers
+    return None
+
+
 def _other_servers(question: Question, tried: Sequence[int]) -> Iterator[str]:
-    for counts in (range(min(tried[0] - 1, MAX_SERVERS), 0, -1), range(tried[-1] + 1, MAX_SERVERS + 1)):
+    fewer = range(min(tried[0] - 1, MAX_SERVERS), 0, -1)
+    more = range(tried[-1] + 1, MAX_SERVERS + 1)
+    for counts in (fewer, more):
         found = first_fit(question, counts)
         if found:
             yield f"Use {plural(found[0], 'server')}."
@@ -59,10 +74,12 @@ def _other_options(question: Question, counts: Sequence[int]) -> Iterator[str]:
     def fits(**change: Any) -> bool:
         return first_fit(replace(question, workload=replace(workload, **change)), counts) is not None
 
-    lighter = DTYPES[max(DTYPES.index(workload.dtype), 1) + 1 :]
-    dtype = next((one for one in lighter if fits(dtype=one)), None)
-    if dtype:
-        yield f"Use weights quantised to {dtype}."
+    # bf16 and fp16 are the same size.
+    smaller_dtypes = DTYPES[max(DTYPES.index(workload.dtype), 1) + 1 :]
+    for dtype in smaller_dtypes:
+        if fits(dtype=dtype):
+            yield f"Use weights quantised to {dtype}."
+            break
     for key in ("context_length", "concurrency"):
         highest = _highest(getattr(workload, key), key, fits)
         if highest:
@@ -71,16 +88,21 @@ def _other_options(question: Question, counts: Sequence[int]) -> Iterator[str]:
     if fixed and fits(tp=None, pp=None):
         yield f"Leave {' and '.join(fixed)} unset."
     elif question.shape.experts:
-        depths = range(2, len(question.shape.layers) + 1)
-        pp = next((one for one in depths if fits(pp=one)), None)
-        if pp:
-            yield f"Set pp to {pp}."
+        for pp in range(2, len(question.shape.layers) + 1):
+            if fits(pp=pp):
+                yield f"Set pp to {pp}."
+                break
 
 
 def _highest(failing: int, key: str, fits: Callable[..., bool]) -> int:
-    """The highest value that fits, or 0."""
-    low, high = (1, failing) if fits(**{key: 1}) else (0, 1)
-    while high - low > 1:
-        middle = (low + high) // 2
-        low, high = (middle, high) if fits(**{key: middle}) else (low, middle)
-    return low
+    """The highest value of the option `key` with which the model fits, or 0."""
+    if not fits(**{key: 1}):
+        return 0
+    fitting = 1
+    while failing - fitting > 1:
+        middle = (fitting + failing) // 2
+        if fits(**{key: middle}):
+            fitting = middle
+        else:
+            failing = middle
+    return fitting

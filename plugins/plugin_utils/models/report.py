@@ -1,4 +1,4 @@
-"""Answers as the filters return them. `summary` holds the same as lines to read."""
+"""Builds the results of the filters model_size and plan_model, with a `summary` for people to read."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from typing import Any
 from ..findings import join_names, plural
 from .frameworks import FRAMEWORKS, Settings
 from .hardware import GIB
-from .memory import FLOAT_BYTES, OVERHEAD, idle_footprint
+from .memory import FLOAT_BYTES, OVERHEAD, Stage, idle_footprint
 from .remedies import Refusal
 from .search import ModelPlan, Question
 from .shape import Shape
@@ -29,32 +29,27 @@ def size_report(shape: Shape, dtype: str) -> dict[str, Any]:
 
 
 def plan_report(plan: ModelPlan, hosts: Sequence[str] = ()) -> dict[str, Any]:
-    question, split = plan.question, plan.split
-    settings = {name: write(plan) for name, write in FRAMEWORKS.items()}
+    question = plan.question
+    split = plan.split
     named = f" ({join_names(hosts)})" if hosts else ""
     verdict = (
         f"The model fits in {question.workload.dtype} on {plural(plan.servers, 'server')} of {question.hardware}"
         f"{named}: TP {split.tp}, PP {split.pp}, DP {split.dp}, EP {split.ep}."
     )
-    lines = [verdict, *_table(plan), *map(_usage, settings, settings.values())]
-    return {
+    lines = [verdict, *_memory_table(plan)]
+    result = {
         "fits": True,
         "servers": plan.servers,
         "hosts": list(hosts),
         **vars(split),
         "layers": plan.layers,
-        "stages": [
-            {
-                "weight_bytes": stage.weights,
-                "kv_cache_bytes": stage.kv_cache,
-                "overhead_bytes": OVERHEAD,
-                "total_bytes": stage.total,
-            }
-            for stage in plan.stages
-        ],
-        **{name: {**vars(one), "args": list(one.args)} for name, one in settings.items()},
-        **_closing(question, lines),
+        "stages": [_stage_report(stage) for stage in plan.stages],
     }
+    for name, settings_for in FRAMEWORKS.items():
+        settings = settings_for(plan)
+        result[name] = {**vars(settings), "args": list(settings.args)}
+        lines.append(_framework_line(name, settings))
+    return {**result, **_common_keys(question, lines)}
 
 
 def refusal_report(question: Question, refusal: Refusal) -> dict[str, Any]:
@@ -64,12 +59,23 @@ def refusal_report(question: Question, refusal: Refusal) -> dict[str, Any]:
         **dict.fromkeys(("servers", "tp", "pp", "dp", "ep", "layers")),
         "reason": refusal.reason,
         "remedies": list(refusal.remedies),
-        **_closing(question, lines),
+        **_common_keys(question, lines),
     }
 
 
-def _closing(question: Question, lines: list[str]) -> dict[str, Any]:
-    shape, assumed = question.shape, list(assumptions(question))
+def _stage_report(stage: Stage) -> dict[str, int]:
+    return {
+        "weight_bytes": stage.weights,
+        "kv_cache_bytes": stage.kv_cache,
+        "overhead_bytes": OVERHEAD,
+        "total_bytes": stage.total,
+    }
+
+
+def _common_keys(question: Question, lines: list[str]) -> dict[str, Any]:
+    """The keys that a result has whether or not the model fits."""
+    shape = question.shape
+    assumed = list(_assumptions(question))
     title = f"{shape.model_type}: {shape.parameters:,} parameters in {plural(len(shape.layers), 'layer')}."
     return {
         "usable_bytes": question.usable,
@@ -78,31 +84,39 @@ def _closing(question: Question, lines: list[str]) -> dict[str, Any]:
     }
 
 
-def _table(plan: ModelPlan) -> Iterator[str]:
-    rows = [("stage", "layers", "weights", "KV cache", "overhead", "total", "spare")]
-    for n, stage in enumerate(plan.stages):
-        sizes = (stage.weights, stage.kv_cache, OVERHEAD, stage.total, plan.question.usable - stage.total)
-        weights, cache, overhead, total, spare = (f"{size / GIB:.2f}" for size in sizes)
-        span = f"{stage.first_layer}-{stage.first_layer + stage.layers - 1}"
-        rows.append((str(n), span, weights, cache, overhead, total, spare))
-    for n, row in enumerate(rows):
-        yield "".join(f"{cell:>10}" for cell in row) + ("" if n else "  (GiB on each NPU)")
+def _memory_table(plan: ModelPlan) -> Iterator[str]:
+    yield _row(["stage", "layers", "weights", "KV cache", "overhead", "total", "spare"]) + "  (GiB on each NPU)"
+    for number, stage in enumerate(plan.stages):
+        cells = [str(number), f"{stage.first_layer}-{stage.first_layer + stage.layers - 1}"]
+        for size in (stage.weights, stage.kv_cache, OVERHEAD, stage.total, plan.question.usable - stage.total):
+            cells.append(f"{size / GIB:.2f}")
+        yield _row(cells)
 
 
-def _usage(name: str, settings: Settings) -> str:
-    words = [*(f"{key}={value}" for key, value in settings.env.items()), *settings.args, *_leaves(settings.config)]
-    return f"{name}: {settings.problem or ' '.join(words)}"
+def _row(cells: list[str]) -> str:
+    return "".join(cell.rjust(10) for cell in cells)
 
 
-def _leaves(config: Mapping[str, Any]) -> Iterator[str]:
-    """Each value under its own key alone: Ansible would print JSON with every quote escaped."""
+def _framework_line(name: str, settings: Settings) -> str:
+    if settings.problem:
+        return f"{name}: {settings.problem}"
+    variables = [f"{key}={value}" for key, value in settings.env.items()]
+    return f"{name}: {' '.join([*variables, *settings.args, *_flattened(settings.config)])}"
+
+
+def _flattened(config: Mapping[str, Any]) -> Iterator[str]:
+    """Each innermost value as key=value. Ansible would print JSON with every quote escaped."""
     for key, value in config.items():
         inner = value[0] if key == "ModelConfig" else value
-        yield from _leaves(inner) if isinstance(inner, Mapping) else [f"{key}={json.dumps(inner).replace(' ', '')}"]
+        if isinstance(inner, Mapping):
+            yield from _flattened(inner)
+        else:
+            yield f"{key}={json.dumps(inner).replace(' ', '')}"
 
 
-def assumptions(question: Question) -> Iterator[str]:
-    shape, workload = question.shape, question.workload
+def _assumptions(question: Question) -> Iterator[str]:
+    shape = question.shape
+    workload = question.workload
     yield "Inference only: training also needs memory for gradients and the optimiser."
     yield (
         f"Each NPU may use {workload.memory_fraction:g} of its total memory, {question.usable / GIB:.2f} GiB. "
@@ -116,9 +130,10 @@ def assumptions(question: Question) -> Iterator[str]:
         yield "Each NPU of a TP group holds the whole MLA cache. No MTP layer is loaded."
     if workload.dtype == "w8a8":
         yield "Linear layers take 8 bits a weight; embeddings, norms and routers take 16."
+    elif workload.dtype == "w4a8" and shape.experts:
+        yield "Routed experts take 4.5 bits a weight, other linear layers 8; embeddings, norms and routers take 16."
     elif workload.dtype == "w4a8":
-        narrow = "Routed experts take 4.5 bits a weight, other linear layers 8" if shape.experts else None
-        yield f"{narrow or 'Linear layers take 4.5 bits a weight'}; embeddings, norms and routers take 16."
+        yield "Linear layers take 4.5 bits a weight; embeddings, norms and routers take 16."
     elif shape.quantised:
         yield f"The config describes quantised weights, but the plan is for {workload.dtype}. Set dtype to match."
     if shape.vision is None:

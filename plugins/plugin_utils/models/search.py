@@ -1,4 +1,4 @@
-"""Finds the first split that fits."""
+"""Searches the splits of a model, in the order of preference, for the first that fits the NPUs' memory."""
 
 from __future__ import annotations
 
@@ -15,12 +15,15 @@ MAX_SERVERS = 128
 
 @dataclass(frozen=True)
 class Question:
+    """A model, the way to serve it, and the kind of server to serve it on."""
+
     shape: Shape
     workload: Workload
     hardware: Hardware
 
     @property
     def usable(self) -> int:
+        """The bytes that one NPU may use."""
         return int(self.hardware.memory * self.workload.memory_fraction)
 
     def splits(self, servers: int) -> Iterable[Split]:
@@ -40,6 +43,7 @@ class ModelPlan:
 
 
 def first_fit(question: Question, server_counts: Iterable[int]) -> tuple[int, Split] | None:
+    """The first of these numbers of servers on which the model fits, and its split there."""
     idle: dict[tuple[int, int, bool], Footprint] = {}
     for servers in server_counts:
         for split in question.splits(servers):
@@ -52,9 +56,10 @@ def first_fit(question: Question, server_counts: Iterable[int]) -> tuple[int, Sp
 
 
 def find_plan(question: Question, server_counts: Iterable[int]) -> ModelPlan | None:
+    """The first fit, with its layers cut into balanced stages."""
     found = first_fit(question, server_counts)
     if found is None:
         return None
     servers, split = found
-    prices = footprint(question.shape, question.workload, split)
-    return ModelPlan(question, servers, split, balanced_stages(question.shape, prices, split.pp, question.usable))
+    memory = footprint(question.shape, question.workload, split)
+    return ModelPlan(question, servers, split, balanced_stages(question.shape, memory, split.pp, question.usable))

@@ -1,4 +1,4 @@
-"""A language model's parameters, grouped by how they are shared out and stored, and how it is to be served."""
+"""A language model's parameter counts (`Shape`), and the way in which the user wants to serve it (`Workload`)."""
 
 from __future__ import annotations
 
@@ -6,12 +6,22 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from ..options import is_unset, read_choice, read_integer, read_mapping, read_number
+from ...module_utils.errors import AscendError
+from ..options import is_unset, read_with_schema
+
+# From the largest weights to the smallest.
+DTYPES = ("bf16", "fp16", "w8a8", "w4a8")
+
+_DTYPE_ALIASES = {"bfloat16": "bf16", "float16": "fp16"}
 
 
 @dataclass(frozen=True)
 class Attention:
-    """One layer's. `cached` is the KV cache's values a token. Under MLA, `kv_heads` is None: all heads share them."""
+    """The parameters of one layer's attention, grouped by how TP divides them.
+
+    TP divides `by_head` by heads and `by_kv_head` by key-value heads. Every NPU has all of `unsplit` and `small`.
+    `cached` is the number of values that one token adds to the KV cache. With MLA, `kv_heads` is None.
+    """
 
     heads: int
     kv_heads: int | None
@@ -24,7 +34,10 @@ class Attention:
 
 @dataclass(frozen=True)
 class FeedForward:
-    """One layer's. `dense` serves every token, and `active` is the part of `routed` that serves any one."""
+    """The parameters of one layer's feed-forward part.
+
+    Every token uses `dense`. `routed` counts all experts, and `active` the experts that one token uses.
+    """
 
     dense: int
     routed: int = 0
@@ -34,7 +47,10 @@ class FeedForward:
 
 @dataclass(frozen=True)
 class Shape:
-    """`small` counts norms, biases and routers, which stay whole and unquantised. TP must divide `widths`."""
+    """A model's sizes. TP must divide each of `widths`, the widths of its dense layers.
+
+    In its layers, `small` counts norms, biases and routers, which are never divided or quantised.
+    """
 
     model_type: str
     hidden: int
@@ -56,16 +72,11 @@ class Shape:
         return self.embedding * (1 if self.tied else 2) + self.hidden + layers
 
     def always_used(self, layer: FeedForward) -> int:
+        """The parameters of a layer that every token uses."""
         attention = self.attention
         return (
             attention.by_head + attention.by_kv_head + attention.unsplit + attention.small + layer.dense + layer.small
         )
-
-
-DTYPES = ("bf16", "fp16", "w8a8", "w4a8")
-OPTIONS = ("dtype", "context_length", "concurrency", "memory_fraction", "tp", "pp")
-
-_SPELLINGS = {"bfloat16": "bf16", "float16": "fp16"}
 
 
 @dataclass(frozen=True)
@@ -80,22 +91,25 @@ class Workload:
     pp: int | None
 
 
-def read_workload(shape: Shape, options: Mapping[str, Any]) -> Workload:
-    passed = {key: value for key, value in read_mapping(options, "model", OPTIONS).items() if not is_unset(value)}
-    context_length = passed.get("context_length", min(shape.max_positions or 4096, 4096))
+def read_workload(shape: Shape, options: Mapping[str, Any], label: str) -> Workload:
+    """`label` is the user's name for the mapping of options, or "" if the user gave them one by one."""
+    given = read_with_schema(options, "model", "workload", label)
+    depth = len(shape.layers)
+    if given.get("pp", 1) > depth:
+        raise AscendError(f"pp is {given['pp']}, but each stage needs a layer. Give a whole number from 1 to {depth}.")
     return Workload(
-        dtype=read_dtype(shape, passed.get("dtype")),
-        context_length=read_integer(context_length, "context_length", 1, 10**8),
-        concurrency=read_integer(passed.get("concurrency", 8), "concurrency", 1, 10**6),
-        memory_fraction=read_number(passed.get("memory_fraction", 0.9), "memory_fraction", 0.01, 1),
-        tp=read_integer(passed["tp"], "tp", 1, 1024) if "tp" in passed else None,
-        pp=read_integer(passed["pp"], "pp", 1, len(shape.layers)) if "pp" in passed else None,
+        dtype=read_dtype(shape, given.get("dtype")),
+        context_length=given.get("context_length", min(shape.max_positions or 4096, 4096)),
+        concurrency=given.get("concurrency", 8),
+        memory_fraction=float(given.get("memory_fraction", 0.9)),
+        tp=given.get("tp"),
+        pp=given.get("pp"),
     )
 
 
 def read_dtype(shape: Shape, value: Any) -> str:
+    """One of DTYPES. The default is the config's own."""
     if is_unset(value):
         return shape.dtype
-    return read_choice(
-        _SPELLINGS.get(value.strip().lower(), value) if isinstance(value, str) else value, "dtype", DTYPES
-    )
+    dtype: str = read_with_schema(value, "model", "dtype", "dtype")
+    return _DTYPE_ALIASES.get(dtype, dtype)

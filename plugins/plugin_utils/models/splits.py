@@ -1,9 +1,10 @@
-"""The ways to spread a model over a number of servers, by rule alone and without regard to memory."""
+"""Lists the valid sizes of tensor, pipeline, data and expert parallelism for a model. Memory is not considered."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from math import gcd
 
 from .hardware import Hardware
 from .shape import Shape, Workload
@@ -11,7 +12,7 @@ from .shape import Shape, Workload
 
 @dataclass(frozen=True)
 class Split:
-    """`ep` is 1 for a dense model, and for one whose experts TP cuts as it does any other weight."""
+    """The parallel sizes. `ep` is 1 for a dense model, and where TP divides the experts like any other weight."""
 
     tp: int
     pp: int
@@ -22,10 +23,13 @@ class Split:
 def splits(shape: Shape, workload: Workload, hardware: Hardware, servers: int) -> Iterator[Split]:
     """In the order of preference: the fewest stages, then the widest TP. DP takes the NPUs that are left."""
     world = servers * hardware.npus
-    widths = [tp for tp in tp_sizes(shape, hardware) if workload.tp in (None, tp)]
-    deepest = 1 if shape.experts else min(len(shape.layers), world)
-    for pp in [workload.pp] if workload.pp else range(1, deepest + 1):
-        for tp in widths if world % pp == 0 else ():
+    widths = tp_sizes(shape, hardware)
+    if workload.tp:
+        widths = [workload.tp] if workload.tp in widths else []
+    for pp in _pp_sizes(shape, workload, world):
+        if world % pp:
+            continue
+        for tp in widths:
             dp, idle = divmod(world, tp * pp)
             # A replica lies within one server, or is made of whole ones.
             if idle or (hardware.npus % (tp * pp) and tp * pp % hardware.npus):
@@ -33,6 +37,7 @@ def splits(shape: Shape, workload: Workload, hardware: Hardware, servers: int) -
             if not shape.experts:
                 yield Split(tp, pp, dp, 1)
             elif servers > 1 and pp > 1 and dp > 1:
+                # Across servers, a MoE model takes PP or DP but not both.
                 continue
             elif shape.experts % (tp * dp) == 0:
                 yield Split(tp, pp, dp, tp * dp)
@@ -41,18 +46,20 @@ def splits(shape: Shape, workload: Workload, hardware: Hardware, servers: int) -
 
 
 def tp_sizes(shape: Shape, hardware: Hardware) -> list[int]:
-    """Key-value heads are shared out, or each is copied onto equally many NPUs."""
+    """The valid TP sizes, widest first. TP divides the key-value heads, or copies each onto equally many NPUs."""
     kv_heads = shape.attention.kv_heads or 1
-    return [
-        tp
-        for tp in range(hardware.fabric, 0, -1)
-        if all(count % tp == 0 for count in (hardware.fabric, shape.attention.heads, *shape.widths))
-        and (kv_heads % tp == 0 or tp % kv_heads == 0)
-    ]
+    common_divisor = gcd(hardware.fabric, shape.attention.heads, *shape.widths)
+    sizes = []
+    for tp in range(hardware.fabric, 0, -1):
+        if common_divisor % tp == 0 and (kv_heads % tp == 0 or tp % kv_heads == 0):
+            sizes.append(tp)
+    return sizes
 
 
 def why_no_split(shape: Shape, workload: Workload, hardware: Hardware, servers: int) -> str:
-    world, allowed = servers * hardware.npus, tp_sizes(shape, hardware)
+    """The reason why `splits` finds nothing for this number of servers."""
+    world = servers * hardware.npus
+    allowed = tp_sizes(shape, hardware)
     if workload.tp and workload.tp not in allowed:
         return (
             f"tp={workload.tp} must suit the {shape.attention.heads} attention heads, the key-value heads, the layers' "
@@ -62,3 +69,12 @@ def why_no_split(shape: Shape, workload: Workload, hardware: Hardware, servers: 
         return f"Its {shape.experts} experts do not divide evenly over {world} NPUs."
     rule = " Across servers, a MoE model takes PP or DP but not both." if shape.experts else ""
     return f"{world} NPUs do not divide into replicas of {workload.pp} stages.{rule}"
+
+
+def _pp_sizes(shape: Shape, workload: Workload, world: int) -> Sequence[int]:
+    """A MoE model gets more than one stage only if the user asks for it."""
+    if workload.pp:
+        return [workload.pp]
+    if shape.experts:
+        return [1]
+    return range(1, min(len(shape.layers), world) + 1)

@@ -1,4 +1,4 @@
-"""Mode cost_aware: searches for the plan with the lowest latency."""
+"""Mode cost_aware: searches for the plan with the lowest latency, by simulated annealing from several first plans."""
 
 from __future__ import annotations
 
@@ -9,50 +9,66 @@ from math import inf, log
 from random import Random
 
 from ...module_utils.errors import AscendError
-from .graph import Problem, Share
+from .graph import Placement, Problem
 from .layout import Change, Layout, Scorer, moving, swapping
 from .pipeline import Runs, best_cut, device_orders, orders
 from .torch_modes import fill, refine, spread_embeddings
 
-_PLACES = 96
 # How many runs of annealing each round has. The best of one round go on to the next.
 _ROUNDS = (8, 3, 1)
-_SMALL = 48
+# The node visits that one round may use.
+_WORK = 100_000
+_SMALL_GRAPH = 48
 # The same times, summed in another order, may differ in the last bits.
 _ROUNDING = 1 + 1e-12
+# The first and last temperature, and the first penalty for overfilling by a whole device, in units of the latency.
+_HOT = 0.08
+_COLD = 0.003
+_PENALTY = 3.0
 
 
 def fastest(scorer: Scorer) -> Layout:
-    distinct = {frozenset(shares): shares for shares in _first_plans(scorer.problem)}
-    field = sorted(map(scorer.layout, distinct.values()), key=scorer.rank)[:4]
-    simplest = field[0]
+    """The best layout that the search finds. The caller must check that it fits."""
+    distinct = {frozenset(placements): placements for placements in _first_plans(scorer.problem)}
+    candidates = sorted(map(scorer.layout, distinct.values()), key=scorer.rank)[:4]
+    simplest = candidates[0]
+    work = _WORK
     # Annealing gains most on a small graph, whose best plan often has many partitions side by side.
-    small = len(scorer.problem.graph) <= _SMALL
-    if small:
-        field += [scorer.layout(((n,), devices) for nodes, devices in one.shares() for n in nodes) for one in field]
-    work = 400_000 if small else 100_000
-    for size in _ROUNDS:
-        runs = [anneal(scorer, field[n % len(field)], work // size, seed=100 * size + n) for n in range(size)]
-        field = sorted(runs, key=scorer.rank)
-    best = refine(scorer, field[0])
+    if len(scorer.problem.graph) <= _SMALL_GRAPH:
+        candidates += [_one_partition_per_node(scorer, layout) for layout in candidates]
+        work = 4 * _WORK
+    for runs in _ROUNDS:
+        results = []
+        for run in range(runs):
+            results.append(_anneal(scorer, candidates[run % len(candidates)], work // runs, seed=100 * runs + run))
+        candidates = sorted(results, key=scorer.rank)
+    best = refine(scorer, candidates[0])
     gained = simplest.excess or scorer.rank(best)[1] * _ROUNDING < scorer.rank(simplest)[1]
     return _merged(scorer, best if gained else simplest)
 
 
-def _first_plans(problem: Problem) -> Iterator[list[Share]]:
+def _one_partition_per_node(scorer: Scorer, layout: Layout) -> Layout:
+    placements: list[Placement] = []
+    for nodes, devices in layout.placements():
+        for node in nodes:
+            placements.append(((node,), devices))
+    return scorer.layout(placements)
+
+
+def _first_plans(problem: Problem) -> Iterator[list[Placement]]:
     yield fill(problem)
     with suppress(AscendError):
         yield spread_embeddings(problem)
     # A cut only adds time, so far more devices than the graph's size calls for are of no use.
     sizes = accumulate(sorted((device.memory for device in problem.devices), reverse=True))
     twice = 2 * sum(problem.graph.total_bytes)
-    lines = device_orders(problem, 3 + sum(size < twice for size in sizes))
+    device_lists = device_orders(problem, 3 + sum(size < twice for size in sizes))
     for order in orders(problem.graph):
         runs = Runs(problem, order)
-        for devices in lines:
-            cut = best_cut(problem, runs, devices, False, _PLACES)
+        for devices in device_lists:
+            cut = best_cut(problem, runs, devices, as_stages=False)
             if cut:
-                yield cut.shares(runs)
+                yield cut.placements(runs)
 
 
 def _merged(scorer: Scorer, layout: Layout) -> Layout:
@@ -61,13 +77,13 @@ def _merged(scorer: Scorer, layout: Layout) -> Layout:
     rank = scorer.rank(layout)
     keys = list(scorer.timeline(layout).finish)
     for n, origin in enumerate(keys):
-        piece, devices = layout.parts[origin]
+        partition, devices = layout.parts[origin]
         for target in keys[n + 1 :]:
             scorer.work += 1
             if scorer.work > limit:
                 return layout
             if layout.parts[target][1] == devices:
-                trial = scorer.changed(layout, moving(layout, piece.nodes, origin, target, devices))
+                trial = scorer.changed(layout, moving(layout, partition.nodes, origin, target, devices))
                 its_rank = scorer.rank(trial)
                 if its_rank[1] <= rank[1] * _ROUNDING:
                     layout, rank = trial, its_rank
@@ -75,15 +91,13 @@ def _merged(scorer: Scorer, layout: Layout) -> Layout:
     return layout
 
 
-# The first and last temperature, and the first price of overfilling by a whole device, in units of the latency.
-_HOT, _COLD, _PENALTY = 0.08, 0.003, 3.0
-
-
-def anneal(scorer: Scorer, start: Layout, work: int, seed: int) -> Layout:
-    """The best layout met. On the way it may overfill a device, at a price that rises."""
-    problem, random = scorer.problem, Random(seed)
-    best, best_rank = start, scorer.rank(start)
-    layout, latency = start, best_rank[1]
+def _anneal(scorer: Scorer, start: Layout, work: int, seed: int) -> Layout:
+    """The best layout that one run visits. On the way it may overfill a device, for a penalty that rises."""
+    problem = scorer.problem
+    random = Random(seed)
+    best = layout = start
+    best_rank = scorer.rank(start)
+    latency = best_rank[1]
     scale = latency or 1.0
     per_byte = _PENALTY * scale / max(device.memory for device in problem.devices)
     begun = scorer.work
@@ -94,9 +108,9 @@ def anneal(scorer: Scorer, start: Layout, work: int, seed: int) -> Layout:
         if not change:
             continue
         trial = scorer.changed(layout, change)
-        price = per_byte * 8**progress
+        penalty = per_byte * 8**progress
         slack = -log(1 - random.random()) * scale * _HOT * (_COLD / _HOT) ** progress
-        affordable = latency + slack + price * (layout.excess - trial.excess)
+        affordable = latency + slack + penalty * (layout.excess - trial.excess)
         # One move seldom saves that much, so timing it is not worth the work.
         if affordable < 0.7 * latency:
             continue
@@ -116,16 +130,18 @@ def _neighbour(problem: Problem, node: int, random: Random) -> int:
     return int(random.random() * len(problem.graph))
 
 
-def _somewhere(problem: Problem, layout: Layout, node: int, random: Random) -> tuple[int, ...]:
+def _random_devices(problem: Problem, layout: Layout, node: int, random: Random) -> tuple[int, ...]:
     if random.random() < 0.5:
         return layout.parts[layout.owner[_neighbour(problem, node, random)]][1]
     return (int(random.random() * len(problem.devices)),)
 
 
 def _branch(problem: Problem, layout: Layout, node: int, random: Random) -> list[int]:
-    """The node with all that follows it, or all that leads to it, in its partition. Parting there makes no cycle."""
+    """The node with all that follows it, or all that leads to it, in its partition. A cut there makes no cycle."""
     edges = problem.graph.users if random.random() < 0.5 else problem.graph.inputs
-    owner, found, seen = layout.owner, [node], {node}
+    owner = layout.owner
+    found = [node]
+    seen = {node}
     for one in found:
         for other in edges[one]:
             if owner[other] == owner[node] and other not in seen:
@@ -135,47 +151,64 @@ def _branch(problem: Problem, layout: Layout, node: int, random: Random) -> list
 
 
 def _join(problem: Problem, layout: Layout, node: int, random: Random) -> Change:
-    origin, target = layout.owner[node], layout.owner[_neighbour(problem, node, random)]
+    origin = layout.owner[node]
+    target = layout.owner[_neighbour(problem, node, random)]
     if origin == target:
         return {}
     return moving(layout, _branch(problem, layout, node, random), origin, target, layout.parts[target][1])
 
 
 def _merge(problem: Problem, layout: Layout, node: int, random: Random) -> Change:
-    origin, target = layout.owner[node], layout.owner[_neighbour(problem, node, random)]
+    origin = layout.owner[node]
+    target = layout.owner[_neighbour(problem, node, random)]
     if origin == target:
         return {}
-    devices = layout.parts[target][1] if random.random() < 0.7 else _somewhere(problem, layout, node, random)
+    devices = layout.parts[target][1] if random.random() < 0.7 else _random_devices(problem, layout, node, random)
     return moving(layout, layout.parts[origin][0].nodes, origin, target, devices)
 
 
 def _split(problem: Problem, layout: Layout, node: int, random: Random) -> Change:
-    nodes, devices = _branch(problem, layout, node, random), _somewhere(problem, layout, node, random)
+    nodes = _branch(problem, layout, node, random)
+    devices = _random_devices(problem, layout, node, random)
     return moving(layout, nodes, layout.owner[node], max(layout.parts) + 1, devices)
 
 
 def _swap_nodes(problem: Problem, layout: Layout, node: int, random: Random) -> Change:
     other = int(random.random() * len(layout.owner))
-    return {} if layout.owner[node] == layout.owner[other] else swapping(layout, node, other)
+    if layout.owner[node] == layout.owner[other]:
+        return {}
+    return swapping(layout, node, other)
 
 
 def _relocate(problem: Problem, layout: Layout, node: int, random: Random) -> Change:
     """A partition goes to another device. None, one or all of the partitions there come the other way."""
     key = layout.owner[node]
-    piece, here = layout.parts[key]
-    there = _somewhere(problem, layout, node, random)
+    here = layout.parts[key][1]
+    there = _random_devices(problem, layout, node, random)
     if there == here:
         return {}
-    change = {key: (piece.nodes, there)}
-    others = [one for one, part in layout.parts.items() if part[1] == there]
-    luck = random.random()
-    if luck < 0.2:
-        change = {one: (part[0].nodes, there) for one, part in layout.parts.items() if part[1] == here}
+    others = _partitions_on(layout, there)
+    leaving = [key]
+    chance = random.random()
+    if chance < 0.2:
+        leaving = _partitions_on(layout, here)
+        coming = others
+    elif others and chance < 0.65:
+        coming = [others[int(random.random() * len(others))]]
     else:
-        others = [others[int(random.random() * len(others))]] if others and luck < 0.65 else []
-    return {**change, **{one: (layout.parts[one][0].nodes, here) for one in others}}
+        coming = []
+    change = {}
+    for keys, devices in ((leaving, there), (coming, here)):
+        for one in keys:
+            change[one] = (layout.parts[one][0].nodes, devices)
+    return change
 
 
+def _partitions_on(layout: Layout, devices: tuple[int, ...]) -> list[int]:
+    return [key for key, part in layout.parts.items() if part[1] == devices]
+
+
+# A move that is listed more often is tried more often.
 _MOVES: tuple[Callable[[Problem, Layout, int, Random], Change], ...] = (
     *(_join,) * 3,
     *(_split,) * 2,

@@ -1,16 +1,16 @@
-"""What is partitioned, over what, and what a set of nodes costs as one partition."""
+"""The graph and the devices to partition it over, and the memory and time of one partition."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 
 # A partition's nodes, in rising order, and its devices, as positions in the list of devices.
-Share = tuple[tuple[int, ...], tuple[int, ...]]
+Placement = tuple[tuple[int, ...], tuple[int, ...]]
 
 
 @dataclass(frozen=True)
 class Source:
-    """An input or a constant. It belongs to no partition, and joins each one that reads it."""
+    """An input or a constant. It belongs to no partition, and takes memory in each one that reads it."""
 
     name: str
     output_bytes: int
@@ -19,7 +19,10 @@ class Source:
 
 @dataclass(frozen=True)
 class Graph:
-    """The computing nodes, numbered so that each follows its inputs. One column a property keeps the searches fast."""
+    """The computing nodes, numbered so that each comes after its inputs.
+
+    Each property is a tuple indexed by that number, which is faster to search than an object for each node.
+    """
 
     names: tuple[str, ...]
     is_embedding: tuple[bool, ...]
@@ -39,6 +42,8 @@ class Graph:
 
 @dataclass(frozen=True)
 class Device:
+    """`memory` is the bytes that are available."""
+
     name: str
     logical_id: int
     memory: int
@@ -54,8 +59,8 @@ class Problem:
 
 
 @dataclass(frozen=True)
-class Piece:
-    """`reads` holds the computing nodes outside it whose output it needs."""
+class Partition:
+    """A set of nodes that run together. `reads` has the computing nodes outside it whose output it needs."""
 
     nodes: tuple[int, ...]
     memory: int
@@ -64,8 +69,12 @@ class Piece:
     sources: frozenset[int]
 
 
-def measure(graph: Graph, nodes: tuple[int, ...]) -> Piece:
-    inputs, output, total, overall = graph.inputs, graph.output_bytes, graph.total_bytes, graph.overall_s
+def measure(graph: Graph, nodes: tuple[int, ...]) -> Partition:
+    """Compute the memory and latency of these nodes as one partition."""
+    inputs = graph.inputs
+    output = graph.output_bytes
+    total = graph.total_bytes
+    overall = graph.overall_s
     finish: dict[int, float] = {}
     reads: list[int] = []
     sources: list[int] = []
@@ -85,25 +94,29 @@ def measure(graph: Graph, nodes: tuple[int, ...]) -> Piece:
     distinct = frozenset(sources)
     for source in distinct:
         memory += graph.sources[source].total_bytes
-    return Piece(nodes, memory, max(finish.values()), tuple(set(reads)), distinct)
+    return Partition(nodes, memory, max(finish.values()), tuple(set(reads)), distinct)
 
 
-def longest_path(graph: Graph, piece: Piece) -> list[int]:
+def longest_path(graph: Graph, partition: Partition) -> list[int]:
+    """The chain of nodes that decides the partition's latency."""
     finish: dict[int, float] = {}
-    before: dict[int, int | None] = {}
-    for node in piece.nodes:
-        latest = max((one for one in graph.inputs[node] if one in finish), key=finish.__getitem__, default=None)
-        before[node] = latest
-        finish[node] = (0.0 if latest is None else finish[latest]) + graph.overall_s[node]
-    path = [max(reversed(piece.nodes), key=finish.__getitem__)]
-    while (earlier := before[path[-1]]) is not None:
-        path.append(earlier)
+    previous: dict[int, int] = {}
+    for node in partition.nodes:
+        start = 0.0
+        for one in graph.inputs[node]:
+            if one in finish and (node not in previous or finish[one] > start):
+                previous[node] = one
+                start = finish[one]
+        finish[node] = start + graph.overall_s[node]
+    path = [max(reversed(partition.nodes), key=finish.__getitem__)]
+    while path[-1] in previous:
+        path.append(previous[path[-1]])
     return path[::-1]
 
 
-def stage_load(graph: Graph, piece: Piece, rate: float) -> float:
-    """Its time as a pipeline's stage: every node in turn, and each tensor that enters or leaves."""
-    inside = set(piece.nodes)
-    leaving = [node for node in piece.nodes if not inside.issuperset(graph.users[node])]
-    moved = sum(graph.output_bytes[node] for node in (*piece.reads, *leaving))
-    return sum(graph.overall_s[node] for node in piece.nodes) + moved / rate
+def stage_load(graph: Graph, partition: Partition, rate: float) -> float:
+    """A partition's time as a pipeline stage: every node in turn, plus each tensor that enters or leaves."""
+    inside = set(partition.nodes)
+    leaving = [node for node in partition.nodes if not inside.issuperset(graph.users[node])]
+    moved = sum(graph.output_bytes[node] for node in (*partition.reads, *leaving))
+    return sum(graph.overall_s[node] for node in partition.nodes) + moved / rate

@@ -1,64 +1,67 @@
-"""A whole plan: its partitions on their devices, and when each runs."""
+"""A whole plan: which partitions are on which devices (`Layout`), and when each one runs (`Timeline`)."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
-from .graph import Piece, Problem, Share, measure
+from .graph import Partition, Placement, Problem, measure
 
-# A change gives partitions, by key, new nodes and devices. One that is left without nodes goes.
-Change = Mapping[int, Share]
+# New nodes and devices for some partitions, by key. A partition that is left without nodes is removed.
+Change = Mapping[int, Placement]
 
 
 @dataclass(frozen=True)
 class Layout:
     """`owner` holds each node's key in `parts`, `used` each device's bytes, and `excess` the bytes that do not fit."""
 
-    parts: dict[int, tuple[Piece, tuple[int, ...]]]
+    parts: dict[int, tuple[Partition, tuple[int, ...]]]
     owner: list[int]
     used: list[int]
     excess: int
 
-    def shares(self) -> list[Share]:
-        return [(piece.nodes, devices) for piece, devices in self.parts.values()]
+    def placements(self) -> list[Placement]:
+        return [(partition.nodes, devices) for partition, devices in self.parts.values()]
 
 
 @dataclass(frozen=True)
 class Timeline:
-    """`handovers` holds each partition's (child, bytes, seconds). `finish` lacks those in or after a cycle."""
+    """`transfers` holds each partition's (child, bytes, seconds). `finish` lacks those in or after a cycle."""
 
     latency: float
     finish: dict[int, float]
-    handovers: dict[int, list[tuple[int, int, float]]]
+    transfers: dict[int, list[tuple[int, int, float]]]
 
 
 class Scorer:
-    """Builds and times layouts. It counts its `work` in node visits, so that a search ends alike on every machine."""
+    """Builds and times layouts. It counts `work` in node visits, not time, so every machine finds the same plan."""
 
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
         self.work = 0
         self._memory = [device.memory for device in problem.devices]
-        self._pieces: dict[tuple[int, ...], Piece] = {}
+        self._measured: dict[tuple[int, ...], Partition] = {}
         self._visit = 1 + sum(map(len, problem.graph.inputs)) // (2 * len(problem.graph))
 
-    def layout(self, shares: Iterable[Share]) -> Layout:
+    def layout(self, placements: Iterable[Placement]) -> Layout:
         empty = Layout({}, [0] * len(self.problem.graph), [0] * len(self._memory), 0)
-        return self.changed(empty, dict(enumerate(shares)))
+        return self.changed(empty, dict(enumerate(placements)))
 
     def changed(self, layout: Layout, change: Change) -> Layout:
-        parts, owner, used = layout.parts.copy(), layout.owner.copy(), layout.used.copy()
+        """A copy of the layout with the change applied."""
+        parts = layout.parts.copy()
+        owner = layout.owner.copy()
+        used = layout.used.copy()
         for key, (nodes, devices) in change.items():
             if key in parts:
-                piece, former = parts.pop(key)
+                partition, former = parts.pop(key)
                 for device in former:
-                    used[device] -= piece.memory
+                    used[device] -= partition.memory
             if nodes:
-                piece = self._pieces.get(nodes) or self._measure(nodes)
-                parts[key] = (piece, devices)
+                partition = self._measured.get(nodes) or self._measure(nodes)
+                parts[key] = (partition, devices)
                 for device in devices:
-                    used[device] += piece.memory
+                    used[device] += partition.memory
                 for node in nodes:
                     owner[node] = key
                 self.work += len(nodes) // 4
@@ -71,62 +74,69 @@ class Scorer:
 
     def timeline(self, layout: Layout) -> Timeline:
         """Its latency is infinite if the partitions form a cycle."""
-        graph, rate, parts, owner = self.problem.graph, self.problem.rate, layout.parts, layout.owner
+        graph = self.problem.graph
+        rate = self.problem.rate
+        parts = layout.parts
+        owner = layout.owner
         output = graph.output_bytes
-        handovers: dict[int, list[tuple[int, int, float]]] = {key: [] for key in parts}
-        waiting, ready = {}, []
-        for key, (piece, devices) in parts.items():
+        transfers: dict[int, list[tuple[int, int, float]]] = {key: [] for key in parts}
+        waiting = {}
+        ready = []
+        for key, (partition, devices) in parts.items():
             sizes: dict[int, int] = {}
-            for node in piece.reads:
+            for node in partition.reads:
                 parent = owner[node]
                 sizes[parent] = sizes.get(parent, 0) + output[node]
             for parent, size in sizes.items():
                 other, its_devices = parts[parent]
-                if piece.sources:
-                    for source in piece.sources & other.sources:
+                if partition.sources:
+                    for source in partition.sources & other.sources:
                         size += graph.sources[source].output_bytes
-                handovers[parent].append((key, size, 0.0 if its_devices == devices else size / rate))
+                transfers[parent].append((key, size, 0.0 if its_devices == devices else size / rate))
             waiting[key] = len(sizes)
             if not sizes:
                 ready.append(key)
-            self.work += 3 + len(piece.reads) + len(sizes)
+            self.work += 3 + len(partition.reads) + len(sizes)
         start = dict.fromkeys(parts, 0.0)
         finish = {}
         for key in ready:
             end = finish[key] = start[key] + parts[key][0].latency
-            for child, _size, seconds in handovers[key]:
+            for child, _size, seconds in transfers[key]:
                 if end + seconds > start[child]:
                     start[child] = end + seconds
                 waiting[child] -= 1
                 if not waiting[child]:
                     ready.append(child)
-        return Timeline(max(finish.values()) if len(finish) == len(parts) else float("inf"), finish, handovers)
+        latency = max(finish.values()) if len(finish) == len(parts) else float("inf")
+        return Timeline(latency, finish, transfers)
 
     def rank(self, layout: Layout) -> tuple[int, float, int]:
         """Lower is better: fitting comes first, then speed, then few partitions."""
         return layout.excess, self.timeline(layout).latency, len(layout.parts)
 
-    def _measure(self, nodes: tuple[int, ...]) -> Piece:
+    def _measure(self, nodes: tuple[int, ...]) -> Partition:
         self.work += 6 + len(nodes) * self._visit
-        piece = self._pieces[nodes] = measure(self.problem.graph, nodes)
-        return piece
+        partition = self._measured[nodes] = measure(self.problem.graph, nodes)
+        return partition
 
 
 def moving(layout: Layout, nodes: Iterable[int], origin: int, target: int, devices: tuple[int, ...]) -> Change:
-    """Nodes go from one partition to another, which may be new, and which is then on `devices`."""
-    piece, its_devices = layout.parts[origin]
+    """The change that moves nodes to the partition `target`, which may be new, and puts that one on `devices`."""
+    partition, its_devices = layout.parts[origin]
     leaving = set(nodes)
     present = layout.parts[target][0].nodes if target in layout.parts else ()
     return {
-        origin: (tuple([node for node in piece.nodes if node not in leaving]), its_devices),
+        origin: (tuple([node for node in partition.nodes if node not in leaving]), its_devices),
         target: (tuple(sorted([*present, *leaving])), devices),
     }
 
 
 def swapping(layout: Layout, one: int, other: int) -> Change:
-    """Two nodes of different partitions change places."""
+    """The change that swaps two nodes of different partitions."""
     change = {}
     for leaving, coming in ((one, other), (other, one)):
-        piece, devices = layout.parts[layout.owner[leaving]]
-        change[layout.owner[leaving]] = (tuple(sorted([coming if n == leaving else n for n in piece.nodes])), devices)
+        partition, devices = layout.parts[layout.owner[leaving]]
+        nodes = [*partition.nodes, coming]
+        nodes.remove(leaving)
+        change[layout.owner[leaving]] = (tuple(sorted(nodes)), devices)
     return change

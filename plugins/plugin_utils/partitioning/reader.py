@@ -1,4 +1,4 @@
-"""Reads a graph, the devices to partition it over, and the user's own plan."""
+"""Reads a graph, the devices to partition it over, and the user's own plan. schemas/graph.json defines all three."""
 
 from __future__ import annotations
 
@@ -9,16 +9,17 @@ from typing import Any
 
 from ...module_utils.errors import AscendError
 from ..findings import join_names, short_repr, suggestion
-from ..options import plain, read_choice, read_integer, read_list, read_mapping, read_number
+from ..options import plain, read_with_schema
 from ..stored_facts import read_named_facts
-from .graph import Device, Graph, Problem, Share, Source
+from .graph import Device, Graph, Placement, Problem, Source
 
-MAX_NODES = 50_000
+MAX_DEVICES = 256
 MAX_EDGES = 250_000
 
 _SOURCES = ("placeholder", "get_attr")
 _OPS = ("call", "embedding", *_SOURCES)
-_KEYS = ("name", "op", "inputs", "output_bytes", "total_bytes", "mem_latency_s", "compute_latency_s")
+_NODE_KEYS = frozenset(("name", "op", "inputs", "output_bytes", "total_bytes", "mem_latency_s", "compute_latency_s"))
+_LARGEST = 10**18
 
 
 @dataclass(frozen=True)
@@ -33,12 +34,14 @@ class _Node:
 
 
 def read_graph(entries: Any) -> Graph:
+    """`entries` is the list under the key nodes, in any order."""
     nodes: dict[str, _Node] = {}
     edges = 0
-    for position, entry in enumerate(read_list(entries, "The graph's nodes", MAX_NODES), 1):
-        node = _node(read_mapping(entry, f"Node {position}"), position)
-        if nodes.setdefault(node.name, node) is not node:
+    for position, entry in enumerate(read_with_schema(entries, "graph", "node_list", "The graph's nodes"), 1):
+        node = _read_node(entry, position)
+        if node.name in nodes:
             raise AscendError(f"Two nodes are named {short_repr(node.name)}. Give each its own name.")
+        nodes[node.name] = node
         edges += len(node.inputs)
         if edges > MAX_EDGES:
             raise AscendError(f"The graph has more than the limit of {MAX_EDGES:,} edges. Export larger modules whole.")
@@ -48,35 +51,124 @@ def read_graph(entries: Any) -> Graph:
     return _numbered(calls, [node for node in nodes.values() if node.op in _SOURCES])
 
 
-def node_name(value: Any, label: str) -> str:
-    if isinstance(value, bool) or not isinstance(value, (str, int)) or value == "":
-        raise AscendError(f"{label} is {short_repr(value)}. A node's name is text.")
-    return str(plain(value if isinstance(value, str) else read_integer(value, label)))
+def listed_devices(entries: Any) -> tuple[Device, ...]:
+    """The devices that the user lists."""
+    devices: dict[int, Device] = {}
+    for position, entry in enumerate(read_with_schema(entries, "graph", "devices", "devices")):
+        logical_id = entry.get("logical_id", position)
+        if logical_id in devices:
+            raise AscendError(f"Two devices have the logical_id {logical_id}. Give each its own.")
+        name = plain(entry["name"]) if isinstance(entry.get("name"), str) else f"device{logical_id}"
+        devices[logical_id] = Device(name, logical_id, entry["available_mem_bytes"])
+    if not devices:
+        raise AscendError("devices is empty. List at least one, or pass facts=ansible_facts.ascend.")
+    return tuple(devices.values())
 
 
-def _node(entry: Mapping[str, Any], position: int) -> _Node:
-    name = node_name(entry.get("name"), f"The name of node {position}")
-    try:
-        read_mapping(entry, "it", _KEYS)
-        inputs = read_list(entry.get("inputs", []), "inputs", MAX_EDGES)
-        node = _Node(
-            name,
-            read_choice(entry.get("op", "call"), "op", _OPS),
-            tuple(dict.fromkeys(node_name(one, "an input") for one in inputs)),
-            read_integer(entry.get("output_bytes"), "output_bytes"),
-            read_integer(entry.get("total_bytes"), "total_bytes"),
-            read_number(entry.get("mem_latency_s", 0), "mem_latency_s"),
-            read_number(entry.get("compute_latency_s", 0), "compute_latency_s"),
-        )
-    except AscendError as failure:
-        raise AscendError(f"Node {short_repr(name)}: {failure}") from None
+def discovered_devices(facts: Any) -> tuple[Device, ...]:
+    """The NPUs in the facts of one or more servers, each with its free memory."""
+    devices: list[Device] = []
+    for name, server in read_named_facts(facts).items():
+        for npu in server.devices:
+            if npu.memory_total_mb is None or npu.memory_used_mb is None:
+                fix = "See 'unknown' in its facts, or list the devices."
+                raise AscendError(f"{name}: the free memory of NPU {npu.physical_id} is unknown. {fix}")
+            free = max(npu.memory_total_mb - npu.memory_used_mb, 0) * 2**20
+            devices.append(Device(f"{name}:npu{npu.physical_id}", len(devices), free))
+    if not 0 < len(devices) <= MAX_DEVICES:
+        raise AscendError(f"The facts hold {len(devices)} NPUs. Pass those of servers with 1 to {MAX_DEVICES} in all.")
+    return tuple(devices)
+
+
+def read_plan(problem: Problem, plan: Any) -> list[Placement]:
+    """The plan for aot_based. Unknown keys are ignored, so that an earlier result of the filter is a valid plan."""
+    if plan is None:
+        raise AscendError("aot_based needs a plan. Pass plan={'partitions': [{'nodes': [...], 'devices': [0]}]}.")
+    numbers = {name: node for node, name in enumerate(problem.graph.names)}
+    sources = {source.name for source in problem.graph.sources}
+    positions = {device.logical_id: n for n, device in enumerate(problem.devices)}
+    unplaced = dict(numbers)
+    placements: list[Placement] = []
+    for index, entry in enumerate(read_with_schema(plan, "graph", "plan", "plan")["partitions"]):
+        label = f"Partition {index}"
+        nodes = []
+        for value in entry["nodes"]:
+            name = _text(value if _is_name(value) else read_with_schema(value, "graph", "name", f"{label}: a node"))
+            if name in sources:
+                continue
+            if name not in unplaced:
+                fault = "is already placed" if name in numbers else "is not in the graph"
+                raise AscendError(
+                    f"{label} lists {short_repr(name)}, which {fault}. List each of the graph's nodes once."
+                )
+            nodes.append(unplaced.pop(name))
+        if not nodes:
+            raise AscendError(f"{label} has no node that computes. Remove it.")
+        ids = entry["devices"]
+        if not positions.keys() >= set(ids):
+            raise AscendError(f"{label} is on the devices {short_repr(ids)}. Name only {join_names(positions)}.")
+        placements.append((tuple(sorted(nodes)), tuple(positions[logical_id] for logical_id in ids)))
+    if unplaced:
+        raise AscendError(f"The plan leaves out {join_names(map(short_repr, unplaced))}. Put each node in a partition.")
+    return placements
+
+
+def _read_node(entry: Any, position: int) -> _Node:
+    if not _is_plainly_valid(entry):
+        try:
+            entry = read_with_schema(entry, "graph", "node", "")
+        except AscendError as failure:
+            name = entry.get("name") if isinstance(entry, Mapping) else None
+            raise AscendError(f"Node {short_repr(_text(name)) if _is_name(name) else position}: {failure}") from None
+    node = _Node(
+        name=_text(entry["name"]),
+        op=entry.get("op", "call"),
+        inputs=tuple(dict.fromkeys(map(_text, entry.get("inputs", ())))),
+        output_bytes=int(entry["output_bytes"]),
+        total_bytes=int(entry["total_bytes"]),
+        memory_s=float(entry.get("mem_latency_s", 0)),
+        compute_s=float(entry.get("compute_latency_s", 0)),
+    )
     if node.inputs and node.op in _SOURCES:
-        raise AscendError(f"Node {short_repr(name)} is a {node.op}, but has inputs. Remove them, or make its op call.")
+        raise AscendError(
+            f"Node {short_repr(node.name)} is a {node.op}, but has inputs. Remove them, or make its op call."
+        )
     return node
 
 
+def _is_plainly_valid(entry: Any) -> bool:
+    """Whether a node is valid as it is written. Only the others go to the schema, which converts or refuses them.
+
+    jsonschema takes many times as long for a node as all the rest of reading it. Validating one node of each
+    shape would not replace this test: nearly every node has its own names and numbers, and those can be wrong too.
+    """
+    if not isinstance(entry, Mapping) or not _NODE_KEYS.issuperset(entry) or entry.get("op", "call") not in _OPS:
+        return False
+    inputs = entry.get("inputs", [])
+    if not isinstance(inputs, list) or len(inputs) > MAX_EDGES or not all(map(_is_name, (entry.get("name"), *inputs))):
+        return False
+    for size in (entry.get("output_bytes"), entry.get("total_bytes")):
+        if size is None or not _is_in_range(size) or size % 1:
+            return False
+    return _is_in_range(entry.get("mem_latency_s", 0)) and _is_in_range(entry.get("compute_latency_s", 0))
+
+
+def _is_name(value: Any) -> bool:
+    if isinstance(value, str):
+        return value != ""
+    return isinstance(value, int) and _is_in_range(value)
+
+
+def _is_in_range(value: Any) -> bool:
+    return isinstance(value, (int, float)) and not isinstance(value, bool) and 0 <= value <= _LARGEST
+
+
+def _text(name: Any) -> str:
+    return str(plain(name))
+
+
 def _inputs_first(nodes: Mapping[str, _Node]) -> list[_Node]:
-    """The file's own order, as far as that allows."""
+    """Sort the nodes so that each comes after its inputs, and otherwise keep the file's order."""
     written = list(nodes.values())
     users: dict[str, list[int]] = {name: [] for name in nodes}
     for position, node in enumerate(written):
@@ -106,6 +198,7 @@ def _inputs_first(nodes: Mapping[str, _Node]) -> list[_Node]:
 
 
 def _cycle(stuck: Mapping[str, _Node]) -> list[str]:
+    """One cycle among the nodes that could not be sorted."""
     trail: dict[str, int] = {}
     name = next(iter(stuck))
     while name not in trail:
@@ -117,17 +210,26 @@ def _cycle(stuck: Mapping[str, _Node]) -> list[str]:
 def _numbered(calls: list[_Node], sources: list[_Node]) -> Graph:
     call_number = {node.name: n for n, node in enumerate(calls)}
     source_number = {node.name: n for n, node in enumerate(sources)}
-    inputs = tuple(tuple(call_number[name] for name in node.inputs if name in call_number) for node in calls)
+    inputs = []
+    source_inputs = []
     users: list[list[int]] = [[] for _node in calls]
-    for user, read in enumerate(inputs):
-        for node in read:
-            users[node].append(user)
+    for number, node in enumerate(calls):
+        from_calls = []
+        from_sources = []
+        for name in node.inputs:
+            if name in call_number:
+                from_calls.append(call_number[name])
+                users[call_number[name]].append(number)
+            else:
+                from_sources.append(source_number[name])
+        inputs.append(tuple(from_calls))
+        source_inputs.append(tuple(from_sources))
     return Graph(
         names=tuple(call_number),
         is_embedding=tuple(node.op == "embedding" for node in calls),
-        inputs=inputs,
+        inputs=tuple(inputs),
         users=tuple(map(tuple, users)),
-        source_inputs=tuple(tuple(source_number[n] for n in node.inputs if n in source_number) for node in calls),
+        source_inputs=tuple(source_inputs),
         output_bytes=tuple(node.output_bytes for node in calls),
         total_bytes=tuple(node.total_bytes for node in calls),
         memory_s=tuple(node.memory_s for node in calls),
@@ -135,76 +237,3 @@ def _numbered(calls: list[_Node], sources: list[_Node]) -> Graph:
         overall_s=tuple(max(node.memory_s, node.compute_s) for node in calls),
         sources=tuple(Source(node.name, node.output_bytes, node.total_bytes) for node in sources),
     )
-
-
-MAX_DEVICES = 256
-
-
-def listed_devices(entries: Any) -> tuple[Device, ...]:
-    devices: dict[int, Device] = {}
-    for position, entry in enumerate(read_list(entries, "devices", MAX_DEVICES)):
-        label = f"devices[{position}]"
-        read_mapping(entry, label, ("name", "available_mem_bytes", "logical_id"))
-        logical_id = read_integer(entry.get("logical_id", position), f"{label}.logical_id")
-        if logical_id in devices:
-            raise AscendError(f"Two devices have the logical_id {logical_id}. Give each its own.")
-        memory = read_integer(entry.get("available_mem_bytes"), f"{label}.available_mem_bytes")
-        name = entry.get("name")
-        devices[logical_id] = Device(
-            plain(name) if isinstance(name, str) else f"device{logical_id}", logical_id, memory
-        )
-    if not devices:
-        raise AscendError("devices is empty. List at least one, or pass facts=ansible_facts.ascend.")
-    return tuple(devices.values())
-
-
-def discovered_devices(facts: Any) -> tuple[Device, ...]:
-    devices: list[Device] = []
-    for name, server in read_named_facts(facts).items():
-        for npu in server.devices:
-            if npu.memory_total_mb is None or npu.memory_used_mb is None:
-                fix = "See 'unknown' in its facts, or list the devices."
-                raise AscendError(f"{name}: the free memory of NPU {npu.physical_id} is unknown. {fix}")
-            free = max(npu.memory_total_mb - npu.memory_used_mb, 0) * 2**20
-            devices.append(Device(f"{name}:npu{npu.physical_id}", len(devices), free))
-    if not 0 < len(devices) <= MAX_DEVICES:
-        raise AscendError(f"The facts hold {len(devices)} NPUs. Pass those of servers with 1 to {MAX_DEVICES} in all.")
-    return tuple(devices)
-
-
-def read_plan(problem: Problem, plan: Any) -> list[Share]:
-    """Takes what the filter returns, too: other keys are passed over."""
-    if plan is None:
-        raise AscendError("aot_based needs a plan. Pass plan={'partitions': [{'nodes': [...], 'devices': [0]}]}.")
-    graph = problem.graph
-    numbers = {name: node for node, name in enumerate(graph.names)}
-    sources = {source.name for source in graph.sources}
-    positions = {device.logical_id: n for n, device in enumerate(problem.devices)}
-    unplaced = dict(numbers)
-    shares: list[Share] = []
-    for index, entry in enumerate(read_list(read_mapping(plan, "plan").get("partitions"), "partitions", MAX_NODES)):
-        label = f"Partition {index}"
-        written = read_list(read_mapping(entry, label).get("nodes"), f"{label}: nodes", MAX_NODES)
-        names = [name for one in written if (name := node_name(one, f"{label}: a node")) not in sources]
-        if not names:
-            raise AscendError(f"{label} has no node that computes. Remove it.")
-        for name in names:
-            if unplaced.pop(name, None) is None:
-                fault = "is already placed" if name in numbers else "is not in the graph"
-                raise AscendError(
-                    f"{label} lists {short_repr(name)}, which {fault}. List each of the graph's nodes once."
-                )
-        shares.append((tuple(sorted(numbers[name] for name in names)), _devices(entry, label, positions)))
-    if unplaced:
-        raise AscendError(f"The plan leaves out {join_names(map(short_repr, unplaced))}. Put each node in a partition.")
-    return shares
-
-
-def _devices(entry: Mapping[str, Any], label: str, positions: Mapping[int, int]) -> tuple[int, ...]:
-    written = read_list(entry.get("devices"), f"{label}: devices", MAX_DEVICES)
-    ids = [read_integer(one, f"{label}: a device") for one in written]
-    if not ids or len(set(ids)) < len(ids) or not positions.keys() >= set(ids):
-        raise AscendError(
-            f"{label} is on the devices {short_repr(ids)}. Name one or more of {join_names(positions)}, each once."
-        )
-    return tuple(positions[one] for one in ids)

@@ -8,51 +8,45 @@ from math import inf
 
 from ...module_utils.errors import AscendError
 from ..findings import short_repr
-from .graph import Graph, Problem, Share, measure
+from .graph import Graph, Placement, Problem, measure
 from .layout import Change, Layout, Scorer, moving, swapping
 
+# How many moves in a row may bring no gain. A cut often has to cross a wide part to reach a narrower one.
+_PATIENCE = 8
 
-def fill(problem: Problem) -> list[Share]:
-    """A node for which no device has room goes to the emptiest, so the caller must check that the plan fits."""
+
+def fill(problem: Problem) -> list[Placement]:
+    """Mode size_based: fill one device after another.
+
+    A node for which no device has room goes to the emptiest, so the caller must check that the plan fits.
+    """
     graph = problem.graph
     free = [device.memory for device in problem.devices]
     unused = list(range(len(free)))
-    shares: list[Share] = []
+    placements: list[Placement] = []
     node = 0
     while node < len(graph):
         alone = measure(graph, (node,)).memory
-        device = next((one for one in unused if free[one] >= alone), None)
-        if device is None:
+        large_enough = [device for device in unused if free[device] >= alone]
+        if not large_enough:
             break
+        device = large_enough[0]
         unused.remove(device)
         end, taken = _longest_run(problem, node, free[device])
         free[device] -= taken
-        shares.append((tuple(range(node, end)), (device,)))
+        placements.append((tuple(range(node, end)), (device,)))
         node = end
     for leftover in range(node, len(graph)):
         alone = measure(graph, (leftover,)).memory
         room = min((left for left in free if left >= alone), default=max(free))
         device = free.index(room)
         free[device] -= alone
-        shares.append(((leftover,), (device,)))
-    return shares
+        placements.append(((leftover,), (device,)))
+    return placements
 
 
-def _longest_run(problem: Problem, first: int, room: int) -> tuple[int, int]:
-    graph = problem.graph
-    held: set[int] = set()
-    taken = 0
-    for node in range(first, len(graph)):
-        more = graph.total_bytes[node] + sum(graph.output_bytes[one] for one in graph.inputs[node] if one < first)
-        more += sum(graph.sources[one].total_bytes for one in graph.source_inputs[node] if one not in held)
-        if taken + more > room:
-            return node, taken
-        taken += more
-        held.update(graph.source_inputs[node])
-    return len(graph), taken
-
-
-def spread_embeddings(problem: Problem) -> list[Share]:
+def spread_embeddings(problem: Problem) -> list[Placement]:
+    """Mode sparse_nn: spread the embeddings over the devices, and copy the other nodes onto each of those."""
     graph = problem.graph
     if not any(graph.is_embedding):
         raise AscendError("sparse_nn needs a node whose op is embedding, and the graph has none. Use cost_aware.")
@@ -67,16 +61,16 @@ def spread_embeddings(problem: Problem) -> list[Share]:
     copied = sum(measure(graph, tuple(nodes)).memory for nodes in dense.values())
     free = [device.memory - copied for device in problem.devices]
     tables: dict[tuple[int, int], list[int]] = defaultdict(list)
-    held: dict[tuple[int, int], set[int]] = defaultdict(set)
+    loaded_sources: dict[tuple[int, int], set[int]] = defaultdict(set)
     for node in sorted(alone, key=lambda one: -alone[one]):
         for device, room in enumerate(free):
             place = (device, levels[node])
-            shared = held[place].intersection(graph.source_inputs[node])
+            shared = loaded_sources[place].intersection(graph.source_inputs[node])
             needed = alone[node] - sum(graph.sources[one].total_bytes for one in shared)
             if needed <= room:
                 free[device] -= needed
                 tables[place].append(node)
-                held[place].update(graph.source_inputs[node])
+                loaded_sources[place].update(graph.source_inputs[node])
                 break
         else:
             raise AscendError(
@@ -84,33 +78,26 @@ def spread_embeddings(problem: Problem) -> list[Share]:
                 f"{short_repr(graph.names[node])} then lacks {alone[node] - max(free):,} bytes. Use cost_aware."
             )
     in_use = tuple(sorted({device for device, _level in tables}))
-    shares: list[Share] = [(tuple(sorted(nodes)), (device,)) for (device, _level), nodes in tables.items()]
-    return shares + [(tuple(nodes), in_use) for nodes in dense.values()]
-
-
-def _levels(graph: Graph) -> list[int]:
-    """Counted from the outputs. Only two dense nodes can share a level and an edge, so no grouping makes a cycle."""
-    levels = [0] * len(graph)
-    for node in reversed(range(len(graph))):
-        embedding = graph.is_embedding[node]
-        lowest = max((levels[user] + embedding for user in graph.users[node]), default=0)
-        levels[node] = lowest + (lowest + embedding) % 2
-    return levels
-
-
-# How many moves in a row may bring nothing. A cut often has to cross a wide part to reach a narrower one.
-_PATIENCE = 8
+    placements: list[Placement] = []
+    for (device, _level), nodes in tables.items():
+        placements.append((tuple(sorted(nodes)), (device,)))
+    for nodes in dense.values():
+        placements.append((tuple(nodes), in_use))
+    return placements
 
 
 def refine(scorer: Scorer, start: Layout) -> Layout:
-    """Never returns a worse plan. Its work is linear in the graph."""
+    """Mode kl_based: move and swap nodes while the plan improves. The work is linear in the size of the graph."""
     limit = scorer.work + 12_000 + 80 * len(start.owner)
-    best, best_rank = start, scorer.rank(start)
+    best = start
+    best_rank = scorer.rank(start)
     while True:
         for trial in _trials(scorer, best):
-            if trial.excess <= best.excess and (rank := scorer.rank(trial))[1] < inf and rank < best_rank:
-                best, best_rank = trial, rank
-                break
+            if trial.excess <= best.excess:
+                rank = scorer.rank(trial)
+                if rank[1] < inf and rank < best_rank:
+                    best, best_rank = trial, rank
+                    break
             if scorer.work > limit:
                 return best
         else:
@@ -119,10 +106,76 @@ def refine(scorer: Scorer, start: Layout) -> Layout:
             return best
 
 
+def saturate(problem: Problem, layout: Layout) -> list[Placement]:
+    """Option saturate_host: copy the whole plan onto idle devices, as many times as it fits."""
+    in_use: set[int] = set()
+    for _nodes, devices in layout.placements():
+        in_use.update(devices)
+    idle = sorted(set(range(len(problem.devices))) - in_use, key=lambda n: (problem.devices[n].memory, n))
+    copies: list[tuple[int, int]] = []
+    while one_copy := _take_idle_devices(problem, layout, sorted(in_use), idle):
+        copies += one_copy
+
+    placements: list[Placement] = []
+    for nodes, devices in layout.placements():
+        added = [copy for original, copy in copies if original in devices]
+        placements.append((nodes, (*devices, *added)))
+    return placements
+
+
+def _take_idle_devices(problem: Problem, layout: Layout, in_use: list[int], idle: list[int]) -> list[tuple[int, int]]:
+    """Pair each device in use with a large enough one, which leaves `idle`. Empty unless every device gets one."""
+    pairs = []
+    for original in in_use:
+        for device in idle:
+            if problem.devices[device].memory >= layout.used[original]:
+                idle.remove(device)
+                pairs.append((original, device))
+                break
+        else:
+            return []
+    return pairs
+
+
+def _longest_run(problem: Problem, first: int, room: int) -> tuple[int, int]:
+    """The end and the bytes of the longest run of nodes from `first` that fits."""
+    graph = problem.graph
+    loaded_sources: set[int] = set()
+    taken = 0
+    for node in range(first, len(graph)):
+        more = graph.total_bytes[node]
+        for one in graph.inputs[node]:
+            if one < first:
+                more += graph.output_bytes[one]
+        for source in graph.source_inputs[node]:
+            if source not in loaded_sources:
+                more += graph.sources[source].total_bytes
+        if taken + more > room:
+            return node, taken
+        taken += more
+        loaded_sources.update(graph.source_inputs[node])
+    return len(graph), taken
+
+
+def _levels(graph: Graph) -> list[int]:
+    """Each node's level, counted from the outputs: odd for embeddings, and even for dense nodes.
+
+    An edge within one level joins two dense nodes, so grouping by level makes no cycle.
+    """
+    levels = [0] * len(graph)
+    for node in reversed(range(len(graph))):
+        embedding = graph.is_embedding[node]
+        lowest = 0
+        for user in graph.users[node]:
+            lowest = max(lowest, levels[user] + embedding)
+        levels[node] = lowest + (lowest + embedding) % 2
+    return levels
+
+
 def _trials(scorer: Scorer, layout: Layout) -> Iterator[Layout]:
-    """The likeliest first, since in a large graph the work runs out long before the trials do."""
-    for target, (piece, _devices) in layout.parts.items():
-        for origin in sorted({layout.owner[node] for node in piece.reads}):
+    """Layouts near this one. The most promising come first, because a large graph has too many to try."""
+    for target, (partition, _devices) in layout.parts.items():
+        for origin in sorted({layout.owner[node] for node in partition.reads}):
             yield from _shift_cut(scorer, layout, origin, target)
             yield from _shift_cut(scorer, layout, target, origin)
     for change in _wider_changes(scorer, layout):
@@ -130,34 +183,48 @@ def _trials(scorer: Scorer, layout: Layout) -> Iterator[Layout]:
 
 
 def _shift_cut(scorer: Scorer, layout: Layout, origin: int, target: int) -> Iterator[Layout]:
-    """Moves node after node across one cut: each time the best, even if it is for the worse."""
-    graph, allowed, devices = scorer.problem.graph, layout.excess, layout.parts[target][1]
+    """Moves node after node across one cut: each time the best, even if the plan gets worse."""
+    allowed_excess = layout.excess
+    devices = layout.parts[target][1]
     for _step in range(_PATIENCE):
         if origin not in layout.parts:
             return
-        here, there, owner = layout.parts[origin][0], layout.parts[target][0], layout.owner
-        border = {node for node in there.reads if owner[node] == origin}
-        border.update(
-            n for node in here.reads if owner[node] == target for n in graph.users[node] if owner[n] == origin
-        )
-        tried: list[tuple[tuple[int, float, int], Layout]] = []
-        for node in sorted(border):
+        best = None
+        best_rank = None
+        for node in _border(scorer.problem.graph, layout, origin, target):
             trial = scorer.changed(layout, moving(layout, [node], origin, target, devices))
             yield trial
-            if trial.excess <= allowed and (rank := scorer.rank(trial))[1] < inf and (not tried or rank < tried[0][0]):
-                tried = [(rank, trial)]
-        if not tried:
+            if trial.excess <= allowed_excess:
+                rank = scorer.rank(trial)
+                if rank[1] < inf and (best_rank is None or rank < best_rank):
+                    best, best_rank = trial, rank
+        if best is None:
             return
-        layout = tried[0][1]
+        layout = best
+
+
+def _border(graph: Graph, layout: Layout, origin: int, target: int) -> list[int]:
+    """The nodes of the partition `origin` that have an edge to or from the partition `target`."""
+    owner = layout.owner
+    border = set()
+    for node in layout.parts[target][0].reads:
+        if owner[node] == origin:
+            border.add(node)
+    for node in layout.parts[origin][0].reads:
+        if owner[node] == target:
+            for user in graph.users[node]:
+                if owner[user] == origin:
+                    border.add(user)
+    return sorted(border)
 
 
 def _wider_changes(scorer: Scorer, layout: Layout) -> Iterator[Change]:
     """Any partition to any device, any node to any partition, and any two nodes for each other."""
     owner = layout.owner
-    for key, (piece, devices) in layout.parts.items():
+    for key, (partition, devices) in layout.parts.items():
         for device in range(len(layout.used)):
             if devices != (device,):
-                yield {key: (piece.nodes, (device,))}
+                yield {key: (partition.nodes, (device,))}
     for node, origin in enumerate(owner):
         for target, (_piece, devices) in layout.parts.items():
             if target != origin:
@@ -167,21 +234,3 @@ def _wider_changes(scorer: Scorer, layout: Layout) -> Iterator[Change]:
         for node in range(len(owner) - distance):
             if owner[node] != owner[node + distance]:
                 yield swapping(layout, node, node + distance)
-
-
-def saturate(problem: Problem, layout: Layout) -> list[Share]:
-    busy = sorted({device for _nodes, devices in layout.shares() for device in devices})
-    idle = sorted(set(range(len(problem.devices))).difference(busy), key=lambda n: (problem.devices[n].memory, n))
-    copies: list[tuple[int, int]] = []
-    while True:
-        one_copy = []
-        for original in busy:
-            spare = next((n for n in idle if problem.devices[n].memory >= layout.used[original]), None)
-            if spare is None:
-                return [
-                    (nodes, (*devices, *(copy for source, copy in copies if source in devices)))
-                    for nodes, devices in layout.shares()
-                ]
-            idle.remove(spare)
-            one_copy.append((original, spare))
-        copies += one_copy

@@ -1,4 +1,4 @@
-"""The reference's model of memory and latency, written straight from its words, slowly and with no shared code."""
+"""Small graphs, and a slow second implementation of torch's memory and latency model to check plans with."""
 
 import functools
 import json
@@ -34,8 +34,11 @@ def seconds_of(one):
 
 def stage_load(graph, names):
     nodes = {one["name"]: one for one in graph["nodes"] if one["op"] not in SOURCES}
-    edges = [(read, name) for name, one in nodes.items() for read in one["inputs"] if read in nodes]
-    crossing = {read for read, user in edges if (read in names) != (user in names)}
+    crossing = set()
+    for user, one in nodes.items():
+        for read in one["inputs"]:
+            if read in nodes and (read in names) != (user in names):
+                crossing.add(read)
     moved = sum(nodes[name]["output_bytes"] for name in crossing)
     return sum(seconds_of(nodes[name]) for name in names) + moved / graph["rate"]
 
@@ -43,12 +46,18 @@ def stage_load(graph, names):
 def assert_sound(graph, plan):
     """The plan is whole, acyclic and within memory, and its scores are right."""
     nodes = {one["name"]: one for one in graph["nodes"]}
+    sources = {name for name, one in nodes.items() if one["op"] in SOURCES}
     parts = plan["partitions"]
+    placed = []
+    inputs = []
+    for part in parts:
+        placed += part["nodes"]
+        inputs.append([])
+        for name in part["nodes"]:
+            inputs[-1] += nodes[name]["inputs"]
+    assert sorted(placed) == sorted(set(nodes) - sources)
     own = [set(part["nodes"]) for part in parts]
-    computing = sorted(name for name, one in nodes.items() if one["op"] not in SOURCES)
-    assert sorted(name for part in parts for name in part["nodes"]) == computing
-    read = [{one for name in names for one in nodes[name]["inputs"]} for names in own]
-    held = [names | {one for one in reads if nodes[one]["op"] in SOURCES} for names, reads in zip(own, read)]
+    loaded = [names | sources.intersection(read) for names, read in zip(own, inputs)]
 
     @functools.cache
     def path(n, name):
@@ -56,19 +65,18 @@ def assert_sound(graph, plan):
 
     finish = []
     for n, part in enumerate(parts):
-        outside = [one for name in own[n] for one in nodes[name]["inputs"] if one not in held[n]]
-        memory = sum(nodes[one]["total_bytes"] for one in held[n]) + sum(nodes[one]["output_bytes"] for one in outside)
-        assert part["used_mem_bytes"] == memory
-        parents = [other for other in range(len(parts)) if other != n and own[other] & read[n]]
-        assert all(parent < n for parent in parents)
-        arrivals = [
-            finish[parent]
-            + (parts[parent]["devices"] != part["devices"])
-            * sum(nodes[one]["output_bytes"] for one in held[parent] & read[n])
-            / graph["rate"]
-            for parent in parents
-        ]
-        finish.append(max(arrivals, default=0) + max(path(n, name) for name in part["nodes"]))
+        received = sum(nodes[name]["output_bytes"] for name in inputs[n] if name not in loaded[n])
+        assert part["used_mem_bytes"] == received + sum(nodes[name]["total_bytes"] for name in loaded[n])
+        start = 0
+        for parent in range(len(parts)):
+            if parent == n or own[parent].isdisjoint(inputs[n]):
+                continue
+            assert parent < n
+            sent = 0
+            if parts[parent]["devices"] != part["devices"]:
+                sent = sum(nodes[name]["output_bytes"] for name in loaded[parent].intersection(inputs[n]))
+            start = max(start, finish[parent] + sent / graph["rate"])
+        finish.append(start + max(path(n, name) for name in part["nodes"]))
     assert plan["latency_s"] == pytest.approx(max(finish))
     assert plan["slowest_stage_s"] == pytest.approx(max(stage_load(graph, names) for names in own))
     for device in graph["devices"]:

@@ -1,6 +1,5 @@
 """What partition_graph takes, and how it refuses the rest."""
 
-import copy
 import json
 
 import jsonschema
@@ -10,14 +9,18 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from plugins.filter.placement import partition_graph
+from plugins.module_utils.errors import AscendError
 from plugins.module_utils.facts import as_plain
-from plugins.plugin_utils.options import load_schema
-from plugins.plugin_utils.partitioning.reader import MAX_DEVICES, MAX_NODES
+from plugins.plugin_utils.options import load_schema, read_with_schema
+from plugins.plugin_utils.partitioning.reader import MAX_DEVICES
 from tests.support.data import data_path
 from tests.unit.placement.damage import JUNK, damaged
 from tests.unit.placement.oracle import chain, graph_of, node
 
 SMALL = chain(4, [60, 60])
+HALVES = {"partitions": [{"nodes": ["n0", "n1"], "devices": [0]}, {"nodes": ["n2", "n3"], "devices": [1]}]}
+WHOLE = {**SMALL, "mode": "aot_based", "options": {"plan": HALVES}}
+VALIDATOR = jsonschema.Draft4Validator(load_schema("graph"))
 
 
 def placing(*partitions):
@@ -33,16 +36,19 @@ def placing(*partitions):
         (graph_of([node("a", output=-1)], [99]), {}, "Node 'a': output_bytes is -1"),
         (graph_of([node("a", seconds=float("nan"))], [99]), {}, "Node 'a': compute_latency_s is nan"),
         (graph_of([{**node("a"), "mem_latency": 1}], [99]), {}, "Did you mean mem_latency_s"),
+        (graph_of([{"name": "a", "output_bytes": 1}], [99]), {}, "Node 'a': total_bytes is missing"),
+        (graph_of([node("a"), node(True)], [99]), {}, "Node 2: name is True"),
+        (graph_of([node("a", ["b"] * 250_001)], [99]), {}, "inputs has 250,001 entries"),
         (graph_of([node("a"), node("a")], [99]), {}, "Two nodes are named 'a'"),
         (graph_of([node("x", op="placeholder")], [99]), {}, "no node that computes"),
         (graph_of([node("a", weights=100)], [99, 110]), {}, "Node 'a' needs 116 bytes .* 6 more than the largest"),
         (chain(9, [40, 40]), {}, "needs 144 bytes, 64 more than all devices"),
         (chain(4, [32, 32]), {"mode": "size_based"}, "no plan that fits.* holds .* too many"),
         (chain(4, [32, 32]), {"mode": "pipeline"}, "No cut into 2 stages"),
-        (chain(MAX_NODES + 1, [99]), {}, "50,001 entries, and the limit is 50,000"),
+        (graph_of([node("a")] * 50_001, [99]), {}, "50,001 entries, and the limit is 50,000"),
         (chain(1, [99] * (MAX_DEVICES + 1)), {}, "the limit is 256"),
         (chain(1, []), {}, "devices is empty"),
-        ({**SMALL, "rate": 0}, {}, "rate, .* is 0"),
+        ({**SMALL, "rate": 0}, {}, "rate is 0. .* bytes a second"),
         (SMALL, {"mode": "sparse_nn"}, "needs a node whose op is embedding"),
         (SMALL, {"mode": "pipline"}, "Did you mean pipeline"),
         (SMALL, {"mode": "aot_based"}, "needs a plan"),
@@ -72,10 +78,8 @@ def test_a_saved_file_gives_the_same_plan(encoding):
 
 
 def test_spelling_and_the_order_of_nodes_do_not_matter():
-    respelled = copy.deepcopy(SMALL)
-    respelled["nodes"] = [{**one, "op": "Call", "total_bytes": "16", "output_bytes": 16.0} for one in SMALL["nodes"]][
-        ::-1
-    ]
+    nodes = [{**one, "op": "Call", "total_bytes": "16", "output_bytes": 16.0} for one in reversed(SMALL["nodes"])]
+    respelled = {**SMALL, "nodes": nodes}
     plan = partition_graph(
         respelled, "Size-Based", rate="2e0", saturate_host="No", devices=json.dumps(SMALL["devices"])
     )
@@ -94,15 +98,28 @@ def test_devices_come_from_facts_with_their_free_memory(cluster):
         partition_graph(SMALL, facts=facts["node1"])
 
 
-def test_the_schema_accepts_the_shared_graphs_and_states_the_limits():
-    schema = load_schema("graph")
-    jsonschema.Draft4Validator.check_schema(schema)
+def test_the_schema_accepts_the_shared_graphs():
     paths = list(data_path("graphs").glob("*.json"))
-    assert paths and all(jsonschema.Draft4Validator(schema).is_valid(json.loads(path.read_text())) for path in paths)
-    assert [schema["properties"][key]["maxItems"] for key in ("nodes", "devices")] == [MAX_NODES, MAX_DEVICES]
+    assert paths
+    for path in paths:
+        VALIDATOR.validate(json.loads(path.read_text()))
 
 
-WHOLE = {**SMALL, "mode": "aot_based", "options": {"plan": placing((["n0", "n1"], [0]), (["n2", "n3"], [1]))["plan"]}}
+def test_the_schema_checks_a_whole_file():
+    jsonschema.Draft4Validator.check_schema(VALIDATOR.schema)
+    VALIDATOR.validate(WHOLE)
+    for key, value in [("nodes", []), ("nodes", [{}]), ("devices", [{}]), ("mode", "x"), ("options", {"plan": {}})]:
+        assert not VALIDATOR.is_valid({**WHOLE, key: value})
+
+
+@settings(max_examples=300)
+@given(damaged({**node("a", ["x", 7]), "mem_latency_s": 0.5}))
+def test_no_node_that_the_schema_refuses_gets_past_the_quick_test(entry):
+    try:
+        read_with_schema(entry, "graph", "node", "")
+    except AscendError:
+        with pytest.raises(AnsibleFilterError, match=r"^Node .*( is | has )"):
+            partition_graph(graph_of([entry, node("x"), node(7)], [10**18]))
 
 
 @settings(max_examples=300)

@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 
 from plugins.filter.placement import model_size, plan_model
 from plugins.module_utils.errors import AscendError
-from plugins.module_utils.facts import as_plain
+from plugins.module_utils.facts import GENERATIONS, as_plain
 from plugins.plugin_utils.models.frameworks import FRAMEWORKS
 from plugins.plugin_utils.models.planner import plan_for_job
-from tests.unit.placement.configs import DENSE, MIXTRAL, VISION, shared_config
+from tests.unit.placement.configs import DEEPSEEK_V3, DENSE, LLAMA_405B, MIXTRAL, QWEN3_235B, QWEN25_7B, VISION
 from tests.unit.placement.damage import JUNK, damaged
 
 A2 = {"npus_per_server": 8, "memory_gib": 64}
@@ -24,35 +24,35 @@ def sizes(plan):
 
 
 @pytest.mark.parametrize(
-    ("name", "dtype", "server", "servers"),
+    ("config", "dtype", "server", "servers"),
     [
-        ("DeepSeek-V3", "bf16", A2, 4),
-        ("DeepSeek-V3", "w8a8", A2, 2),
-        ("DeepSeek-V3", "w8a8", A3, 1),
-        ("Qwen3-235B-A22B", "bf16", A2, 1),
-        ("Qwen3-235B-A22B", "bf16", A3, 1),
+        (DEEPSEEK_V3, "bf16", A2, 4),
+        (DEEPSEEK_V3, "w8a8", A2, 2),
+        (DEEPSEEK_V3, "w8a8", A3, 1),
+        (QWEN3_235B, "bf16", A2, 1),
+        (QWEN3_235B, "bf16", A3, 1),
     ],
 )
-def test_the_vendors_stated_minimums_come_out(name, dtype, server, servers):
-    plan = plan_model(shared_config(name), dtype=dtype, **server)
+def test_the_vendors_stated_minimums_come_out(config, dtype, server, servers):
+    plan = plan_model(config, dtype=dtype, **server)
     assert (plan["servers"], plan["pp"], plan["ep"]) == (servers, 1, servers * server["npus_per_server"])
 
 
 def test_a_vision_tower_takes_qwen3_235b_to_the_vendors_two_servers():
-    text = {**shared_config("Qwen3-235B-A22B"), "model_type": "qwen3_vl_moe_text"}
+    text = {**QWEN3_235B, "model_type": "qwen3_vl_moe_text"}
     assert (
         plan_model({"model_type": "qwen3_vl_moe", "text_config": text, "vision_config": VISION}, **A2)["servers"] == 2
     )
 
 
 def test_28_heads_cannot_use_tp_8():
-    assert sizes(plan_model(shared_config("Qwen2.5-7B"), **A2)) == (1, 4, 1, 2, 1)
-    refused = plan_model(shared_config("Qwen2.5-7B"), tp=8, **A2)
+    assert sizes(plan_model(QWEN25_7B, **A2)) == (1, 4, 1, 2, 1)
+    refused = plan_model(QWEN25_7B, tp=8, **A2)
     assert "These do: 4, 2, 1." in refused["reason"] and refused["remedies"] == ["Leave tp unset."]
 
 
 def test_a_dense_model_crosses_servers_by_pp():
-    plan = plan_model(shared_config("Llama-3.1-405B"), **A2)
+    plan = plan_model(LLAMA_405B, **A2)
     assert (sizes(plan), plan["layers"]) == ((2, 8, 2, 1, 1), [63, 63])
 
 
@@ -80,15 +80,36 @@ def test_a_described_16_npu_a2_has_two_groups():
     assert plan_model(DENSE, generation="A2", **A3)["tp"] == 8
 
 
+@pytest.mark.parametrize("generation", [*GENERATIONS, 950])
+def test_every_generation_of_the_facts_may_be_described(generation):
+    assert plan_model(DENSE, generation=generation, **A2)["fits"]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"npus_per_server": ""}, "^npus_per_server is missing. .* 1 to 64"),
+        ({"memory_gib": "64G"}, "^memory_gib is '64G'. .* One NPU's memory"),
+        ({"dtype": "w8a9"}, "^dtype is 'w8a9'. Did you mean w8a8"),
+        ({"memory_fraction": 90}, "^memory_fraction is 90. .* 0.01 to 1"),
+        ({"pp": 13}, "^pp is 13, .* 1 to 12"),
+        ({"max_servers": 0}, "^max_servers is 0"),
+    ],
+)
+def test_a_wrong_option_is_named(options, message):
+    with pytest.raises(AnsibleFilterError, match=message):
+        plan_model(DENSE, **{**A2, **options})
+
+
 def test_a_mixed_cluster_offers_the_kind_that_needs_the_fewest(cluster):
     made = cluster({"hardware": "a2", "count": 2}, {"hardware": "a3"}, {"hardware": "none"})
     facts = {f"node{n}": as_plain(made.facts(f"node{n}", ["links"])) for n in range(1, 5)}
-    assert plan_model(shared_config("DeepSeek-V3"), dtype="w8a8", facts=facts)["hosts"] == ["node3"]
-    assert "Use 4 servers." in plan_model(shared_config("DeepSeek-V3"), facts=facts)["remedies"]
+    assert plan_model(DEEPSEEK_V3, dtype="w8a8", facts=facts)["hosts"] == ["node3"]
+    assert "Use 4 servers." in plan_model(DEEPSEEK_V3, facts=facts)["remedies"]
 
 
 def test_each_framework_gets_the_pipeline_in_its_own_syntax():
-    plan = plan_model(shared_config("DeepSeek-V3"), pp=4, **A2)
+    plan = plan_model(DEEPSEEK_V3, pp=4, **A2)
     assert (sizes(plan), plan["layers"]) == ((4, 8, 4, 1, 8), [16, 16, 15, 14])
     assert plan["vllm"]["env"] == {"VLLM_PP_LAYER_PARTITION": "16,16,15,14"}
     assert "--tensor-parallel-size 8 --pipeline-parallel-size 4" in " ".join(plan["vllm"]["args"])
@@ -98,7 +119,7 @@ def test_each_framework_gets_the_pipeline_in_its_own_syntax():
 
 
 def test_each_framework_gets_expert_parallelism_in_its_own_syntax():
-    plan = plan_model(shared_config("DeepSeek-V3"), dtype="w8a8", context_length="8192", concurrency="16", **A2)
+    plan = plan_model(DEEPSEEK_V3, dtype="w8a8", context_length="8192", concurrency="16", **A2)
     assert " ".join(plan["vllm"]["args"]) == (
         "--tensor-parallel-size 8 --pipeline-parallel-size 1 --data-parallel-size 2 --data-parallel-size-local 1 "
         "--max-model-len 8192 --max-num-seqs 8 --gpu-memory-utilization 0.9 --quantization ascend "
@@ -111,7 +132,7 @@ def test_each_framework_gets_expert_parallelism_in_its_own_syntax():
 
 
 def test_mindspeed_cannot_copy_key_value_heads():
-    assert "Set tp to 4" in plan_model(shared_config("Qwen3-235B-A22B"), **A2)["mindspeed"]["problem"]
+    assert "Set tp to 4" in plan_model(QWEN3_235B, **A2)["mindspeed"]["problem"]
 
 
 def test_a_job_uses_all_of_its_servers():
@@ -138,13 +159,13 @@ def test_an_npu_without_a_memory_size_is_named(cluster, memory_mb):
 
 def test_a_job_that_cannot_fit_is_told_what_would():
     with pytest.raises(AscendError, match=r"256 experts do not divide evenly over 24 NPUs.* Use 2 servers. Use 4 serv"):
-        plan_for_job(shared_config("DeepSeek-V3"), {"dtype": "w8a8"}, 3, 8, "a2", 65536)
+        plan_for_job(DEEPSEEK_V3, {"dtype": "w8a8"}, 3, 8, "a2", 65536)
     with pytest.raises(AscendError, match="Did you mean concurrency"):
         plan_for_job(DENSE, {"concurency": 1}, 1, 8, "a2", 65536)
 
 
 MODELS = st.sampled_from([DENSE, MIXTRAL, {**DENSE, "num_hidden_layers": 61, "num_key_value_heads": 4}])
-QUESTIONS = st.fixed_dictionaries(
+OPTIONS = st.fixed_dictionaries(
     {
         "npus_per_server": st.sampled_from([1, 2, 4, 6, 8, 16]),
         "memory_gib": st.sampled_from([2, 4, 8, 21, 64]),
@@ -166,7 +187,7 @@ REMEDIES = {
 
 
 @settings(max_examples=150)
-@given(MODELS, QUESTIONS)
+@given(MODELS, OPTIONS)
 def test_a_plan_keeps_the_rules_and_every_remedy_works(config, options):
     plan = plan_model(config, **options)
     for remedy in plan.get("remedies", ()):
@@ -180,8 +201,8 @@ def test_a_plan_keeps_the_rules_and_every_remedy_works(config, options):
     assert options["npus_per_server"] % tp == config["num_attention_heads"] % tp == 0
     assert (len(plan["layers"]), sum(plan["layers"])) == (pp, config["num_hidden_layers"]) and min(plan["layers"]) > 0
     assert max(stage["total_bytes"] for stage in plan["stages"]) <= 0.9 * options["memory_gib"] * 2**30
-    held = max(tp, ep) * sum(stage["weight_bytes"] for stage in plan["stages"])
-    assert held >= model_size(config, options["dtype"])["weight_bytes"]
+    stored = max(tp, ep) * sum(stage["weight_bytes"] for stage in plan["stages"])
+    assert stored >= model_size(config, options["dtype"])["weight_bytes"]
     assert servers == 1 or not plan_model(config, **{**options, "max_servers": servers - 1})["fits"]
 
 

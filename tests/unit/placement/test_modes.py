@@ -4,16 +4,23 @@ import itertools
 
 import pytest
 from ansible.errors import AnsibleFilterError
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from benchmarks.graphs import random_graph, residual_graph
 from plugins.filter.placement import partition_graph
+from plugins.plugin_utils.partitioning import cost_aware
 from tests.unit.placement.oracle import assert_sound, chain, graph_of, node, shared_graph, stage_load
 
 SEARCHES = ("size_based", "sparse_nn", "cost_aware", "kl_based", "pipeline")
 RECORDED = ("aot", "cost_aware", "device_mapping", "latency", "saturate", "size_based")
 SEEDS = st.integers(0, 10**6)
+
+
+@pytest.fixture
+def short_search(monkeypatch):
+    """For what must be true however long cost_aware searches."""
+    monkeypatch.setattr(cost_aware, "_WORK", 5_000)
 
 
 def as_torch_records(plan):
@@ -84,9 +91,40 @@ def test_a_pipeline_is_within_two_percent_of_the_exact_optimum(name):
 def test_a_chains_pipeline_is_the_best_of_all_cuts(links, devices):
     nodes = [node(f"n{n}", [f"n{n - 1}"] if n else [], size, seconds=time) for n, (size, time) in enumerate(links)]
     graph, names = graph_of(nodes, [10**6] * devices), [one["name"] for one in nodes]
-    cuts = (inner for count in range(devices) for inner in itertools.combinations(range(1, len(names)), count))
-    best = min(max(stage_load(graph, names[a:b]) for a, b in zip((0, *cut), (*cut, None))) for cut in cuts)
+    slowest_stages = []
+    for count in range(devices):
+        for cut in itertools.combinations(range(1, len(names)), count):
+            slowest_stages.append(max(stage_load(graph, names[a:b]) for a, b in zip((0, *cut), (*cut, None))))
+    best = min(slowest_stages)
     assert partition_graph(graph, "pipeline")["slowest_stage_s"] == pytest.approx(best)
+
+
+def test_a_pipeline_keeps_each_branch_together():
+    """In the file's order the branches alternate, and any cut between them would move 100 bytes."""
+    nodes = [node("a0", output=100), node("b0", output=100), node("a1", ["a0"], 0), node("b1", ["b0"], 0)]
+    plan = partition_graph(graph_of(nodes, [999, 999]), "pipeline")
+    assert sorted(part["nodes"] for part in plan["partitions"]) == [["a0", "a1"], ["b0", "b1"]]
+    assert plan["slowest_stage_s"] == 2
+
+
+@pytest.mark.parametrize(("mode", "cut_bytes"), [("size_based", 40), ("kl_based", 2), ("cost_aware", 2)])
+def test_the_searches_move_the_cut_to_the_smallest_tensor(mode, cut_bytes):
+    """Each node takes 100 bytes and 1 second. A device holds three, so the cut comes after b or after c."""
+    nodes = [node("a", [], 40, 60), node("b", ["a"], 2, 98), node("c", ["b"], 40, 60)]
+    nodes += [node("d", ["c"], 40, 60), node("e", ["d"], 40, 60)]
+    assert partition_graph(graph_of(nodes, [350, 350], rate=2), mode)["latency_s"] == 5 + cut_bytes / 2
+
+
+def test_a_graphs_own_mode_and_options_apply_unless_the_filter_has_others():
+    plan = {"partitions": [{"nodes": ["n0"], "devices": [1]}, {"nodes": ["n1", "n2"], "devices": [0]}]}
+    graph = {**chain(3, [50] * 5), "mode": "aot_based", "options": {"plan": plan, "saturate": True}}
+
+    def devices(**options):
+        return [part["devices"] for part in partition_graph(graph, **options)["partitions"]]
+
+    assert devices() == [[1, 3], [0, 2]]
+    assert devices(saturate_host=False) == [[1], [0]]
+    assert devices(mode="size_based") == [[0, 1, 2, 3, 4]]
 
 
 def test_a_coarsened_pipeline_is_still_even():
@@ -95,7 +133,8 @@ def test_a_coarsened_pipeline_is_still_even():
 
 
 @pytest.mark.parametrize("mode", SEARCHES)
-def test_every_plan_is_acyclic_fits_and_is_scored_rightly(mode):
+@pytest.mark.usefixtures("short_search")
+def test_every_plan_is_acyclic_fits_and_is_scored_correctly(mode):
     @settings(max_examples=10 if mode == "cost_aware" else 100)
     @given(SEEDS, st.booleans())
     def check(seed, saturate):
@@ -109,15 +148,18 @@ def test_every_plan_is_acyclic_fits_and_is_scored_rightly(mode):
     check()
 
 
+@pytest.mark.usefixtures("short_search")
 @settings(max_examples=6)
 @given(SEEDS)
 def test_the_searches_never_lose_to_size_based(seed):
     graph = random_graph(seed)
     filled = plan_or_none(graph, "size_based")
-    for mode in ("kl_based", "cost_aware") if filled else ():
+    assume(filled)
+    for mode in ("kl_based", "cost_aware"):
         assert partition_graph(graph, mode)["latency_s"] <= filled["latency_s"] + 1e-9
 
 
+@pytest.mark.usefixtures("short_search")
 def test_the_same_graph_gives_the_same_plan():
     assert partition_graph(random_graph(3)) == partition_graph(random_graph(3))
 
@@ -129,6 +171,7 @@ def test_a_graph_that_fits_one_device_goes_whole_onto_the_largest(mode):
 
 
 @pytest.mark.parametrize("mode", SEARCHES)
+@pytest.mark.usefixtures("short_search")
 def test_a_long_graph_needs_no_recursion(mode):
     graph = residual_graph(1500, tables=30 if mode == "sparse_nn" else 0)
     plan = partition_graph(graph, mode)
