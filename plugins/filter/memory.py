@@ -1,4 +1,4 @@
-"""The filter memory_pools. It is documented in the YAML file of its name."""
+"""The filter memory_pools. It is documented in memory_pools.yml."""
 
 from __future__ import annotations
 

@@ -1,19 +1,19 @@
 ---
 DOCUMENTATION:
   name: memory_pools
-  short_description: Check memory pools, and spell them as GE does
+  short_description: Check memory pools, and convert them to GE's syntax
   version_added: 0.1.0
   author: The npuops.ascend contributors (!UNKNOWN)
   description:
-    - Judges a value of the option C(ge.flowGraphMemMaxSize) as CANN's Graph Engine (GE) does. An error names the pool,
+    - Checks a value of the option C(ge.flowGraphMemMaxSize) as CANN's Graph Engine (GE) does. An error names the pool,
       the rule and the nearest valid value.
-    - An empty text gives GE's default, one pool of 10 GiB, spelled out.
+    - An empty text gives GE's default, one pool of 10 GiB, written out in bytes.
   options:
     _input:
       description:
         - C(SIZE) or C(SIZE:LIMIT) for each pool, separated by commas, in bytes or with V(B), V(KiB), V(MiB) or V(GiB).
         - Or a list of mappings with C(size) and C(alloc_limit).
-        - V(GB) and its like are refused as ambiguous, and so is a number that is not text.
+        - V(KB), V(MB) and V(GB) are refused as ambiguous, and so is a number that is not text.
       type: raw
       required: true
 

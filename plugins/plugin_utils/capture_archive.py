@@ -1,4 +1,4 @@
-"""The archive of a capture. It holds no time and no owner, so the same answers give the same bytes."""
+"""Packs the servers' captured output into a .tar.gz. It holds no time and no owner, so it is reproducible."""
 
 from __future__ import annotations
 
@@ -18,8 +18,8 @@ _COLLECTION = Path(__file__).resolve().parents[2]
 
 
 def make_archive(records: Iterable[tuple[str, bytes]], missing: list[str]) -> bytes:
-    """`records` pairs each server's name with its file."""
-    about = {"format": FORMAT, "collection_version": _version(), "missing_servers": missing}
+    """`records` pairs each server's name with its file, and `missing` names the servers that gave none."""
+    about = {"format": FORMAT, "collection_version": _collection_version(), "missing_servers": missing}
     buffer = io.BytesIO()
     with gzip.GzipFile(fileobj=buffer, mode="wb", mtime=0) as packed, tarfile.open(fileobj=packed, mode="w") as archive:
         _add(archive, "about.json", (json.dumps(about, indent=1) + "\n").encode())
@@ -31,12 +31,13 @@ def make_archive(records: Iterable[tuple[str, bytes]], missing: list[str]) -> by
 
 def _add(archive: tarfile.TarFile, name: str, content: bytes) -> None:
     member = tarfile.TarInfo(f"capture/{name}")
-    member.size, member.mode = len(content), 0o600
+    member.size = len(content)
+    member.mode = 0o600
     archive.addfile(member, io.BytesIO(content))
 
 
-def _version() -> str:
-    """An installed collection has a manifest in place of galaxy.yml."""
+def _collection_version() -> str:
+    # An installed collection has a manifest in place of galaxy.yml.
     manifest = _COLLECTION / "MANIFEST.json"
     if manifest.exists():
         return str(json.loads(manifest.read_bytes())["collection_info"]["version"])

@@ -1,4 +1,8 @@
-"""The cluster as the planner knows it: each server, and a server as one job uses it."""
+"""The cluster as the planner knows it.
+
+A `Server` is what discovery found on a host, and a `Member` is what a job asks of that host. Resolving the one against
+the other gives a `JobServer`: the server as this job uses it.
+"""
 
 from __future__ import annotations
 
@@ -15,15 +19,18 @@ from ..module_utils.job_directories import TABLE_NAME
 from ..module_utils.lists import format_ids
 from ..module_utils.network.ports import Port
 from .findings import Finding, error, npus, plural, short_repr
-from .jobs.job import Member
 from .options import evaluated, is_unset
+
+UNFIT_HEALTH = ("critical", "unknown")
+_LEAVE_OUT = "Take the server out of the job."
+_BROADCAST = ipaddress.ip_address("255.255.255.255")
 
 
 @dataclass(frozen=True)
 class ExistingFile:
-    """A job's file that a server holds now. `ranks` are the server's own, in a table.
+    """A job's file that is on a server now. For a table, `ranks` are this server's ranks in it.
 
-    `owners` and `groups` hold every way to name the file's; None stands for the default.
+    `owners` and `groups` hold every way to name the file's owner and group; None means the default.
     """
 
     checksum: str | None
@@ -35,9 +42,10 @@ class ExistingFile:
 
 @dataclass(frozen=True)
 class Server:
-    """Without `facts`, `problem` says why, with the fix. A server outside --limit is not `in_run`, and has only facts.
+    """A host of the play, with its variables and what discovery read on it.
 
-    `held` is keyed by job and file name. `saved_addresses` is None where hccn.conf cannot be read.
+    Without `facts`, `problem` says why, with the fix. A server outside --limit is not `in_run`, and has cached facts at
+    most. `existing` is keyed by job and file name. `saved_addresses` is None where hccn.conf cannot be read.
     """
 
     name: str
@@ -54,19 +62,42 @@ class Server:
     model_configs: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     inspection: Mapping[str, Any] = field(default_factory=dict)
 
+    @property
+    def has_failed(self) -> bool:
+        """Whether this run tried to discover the server, and could not."""
+        return self.in_run and self.facts is None
+
     def directory_path(self, job: str) -> str:
-        """For a shell on the server."""
+        """The job's directory, as a shell on the server finds it."""
         return self.directory_paths.get(job) or posixpath.join(self.directory_paths[""], job)
 
+    def npu_addresses(self) -> dict[int, str]:
+        """The RoCE address of each NPU that has one, by physical id."""
+        addresses = {}
+        if self.facts:
+            for device in self.facts.devices:
+                if device.physical_id is not None and device.ip:
+                    addresses[device.physical_id] = device.ip
+        return addresses
 
-UNFIT_HEALTH = ("critical", "unknown")
-_LEAVE_OUT = "Take the server out of the job."
-_BROADCAST = ipaddress.ip_address("255.255.255.255")
+
+@dataclass(frozen=True)
+class Member:
+    """One server in a job's declaration. `devices` is None for all of its NPUs, and `owner` for the login user."""
+
+    host: str
+    devices: tuple[int, ...] | None = None
+    owner: str | None = None
+    group: str | None = None
+    env: tuple[tuple[Any, Any], ...] | None = None
 
 
 @dataclass(frozen=True)
 class JobServer:
-    """`devices` is keyed by physical id, in numeric order. `named` means that the job lists them."""
+    """A server as one job uses it.
+
+    `devices` are the job's NPUs by physical id, in numeric order. `named` means that the job lists them.
+    """
 
     name: str
     facts: Facts
@@ -82,10 +113,11 @@ class JobServer:
         return self.container_ip or self.host_ip or ""
 
     def error(self, rule: str, ids: list[int], message: str, fix: str) -> Finding:
+        """An error about the NPUs `ids` of this server."""
         return error(rule, message, fix, host=self.name, device=ids[0] if len(ids) == 1 else None)
 
     def reasons(self, fact: str, ids: Iterable[int]) -> dict[Unknown | None, list[int]]:
-        """These NPUs, grouped by why they lack the fact."""
+        """The NPUs `ids`, grouped by why they lack the fact."""
         groups: dict[Unknown | None, list[int]] = {}
         for npu in ids:
             groups.setdefault(self.facts.why(fact, npu), []).append(npu)
@@ -95,104 +127,117 @@ class JobServer:
 def resolve_job_server(
     member: Member, server: Server, for_table: bool = True
 ) -> tuple[JobServer | None, list[Finding]]:
-    """A job_server comes back whenever its NPUs are known, so that later checks can report too."""
+    """Finds the member's NPUs on the server. `for_table` also demands a host address and healthy NPUs.
+
+    A JobServer is returned whenever any of the NPUs is known, even with errors, so that later checks can report too.
+    """
     facts = server.facts
     if facts is None:
         return None, [error("server-failed", server.problem, "", host=server.name)]
-    refusal = _unusable(member, facts, for_table)
-    if refusal or facts.generation is None:
-        return None, [error(*refusal, host=server.name)] if refusal else []
+    unreadable = facts.why_unreadable(member.devices)
+    if unreadable:
+        message = f"The NPUs cannot be read: {unreadable.reason}."
+        return None, [error("npus-unreadable", message, unreadable.fix, host=server.name)]
+    if facts.generation is None or not (facts.devices or facts.dead_cards):
+        fix = f"{_LEAVE_OUT} If it should have one, check the driver."
+        return None, [error("no-npu", "The server has no NPU.", fix, host=server.name)]
+    if for_table and facts.generation == "950":
+        message = "The Ascend 950 needs a table of version 2.0, which cannot yet be derived from its tools."
+        fix = f"{_LEAVE_OUT} rank_table_info checks a table made elsewhere."
+        return None, [error("unsupported-generation", message, fix, host=server.name)]
+
+    findings: list[Finding] = []
+    host_ip = container_ip = None
+    if for_table:
+        host_ip = _read_address(server, facts, "host_ip", findings)
+        container_ip = _read_address(server, facts, "container_ip", findings)
+
     present = {device.physical_id: device for device in facts.devices if device.physical_id is not None}
     desired = sorted(present) if member.devices is None else member.devices
-    findings: list[Finding] = []
-    host_ip, container_ip = (
-        _host_address(server, facts, key, findings) if for_table else None for key in ("host_ip", "container_ip")
-    )
     devices = {npu: present[npu] for npu in desired if npu in present}
-    job_server = JobServer(
-        server.name, facts, facts.generation, host_ip, container_ip, devices, member.devices is not None
-    )
-    absent = [npu for npu in desired if npu not in present]
-    if absent:
+    named = member.devices is not None
+    job_server = JobServer(server.name, facts, facts.generation, host_ip, container_ip, devices, named)
+
+    missing = [npu for npu in desired if npu not in present]
+    if missing:
         fix = f"Name only physical ids that it has: {format_ids(present) or 'none'}."
-        findings.append(job_server.error("unknown-npu", absent, f"The server has no {npus(absent)}.", fix))
-    if facts.dead_cards and not job_server.named and (for_table or not devices):
+        findings.append(job_server.error("unknown-npu", missing, f"The server has no {npus(missing)}.", fix))
+    if facts.dead_cards and not named and (for_table or not devices):
         message = f"npu-smi shows {plural(facts.dead_cards, 'dead card')} (NPU ID -1)."
         fix = f"Repair it, swap in a spare server, or name the job's devices among: {format_ids(present) or 'none'}."
         findings.append(job_server.error("dead-card", [], message, fix))
-    return job_server if devices else None, [*findings, *(check_health(job_server) if for_table else ())]
+    if not devices:
+        return None, findings
+    if for_table:
+        findings.extend(check_health(job_server))
+    return job_server, findings
 
 
-def _unusable(member: Member, facts: Facts, for_table: bool) -> tuple[str, str, str] | None:
-    unread = facts.why_unreadable(member.devices)
-    if unread:
-        return "npus-unreadable", f"The NPUs cannot be read: {unread.reason}.", unread.fix
-    if facts.generation is None or not (facts.devices or facts.dead_cards):
-        return "no-npu", "The server has no NPU.", f"{_LEAVE_OUT} If it should have one, check the driver."
-    if for_table and facts.generation == "950":
-        message = "The Ascend 950 needs a table of version 2.0, which cannot yet be derived from its tools."
-        return "unsupported-generation", message, f"{_LEAVE_OUT} rank_table_info checks a table made elsewhere."
-    return None
+def check_health(server: JobServer) -> Iterator[Finding]:
+    """An NPU whose health is bad, or cannot be read, must not be in a job."""
+    fix = "Repair it, or leave it out of the job's devices."
+    unread = []
+    for npu, device in server.devices.items():
+        if device.health is None:
+            unread.append(npu)
+        elif device.health.lower() in UNFIT_HEALTH:
+            command = f"npu-smi info -t health -i {device.card_id} -c {device.chip_id}"
+            yield server.error("npu-health", [npu], f"NPU {npu} is in {device.health} health.", f"{fix} See: {command}")
+    for why, ids in server.reasons("health", unread).items():
+        reason = why.reason if why else "the facts lack it"
+        message = f"The health of {npus(ids)} cannot be read: {reason}."
+        yield server.error("npu-health", ids, message, why.fix if why and why.fix else fix)
 
 
-def _host_address(server: Server, facts: Facts, fact: str, findings: list[Finding]) -> str | None:
-    """The variable wins over the fact, which may come from a cache."""
-    variable = f"ascend_{fact}"
-    fix = f"Set {variable} to an address at which the other servers reach this one."
-    try:
-        given = evaluated(server.variables.get(variable), variable)
-    except AscendError as failure:
-        findings.append(error("host-address", str(failure), "", host=server.name))
-        return None
-    text, why = getattr(facts, fact) if is_unset(given) else str(given).strip(), facts.why(fact)
-    if text is None:
-        if why or fact == "host_ip":
-            message = f"The server's address is unknown: {why.reason if why else 'none was found'}."
-            findings.append(error("host-address", message, fix, host=server.name))
-        return None
-    try:
-        address = ipaddress.ip_address(text)
-    except ValueError:
-        findings.append(
-            error("host-address", f"{fact} is {short_repr(text)}, not an IP address.", fix, host=server.name)
-        )
-        return None
-    if not is_routable(address):
-        message = f"{fact} is {address}, which no other server can reach."
-        findings.append(error("host-address", message, fix, host=server.name))
-        return None
-    return str(address)
+def table_path(server: Server, job_name: str) -> str:
+    """Where the job's processes find the rank table on this server."""
+    return posixpath.join(str(server.variables.get("ascend_config_dir")), job_name, TABLE_NAME)
 
 
 def is_routable(address: ipaddress.IPv4Address | ipaddress.IPv6Address) -> bool:
     return not (address.is_loopback or address.is_unspecified or address.is_multicast or address == _BROADCAST)
 
 
-def check_health(job_server: JobServer) -> Iterator[Finding]:
-    fix = "Repair it, or leave it out of the job's devices."
-    for npu, device in job_server.devices.items():
-        if (device.health or "").lower() in UNFIT_HEALTH:
-            ask = f"See: npu-smi info -t health -i {device.card_id} -c {device.chip_id}"
-            yield job_server.error("npu-health", [npu], f"NPU {npu} is in {device.health} health.", f"{fix} {ask}")
-    for why, ids in job_server.reasons(
-        "health", (npu for npu, one in job_server.devices.items() if one.health is None)
-    ).items():
-        message = f"The health of {npus(ids)} cannot be read: {why.reason if why else 'the facts lack it'}."
-        yield job_server.error("npu-health", ids, message, why.fix if why and why.fix else fix)
-
-
-def table_path(server: Server, job_name: str) -> str:
-    return posixpath.join(str(server.variables.get("ascend_config_dir")), job_name, TABLE_NAME)
-
-
 def parse_address(text: str | None) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
-    """HCCL's strict notation, which allows `%interface` at the end."""
-    return _parse_address(text.partition("%")[0][:60]) if text else None
+    """Reads an address in HCCL's strict notation, which allows `%interface` at the end. None if it is invalid."""
+    if not text:
+        return None
+    return _parse_address(text.partition("%")[0][:60])
 
 
+# Many rules read the same addresses of a large table.
 @lru_cache(maxsize=1 << 15)
 def _parse_address(text: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
     try:
         return ipaddress.ip_address(text)
     except ValueError:
         return None
+
+
+def _read_address(server: Server, facts: Facts, fact: str, findings: list[Finding]) -> str | None:
+    """The server's host_ip or container_ip. The variable wins over the fact, which may come from a cache."""
+    variable = f"ascend_{fact}"
+    try:
+        declared = evaluated(server.variables.get(variable), variable)
+    except AscendError as failure:
+        findings.append(error("host-address", str(failure), "", host=server.name))
+        return None
+    text = getattr(facts, fact) if is_unset(declared) else str(declared).strip()
+
+    if text is None:
+        why = facts.why(fact)
+        if not why and fact == "container_ip":
+            return None
+        message = f"The server's address is unknown: {why.reason if why else 'none was found'}."
+    else:
+        try:
+            address = ipaddress.ip_address(text)
+        except ValueError:
+            message = f"{fact} is {short_repr(text)}, not an IP address."
+        else:
+            if is_routable(address):
+                return str(address)
+            message = f"{fact} is {address}, which no other server can reach."
+    fix = f"Set {variable} to an address at which the other servers reach this one."
+    findings.append(error("host-address", message, fix, host=server.name))
+    return None

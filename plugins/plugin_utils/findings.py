@@ -1,4 +1,4 @@
-"""The one type in which every check reports."""
+"""`Finding`, the one type in which every check reports, and the helpers that checks use to find and word problems."""
 
 from __future__ import annotations
 
@@ -16,14 +16,17 @@ T = TypeVar("T")
 ERROR = "error"
 WARNING = "warning"
 
+_MOST_FINDINGS_SHOWN = 20
+
 _SHORT = reprlib.Repr()
 _SHORT.maxstring = _SHORT.maxother = 70
 
 
 @dataclass(frozen=True)
 class Finding:
-    """`device` is a physical id, `path` a JSON pointer, and `code` the error code that HCCL would print.
+    """One problem, with its fix and its place.
 
+    `device` is a physical id, `path` a JSON pointer, and `code` the error code that HCCL would print.
     `hosts` takes the place of `host` where one fault lies with several servers.
     """
 
@@ -43,9 +46,19 @@ class Finding:
         return {key: value for key, value in vars(self).items() if value is not None}
 
     def __str__(self) -> str:
-        places = (self.job and f"job {self.job}", self.host, self.line and f"line {self.line}", self.path)
-        where = ", ".join(place for place in places if place)
-        return f"{where + ': ' if where else ''}{self.message} {self.fix}".rstrip()
+        places = []
+        if self.job:
+            places.append(f"job {self.job}")
+        if self.host:
+            places.append(self.host)
+        if self.line:
+            places.append(f"line {self.line}")
+        if self.path:
+            places.append(self.path)
+        text = f"{self.message} {self.fix}"
+        if places:
+            text = f"{', '.join(places)}: {text}"
+        return text.rstrip()
 
 
 class RefusedError(AscendError):
@@ -53,8 +66,10 @@ class RefusedError(AscendError):
 
     def __init__(self, headline: str, findings: list[Finding]) -> None:
         reasons = errors(findings) or findings
-        more = [f"{len(reasons) - 20} more findings are not shown."] if len(reasons) > 20 else []
-        super().__init__("\n".join([headline, *map(str, reasons[:20]), *more]))
+        lines = [headline, *map(str, reasons[:_MOST_FINDINGS_SHOWN])]
+        if len(reasons) > _MOST_FINDINGS_SHOWN:
+            lines.append(f"{len(reasons) - _MOST_FINDINGS_SHOWN} more findings are not shown.")
+        super().__init__("\n".join(lines))
         self.findings = findings
 
 
@@ -79,26 +94,32 @@ def short_repr(value: object) -> str:
 
 
 def join_names(names: Iterable[object], most: int = 8) -> str:
-    texts = [str(name) for name in names]
-    return ", ".join(texts[:most]) + (f" and {len(texts) - most} more" if len(texts) > most else "")
+    """Names for a message: `a, b and 3 more`."""
+    texts = list(map(str, names))
+    joined = ", ".join(texts[:most])
+    if len(texts) > most:
+        joined += f" and {len(texts) - most} more"
+    return joined
 
 
 def plural(number: int, noun: str) -> str:
+    """A count for a message: `1 server`, or `2 servers`."""
     return f"{number} {noun}{'' if number == 1 else 's'}"
 
 
 def npus(ids: Collection[int]) -> str:
+    """Physical ids for a message: `NPU 3`, or `NPUs 0-3,6`."""
     return f"NPU{'' if len(ids) == 1 else 's'} {format_ids(ids)}"
 
 
 def suggestion(word: str, choices: Iterable[str]) -> str:
-    """A question that names the nearest choice, with a blank after it; or nothing."""
+    """A question that names the nearest choice, with a space after it. Empty if no choice is near."""
     nearest = difflib.get_close_matches(word[:100], list(choices), n=1)
     return f"Did you mean {nearest[0]}? " if nearest else ""
 
 
 def repeats(items: Iterable[T], key: Callable[[T], Hashable]) -> Iterator[tuple[T, T]]:
-    """Each item whose key came before, with the first that had it. A key of None never repeats."""
+    """Pairs each item whose key came before with the first item that had it. A key of None is skipped."""
     first: dict[Hashable, T] = {}
     for item in items:
         value = key(item)
@@ -108,10 +129,13 @@ def repeats(items: Iterable[T], key: Callable[[T], Hashable]) -> Iterator[tuple[
 
 
 def minority(items: Iterable[T], key: Callable[[T], Hashable]) -> Iterator[tuple[T, T]]:
-    """Each item whose key is not the most common one, with an item that has that one. None is passed over."""
+    """Pairs each item whose key is not the most common one with an item that has that key. None is skipped."""
     groups: dict[Hashable, list[T]] = {}
     for item in items:
         groups.setdefault(key(item), []).append(item)
     groups.pop(None, None)
     largest = max(groups.values(), key=len, default=[])
-    return ((item, largest[0]) for group in groups.values() if group is not largest for item in group)
+    for group in groups.values():
+        if group is not largest:
+            for item in group:
+                yield item, largest[0]

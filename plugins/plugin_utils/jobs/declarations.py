@@ -1,51 +1,264 @@
-"""Collects the jobs that the servers' variables declare, and the operator's choice among them."""
+"""Reads the jobs that the servers' variables declare, and the operator's selection among them."""
 
 from __future__ import annotations
 
+import difflib
 import re
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from ...module_utils.errors import AscendError
 from ...module_utils.lists import words
+from ..cluster import Member
 from ..findings import Finding, error, join_names, short_repr, suggestion
-from ..options import evaluated, host_terms, is_unset, job_keys, read_setting
-from .job import DEFAULT_JOB, Declared, Job, Member
+from ..options import evaluated, host_terms, is_unset, job_keys, read_setting, read_with_schema
+from .job import DEFAULT_JOB, DeclaredJobs, Job
 
 _NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
+# Every other key of a job has a default in the variable ascend_<key>.
+_KEYS_WITHOUT_VARIABLE = ("hosts", "state")
+# These may differ between a job's servers. They are the fields of Member, in order.
+_PER_SERVER_KEYS = ("devices", "owner", "group", "env")
+# These decide which NPUs a job claims.
+_CLAIM_KEYS = ("hosts", "devices", "state")
+
+# Each server's variables, in inventory order.
+Variables = Mapping[str, Mapping[str, Any]]
+# Turns hosts, groups and patterns into host names. Raises AscendError.
+Select = Callable[[Sequence[str]], list[str]]
 
 
-def read_jobs(variables: Variables, select: Select) -> Declared:
-    """`variables` holds each server's own, in inventory order. A job may be declared on some servers only."""
+def read_jobs(variables: Variables, select: Select) -> DeclaredJobs:
+    """Reads ascend_jobs. An error in one job makes only that job faulty."""
+    definitions, declared_on, faulty = _collect_definitions(variables)
+    declared = DeclaredJobs(jobs=[], faulty=faulty, partial_jobs=[], implicit=not definitions)
+    if declared.implicit:
+        definitions[DEFAULT_JOB] = None
+        declared_on[DEFAULT_JOB] = list(variables)
+
+    # YAML tells the key 1 from the key '1', but both would have the same directory.
+    name_counts = Counter(map(str, definitions))
+    for key, definition in definitions.items():
+        name = str(key)
+        if type(key) not in (str, int) or not _NAME.fullmatch(name) or name_counts[name] > 1:
+            message = f"The job name {short_repr(key)} is not a safe directory name."
+            fix = "Use a unique name of up to 64 ASCII letters, digits, _ and -. Put one such as 'on' in quotes."
+            faulty[name] = [error("job-name", message, fix)]
+        if name in faulty:
+            continue
+        reader = JobReader(name, variables, select)
+        job = reader.read(definition, declared_on[key])
+        if job:
+            declared.jobs.append(job)
+        else:
+            faulty[name] = reader.findings
+            if reader.partial_job:
+                declared.partial_jobs.append(reader.partial_job)
+    return declared
+
+
+def selected_names(variables: Variables, declared: DeclaredJobs) -> list[str]:
+    """The jobs that ascend_only_jobs names, or else all."""
+    host_by_selection = {}
+    for host, values in variables.items():
+        value = evaluated(values.get("ascend_only_jobs"), f"{host}: ascend_only_jobs")
+        host_by_selection[frozenset(words(value))] = host
+    if len(host_by_selection) > 1:
+        raise AscendError(f"ascend_only_jobs differs between {join_names(host_by_selection.values())}. Set it with -e.")
+    selection = next(iter(host_by_selection), None)
+    if not selection:
+        return declared.names
+    unknown = selection.difference(declared.names)
+    if unknown:
+        raise AscendError(
+            f"ascend_only_jobs names {short_repr(min(unknown))}, which is not a declared job. "
+            f"{suggestion(min(unknown), declared.names)}The jobs are: {join_names(declared.names)}."
+        )
+    return [name for name in declared.names if name in selection]
+
+
+class JobReader:
+    """Reads one job. It validates key by key against schemas/jobs.json, so that `findings` holds every problem.
+
+    After a failed read, `partial_job` holds the job's servers and NPUs, unless a problem leaves those unknown.
+    """
+
+    def __init__(self, name: str, variables: Variables, select: Select) -> None:
+        self.findings: list[Finding] = []
+        self.partial_job: Job | None = None
+        self._name = name
+        self._variables = variables
+        self._select = select
+        self._claim_is_known = True
+        self._variable_cache: dict[tuple[str, str], Any] = {}
+
+    def read(self, definition: Any, declared_on: list[str]) -> Job | None:
+        """The job, or None if there are findings. Without `hosts`, its servers are `declared_on`."""
+        settings = self._read_definition(definition)
+        has_hosts_key = "hosts" in settings
+        hosts = self._job_hosts(settings, declared_on)
+        if settings.get("state") == "absent":
+            if self.findings:
+                return None
+            return Job(self._name, tuple(map(Member, hosts)), "absent", has_hosts_key)
+
+        shared = self._shared_settings(settings, hosts)
+        members = self._members(settings, hosts)
+        if not self.findings:
+            return Job(self._name, members, has_hosts_key=has_hosts_key, **shared)
+        if self._claim_is_known:
+            self.partial_job = Job(self._name, members)
+        return None
+
+    def _read_definition(self, definition: Any) -> dict[str, Any]:
+        """The keys that the job sets itself. An invalid value becomes None."""
+        if definition is None:
+            return {}
+        if not isinstance(definition, dict):
+            self._refuse("bad-setting", f"The job is {short_repr(definition)}.", "Make it a mapping: {hosts: [a, b]}")
+            self._claim_is_known = False
+            return {}
+        settings = {}
+        for key, value in definition.items():
+            try:
+                # The key alone: a bad value is another rule's finding.
+                read_with_schema({key: None}, "jobs", "job", "The job")
+            except AscendError as failure:
+                self._refuse_unknown_key(key, str(failure))
+                continue
+            # Left empty by mistake, these two would claim every server or every NPU.
+            if key in ("hosts", "devices") or not is_unset(value):
+                settings[key] = self._read_value(key, value, key)
+        return settings
+
+    def _job_hosts(self, settings: dict[str, Any], declared_on: list[str]) -> list[str]:
+        if not settings.get("hosts"):
+            return declared_on
+        hosts = []
+        for host in self._select_hosts(settings["hosts"], "hosts"):
+            if host in self._variables:
+                hosts.append(host)
+            else:
+                fix = "Add it to the group ascend (or to ascend_hosts), or take it out of the job."
+                self._refuse_host("The server is not among the play's hosts.", fix, host)
+        return hosts
+
+    def _shared_settings(self, settings: dict[str, Any], hosts: list[str]) -> dict[str, Any]:
+        """The fields of Job that are set, by the job or else by its servers' variables."""
+        shared = {}
+        for key in job_keys():
+            if key in _KEYS_WITHOUT_VARIABLE or key in _PER_SERVER_KEYS:
+                continue
+            value = settings[key] if key in settings else self._common_variable(key, hosts)
+            if value is not None:
+                shared[key] = value
+        pods = []
+        for pod, pod_hosts in shared.get("logical_super_pods", {}).items():
+            pods.append((str(pod), tuple(self._select_hosts(pod_hosts, f"Pod {pod}"))))
+        shared["logical_super_pods"] = tuple(pods)
+        return shared
+
+    def _common_variable(self, key: str, hosts: list[str]) -> Any:
+        """The value of ascend_<key>, which must be the same on all of the job's servers."""
+        if not hosts:
+            return None
+        values = [self._read_variable(key, host) for host in hosts]
+        first = values[0]
+        for host, value in zip(hosts, values):
+            # After any other error, a difference may only be its result.
+            if value != first and not self.findings:
+                message = f"ascend_{key} is {short_repr(first)} on {hosts[0]} and {short_repr(value)} on {host}."
+                self._refuse("setting-differs", message, f"Give the job's servers one value, or set {key} in the job.")
+        return first
+
+    def _members(self, settings: dict[str, Any], hosts: list[str]) -> tuple[Member, ...]:
+        if isinstance(settings.get("devices"), dict):
+            for host in sorted(set(settings["devices"]) - set(hosts)):
+                fix = f"{suggestion(host, hosts)}Name only the job's servers there."
+                self._refuse_host(f"devices names {short_repr(host)}, which is not in the job.", fix)
+        members = []
+        for host in hosts:
+            values = [self._server_setting(key, settings, host) for key in _PER_SERVER_KEYS]
+            members.append(Member(host, *values))
+        return tuple(members)
+
+    def _server_setting(self, key: str, settings: dict[str, Any], host: str) -> Any:
+        """The job's value for this server, or else the server's variable. Only `devices` can be a mapping by server."""
+        in_job = settings.get(key)
+        if isinstance(in_job, dict):
+            if host in in_job:
+                return in_job[host]
+        elif key in settings:
+            return in_job
+        value = self._read_variable(key, host)
+        if isinstance(value, dict) and host in value:
+            return value[host]
+        # Left out of a mapping by mistake, a server would give all of its NPUs.
+        if isinstance(value, dict) or (value is None and isinstance(in_job, dict)):
+            self._refuse_host("The mapping of devices lacks the server.", "Add it, with its ids or all.", host)
+            return None
+        return value
+
+    def _read_variable(self, key: str, host: str) -> Any:
+        value = self._variables[host].get(f"ascend_{key}")
+        if is_unset(value):
+            return None
+        # A group's value is read, and reported, once.
+        cache_key = (key, repr(value))
+        if cache_key not in self._variable_cache:
+            self._variable_cache[cache_key] = self._read_value(key, value, f"ascend_{key}", host)
+        return self._variable_cache[cache_key]
+
+    def _read_value(self, key: str, value: Any, label: str, host: str | None = None) -> Any:
+        try:
+            return read_setting(key, value, label)
+        except AscendError as failure:
+            self._refuse("bad-setting", str(failure), "", host)
+            if key in _CLAIM_KEYS:
+                self._claim_is_known = False
+            return None
+
+    def _select_hosts(self, value: str | list[Any], label: str) -> list[str]:
+        terms = host_terms(value)
+        try:
+            hosts = self._select(terms)
+        except AscendError as failure:
+            self._refuse_host(f"{label}: {failure}", "")
+            return []
+        if not hosts:
+            self._refuse_host(f"{label}: {join_names(terms)} leaves no server.", "Correct the pattern.")
+        return hosts
+
+    def _refuse_unknown_key(self, key: Any, message: str) -> None:
+        # A variable's name, such as ascend_mode, is a likely mistake for the key.
+        nearest = difflib.get_close_matches(str(key).lower().removeprefix("ascend_")[:100], job_keys(), n=1)
+        self._refuse("unknown-key", message, f"Rename it to {nearest[0]}, or remove it." if nearest else "Remove it.")
+        if not nearest or nearest[0] in _CLAIM_KEYS:
+            self._claim_is_known = False
+
+    def _refuse_host(self, message: str, fix: str, host: str | None = None) -> None:
+        self._refuse("unknown-host", message, fix, host)
+        self._claim_is_known = False
+
+    def _refuse(self, rule: str, message: str, fix: str, host: str | None = None) -> None:
+        self.findings.append(error(rule, message, fix, job=self._name, host=host))
+
+
+def _collect_definitions(variables: Variables) -> tuple[dict[Any, Any], dict[Any, list[str]], dict[str, list[Finding]]]:
+    """Each job's definition, the servers that declare it, and an error for each job whose definitions differ."""
     definitions: dict[Any, Any] = {}
     declared_on: dict[Any, list[str]] = {}
-    faulty: dict[str, list[Finding]] = {}
+    conflicts: dict[str, list[Finding]] = {}
     for host, values in variables.items():
-        for name, definition in _jobs_of(host, values).items():
-            known = definitions.setdefault(name, definition)
-            declared_on.setdefault(name, []).append(host)
-            if known is not definition and known != definition:
-                message = f"The job is defined differently for {declared_on[name][0]} and {host}."
+        for key, definition in _jobs_of(host, values).items():
+            first = definitions.setdefault(key, definition)
+            declared_on.setdefault(key, []).append(host)
+            if first is not definition and first != definition:
+                message = f"The job is defined differently for {declared_on[key][0]} and {host}."
                 fix = "Define it once, in group_vars. For what differs by server, use ascend_devices or ascend_owner."
-                faulty.setdefault(str(name), [error("job-differs", message, fix, job=str(name))])
-    implicit = not definitions
-    if implicit:
-        definitions, declared_on = {DEFAULT_JOB: None}, {DEFAULT_JOB: list(variables)}
-    jobs, outlines = [], []
-    texts = [str(name) for name in definitions]
-    for name, definition in definitions.items():
-        if type(name) not in (str, int) or not _NAME.fullmatch(str(name)) or texts.count(str(name)) > 1:
-            fix = "Use a name of its own, of up to 64 ASCII letters, digits, _ and -. Put one such as 'on' in quotes."
-            faulty[str(name)] = [error("job-name", f"The job name {short_repr(name)} is no safe directory name.", fix)]
-        elif str(name) not in faulty:
-            reader = JobReader(str(name), variables, select)
-            job = reader.read(definition, declared_on[name])
-            if job:
-                jobs.append(job)
-            else:
-                faulty[str(name)] = reader.findings
-                outlines += [reader.outline] if reader.outline else []
-    return Declared(jobs, faulty, implicit, outlines)
+                conflicts.setdefault(str(key), [error("job-differs", message, fix, job=str(key))])
+    return definitions, declared_on, conflicts
 
 
 def _jobs_of(host: str, values: Mapping[str, Any]) -> dict[Any, Any]:
@@ -53,152 +266,6 @@ def _jobs_of(host: str, values: Mapping[str, Any]) -> dict[Any, Any]:
     if is_unset(jobs):
         return {}
     if not isinstance(jobs, dict):
-        raise AscendError(
-            f"{host}: ascend_jobs is {short_repr(jobs)}. Make it a mapping from names to jobs: {{train: {{hosts: rack1}}}}"
-        )
+        fix = "Make it a mapping from names to jobs: {train: {hosts: rack1}}"
+        raise AscendError(f"{host}: ascend_jobs is {short_repr(jobs)}. {fix}")
     return jobs
-
-
-def chosen_names(variables: Variables, declared: Declared) -> list[str]:
-    """The jobs that ascend_only_jobs names, or all."""
-    choices = {_choice(host, values): host for host, values in variables.items()}
-    if len(choices) > 1:
-        raise AscendError(f"ascend_only_jobs differs between {join_names(choices.values())}. Set it with -e.")
-    names = next(iter(choices), ())
-    for name in names:
-        if name not in declared.names:
-            raise AscendError(
-                f"ascend_only_jobs names {short_repr(name)}, which is no job. "
-                f"{suggestion(name, declared.names)}The jobs are: {join_names(declared.names)}."
-            )
-    return [name for name in declared.names if not names or name in names]
-
-
-def _choice(host: str, values: Mapping[str, Any]) -> tuple[str, ...]:
-    return tuple(sorted(set(words(evaluated(values.get("ascend_only_jobs"), f"{host}: ascend_only_jobs")))))
-
-
-Variables = Mapping[str, Mapping[str, Any]]
-# From hosts, groups and patterns to host names. Raises AscendError.
-Select = Callable[[Sequence[str]], list[str]]
-
-_OWN_KEYS = ("hosts", "state")
-_CLAIM_KEYS = ("hosts", "devices", "state")
-_SERVER_KEYS = ("devices", "owner", "group", "env")
-
-
-class JobReader:
-    def __init__(self, name: str, variables: Variables, select: Select) -> None:
-        self.findings: list[Finding] = []
-        # A faulty job's servers and NPUs, unless the fault lies in these.
-        self.outline: Job | None = None
-        self._vague = False
-        self._name = name
-        self._variables = variables
-        self._select = select
-        self._read: dict[tuple[str, str], Any] = {}
-
-    def read(self, definition: Any, declared_on: list[str]) -> Job | None:
-        """None if there are findings."""
-        own = self._own_settings(definition)
-        hosts = self._hosts(own["hosts"], "hosts") if own.get("hosts") else declared_on
-        for host in hosts:
-            if host not in self._variables:
-                fix = "Add it to the group ascend (or to ascend_hosts), or take it out of the job."
-                self._refuse("unknown-host", "The server is not among the play's hosts.", fix, host)
-        hosts = [host for host in hosts if host in self._variables]
-        if own.get("state") == "absent":
-            job = Job(self._name, tuple(map(Member, hosts)), "absent", names_hosts="hosts" in own)
-            return None if self.findings else job
-        shared_keys = [key for key in job_keys() if key not in (*_OWN_KEYS, *_SERVER_KEYS)]
-        shared = {key: own[key] if key in own else self._agreed(key, hosts) for key in shared_keys}
-        shared["logical_super_pods"] = self._pods(shared["logical_super_pods"] or {})
-        members = self._members(own, hosts)
-        if self.findings:
-            vague = self._vague or any(finding.rule == "unknown-host" for finding in self.findings)
-            self.outline = None if vague else Job(self._name, members)
-            return None
-        given = {key: value for key, value in shared.items() if value is not None}
-        return Job(self._name, members, names_hosts="hosts" in own, **given)
-
-    def _own_settings(self, definition: Any) -> dict[str, Any]:
-        if not isinstance(definition, (dict, type(None))):
-            self._refuse("bad-setting", f"The job is {short_repr(definition)}.", "Make it a mapping: {hosts: [a, b]}")
-            self._vague = True
-            return {}
-        own = {}
-        for key, value in (definition or {}).items():
-            if key not in job_keys():
-                nearest = suggestion(str(key).lower().removeprefix("ascend_"), job_keys())
-                self._vague |= not nearest or any(f" {name}?" in nearest for name in _CLAIM_KEYS)
-                fix = f"{nearest}The keys are: {', '.join(job_keys())}."
-                self._refuse("unknown-key", f"The key {short_repr(key)} is unknown.", fix)
-            # Left empty by mistake, these two would claim every server or every NPU.
-            elif key in ("hosts", "devices") or not is_unset(value):
-                own[key] = self._setting(key, value, key)
-        return own
-
-    def _members(self, own: dict[str, Any], hosts: list[str]) -> tuple[Member, ...]:
-        if isinstance(own.get("devices"), dict):
-            for host in sorted(set(own["devices"]) - set(hosts)):
-                fix = f"{suggestion(host, hosts)}Name only the job's servers there."
-                self._refuse("unknown-host", f"devices names {short_repr(host)}, which is not in the job.", fix)
-        return tuple(Member(host, *(self._for_server(key, own, host) for key in _SERVER_KEYS)) for host in hosts)
-
-    def _for_server(self, key: str, own: dict[str, Any], host: str) -> Any:
-        given = own.get(key)
-        if key in own and (not isinstance(given, dict) or host in given):
-            return given[host] if isinstance(given, dict) else given
-        value = self._variable(key, host)
-        if isinstance(value, dict) and host in value:
-            return value[host]
-        # Left out of a mapping by mistake, a server would give all of its NPUs.
-        if isinstance(value, dict) or (value is None and isinstance(given, dict)):
-            self._refuse(
-                "unknown-host", "The mapping of devices lacks the server.", "Add it, with its ids or all.", host
-            )
-            return None
-        return value
-
-    def _agreed(self, key: str, hosts: list[str]) -> Any:
-        values = [self._variable(key, host) for host in hosts]
-        other = next((n for n, value in enumerate(values) if value != values[0]), None)
-        if other is not None and not self.findings:
-            message = f"ascend_{key} is {short_repr(values[0])} on {hosts[0]} and {short_repr(values[other])} on {hosts[other]}."
-            self._refuse("setting-differs", message, f"Give the job's servers one value, or set {key} in the job.")
-        return values[0] if values else None
-
-    def _variable(self, key: str, host: str) -> Any:
-        value = self._variables[host].get(f"ascend_{key}")
-        if is_unset(value):
-            return None
-        # A group's value is read, and reported, once.
-        memo = (key, repr(value))
-        if memo not in self._read:
-            self._read[memo] = self._setting(key, value, f"ascend_{key}", host)
-        return self._read[memo]
-
-    def _setting(self, key: str, value: Any, label: str, host: str | None = None) -> Any:
-        try:
-            return read_setting(key, value, label)
-        except AscendError as failure:
-            self._refuse("bad-setting", str(failure), "", host)
-            self._vague |= key in _CLAIM_KEYS
-            return None
-
-    def _pods(self, pods: dict[Any, Any]) -> tuple[tuple[str, tuple[str, ...]], ...]:
-        return tuple((str(name), tuple(self._hosts(hosts, f"Pod {name}"))) for name, hosts in pods.items())
-
-    def _hosts(self, value: str | list[Any], label: str) -> list[str]:
-        terms = host_terms(value)
-        try:
-            hosts = self._select(terms)
-        except AscendError as failure:
-            self._refuse("unknown-host", f"{label}: {failure}", "")
-            return []
-        if not hosts:
-            self._refuse("unknown-host", f"{label}: {join_names(terms)} leaves no server.", "Correct the pattern.")
-        return hosts
-
-    def _refuse(self, rule: str, message: str, fix: str, host: str | None = None) -> None:
-        self.findings.append(error(rule, message, fix, job=self._name, host=host))

@@ -5,30 +5,25 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
+from ..cluster import Member as Member
 from ..findings import Finding
 
+# The one job, of all servers, that exists when ascend_jobs is not set.
 DEFAULT_JOB = "default"
 
 
 @dataclass(frozen=True)
-class Member:
-    """One server of a job. `devices` is None for all of its NPUs, and `owner` for the login user."""
-
-    host: str
-    devices: tuple[int, ...] | None = None
-    owner: str | None = None
-    group: str | None = None
-    env: tuple[tuple[Any, Any], ...] | None = None
-
-
-@dataclass(frozen=True)
 class Job:
-    """`members` are in the declared order. `logical_super_pods` pairs a pod's name with its servers."""
+    """One entry of ascend_jobs. schemas/jobs.json describes its keys.
+
+    `members` are in the declared order. Without `has_hosts_key`, they are the servers whose variables declare the job.
+    `logical_super_pods` pairs a pod's name with its servers.
+    """
 
     name: str
     members: tuple[Member, ...]
     state: str = "present"
-    names_hosts: bool = True
+    has_hosts_key: bool = True
     framework: str = "torch"
     mode: str = "0640"
     table_version: str = "auto"
@@ -49,19 +44,23 @@ class Job:
 
 
 @dataclass(frozen=True)
-class Declared:
-    """`faulty` holds, by name, the jobs that could not be read. `implicit` means that ascend_jobs is not set."""
+class DeclaredJobs:
+    """All jobs of the inventory. `implicit` means that ascend_jobs is not set.
+
+    `jobs` are the valid ones, and `faulty` holds the errors of the others, by name. A faulty job whose servers and NPUs
+    are known all the same is also in `partial_jobs`, with only those.
+    """
 
     jobs: list[Job]
     faulty: dict[str, list[Finding]]
+    partial_jobs: list[Job]
     implicit: bool
-    outlines: list[Job]
 
     @property
-    def claims(self) -> list[Job]:
-        """The jobs that hold NPUs. A faulty one still does, as far as its `outlines` entry tells."""
-        return [job for job in (*self.jobs, *self.outlines) if job.state == "present"]
+    def present(self) -> list[Job]:
+        """The jobs that claim NPUs. A partial job does too: it may be running from before the error was made."""
+        return [job for job in (*self.jobs, *self.partial_jobs) if job.state == "present"]
 
     @property
     def names(self) -> list[str]:
-        return [*(job.name for job in self.jobs), *self.faulty]
+        return [job.name for job in self.jobs] + list(self.faulty)

@@ -1,4 +1,7 @@
-"""GE's cluster resource file. Each server gets its own, in which it is the local node."""
+"""Builds numa_config.json, from which CANN's Graph Engine (GE) learns a cluster's servers and NPUs.
+
+GE calls a server a node, and an NPU an item. Each server gets its own file, in which it is the local node.
+"""
 
 from __future__ import annotations
 
@@ -9,7 +12,7 @@ from ...module_utils.errors import AscendError
 from ..cluster import JobServer
 from ..options import schema_validator
 
-# Each server's file lists all servers.
+# Each server's file lists all servers, so the total size grows with the square of their number.
 MOST_SERVERS = 128
 # These cannot be discovered, and are as in GE's manual.
 _PORT = 2509
@@ -18,64 +21,73 @@ _A3_MEMORY_GB = 31
 
 
 def numa_configs(job_servers: list[JobServer], table: dict[str, Any]) -> dict[str, bytes]:
-    """`job_servers` are in the table's order, and the NPUs' addresses are the table's."""
+    """The file of each server. `job_servers` are in the order of the rank table, which gives the addresses."""
     if len(job_servers) > MOST_SERVERS:
         raise AscendError(f"numa_config is written for up to {MOST_SERVERS} servers. Split the job, or remove it.")
-    kinds: dict[tuple[str, str], str] = {}
-    items = {}
+    node_defs: dict[tuple[str, str], dict[str, str]] = {}
+    item_defs: dict[str, dict[str, str]] = {}
     nodes: list[dict[str, Any]] = []
-    for job_server, server in zip(job_servers, table["server_list"]):
-        device = next(iter(job_server.devices.values()))
-        if not (device.name and device.memory_total_mb and job_server.facts.cpus and server["device"][0]["device_ip"]):
-            raise AscendError(
-                f"numa_config needs the NPUs' addresses, name and memory and the CPUs' kind; {job_server.name} lacks one. "
-                "Give its NPUs addresses and run without --limit, or remove numa_config."
-            )
-        item_type = "Ascend" + device.name.removeprefix("Ascend")
-        items[item_type] = _A3_MEMORY_GB if job_server.generation == "a3" else round(device.memory_total_mb / 1024)
-        resource_type = "X86" if job_server.facts.cpus.architecture == "x86_64" else "Aarch"
-        node_type = kinds.setdefault((resource_type, item_type), f"ATLAS900_{len(kinds)}" if kinds else "ATLAS900")
-        item_list = [
-            {"item_id": number, "device_id": int(one["device_id"]), "ipaddr": one["device_ip"]}
-            for number, one in enumerate(server["device"])
-        ]
-        address = server["container_ip"]
-        nodes.append(
-            {"node_id": len(nodes), "node_type": node_type, "ipaddr": address, "port": _PORT, "item_list": item_list}
-        )
-    plane = {"plane_id": 0, "devices": list(range(max(len(job_server.devices) for job_server in job_servers)))}
-    definitions = _definitions(kinds, items)
-    configs = {
-        job_server.name: {
-            "cluster": [
-                {
-                    "cluster_nodes": [{**node, "is_local": node is local} for node in nodes],
-                    "nodes_topology": {"type": "star", "protocol": "RDMA", "topos": [plane]},
-                }
-            ],
-            **definitions,
+    for server, entry in zip(job_servers, table["server_list"]):
+        resource_type, item_type, memory_gb = _hardware_of(server, entry)
+        item_defs[item_type] = _item_def(item_type, memory_gb)
+        if (resource_type, item_type) not in node_defs:
+            node_defs[resource_type, item_type] = _node_def(len(node_defs), resource_type, item_type)
+        nodes.append(_node(len(nodes), node_defs[resource_type, item_type]["node_type"], entry))
+
+    most_npus = max(len(server.devices) for server in job_servers)
+    topology = {"type": "star", "protocol": "RDMA", "topos": [{"plane_id": 0, "devices": list(range(most_npus))}]}
+    files: dict[str, bytes] = {}
+    for server, local in zip(job_servers, nodes):
+        cluster_nodes = [{**node, "is_local": node is local} for node in nodes]
+        config = {
+            "cluster": [{"cluster_nodes": cluster_nodes, "nodes_topology": topology}],
+            "node_def": list(node_defs.values()),
+            "item_def": list(item_defs.values()),
         }
-        for job_server, local in zip(job_servers, nodes)
-    }
-    for failure in schema_validator("numa_config", "numa_config").iter_errors(configs[job_servers[0].name]):
-        raise AscendError(f"GE would refuse the numa_config: {failure.message[:200]}. Check the servers' facts.")
-    return {name: (json.dumps(config, indent=2) + "\n").encode() for name, config in configs.items()}
+        # The files differ only in is_local, so it is enough to validate the first.
+        if not files:
+            _validate(config)
+        files[server.name] = (json.dumps(config, indent=2) + "\n").encode()
+    return files
 
 
-def _definitions(kinds: dict[tuple[str, str], str], items: dict[str, int]) -> dict[str, Any]:
+def _hardware_of(server: JobServer, entry: dict[str, Any]) -> tuple[str, str, int]:
+    """GE's names for the server's kinds of CPU and NPU, and an NPU's memory in GB. `entry` is from the rank table."""
+    device = next(iter(server.devices.values()))
+    if not (device.name and device.memory_total_mb and server.facts.cpus and entry["device"][0]["device_ip"]):
+        raise AscendError(
+            f"numa_config needs the NPUs' addresses, name and memory and the CPUs' kind; {server.name} lacks one. "
+            "Give its NPUs addresses and run without --limit, or remove numa_config."
+        )
+    resource_type = "X86" if server.facts.cpus.architecture == "x86_64" else "Aarch"
+    item_type = "Ascend" + device.name.removeprefix("Ascend")
+    memory_gb = _A3_MEMORY_GB if server.generation == "a3" else round(device.memory_total_mb / 1024)
+    return resource_type, item_type, memory_gb
+
+
+def _item_def(item_type: str, memory_gb: int) -> dict[str, str]:
+    return {"item_type": item_type, "resource_type": "Ascend", "memory": f"[DDR:{memory_gb}GB]", "aic_type": _AIC_TYPE}
+
+
+def _node_def(number: int, resource_type: str, item_type: str) -> dict[str, str]:
     return {
-        "node_def": [
-            {
-                "node_type": node_type,
-                "resource_type": resource_type,
-                "support_links": "[HCCS,PCIE,ROCE]",
-                "item_type": item_type,
-                "inter_item_memory_access_mode": "[NUMA]",
-            }
-            for (resource_type, item_type), node_type in kinds.items()
-        ],
-        "item_def": [
-            {"item_type": item_type, "resource_type": "Ascend", "memory": f"[DDR:{gb}GB]", "aic_type": _AIC_TYPE}
-            for item_type, gb in items.items()
-        ],
+        "node_type": f"ATLAS900_{number}" if number else "ATLAS900",
+        "resource_type": resource_type,
+        "support_links": "[HCCS,PCIE,ROCE]",
+        "item_type": item_type,
+        "inter_item_memory_access_mode": "[NUMA]",
     }
+
+
+def _node(number: int, node_type: str, entry: dict[str, Any]) -> dict[str, Any]:
+    items = []
+    for item_id, device in enumerate(entry["device"]):
+        items.append({"item_id": item_id, "device_id": int(device["device_id"]), "ipaddr": device["device_ip"]})
+    address = entry["container_ip"]
+    return {"node_id": number, "node_type": node_type, "ipaddr": address, "port": _PORT, "item_list": items}
+
+
+def _validate(config: dict[str, Any]) -> None:
+    failure = next(schema_validator("numa_config", "numa_config").iter_errors(config), None)
+    if failure is not None:
+        raise AscendError(f"GE would refuse the numa_config: {failure.message[:200]}. Check the servers' facts.")

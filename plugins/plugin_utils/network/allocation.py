@@ -1,9 +1,9 @@
-"""Gives each NPU its address: the listed one, the valid one that it has, or the lowest free one."""
+"""Gives each NPU its address: the listed one, else the valid one that it has, else the lowest free one."""
 
 from __future__ import annotations
 
 import ipaddress
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from ...module_utils.errors import AscendError
@@ -15,86 +15,124 @@ from .declaration import Network, Subnet
 
 
 @dataclass(frozen=True)
-class Site:
-    """A server whose network is planned. Its NPUs' addresses are `live` and `saved` now, and `addresses` as planned."""
+class AddressPlan:
+    """The addresses of one server's NPUs, by physical id and with their prefixes.
 
-    name: str
+    `live` are on the NPUs now, `saved` are in /etc/hccn.conf, and `planned` is filled in step by step.
+    """
+
+    host: str
     facts: Facts
     network: Network
     live: Mapping[int, str | None]
     saved: Mapping[int, str | None]
-    addresses: dict[int, str] = field(default_factory=dict)
+    planned: dict[int, str] = field(default_factory=dict)
 
     def subnet_of(self, npu: int) -> Subnet:
         subnets = self.network.subnets
         return subnets[npu % len(subnets)]
 
     @property
-    def refused(self) -> list[ipaddress.IPv4Network]:
+    def refused_ranges(self) -> list[ipaddress.IPv4Network]:
+        """Where hccn_tool takes no address on this hardware."""
         return refused_ranges(self.facts.generation, self.facts.super_pod_id is not None)
 
     @property
-    def lacking(self) -> list[int]:
-        return [npu for npu in self.live if npu not in self.addresses] if self.network.subnets else []
+    def unassigned(self) -> list[int]:
+        """The NPUs that still need an address from a subnet."""
+        if not self.network.subnets:
+            return []
+        return [npu for npu in self.live if npu not in self.planned]
 
 
-def take_listed(site: Site) -> None:
-    for npu, text in site.network.listed.items():
-        if npu not in site.live:
+def assign_listed(plan: AddressPlan) -> None:
+    """Assigns the addresses of ascend_npu_addresses."""
+    for npu, text in plan.network.listed.items():
+        if npu not in plan.live:
             raise AscendError(f"ascend_npu_addresses has an address for NPU {npu}, which the server lacks. Remove it.")
         ip = plain_address(ip_of(text), f"address of NPU {npu},")
-        prefix = text.partition("/")[2] or next((str(net.prefixlen) for net in site.network.subnets if ip in net), "")
-        if not prefix:
-            raise AscendError(f"{ip} is in no subnet of ascend_network. Add the subnet, or write it with its prefix.")
-        site.addresses[npu] = str(address_with_prefix(f"{ip}/{prefix}"))
-    if site.lacking and site.facts.generation == "910a" and len(site.network.subnets) != 4:
+        prefix = text.partition("/")[2] or _prefix_from_subnets(ip, plan.network.subnets)
+        plan.planned[npu] = str(address_with_prefix(f"{ip}/{prefix}"))
+    if plan.unassigned and plan.facts.generation == "910a" and len(plan.network.subnets) != 4:
         raise AscendError("A 910A needs four subnets, for NPUs 0/4, 1/5, 2/6 and 3/7. Make subnet a list of four.")
 
 
-def keep_valid(sites: Iterable[Site], reserved: set[str]) -> None:
-    """Of two NPUs with one address a busy one keeps it, and otherwise the first. `reserved` grows by what is kept."""
-    busy = {(site.name, one.physical_id) for site in sites for one in site.facts.devices if one.processes}
-    holders = [(site, npu) for site in sites for npu in site.lacking]
-    holders.sort(key=lambda holder: (holder[0].name, holder[1]) not in busy)
-    claims = [(site, npu, site.live[npu]) for site, npu in holders] + [
-        (site, npu, site.saved[npu]) for site, npu in holders
-    ]
-    for site, npu, address in claims:
-        ip = parse_address(ip_of(address or ""))
-        if ip and npu not in site.addresses and str(ip) not in reserved and _is_usable(ip, site.subnet_of(npu), site):
-            site.addresses[npu] = f"{ip}/{site.subnet_of(npu).prefixlen}"
-            reserved.add(str(ip))
+def keep_valid(plans: Sequence[AddressPlan], reserved: set[str]) -> None:
+    """Lets each NPU keep its live address, or else its saved one, if that is valid. Adds what is kept to `reserved`.
+
+    Of two NPUs with one address, a busy one keeps it, and otherwise the first.
+    """
+    busy: list[tuple[AddressPlan, int]] = []
+    idle: list[tuple[AddressPlan, int]] = []
+    for plan in plans:
+        busy_ids = {device.physical_id for device in plan.facts.devices if device.processes}
+        for npu in plan.unassigned:
+            if npu in busy_ids:
+                busy.append((plan, npu))
+            else:
+                idle.append((plan, npu))
+    for plan, npu in busy + idle:
+        _keep_if_valid(plan, npu, plan.live[npu], reserved)
+    for plan, npu in busy + idle:
+        if npu not in plan.planned:
+            _keep_if_valid(plan, npu, plan.saved[npu], reserved)
 
 
 class Allocator:
-    """Hands out addresses that nothing holds, lowest first."""
+    """Assigns addresses that are not `taken`, lowest first."""
 
     def __init__(self, taken: set[str]) -> None:
         self._taken = taken
-        self._queues: dict[object, Iterator[str]] = {}
+        # Each search goes on where the last server left it, so that a subnet is read only once.
+        self._searches: dict[object, Iterator[str]] = {}
 
-    def fill(self, site: Site) -> None:
-        for npu in site.lacking:
-            subnet = site.subnet_of(npu)
-            queue = self._queues.setdefault((subnet, *site.refused), self._free(subnet, site))
-            ip = next(queue, None)
+    def assign_free(self, plan: AddressPlan) -> None:
+        refused = plan.refused_ranges
+        for npu in plan.unassigned:
+            subnet = plan.subnet_of(npu)
+            search = self._searches.setdefault((subnet, *refused), self._free_ips(subnet, refused))
+            ip = next(search, None)
             if ip is None:
-                kept = [str(refused) for refused in site.refused if refused.overlaps(subnet)]
-                why = f" (hccn_tool refuses {', '.join(kept)} on this hardware)" if kept else ""
+                overlapping = [str(refused_range) for refused_range in refused if refused_range.overlaps(subnet)]
+                why = f" (hccn_tool refuses {', '.join(overlapping)} on this hardware)" if overlapping else ""
                 raise AscendError(f"{subnet} has no free address for NPU {npu}{why}. Use a larger or another subnet.")
             self._taken.add(ip)
-            site.addresses[npu] = f"{ip}/{subnet.prefixlen}"
+            plan.planned[npu] = f"{ip}/{subnet.prefixlen}"
 
-    def _free(self, subnet: Subnet, site: Site) -> Iterator[str]:
+    def _free_ips(self, subnet: Subnet, refused: list[ipaddress.IPv4Network]) -> Iterator[str]:
+        address_type = type(subnet.network_address)
         number = int(subnet.network_address) + 1
         while number < int(subnet.broadcast_address):
-            ip = type(subnet.network_address)(number)
-            refused = next((one for one in site.refused if ip in one), None)
-            if refused is None and str(ip) not in self._taken:
+            ip = address_type(number)
+            refused_range = _range_of(ip, refused)
+            if refused_range:
+                number = int(refused_range.broadcast_address)
+            elif str(ip) not in self._taken:
                 yield str(ip)
-            number = int(refused.broadcast_address) + 1 if refused else number + 1
+            number += 1
 
 
-def _is_usable(ip: ipaddress.IPv4Address | ipaddress.IPv6Address, subnet: Subnet, site: Site) -> bool:
-    inside = ip in subnet and ip not in (subnet.network_address, subnet.broadcast_address)
-    return inside and not any(ip in refused for refused in site.refused)
+def _prefix_from_subnets(ip: ipaddress.IPv4Address | ipaddress.IPv6Address, subnets: Sequence[Subnet]) -> str:
+    subnet = _range_of(ip, subnets)
+    if subnet is None:
+        raise AscendError(f"{ip} is in no subnet of ascend_network. Add the subnet, or write it with its prefix.")
+    return str(subnet.prefixlen)
+
+
+def _keep_if_valid(plan: AddressPlan, npu: int, address: str | None, reserved: set[str]) -> None:
+    ip = parse_address(ip_of(address or ""))
+    if ip is None or str(ip) in reserved:
+        return
+    subnet = plan.subnet_of(npu)
+    is_host_address = ip in subnet and ip not in (subnet.network_address, subnet.broadcast_address)
+    if is_host_address and not _range_of(ip, plan.refused_ranges):
+        plan.planned[npu] = f"{ip}/{subnet.prefixlen}"
+        reserved.add(str(ip))
+
+
+def _range_of(ip: ipaddress.IPv4Address | ipaddress.IPv6Address, ranges: Sequence[Subnet]) -> Subnet | None:
+    """The first of `ranges` that holds the address."""
+    for candidate in ranges:
+        if ip in candidate:
+            return candidate
+    return None

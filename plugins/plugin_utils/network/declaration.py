@@ -1,4 +1,7 @@
-"""Reads a server's ascend_network and ascend_npu_addresses."""
+"""Reads a server's ascend_network and ascend_npu_addresses.
+
+schemas/network.json checks their keys and types. This file checks the addresses, and that they fit together.
+"""
 
 from __future__ import annotations
 
@@ -11,18 +14,21 @@ from typing import Any, Union
 from ...module_utils.errors import AscendError
 from ...module_utils.lists import in_ascii, words
 from ...module_utils.network.desired import as_settings, family_name, plain_address
-from ..findings import short_repr, suggestion
-from ..options import evaluated, is_unset, read_setting
-
-Subnet = Union[ipaddress.IPv4Network, ipaddress.IPv6Network]
+from ..findings import short_repr
+from ..options import evaluated, is_unset, read_with_schema
 
 _PORT_KEYS = ("mtu", "tls", "pfc", "dscp_to_tc")
-_KEYS = ("subnet", "gateway", "netdetect", *_PORT_KEYS, "force")
+
+Subnet = Union[ipaddress.IPv4Network, ipaddress.IPv6Network]
 
 
 @dataclass(frozen=True)
 class Network:
-    """`port` holds what every NPU gets alike. `netdetect` is addresses, or the one word "gateway"."""
+    """The network that a server declares.
+
+    `listed` is ascend_npu_addresses, by physical id. `netdetect` is addresses, or the one word "gateway". `port` holds
+    the settings that are the same for every NPU.
+    """
 
     subnets: tuple[Subnet, ...] = ()
     listed: Mapping[int, str] = field(default_factory=dict)
@@ -33,83 +39,98 @@ class Network:
 
     @property
     def address_name(self) -> str:
-        texts = [*map(str, self.subnets), *self.listed.values(), *self.gateways, *self.netdetect]
-        return family_name("address", "".join(texts))
+        """The port's setting that holds the address: address, or ipv6_address."""
+        return family_name("address", "".join(self.all_addresses()))
+
+    def all_addresses(self) -> list[str]:
+        """Every subnet and address, as text."""
+        addresses = [*map(str, self.subnets), *self.listed.values(), *self.gateways]
+        if self.netdetect != ("gateway",):
+            addresses.extend(self.netdetect)
+        return addresses
 
     def setting_names(self) -> list[str]:
         """What must be read from the ports to tell what would change."""
-        probes = {"gateway": self.gateways, "netdetect": self.netdetect}
-        names = [self.address_name.replace("address", name) for name, declared in probes.items() if declared]
-        return [self.address_name, *names, *as_settings(self.port, "910a", False)]
+        names = [self.address_name]
+        if self.gateways:
+            names.append(self.address_name.replace("address", "gateway"))
+        if self.netdetect:
+            names.append(self.address_name.replace("address", "netdetect"))
+        return [*names, *_port_settings(self)]
 
 
 def read_network(variables: Mapping[str, Any]) -> Network | None:
-    given, listed = (evaluated(variables.get(name), name) for name in ("ascend_network", "ascend_npu_addresses"))
-    if not given and not listed:
+    """None if the server declares no network. Raises AscendError."""
+    declared = evaluated(variables.get("ascend_network"), "ascend_network")
+    listed = evaluated(variables.get("ascend_npu_addresses"), "ascend_npu_addresses")
+    if not declared and not listed:
         return None
-    if given and not isinstance(given, dict):
-        raise AscendError(f"ascend_network is {short_repr(given)}. Make it a mapping: {{subnet: 10.20.0.0/16}}")
-    given = {key: value for key, value in (given or {}).items() if not is_unset(value)}
-    for key in given.keys() - _KEYS:
-        nearest = suggestion(str(key), _KEYS)
-        raise AscendError(
-            f"ascend_network has the unknown key {short_repr(key)}. {nearest}The keys are: {', '.join(_KEYS)}."
-        )
-    port = {key: given[key] for key in _PORT_KEYS if key in given}
-    if "tls" in port:
-        port["tls"] = read_setting("switch", port["tls"], "ascend_network's tls")
-    if not isinstance(port.get("dscp_to_tc", {}), dict):
-        raise AscendError(f"dscp_to_tc is {short_repr(port['dscp_to_tc'])}. Make it a mapping: {{33: 2}}")
-    probes = [word.lower() for word in _items(given.get("netdetect"), "netdetect")]
+    declared = read_with_schema(declared or {}, "network", "network", "ascend_network")
     network = Network(
-        subnets=tuple(map(_subnet, _items(given.get("subnet"), "subnet"))),
-        listed=_listed(listed),
-        gateways=tuple(str(plain_address(text, "gateway")) for text in words(given.get("gateway"))),
-        netdetect=tuple(text if probes == ["gateway"] else str(plain_address(text, "netdetect")) for text in probes),
-        port=port,
-        force=read_setting("switch", given.get("force", False), "ascend_network's force"),
+        subnets=tuple(map(_read_subnet, _ordered_items(declared.get("subnet"), "subnet"))),
+        listed=_read_listed(listed),
+        gateways=tuple(str(plain_address(text, "gateway")) for text in words(declared.get("gateway"))),
+        netdetect=_read_netdetect(declared.get("netdetect")),
+        port={key: declared[key] for key in _PORT_KEYS if key in declared},
+        force=declared.get("force", False),
     )
-    _check_whole(network)
+    _check_consistency(network)
+    # This raises for a value that is out of range.
+    _port_settings(network)
     return network
 
 
-def _check_whole(network: Network) -> None:
-    probes = [text for text in network.netdetect if text != "gateway"]
-    texts = [*map(str, network.subnets), *network.listed.values(), *network.gateways, *probes]
-    if len({":" in text for text in texts}) > 1:
-        raise AscendError("ascend_network and ascend_npu_addresses mix IPv4 and IPv6. Keep to one family.")
-    if network.netdetect == ("gateway",) and not network.gateways:
-        raise AscendError("netdetect is 'gateway', but ascend_network has no gateway. Add one.")
-    for gateway in network.gateways if network.subnets else ():
-        if not any(ipaddress.ip_address(gateway) in subnet for subnet in network.subnets):
-            raise AscendError(f"The gateway {gateway} is in none of ascend_network's subnets. Correct one of them.")
-    network.setting_names()
+def _read_subnet(text: str) -> Subnet:
+    try:
+        interface = ipaddress.ip_interface(text)
+    except ValueError:
+        interface = None
+    if interface is None or interface.network.num_addresses < 4:
+        raise AscendError(f"{short_repr(text)} is not a valid subnet. Write it as 10.20.0.0/16.")
+    if interface.ip != interface.network.network_address:
+        raise AscendError(f"The subnet {text} does not start at its first address. Did you mean {interface.network}?")
+    return interface.network
 
 
-def _items(value: Any, label: str) -> list[str]:
-    """For lists whose order says which NPU gets what."""
-    has_gap = any(map(is_unset, value)) if isinstance(value, list) else re.search(r"(^|,)\s*,", in_ascii(str(value)))
+def _read_listed(value: Any) -> dict[int, str]:
+    """The addresses by physical id. A list starts at NPU 0."""
+    if not value:
+        return {}
+    value = read_with_schema(value, "network", "npu_addresses", "ascend_npu_addresses")
+    if isinstance(value, dict):
+        return {int(npu): str(address).strip() for npu, address in value.items()}
+    return dict(enumerate(_ordered_items(value, "ascend_npu_addresses")))
+
+
+def _read_netdetect(value: Any) -> tuple[str, ...]:
+    items = list(map(str.lower, _ordered_items(value, "netdetect")))
+    if items == ["gateway"]:
+        return ("gateway",)
+    return tuple(str(plain_address(text, "netdetect")) for text in items)
+
+
+def _ordered_items(value: Any, label: str) -> list[str]:
+    """The items of a list whose order says which NPU gets what. Skipping an empty item would shift the rest."""
+    if isinstance(value, list):
+        has_gap = any(map(is_unset, value))
+    else:
+        has_gap = re.search(r"(^|,)\s*,", in_ascii(str(value))) is not None
     if has_gap:
         raise AscendError(f"{label} is {short_repr(value)}, which has an empty item. Fill it in, or remove it.")
     return words(value)
 
 
-def _subnet(text: str) -> Subnet:
-    try:
-        subnet = ipaddress.ip_interface(text).network
-    except ValueError:
-        subnet = None
-    if subnet is None or subnet.num_addresses < 4:
-        raise AscendError(f"The subnet {short_repr(text)} is no subnet. Write it as 10.20.0.0/16.")
-    if ipaddress.ip_interface(text).ip != subnet.network_address:
-        raise AscendError(f"The subnet {text} does not start at its first address. Did you mean {subnet}?")
-    return subnet
+def _check_consistency(network: Network) -> None:
+    is_ipv6 = {":" in text for text in network.all_addresses()}
+    if len(is_ipv6) > 1:
+        raise AscendError("ascend_network and ascend_npu_addresses mix IPv4 and IPv6. Use only one of them.")
+    if network.netdetect == ("gateway",) and not network.gateways:
+        raise AscendError("netdetect is 'gateway', but ascend_network has no gateway. Add one.")
+    for gateway in network.gateways:
+        if network.subnets and not any(ipaddress.ip_address(gateway) in subnet for subnet in network.subnets):
+            raise AscendError(f"The gateway {gateway} is in none of ascend_network's subnets. Correct one of them.")
 
 
-def _listed(value: Any) -> dict[int, str]:
-    """A list goes by physical id from 0."""
-    if not isinstance(value, dict):
-        return dict(enumerate(_items(value or None, "ascend_npu_addresses")))
-    if not all(re.fullmatch("[0-9]{1,4}", str(npu)) for npu in value):
-        raise AscendError(f"ascend_npu_addresses is {short_repr(value)}. Give a list, or a mapping from physical ids.")
-    return {int(npu): str(address).strip() for npu, address in value.items()}
+def _port_settings(network: Network) -> dict[str, str]:
+    # The hardware is not known here, and a 910A has the fewest limits.
+    return as_settings(network.port, "910a", False)

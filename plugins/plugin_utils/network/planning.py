@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import ipaddress
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 from ...module_utils.errors import FAILED, AscendError
@@ -14,13 +14,16 @@ from ...module_utils.hccn_tool import ip_of
 from ...module_utils.network.desired import as_settings
 from ..cluster import Server
 from ..findings import Finding, error, join_names, npus
-from .allocation import Allocator, Site, keep_valid, take_listed
-from .declaration import Network, read_network
+from .allocation import AddressPlan, Allocator, assign_listed, keep_valid
+from .declaration import Network, Subnet, read_network
 
 
 @dataclass(frozen=True)
 class ServerNetwork:
-    """`wishes` are the module npu_network's `devices`. `pending` holds the settings that differ, by NPU."""
+    """The desired network of one server.
+
+    `devices` and `force` are the options of the module npu_network. `pending` holds the settings that differ, by NPU.
+    """
 
     devices: list[dict[str, Any]]
     pending: dict[int, dict[str, str]]
@@ -28,209 +31,298 @@ class ServerNetwork:
 
     @property
     def new_addresses(self) -> dict[int, str]:
-        return {
-            npu: value for npu, due in self.pending.items() for name, value in due.items() if name.endswith("address")
-        }
+        addresses = {}
+        for npu, settings in self.pending.items():
+            for name, value in settings.items():
+                if name.endswith("address"):
+                    addresses[npu] = value
+        return addresses
 
 
 @dataclass(frozen=True)
 class NetworkPlan:
-    """`servers` have the planned addresses in their facts, so that tables are planned on these."""
+    """The network of each server. `servers` have the planned addresses in their facts, for the tables to use."""
 
     networks: dict[str, ServerNetwork]
     servers: dict[str, Server]
     findings: list[Finding]
 
+    def refused_hosts(self) -> set[str | None]:
+        return {finding.host for finding in self.findings}
+
+    def accepted(self) -> dict[str, ServerNetwork]:
+        """The networks of the servers that have no finding. Other rules may add findings after planning."""
+        refused = self.refused_hosts()
+        return {host: network for host, network in self.networks.items() if host not in refused}
+
 
 def plan_network(
     servers: Mapping[str, Server],
-    chosen: Collection[str],
+    targets: Collection[str],
     others: Mapping[str, Mapping[str, Any]],
     protect_running_jobs: bool,
 ) -> NetworkPlan:
-    """Only `chosen` servers change. `others` holds the variables of the cluster's servers outside the play."""
-    planner = _Planner(servers)
-    for name in chosen:
-        planner.attempt(name, partial(planner.add_site, servers[name]))
-    planner.assign(others)
-    for site in list(planner.sites.values()):
-        planner.attempt(site.name, partial(planner.wish, site, protect_running_jobs))
+    """Only the servers in `targets` change. `others` holds the variables of the cluster's servers outside the play."""
+    planner = _NetworkPlanner(servers)
+    for host in targets:
+        with planner.refusing_on_error(host):
+            planner.add_server(servers[host])
+    planner.assign_addresses(others)
+
+    networks = {}
+    for host, plan in list(planner.plans.items()):
+        with planner.refusing_on_error(host):
+            networks[host] = _server_network(plan, servers[host], protect_running_jobs)
     planner.refuse_duplicates()
-    patched = {name: _with_addresses(server, planner.sites.get(name)) for name, server in servers.items()}
-    return NetworkPlan({name: planner.networks[name] for name in planner.sites}, patched, planner.findings)
+
+    result = NetworkPlan({}, dict(servers), planner.findings)
+    for host, plan in planner.plans.items():
+        result.networks[host] = networks[host]
+        result.servers[host] = _with_planned_addresses(servers[host], plan)
+    return result
 
 
-class _Planner:
+class _NetworkPlanner:
+    """Assigns addresses across servers. A server that is refused leaves `plans`, and keeps what it has."""
+
     def __init__(self, servers: Mapping[str, Server]) -> None:
-        self.sites: dict[str, Site] = {}
-        self.networks: dict[str, ServerNetwork] = {}
+        self.plans: dict[str, AddressPlan] = {}
         self.findings: list[Finding] = []
         self._servers = servers
 
-    def attempt(self, name: str, step: Callable[[], None]) -> None:
+    @contextmanager
+    def refusing_on_error(self, host: str) -> Iterator[None]:
         try:
-            step()
+            yield
         except AscendError as refusal:
-            self._refuse(name, str(refusal))
+            self._refuse(host, str(refusal))
 
-    def add_site(self, server: Server) -> None:
-        network, facts = read_network(server.variables), server.facts
+    def add_server(self, server: Server) -> None:
+        """Starts the server's plan, if it declares a network and has NPUs with RoCE ports."""
+        network = read_network(server.variables)
+        facts = server.facts
         if network is None or facts is None or facts.generation not in ROCE_GENERATIONS or not server.in_run:
             return
         facts.require_npus()
         if server.saved_addresses is None:
             raise AscendError("/etc/hccn.conf cannot be read. Run with become; if it is missing, create or mount it.")
+        setting = network.address_name
+        live = {}
+        saved = {}
         for npu, port in server.ports.items():
-            if network.address_name in port.unread:
-                raise AscendError(f"The address of NPU {npu} cannot be read: {port.unread[network.address_name]}.")
-        live = {npu: port.live.get(network.address_name) for npu, port in server.ports.items()}
-        saved = {npu: port.saved.get(network.address_name) for npu, port in server.ports.items()}
-        site = Site(server.name, facts, network, live, saved)
-        take_listed(site)
-        self.sites[server.name] = site
+            if setting in port.unread:
+                raise AscendError(f"The address of NPU {npu} cannot be read: {port.unread[setting]}.")
+            live[npu] = port.live.get(setting)
+            saved[npu] = port.saved.get(setting)
+        plan = AddressPlan(server.name, facts, network, live, saved)
+        assign_listed(plan)
+        self.plans[server.name] = plan
 
-    def assign(self, others: Mapping[str, Mapping[str, Any]]) -> None:
-        if not self.sites:
+    def assign_addresses(self, others: Mapping[str, Mapping[str, Any]]) -> None:
+        """Gives an address to every NPU that ascend_npu_addresses does not list."""
+        if not self.plans:
             return
-        sites = list(self.sites.values())
-        reserved = {ip for server in self._servers.values() for ip in self._fixed_addresses(server)}
-        declared = {
-            name: _declared(one)
-            for name, one in {**{s.name: s.variables for s in self._servers.values()}, **others}.items()
-        }
-        reserved.update(
-            ip_of(one) for network in declared.values() for one in (*network.listed.values(), *network.gateways)
-        )
-        reserved.update(ip_of(one) for site in sites for one in site.addresses.values())
-        keep_valid(sites, reserved)
-        # An address that moves away is not handed out in the same run: its holder may fail to give it up.
-        in_use = {ip_of(one) for site in sites for one in (*site.live.values(), *site.network.netdetect) if one}
-        in_use.update(
-            ip for server in self._servers.values() for ip in (server.saved_addresses or {}).get("netdetect", ())
-        )
-        allocator = Allocator(reserved | in_use)
-        unknown = [*(name for name, server in self._servers.items() if _is_unaccounted(server)), *others]
-        subnets = {name: declared[name].subnets for name in unknown}
-        for site in (site for site in sites if site.lacking):
-            rivals = [name for name, theirs in subnets.items() if _may_share(theirs, site.network)]
-            if rivals:
-                self._refuse(
-                    site.name,
-                    f"No address is allocated for {npus(site.lacking)} while those of {join_names(rivals)} are unknown. "
-                    "Run on all servers, with the dead ones out of the group; or set this one's ascend_npu_addresses.",
-                )
-            else:
-                self.attempt(site.name, partial(allocator.fill, site))
+        declared = {host: _network_or_empty(server.variables) for host, server in self._servers.items()}
+        for host, variables in others.items():
+            declared[host] = _network_or_empty(variables)
+        plans = list(self.plans.values())
+        reserved = self._reserved_ips(declared.values())
+        keep_valid(plans, reserved)
 
-    def wish(self, site: Site, protect_running_jobs: bool) -> None:
-        ports, wishes, pending = self._servers[site.name].ports, [], {}
-        for npu in site.live:
-            wish = _wish(site, npu)
-            try:
-                desired = as_settings(wish, site.facts.generation, site.facts.super_pod_id is not None)
-            except AscendError as refusal:
-                raise AscendError(f"NPU {npu}: {refusal}") from None
-            wishes.append(wish)
-            if ports[npu].pending(desired):
-                pending[npu] = {name: desired[name] for name in ports[npu].pending(desired)}
-        busy = [
-            one.physical_id or 0 for one in site.facts.devices if one.physical_id in pending and one.processes != ()
-        ]
-        if busy and protect_running_jobs and not site.network.force:
-            raise AscendError(
-                f"Processes run on {npus(busy)}, whose settings would change. "
-                "Stop them, or set force in ascend_network."
-            )
-        self.networks[site.name] = ServerNetwork(wishes, pending, site.network.force)
+        allocator = Allocator(reserved | self._ips_in_use())
+        unknown_hosts = [host for host, server in self._servers.items() if _has_unknown_addresses(server)]
+        unknown_hosts.extend(others)
+        for plan in plans:
+            if not plan.unassigned:
+                continue
+            unknown = [host for host in unknown_hosts if _may_overlap(declared[host].subnets, plan.network.subnets)]
+            with self.refusing_on_error(plan.host):
+                if unknown:
+                    raise AscendError(
+                        f"No address is allocated for {npus(plan.unassigned)} while those of {join_names(unknown)} "
+                        "are unknown. Run on all servers, with the dead ones out of the group; "
+                        "or set this one's ascend_npu_addresses."
+                    )
+                allocator.assign_free(plan)
 
     def refuse_duplicates(self) -> None:
-        """A refused server keeps its addresses, which may in turn stand in another's way."""
-        while self.sites:
-            holders: dict[str, list[tuple[str, int]]] = {}
-            for name, server in self._servers.items():
-                planned = self.sites[name].addresses if name in self.sites else {}
-                for npu, address in {**_live_addresses(server), **planned}.items():
-                    holders.setdefault(ip_of(address), []).append((name, npu))
-            clashes = {
-                name: (npu, ip, next(other for other in places if other != (name, npu)))
-                for ip, places in holders.items()
-                for name, npu in (places if len(places) > 1 else ())
-                if name in self.sites and npu in self.sites[name].addresses
-            }
-            for name, (npu, ip, (other, other_npu)) in clashes.items():
-                self._refuse(name, f"NPU {npu} would share {ip} with NPU {other_npu} of {other}. Give each its own.")
-            if not clashes:
+        """Repeats until none is left: a refused server keeps its old addresses, which may be planned for another."""
+        while self.plans:
+            messages = self._find_duplicates()
+            if not messages:
                 return
+            for host, message in messages.items():
+                self._refuse(host, message)
 
-    def _fixed_addresses(self, server: Server) -> list[str]:
-        """What stays as it is: the host's own, gateways, and those of unseen NPUs and of unplanned servers."""
-        seen = {"netdetect", *(map(str, server.ports) if server.name in self.sites else ())}
-        saved = [ip for npu, ips in (server.saved_addresses or {}).items() if npu not in seen for ip in ips]
-        live = [] if server.name in self.sites else list(map(ip_of, _live_addresses(server).values()))
-        return [*saved, *live, *([server.facts.host_ip] if server.facts and server.facts.host_ip else [])]
+    def _find_duplicates(self) -> dict[str, str]:
+        """A message for each server with a planned address that another NPU would have too."""
+        users: dict[str, list[tuple[str, int]]] = {}
+        for host, server in self._servers.items():
+            addresses = server.npu_addresses()
+            if host in self.plans:
+                addresses.update(self.plans[host].planned)
+            for npu, address in addresses.items():
+                users.setdefault(ip_of(address), []).append((host, npu))
+        messages = {}
+        for ip, places in users.items():
+            if len(places) == 1:
+                continue
+            for host, npu in places:
+                if host in self.plans and npu in self.plans[host].planned:
+                    other, other_npu = places[1] if places[0] == (host, npu) else places[0]
+                    messages[host] = f"NPU {npu} would share {ip} with NPU {other_npu} of {other}. Give each its own."
+        return messages
 
-    def _refuse(self, name: str, message: str) -> None:
-        self.sites.pop(name, None)
-        self.findings.append(error("network-refused", message, "", host=name))
+    def _reserved_ips(self, declared: Collection[Network]) -> set[str]:
+        """The addresses that no NPU may keep or get, since they belong to something else."""
+        reserved: set[str] = set()
+        for server in self._servers.values():
+            reserved.update(self._unchanging_ips(server))
+        for network in declared:
+            reserved.update(map(ip_of, network.listed.values()))
+            reserved.update(map(ip_of, network.gateways))
+        for plan in self.plans.values():
+            reserved.update(map(ip_of, plan.planned.values()))
+        return reserved
+
+    def _unchanging_ips(self, server: Server) -> Iterator[str]:
+        """The host's own address, its saved gateways, and the addresses of NPUs that are hidden or not planned."""
+        if server.facts and server.facts.host_ip:
+            yield server.facts.host_ip
+        skipped_keys = {"netdetect"}
+        if server.name in self.plans:
+            skipped_keys.update(map(str, server.ports))
+        else:
+            yield from map(ip_of, server.npu_addresses().values())
+        for key, ips in (server.saved_addresses or {}).items():
+            if key not in skipped_keys:
+                yield from ips
+
+    def _ips_in_use(self) -> set[str]:
+        """The addresses that an NPU may keep, but that are not given to another.
+
+        An address that an NPU gives up is not free in the same run, since that change may fail.
+        """
+        ips: set[str] = set()
+        for plan in self.plans.values():
+            for address in (*plan.live.values(), *plan.network.netdetect):
+                if address:
+                    ips.add(ip_of(address))
+        for server in self._servers.values():
+            if server.saved_addresses:
+                ips.update(server.saved_addresses.get("netdetect", ()))
+        return ips
+
+    def _refuse(self, host: str, message: str) -> None:
+        self.plans.pop(host, None)
+        self.findings.append(error("network-refused", message, "", host=host))
 
 
-def _wish(site: Site, npu: int) -> dict[str, Any]:
-    network, address = site.network, site.addresses.get(npu) or site.live[npu]
-    wish = {"physical_id": npu, "address": site.addresses.get(npu), **network.port}
-    if address is None and (network.gateways or network.netdetect):
-        raise AscendError(
-            f"NPU {npu} has no address, which a gateway or netdetect needs. Add subnet to ascend_network."
-        )
-    subnet = ipaddress.ip_interface(address).network if address else ()
-    gateway = next((one for one in network.gateways if ipaddress.ip_address(one) in subnet), None)
-    if network.gateways and gateway is None and site.facts.generation != "910a":
-        raise AscendError(f"No gateway of ascend_network is in the subnet of NPU {npu}, {subnet}. Add one.")
-    # A 910A keeps one default gateway for each group of four, and setting another removes it.
-    if site.facts.generation != "910a" or npu == min(one for one in site.live if one // 4 == npu // 4):
-        wish["gateway"] = gateway
-    if network.netdetect == ("gateway",):
-        wish["netdetect"] = gateway
-    elif len(network.netdetect) == max(site.live) + 1:
-        wish["netdetect"] = network.netdetect[npu]
-    elif network.netdetect:
-        near = (one for one in network.netdetect if ipaddress.ip_address(one) in subnet)
-        wish["netdetect"] = next(near, network.netdetect[0])
-    return {key: value for key, value in wish.items() if value is not None}
-
-
-def _live_addresses(server: Server) -> dict[int, str]:
-    devices = server.facts.devices if server.facts else ()
-    return {one.physical_id: one.ip for one in devices if one.physical_id is not None and one.ip}
-
-
-def _is_unaccounted(server: Server) -> bool:
-    """Cached facts do not count: they may be older than the server's addresses."""
-    facts = server.facts
-    if facts is None or facts.why("devices"):
-        return True
-    if facts.generation not in ROCE_GENERATIONS:
-        return False
-    return not server.in_run or any(one.fact == "ip" and one.cause == FAILED for one in facts.unknown)
-
-
-def _declared(variables: Mapping[str, Any]) -> Network:
+def _network_or_empty(variables: Mapping[str, Any]) -> Network:
     try:
         return read_network(variables) or Network()
     except AscendError:
         return Network()
 
 
-def _may_share(theirs: tuple[Any, ...], network: Network) -> bool:
-    return not theirs or any(
-        one.version == ours.version and one.overlaps(ours) for one in theirs for ours in network.subnets
-    )
+def _has_unknown_addresses(server: Server) -> bool:
+    facts = server.facts
+    if facts is None or facts.why("devices"):
+        return True
+    if facts.generation not in ROCE_GENERATIONS:
+        return False
+    # Cached facts do not count: they may be older than the server's addresses.
+    return not server.in_run or any(unknown.fact == "ip" and unknown.cause == FAILED for unknown in facts.unknown)
 
 
-def _with_addresses(server: Server, site: Site | None) -> Server:
-    if site is None:
-        return server
-    devices = tuple(
-        replace(one, ip=ip_of(site.addresses[one.physical_id])) if one.physical_id in site.addresses else one
-        for one in site.facts.devices
-    )
-    return replace(server, facts=replace(site.facts, devices=devices))
+def _may_overlap(theirs: Sequence[Subnet], ours: Sequence[Subnet]) -> bool:
+    """A server that declares no subnet may have any address."""
+    for their_subnet in theirs:
+        for our_subnet in ours:
+            if their_subnet.version == our_subnet.version and their_subnet.overlaps(our_subnet):
+                return True
+    return not theirs
+
+
+def _server_network(plan: AddressPlan, server: Server, protect_running_jobs: bool) -> ServerNetwork:
+    """Adds the other settings to the planned addresses, and finds what differs from the ports."""
+    devices = []
+    pending = {}
+    for npu in plan.live:
+        device = _desired_device(plan, npu)
+        try:
+            settings = as_settings(device, plan.facts.generation, plan.facts.super_pod_id is not None)
+        except AscendError as refusal:
+            raise AscendError(f"NPU {npu}: {refusal}") from None
+        devices.append(device)
+        differing = server.ports[npu].pending(settings)
+        if differing:
+            pending[npu] = {name: settings[name] for name in differing}
+    if protect_running_jobs and not plan.network.force:
+        _require_idle(plan, pending)
+    return ServerNetwork(devices, pending, plan.network.force)
+
+
+def _require_idle(plan: AddressPlan, changing: Collection[int]) -> None:
+    # An NPU whose processes are unknown, None, counts as busy.
+    in_use = {device.physical_id for device in plan.facts.devices if device.processes != ()}
+    busy = [npu for npu in changing if npu in in_use]
+    if busy:
+        raise AscendError(
+            f"Processes run on {npus(busy)}, whose settings would change. Stop them, or set force in ascend_network."
+        )
+
+
+def _desired_device(plan: AddressPlan, npu: int) -> dict[str, Any]:
+    """One item of the module npu_network's `devices`."""
+    network = plan.network
+    device = {"physical_id": npu, "address": plan.planned.get(npu), **network.port}
+    if network.gateways or network.netdetect:
+        device.update(_gateway_and_netdetect(plan, npu))
+    return {key: value for key, value in device.items() if value is not None}
+
+
+def _gateway_and_netdetect(plan: AddressPlan, npu: int) -> dict[str, str | None]:
+    network = plan.network
+    address = plan.planned.get(npu) or plan.live[npu]
+    if address is None:
+        raise AscendError(
+            f"NPU {npu} has no address, which a gateway or netdetect needs. Add subnet to ascend_network."
+        )
+    subnet = ipaddress.ip_interface(address).network if address else None
+    gateway = _first_in_subnet(network.gateways, subnet)
+
+    settings = {}
+    if plan.facts.generation == "910a":
+        # A 910A keeps one default gateway for each group of four, and setting another removes it.
+        if npu == min(other for other in plan.live if other // 4 == npu // 4):
+            settings["gateway"] = gateway
+    elif network.gateways and gateway is None:
+        raise AscendError(f"No gateway of ascend_network is in the subnet of NPU {npu}, {subnet}. Add one.")
+    else:
+        settings["gateway"] = gateway
+
+    if network.netdetect == ("gateway",):
+        settings["netdetect"] = gateway
+    elif len(network.netdetect) == max(plan.live) + 1:
+        settings["netdetect"] = network.netdetect[npu]
+    elif network.netdetect:
+        settings["netdetect"] = _first_in_subnet(network.netdetect, subnet) or network.netdetect[0]
+    return settings
+
+
+def _first_in_subnet(ips: Sequence[str], subnet: Subnet | None) -> str | None:
+    for ip in ips:
+        if subnet and ipaddress.ip_address(ip) in subnet:
+            return ip
+    return None
+
+
+def _with_planned_addresses(server: Server, plan: AddressPlan) -> Server:
+    devices = []
+    for device in plan.facts.devices:
+        if device.physical_id in plan.planned:
+            devices.append(replace(device, ip=ip_of(plan.planned[device.physical_id])))
+        else:
+            devices.append(device)
+    return replace(server, facts=replace(plan.facts, devices=tuple(devices)))

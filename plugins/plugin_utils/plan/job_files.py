@@ -1,4 +1,4 @@
-"""Drafts one job's files, part by part. A draft with an error is never written."""
+"""Builds the contents of one job's files, part by part. If any part finds an error, none of them is written."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator, Mapping
 from ...module_utils.errors import AscendError
 from ...module_utils.job_directories import TABLE_NAME
 from ...module_utils.table_limits import path_problem
-from ..cluster import Server, resolve_job_server, table_path
+from ..cluster import JobServer, Server, resolve_job_server, table_path
 from ..cpu_binding import OPTIONS, Share, as_file, bind, read_options
 from ..findings import Finding, error, errors, short_repr, warning
 from ..jobs.job import Job
@@ -21,100 +21,126 @@ from ..rank_table.repair import serialise
 from .plan import CPUS, LAUNCH, MEMORY, TABLE, JobFiles
 
 CONFIG_MAP = "configmap.yaml"
+
+# The CPUs of each NPU, by physical id.
 Shares = Mapping[int, Share]
 
 
-class Drafter:
+class JobFilesBuilder:
+    """Builds the files of all jobs of one run. With `kubernetes`, a table is also exported as a ConfigMap."""
+
     def __init__(self, servers: Mapping[str, Server], parts: Collection[str], kubernetes: bool) -> None:
-        self._kubernetes = kubernetes
         self._servers = servers
         self._parts = parts
-        self._bindings: dict[object, Shares] = {}
+        self._kubernetes = kubernetes
+        self._shares_by_hardware: dict[object, Shares] = {}
 
-    def draft(self, job: Job) -> JobFiles:
-        draft = self._job_server(job)
-        draft.findings.extend(check_destinations(job, self._servers))
-        draft.files.update(
-            {job_server.name: {} for job_server in draft.job_servers if self._servers[job_server.name].in_run}
-        )
-        if draft.table and TABLE in self._parts:
-            self._add_table(draft, serialise(draft.table))
-        shares = self._bind(draft) if job.cpu_binding and {CPUS, LAUNCH} & set(self._parts) else {}
+    def build(self, job: Job) -> JobFiles:
+        job_files = self._resolve_servers(job)
+        job_files.findings.extend(_check_destinations(job, self._servers))
+        for job_server in job_files.job_servers:
+            if self._servers[job_server.name].in_run:
+                job_files.files[job_server.name] = {}
+
+        if TABLE in self._parts and job_files.table:
+            self._add_table(job_files, serialise(job_files.table))
+        shares = {}
+        if job.cpu_binding and (CPUS in self._parts or LAUNCH in self._parts):
+            shares = self._bind_cpus(job_files)
         if CPUS in self._parts:
-            draft.add("cpu_binding.json", {host: as_file(own.values()) for host, own in shares.items()})
+            job_files.add("cpu_binding.json", {host: as_file(own.values()) for host, own in shares.items()})
         if MEMORY in self._parts:
-            _draft_memory(draft)
-        if LAUNCH in self._parts and draft.job_servers:
-            places, findings = place_job(job, draft.job_servers, shares, self._servers)
-            draft.findings.extend(findings)
-            draft.places.extend(places if draft.table else ())
-            for place in places if not errors(draft.findings) else ():
-                if place.job_server.name in draft.files:
-                    draft.files[place.job_server.name].update(launch_files(place, self._servers[place.job_server.name]))
-        return draft
+            _add_memory_files(job_files)
+        if LAUNCH in self._parts and job_files.job_servers:
+            self._add_launch_files(job_files, shares)
+        return job_files
 
-    def _add_table(self, draft: JobFiles, table: bytes) -> None:
-        draft.add(TABLE_NAME, dict.fromkeys(draft.files, table))
-        draft.copies[TABLE_NAME] = table
-        try:
-            draft.copies.update({CONFIG_MAP: config_map(draft.job.name, table)} if self._kubernetes else {})
-        except AscendError as refusal:
-            draft.findings.append(error("export-refused", str(refusal), ""))
-
-    def _job_server(self, job: Job) -> JobFiles:
-        if {TABLE, LAUNCH} & set(self._parts) or (MEMORY in self._parts and job.numa_config):
+    def _resolve_servers(self, job: Job) -> JobFiles:
+        """Finds the job's NPUs on each server, and plans the table if any part needs it."""
+        if TABLE in self._parts or LAUNCH in self._parts or (MEMORY in self._parts and job.numa_config):
             planned = plan_table(job, self._servers)
             return JobFiles(job, planned.job_servers, planned.table, planned.findings)
-        taken = [resolve_job_server(member, self._servers[member.host], for_table=False) for member in job.members]
-        return JobFiles(
-            job,
-            [job_server for job_server, _found in taken if job_server],
-            None,
-            [one for _job_server, found in taken for one in found],
-        )
+        job_files = JobFiles(job, [], None, [])
+        for member in job.members:
+            job_server, findings = resolve_job_server(member, self._servers[member.host], for_table=False)
+            job_files.findings.extend(findings)
+            if job_server:
+                job_files.job_servers.append(job_server)
+        return job_files
 
-    def _bind(self, draft: JobFiles) -> dict[str, Shares]:
+    def _add_table(self, job_files: JobFiles, table: bytes) -> None:
+        job_files.add(TABLE_NAME, dict.fromkeys(job_files.files, table))
+        job_files.copies[TABLE_NAME] = table
+        if self._kubernetes:
+            try:
+                job_files.copies[CONFIG_MAP] = config_map(job_files.job.name, table)
+            except AscendError as refusal:
+                job_files.findings.append(error("export-refused", str(refusal), ""))
+
+    def _bind_cpus(self, job_files: JobFiles) -> dict[str, Shares]:
         shares: dict[str, Shares] = {}
-        for job_server in (job_server for job_server in draft.job_servers if job_server.name in draft.files):
-            facts, variables = job_server.facts, self._servers[job_server.name].variables
-            if not facts.cpus and not facts.numa_nodes:
+        for job_server in job_files.job_servers:
+            host = job_server.name
+            if host not in job_files.files:
+                continue
+            if not job_server.facts.cpus and not job_server.facts.numa_nodes:
                 message = "The server's /sys shows no CPUs, so it gets no CPU binding."
-                draft.findings.append(
-                    warning("cpus-unknown", message, "Mount /sys, or set cpu_binding: false.", host=job_server.name)
-                )
+                fix = "Mount /sys, or set cpu_binding: false."
+                job_files.findings.append(warning("cpus-unknown", message, fix, host=host))
                 continue
             try:
-                options = read_options({f"ascend_{key}": variables.get(f"ascend_{key}") for key in OPTIONS})
-                # Servers of one kind have one plan.
-                npus = tuple((one.physical_id, one.chip_id, one.bus_id, one.numa_node) for one in facts.devices)
-                kind = (options, facts.cpus, facts.numa_nodes, facts.pci_npus, facts.dead_cards, npus)
-                if kind not in self._bindings:
-                    self._bindings[kind] = bind(facts, options)
-                shares[job_server.name] = {npu: self._bindings[kind][npu] for npu in job_server.devices}
+                all_shares = self._shares_of_all_npus(job_server)
             except AscendError as refusal:
-                draft.findings.append(error("cpu-binding", str(refusal), "", host=job_server.name))
+                job_files.findings.append(error("cpu-binding", str(refusal), "", host=host))
+                continue
+            shares[host] = {npu: all_shares[npu] for npu in job_server.devices}
         return shares
 
+    def _shares_of_all_npus(self, job_server: JobServer) -> Shares:
+        facts = job_server.facts
+        variables = self._servers[job_server.name].variables
+        options = read_options({f"ascend_{key}": variables.get(f"ascend_{key}") for key in OPTIONS})
+        # Binding is slow, and servers with the same hardware and options have the same result.
+        npus = tuple((device.physical_id, device.chip_id, device.bus_id, device.numa_node) for device in facts.devices)
+        hardware = (options, facts.cpus, facts.numa_nodes, facts.pci_npus, facts.dead_cards, npus)
+        if hardware not in self._shares_by_hardware:
+            self._shares_by_hardware[hardware] = bind(facts, options)
+        return self._shares_by_hardware[hardware]
 
-def _draft_memory(draft: JobFiles) -> None:
+    def _add_launch_files(self, job_files: JobFiles, shares: Mapping[str, Shares]) -> None:
+        places, findings = place_job(job_files.job, job_files.job_servers, shares, self._servers)
+        job_files.findings.extend(findings)
+        if job_files.table:
+            job_files.places.extend(places)
+        if errors(job_files.findings):
+            return
+        for place in places:
+            host = place.job_server.name
+            if host in job_files.files:
+                job_files.files[host].update(launch_files(place, self._servers[host]))
+
+
+def _add_memory_files(job_files: JobFiles) -> None:
+    job = job_files.job
     try:
-        if draft.job.memory_pools is not None:
-            group = read_group(draft.job.memory_pools)
-            draft.findings.extend(
-                check_fit(
-                    group,
-                    [(job_server.name, one) for job_server in draft.job_servers for one in job_server.devices.values()],
-                )
-            )
-            draft.add("ge_options.json", dict.fromkeys(draft.files, options_file(group)))
-        if draft.job.numa_config and draft.table:
-            draft.add("numa_config.json", numa_configs(draft.job_servers, draft.table))
+        if job.memory_pools is not None:
+            group = read_group(job.memory_pools)
+            npus = []
+            for server in job_files.job_servers:
+                for device in server.devices.values():
+                    npus.append((server.name, device))
+            job_files.findings.extend(check_fit(group, npus))
+            job_files.add("ge_options.json", dict.fromkeys(job_files.files, options_file(group)))
+        if job.numa_config and job_files.table:
+            job_files.add("numa_config.json", numa_configs(job_files.job_servers, job_files.table))
     except AscendError as refusal:
-        draft.findings.append(error("memory-group", str(refusal), ""))
+        job_files.findings.append(error("memory-group", str(refusal), ""))
 
 
-def check_destinations(job: Job, servers: Mapping[str, Server]) -> Iterator[Finding]:
-    paths = {table_path(servers[member.host], job.name): member.host for member in reversed(job.members)}
+def _check_destinations(job: Job, servers: Mapping[str, Server]) -> Iterator[Finding]:
+    """Checks the path, the owner and the mode that the job's files would get."""
+    # A path is reported once, for the first server that has it.
+    paths = {table_path(servers[host], job.name): host for host in reversed(job.hosts)}
     for path, host in paths.items():
         problem = path_problem(path) if path.startswith("/") else "it is not absolute"
         if problem:
@@ -123,9 +149,10 @@ def check_destinations(job: Job, servers: Mapping[str, Server]) -> Iterator[Find
         elif job.framework == "mindie":
             yield from check_mindie_path(path)
     for member in job.members:
-        for key, missing in servers[member.host].missing_accounts.items():
-            if getattr(member, key) in missing:
-                yield error("file-owner", missing[getattr(member, key)], "", host=member.host)
+        for key, problems in servers[member.host].missing_accounts.items():
+            account = getattr(member, key)
+            if account in problems:
+                yield error("file-owner", problems[account], "", host=member.host)
     yield from check_mode(int(job.mode, 8), job.framework)
     if job.framework == "mindie" and len(job.members) > 1 and any(member.owner is None for member in job.members):
         message = "MindIE reads only a table that belongs to the uid that runs it, and this one is the login user's."

@@ -1,4 +1,4 @@
-"""The parts of a bring-up. Each is named after the role that does it alone."""
+"""What a plan holds, and the names of the parts that a run can plan."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ from ..jobs.job import Job
 from ..launch.environment import Placement
 from ..network.planning import ServerNetwork
 
+# Each part is named after the role that does it alone.
 NETWORK = "npu_network"
 TUNING = "host_tuning"
 TABLE = "rank_table"
@@ -30,6 +31,41 @@ SKIPPED = "skipped, since none of its servers is within --limit"
 
 
 @dataclass(frozen=True)
+class Plan:
+    """Everything that a run will do, and everything that it found wrong.
+
+    `networks` and `tuning` hold each server's desired state. `exports` go to the controller's output directory.
+    `jobs` are the selected jobs, and `declared` all jobs that claim NPUs, selected or not.
+    """
+
+    jobs: list[JobPlan]
+    findings: list[Finding]
+    networks: Mapping[str, ServerNetwork] = field(default_factory=dict)
+    tuning: Mapping[str, str] = field(default_factory=dict)
+    exports: list[PlannedFile] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    declared: list[Job] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class JobPlan:
+    """What a run will do for one job.
+
+    `outcome` is REFUSED, ABSENT, SKIPPED, or the size of a job that is written. `members` names the job's servers,
+    and is empty where an error in the job leaves them unknown. `files` is keyed by server, and `copies` go to the
+    controller. A refused job has neither.
+    """
+
+    name: str
+    outcome: str
+    members: list[str]
+    files: Mapping[str, list[PlannedFile]] = field(default_factory=dict)
+    copies: list[PlannedFile] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    job_files: JobFiles | None = None
+
+
+@dataclass(frozen=True)
 class PlannedFile:
     """A file in a job's directory. Content of None removes it."""
 
@@ -44,45 +80,25 @@ class PlannedFile:
     def of(cls, name: str, content: bytes, mode: str = "0644") -> PlannedFile:
         return cls(name, content, mode=mode, checksum=checksum(content))
 
-    def is_like(self, held: ExistingFile | None) -> bool:
-        if held is None or self.content is None:
-            return held is None and self.content is None
-        same = (held.checksum, held.mode) == (self.checksum, int(self.mode, 8))
-        return same and self.owner in held.owners and self.group in held.groups
-
-
-@dataclass(frozen=True)
-class JobPlan:
-    """`files` is keyed by server, and `copies` go to the controller. A refused job has neither."""
-
-    name: str
-    outcome: str
-    members: list[str]
-    files: Mapping[str, list[PlannedFile]] = field(default_factory=dict)
-    copies: list[PlannedFile] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
-    job_files: JobFiles | None = None
-
-
-@dataclass(frozen=True)
-class Plan:
-    """`tuning` holds each server's desired state. `exports` go to the controller's output directory itself.
-
-    `declared` holds the jobs that claim NPUs, chosen or not.
-    """
-
-    jobs: list[JobPlan]
-    findings: list[Finding]
-    networks: Mapping[str, ServerNetwork] = field(default_factory=dict)
-    tuning: Mapping[str, str] = field(default_factory=dict)
-    exports: list[PlannedFile] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
-    declared: list[Job] = field(default_factory=list)
+    def is_like(self, existing: ExistingFile | None) -> bool:
+        """Whether the server already has what is planned. None means that it has no such file."""
+        if existing is None or self.content is None:
+            return existing is None and self.content is None
+        return (
+            existing.checksum == self.checksum
+            and existing.mode == int(self.mode, 8)
+            and self.owner in existing.owners
+            and self.group in existing.groups
+        )
 
 
 @dataclass(frozen=True)
 class JobFiles:
-    """`files` is keyed by server and name. `copies` are the controller's. With a table, `job_servers` are in rank order."""
+    """The contents of a job's files, before it is decided whether they are written.
+
+    `files` is keyed by server and file name, and `copies` are for the controller. With a table, `job_servers` are in
+    rank order.
+    """
 
     job: Job
     job_servers: list[JobServer]
@@ -93,6 +109,7 @@ class JobFiles:
     places: list[Placement] = field(default_factory=list)
 
     def add(self, name: str, contents: Mapping[str, bytes]) -> None:
+        """Adds a file whose `contents` are keyed by server. Servers outside --limit get none."""
         for host, files in self.files.items():
             if host in contents:
                 files[name] = contents[host]

@@ -1,4 +1,4 @@
-"""Plans everything before anything is written. A job with an error gets no files, and the others go ahead."""
+"""Plans a whole run before anything is written. A job with an error gets no files, and the others go ahead."""
 
 from __future__ import annotations
 
@@ -8,15 +8,14 @@ from typing import Any
 
 from ..cluster import Server
 from ..findings import Finding, error, errors, warning
-from ..jobs.declarations import Select, chosen_names, read_jobs
-from ..jobs.job import Declared, Job, Member
-from ..launch.planning import check_ports, claim_ports
+from ..jobs.declarations import Select, read_jobs, selected_names
+from ..jobs.job import DeclaredJobs
 from ..network.planning import NetworkPlan, plan_network
-from . import outcomes
 from .changes import find_leftovers, find_narrowed_jobs, find_outdated_tables, find_stale_files
-from .job_files import Drafter
+from .job_files import JobFilesBuilder
+from .outcomes import plan_refusal, plan_removal, plan_writing
 from .plan import FILE_PARTS, LAUNCH, NETWORK, REFUSED, SKIPPED, TABLE, TUNING, JobFiles, JobPlan, Plan
-from .safety import check_bystanders, check_host_ports, check_overlaps, describe, hold_back
+from .safety import block_changes, check_between_jobs, check_unselected_jobs
 from .server_settings import desired_exports, plan_slurm, plan_tuning
 
 
@@ -27,118 +26,124 @@ def make_plan(
     others: Mapping[str, Mapping[str, Any]] | None = None,
     protect_running_jobs: bool = True,
 ) -> Plan:
-    """`others` holds the variables of the cluster's servers outside the play. Raises AscendError."""
+    """Plans `parts` for the play's `servers`. `others` holds the variables of the cluster's servers outside the play.
+
+    Raises AscendError where no plan can be made at all. Any other problem is a finding in the plan.
+    """
+    others = others or {}
+
+    # 1. Read the jobs from the inventory.
     variables = {name: server.variables for name, server in servers.items()}
     declared = read_jobs(variables, select)
-    chosen = chosen_names(variables, declared)
-    used = {member.host for job in declared.claims if job.name in chosen for member in job.members}
-    # Choosing jobs also keeps the run off the other jobs' servers.
-    touched = [name for name in servers if name in used or chosen == declared.names]
-    network = plan_network(servers, touched if NETWORK in parts else (), others or {}, protect_running_jobs)
+    selected = selected_names(variables, declared)
+    job_hosts = _hosts_of_selected_jobs(declared, selected)
+    # Selecting some jobs also keeps the run off the other jobs' servers.
+    targets = [name for name in servers if name in job_hosts or selected == declared.names]
+
+    # 2. Plan each server's own settings. The network comes before the jobs, whose tables hold its addresses.
+    network = plan_network(servers, targets if NETWORK in parts else (), others, protect_running_jobs)
     if protect_running_jobs:
-        unchosen = [job for job in declared.claims if job.name not in chosen]
-        network.findings.extend(check_bystanders(network.networks, servers, unchosen))
-    tuning, findings = plan_tuning(servers, touched if TUNING in parts else ())
-    refused = {finding.host for finding in network.findings}
-    networks = {host: one for host, one in network.networks.items() if host not in refused}
-    plan = Plan([], [*findings, *network.findings], networks, tuning, declared=declared.claims)
-    if not set(parts) & set(FILE_PARTS):
-        dead = [servers[name] for name in touched if servers[name].in_run and servers[name].facts is None]
-        plan.findings.extend(error("server-failed", server.problem, "", host=server.name) for server in dead)
-        plan.findings.extend(find_outdated_tables(networks, servers))
+        unselected = [job for job in declared.present if job.name not in selected]
+        network.findings.extend(check_unselected_jobs(network.networks, servers, unselected))
+    tuning, tuning_findings = plan_tuning(servers, targets if TUNING in parts else ())
+    plan = Plan([], [*tuning_findings, *network.findings], network.accepted(), tuning, declared=declared.present)
+
+    if set(parts).isdisjoint(FILE_PARTS):
+        plan.findings.extend(_failed_targets(servers, targets))
+        plan.findings.extend(find_outdated_tables(plan.networks, servers))
         return plan
+
+    # 3. Build each job's files, and check the jobs against each other.
     exports = desired_exports(servers) if LAUNCH in parts else set()
-    drafts = _draft_jobs(declared, chosen, network, parts, "kubernetes" in exports)
+    built = _build_jobs(declared, selected, network, parts, "kubernetes" in exports)
+
+    # 4. Leave the servers of a refused job as they are. That may refuse more jobs.
     if protect_running_jobs:
-        plan = _hold_back(plan, network, servers, declared, chosen, drafts)
-    _decide_jobs(plan, declared, chosen, drafts, servers, parts)
-    slurm, findings = plan_slurm(servers) if "slurm" in exports else ([], [])
-    findings += [*_idle_failures(used, servers), *find_leftovers(declared, chosen, servers)]
-    findings += find_narrowed_jobs(plan.jobs, servers, others or {})
+        plan = block_changes(plan, network.networks, servers, declared, selected, built)
+
+    # 5. Decide for each job whether it is written, removed, refused or skipped.
+    _add_faulty_jobs(plan, declared, selected)
+    _add_valid_jobs(plan, declared, selected, built, servers, parts)
+    if "slurm" in exports:
+        slurm_files, slurm_findings = plan_slurm(servers)
+        plan.exports.extend(slurm_files)
+        plan.findings.extend(slurm_findings)
+
+    # 6. Warn of what the run leaves behind.
+    plan.findings.extend(_failed_servers_without_job(servers, job_hosts))
+    plan.findings.extend(find_leftovers(declared, selected, servers))
+    plan.findings.extend(find_narrowed_jobs(plan.jobs, servers, others))
     if TABLE not in parts:
-        findings += find_outdated_tables(plan.networks, servers)
-    return replace(plan, findings=plan.findings + findings, exports=slurm)
+        plan.findings.extend(find_outdated_tables(plan.networks, servers))
+    return plan
 
 
-def _draft_jobs(
-    declared: Declared, chosen: list[str], network: NetworkPlan, parts: Collection[str], kubernetes: bool
+def _hosts_of_selected_jobs(declared: DeclaredJobs, selected: Collection[str]) -> set[str]:
+    hosts: set[str] = set()
+    for job in declared.present:
+        if job.name in selected:
+            hosts.update(job.hosts)
+    return hosts
+
+
+def _failed_targets(servers: Mapping[str, Server], targets: list[str]) -> Iterator[Finding]:
+    """For a run without jobs' files. In any other, a failed server is reported by its jobs."""
+    for name in targets:
+        if servers[name].has_failed:
+            yield error("server-failed", servers[name].problem, "", host=name)
+
+
+def _build_jobs(
+    declared: DeclaredJobs, selected: Collection[str], network: NetworkPlan, parts: Collection[str], kubernetes: bool
 ) -> dict[str, JobFiles]:
-    drafter = Drafter(network.servers, parts, kubernetes)
-    # Jobs that are not chosen are drafted too, since their ports count.
-    present = [job for job in declared.jobs if job.state == "present" and (job.name in chosen or LAUNCH in parts)]
-    drafts = {job.name: drafter.draft(job) for job in present}
-    between = [*check_overlaps(declared.claims), *check_host_ports(present), *_without_network(present, network)]
-    claimed_twice = {finding.job for finding in between if finding.rule == "npu-claimed-twice"}
-    between += check_ports(
-        [one for name, draft in drafts.items() if name not in claimed_twice for one in claim_ports(draft.places)]
-    )
-    for finding in between:
-        if finding.job in drafts:
-            drafts[finding.job].findings.append(finding)
-    return drafts
+    builder = JobFilesBuilder(network.servers, parts, kubernetes)
+    built = {}
+    for job in declared.jobs:
+        # For launch files, unselected jobs are built too, since their ports count.
+        if job.state == "present" and (job.name in selected or LAUNCH in parts):
+            built[job.name] = builder.build(job)
+    for finding in check_between_jobs(declared, built, network):
+        if finding.job in built:
+            built[finding.job].findings.append(finding)
+    return built
 
 
-def _hold_back(
+def _add_faulty_jobs(plan: Plan, declared: DeclaredJobs, selected: Collection[str]) -> None:
+    known_hosts = {job.name: job.hosts for job in declared.partial_jobs}
+    for name, findings in declared.faulty.items():
+        if name in selected:
+            plan.jobs.append(JobPlan(name, REFUSED, known_hosts.get(name, [])))
+            plan.findings.extend(findings)
+
+
+def _add_valid_jobs(
     plan: Plan,
-    network: NetworkPlan,
-    servers: Mapping[str, Server],
-    declared: Declared,
-    chosen: list[str],
-    drafts: Mapping[str, JobFiles],
-) -> Plan:
-    """Nothing changes on the servers of a refused job."""
-    # A faulty job whose servers cannot be told may hold any.
-    known = {job.name for job in declared.claims}
-    vague = [Job(name, tuple(map(Member, servers))) for name in declared.faulty if name not in known]
-    jobs = [job for job in (*declared.claims, *vague) if job.name in chosen]
-    refused = {job.name for job in jobs if job.name not in drafts or errors(drafts[job.name].findings)}
-    held = hold_back(network.networks, servers, jobs, refused)
-    for name in held.jobs:
-        message = "The NPU network of its servers must change, and is held back for another job that is refused."
-        drafts[name].findings.append(error("network-refused", message, "See to that job first."))
-    untouched = {member.host for job in jobs if job.name in refused | held.jobs for member in job.members}
-    networks = {host: one for host, one in plan.networks.items() if host not in held.servers}
-    tuning = {host: state for host, state in plan.tuning.items() if host not in untouched}
-    return replace(plan, networks=networks, tuning=tuning, notes=describe(held))
-
-
-def _decide_jobs(
-    plan: Plan,
-    declared: Declared,
-    chosen: list[str],
-    drafts: Mapping[str, JobFiles],
+    declared: DeclaredJobs,
+    selected: Collection[str],
+    built: Mapping[str, JobFiles],
     servers: Mapping[str, Server],
     parts: Collection[str],
 ) -> None:
-    known_hosts = {job.name: job.hosts for job in declared.outlines}
-    for name in (name for name in declared.faulty if name in chosen):
-        plan.jobs.append(JobPlan(name, REFUSED, known_hosts.get(name, [])))
-        plan.findings.extend(declared.faulty[name])
-    for job in (job for job in declared.jobs if job.name in chosen):
-        found: list[Finding] = []
-        if not any(servers[member.host].in_run for member in job.members):
-            decided = JobPlan(job.name, SKIPPED, job.hosts)
+    for job in declared.jobs:
+        if job.name not in selected:
+            continue
+        findings: list[Finding] = []
+        if not any(servers[host].in_run for host in job.hosts):
+            job_plan = JobPlan(job.name, SKIPPED, job.hosts)
         elif job.state == "absent":
-            decided, found = outcomes.removal(job, servers)
-        elif errors(drafts[job.name].findings):
-            decided, found = outcomes.refusal(drafts[job.name], declared.implicit)
+            job_plan, findings = plan_removal(job, servers)
+        elif errors(built[job.name].findings):
+            job_plan, findings = plan_refusal(built[job.name], declared.implicit)
         else:
-            decided, found = outcomes.writing(drafts[job.name], servers)
-            found += find_stale_files(drafts[job.name], servers, parts)
-        plan.jobs.append(decided)
-        plan.findings.extend(replace(finding, job=job.name) for finding in found)
+            job_plan, findings = plan_writing(built[job.name], servers)
+            findings.extend(find_stale_files(built[job.name], servers, parts))
+        plan.jobs.append(job_plan)
+        for finding in findings:
+            plan.findings.append(replace(finding, job=job.name))
 
 
-def _without_network(jobs: list[Job], network: NetworkPlan) -> Iterator[Finding]:
-    refused = {finding.host for finding in network.findings}
-    for job in jobs:
-        if any(member.host in refused for member in job.members):
-            message = "The NPU network of one of the job's servers is refused."
-            yield error("network-refused", message, "See to that first.", job=job.name)
-
-
-def _idle_failures(used: Collection[str], servers: Mapping[str, Server]) -> Iterator[Finding]:
+def _failed_servers_without_job(servers: Mapping[str, Server], job_hosts: Collection[str]) -> Iterator[Finding]:
     for server in servers.values():
-        if server.in_run and server.facts is None and server.name not in used:
-            message = f"No job of this run holds the server. {server.problem}"
+        if server.has_failed and server.name not in job_hosts:
+            message = f"No job of this run uses the server. {server.problem}"
             yield warning("server-failed", message, "", host=server.name)

@@ -3,92 +3,168 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from itertools import permutations
 
 from ...module_utils.hccn_tool import ip_of
-from ..cluster import Server
-from ..findings import Finding, error, join_names, npus, repeats, warning
-from ..jobs.job import Job, Member
-from ..network.planning import ServerNetwork
+from ..cluster import Member, Server
+from ..findings import Finding, error, errors, join_names, npus, repeats, warning
+from ..jobs.job import DeclaredJobs, Job
+from ..launch.planning import PortClaim, check_ports, claim_ports
+from ..network.planning import NetworkPlan, ServerNetwork
+from .plan import JobFiles, Plan
 
 
-def check_overlaps(jobs: Iterable[Job]) -> Iterator[Finding]:
-    """Each of the two jobs gets a finding."""
+def check_unselected_jobs(
+    networks: Mapping[str, ServerNetwork], servers: Mapping[str, Server], unselected: Sequence[Job]
+) -> Iterator[Finding]:
+    """An NPU of a job that is not selected may get its first address, and no other change."""
+    for job in unselected:
+        for member in job.members:
+            if member.host not in networks:
+                continue
+            protected = set(servers[member.host].npu_addresses())
+            if member.devices:
+                protected.intersection_update(member.devices)
+            changing = protected.intersection(networks[member.host].pending)
+            if changing:
+                message = f"The network of {npus(changing)} would change under job {job.name}, which is not selected."
+                yield error("network-refused", message, "Add it to ascend_only_jobs.", host=member.host)
+
+
+def check_between_jobs(declared: DeclaredJobs, built: Mapping[str, JobFiles], network: NetworkPlan) -> list[Finding]:
+    """The problems that no job can see by itself. Each finding names its job."""
+    jobs = [job_files.job for job_files in built.values()]
+    findings = [*_check_overlaps(declared.present), *_check_host_ports(jobs), *_check_networks(jobs, network)]
+    # Jobs on the same NPUs have the same ports too, which would only say the same again.
+    overlapping = {finding.job for finding in findings if finding.rule == "npu-claimed-twice"}
+    port_claims: list[PortClaim] = []
+    for name, job_files in built.items():
+        if name not in overlapping:
+            port_claims += claim_ports(job_files.places)
+    findings.extend(check_ports(port_claims))
+    return findings
+
+
+def block_changes(
+    plan: Plan,
+    networks: Mapping[str, ServerNetwork],
+    servers: Mapping[str, Server],
+    declared: DeclaredJobs,
+    selected: Collection[str],
+    built: Mapping[str, JobFiles],
+) -> Plan:
+    """Returns the plan without any change to the servers of a refused job, which may be running.
+
+    A job that needs one of those changes gets an error in `built`.
+    """
+    hosts_of = _hosts_by_job(declared, selected, servers)
+    refused = {name for name in hosts_of if name not in built or errors(built[name].findings)}
+    blocked_hosts, blocked_jobs = _find_blocked(networks, servers, hosts_of, refused)
+
+    untuned_hosts: set[str] = set()
+    for name in blocked_jobs:
+        untuned_hosts.update(hosts_of[name])
+        if name not in refused:
+            message = "The NPU network of its servers must change, but another job that is refused blocks the change."
+            built[name].findings.append(error("network-refused", message, "Fix that job first."))
+    notes = []
+    if blocked_hosts:
+        notes.append(f"the NPU network of {join_names(sorted(blocked_hosts))} stays as it is, for a refused job")
+    return replace(
+        plan,
+        networks={host: network for host, network in plan.networks.items() if host not in blocked_hosts},
+        tuning={host: state for host, state in plan.tuning.items() if host not in untuned_hosts},
+        notes=notes,
+    )
+
+
+def _check_overlaps(jobs: Iterable[Job]) -> Iterator[Finding]:
+    """Where two jobs claim one NPU, each of them gets a finding."""
     claims: dict[str, list[tuple[Job, Member]]] = {}
     for job in jobs:
         for member in job.members:
             claims.setdefault(member.host, []).append((job, member))
-    for host, claimed in claims.items():
-        for (job, one), (rival, other) in permutations(claimed, 2):
-            named = [set(member.devices) for member in (one, other) if member.devices is not None]
-            shared = sorted(set.intersection(*named)) if named else []
-            if shared or not named:
-                message = f"Job {rival.name} also claims {npus(shared) if shared else 'every NPU'}."
-                fix = "Give the two jobs different hosts or devices."
+    fix = "Give the two jobs different hosts or devices."
+    for host, host_claims in claims.items():
+        for (job, member), (other_job, other_member) in permutations(host_claims, 2):
+            shared = _shared_npus(member.devices, other_member.devices)
+            if shared is None:
+                message = f"Job {other_job.name} also claims every NPU."
+                yield error("npu-claimed-twice", message, fix, job=job.name, host=host)
+            elif shared:
+                message = f"Job {other_job.name} also claims {npus(shared)}."
                 device = shared[0] if len(shared) == 1 else None
                 yield error("npu-claimed-twice", message, fix, job=job.name, host=host, device=device)
 
 
-def check_host_ports(jobs: list[Job]) -> Iterator[Finding]:
-    claims = [
-        (member.host, job.host_port + npu, job.name)
-        for job in jobs
-        if job.host_port
-        for member in job.members
-        for npu in member.devices or ()
-    ]
-    clashes = {(host, job, rival): port for (host, port, job), (*_, rival) in repeats(claims, lambda claim: claim[:2])}
-    for (host, job, rival), port in clashes.items():
-        message = f"Job {rival} uses host port {port} here too."
-        yield warning("duplicate-host-port", message, "Give both jobs the same host_port.", job=job, host=host)
+def _shared_npus(first: tuple[int, ...] | None, second: tuple[int, ...] | None) -> tuple[int, ...] | None:
+    """None means all of the server's NPUs."""
+    if first is None:
+        return second
+    if second is None:
+        return first
+    return tuple(set(first) & set(second))
 
 
-@dataclass(frozen=True)
-class HeldBack:
-    """`jobs` are those that are refused only for this."""
+def _check_host_ports(jobs: Iterable[Job]) -> Iterator[Finding]:
+    claims = []
+    for job in jobs:
+        if not job.host_port:
+            continue
+        for member in job.members:
+            for npu in member.devices or ():
+                claims.append((member.host, job.host_port + npu, job.name))
+    # One port is enough to name for each pair of jobs on a server.
+    conflicts = {}
+    for (host, port, name), (_host, _port, other_name) in repeats(claims, lambda claim: claim[:2]):
+        conflicts[host, name, other_name] = port
+    for (host, name, other_name), port in conflicts.items():
+        message = f"Job {other_name} uses host port {port} here too."
+        yield warning("duplicate-host-port", message, "Give both jobs the same host_port.", job=name, host=host)
 
-    servers: set[str]
-    jobs: set[str]
+
+def _check_networks(jobs: Iterable[Job], network: NetworkPlan) -> Iterator[Finding]:
+    refused_hosts = network.refused_hosts()
+    for job in jobs:
+        if not refused_hosts.isdisjoint(job.hosts):
+            message = "The NPU network of one of the job's servers is refused."
+            yield error("network-refused", message, "Fix that server's network first.", job=job.name)
 
 
-def hold_back(
-    networks: Mapping[str, ServerNetwork], servers: Mapping[str, Server], jobs: Sequence[Job], refused: Collection[str]
-) -> HeldBack:
-    """`servers` have their addresses of now. A job moves with all of its servers or with none."""
-    changing = {host: network for host, network in networks.items() if network.pending}
-    hosts_of = {job.name: changing.keys() & {member.host for member in job.members} for job in jobs}
-    stopped: set[str] = set()
+def _hosts_by_job(declared: DeclaredJobs, selected: Collection[str], all_hosts: Iterable[str]) -> dict[str, set[str]]:
+    """The servers of each selected job. A faulty job whose servers are unknown may be on any server."""
+    hosts_of = {name: set(all_hosts) for name in declared.faulty}
+    for job in declared.present:
+        hosts_of[job.name] = set(job.hosts)
+    return {name: hosts for name, hosts in hosts_of.items() if name in selected}
+
+
+def _find_blocked(
+    networks: Mapping[str, ServerNetwork],
+    servers: Mapping[str, Server],
+    hosts_of: Mapping[str, set[str]],
+    refused: set[str],
+) -> tuple[set[str], set[str]]:
+    """The servers whose network must not change, and the jobs that cannot go ahead, `refused` among them.
+
+    A job's network changes on all of its servers or on none, so one blocked server can block more.
+    """
+    changing = {host for host, network in networks.items() if network.pending}
+    blocked_hosts: set[str] = set()
+    blocked_jobs = set(refused)
     while True:
-        blocked = {name for name, hosts in hosts_of.items() if name in refused or hosts & stopped}
-        kept = {device.ip for host in stopped for facts in [servers[host].facts] if facts for device in facts.devices}
-        waiting = {
-            host for host, network in changing.items() if kept.intersection(map(ip_of, network.new_addresses.values()))
-        }
-        grown = stopped.union(waiting, *(hosts_of[name] for name in blocked))
-        if grown == stopped:
-            return HeldBack(stopped, blocked.difference(refused))
-        stopped = grown
-
-
-def check_bystanders(
-    networks: Mapping[str, ServerNetwork], servers: Mapping[str, Server], unchosen: Sequence[Job]
-) -> Iterator[Finding]:
-    """An NPU of a job that is not chosen may get its first address, and no other change."""
-    for name, member in ((job.name, member) for job in unchosen for member in job.members if member.host in networks):
-        facts = servers[member.host].facts
-        addressed = {device.physical_id for device in facts.devices if device.ip} if facts else set()
-        due = [
-            npu for npu in networks[member.host].pending if npu in addressed and npu in (member.devices or addressed)
-        ]
-        if due:
-            message = f"The network of {npus(due)} would change under job {name}, which is not chosen."
-            yield error("network-refused", message, "Add it to ascend_only_jobs.", host=member.host)
-
-
-def describe(held: HeldBack) -> list[str]:
-    return (
-        [f"the NPU network of {join_names(sorted(held.servers))} stays as it is, for a refused job"]
-        if held.servers
-        else []
-    )
+        count = len(blocked_hosts)
+        for name, hosts in hosts_of.items():
+            if name in blocked_jobs or hosts & blocked_hosts:
+                blocked_jobs.add(name)
+                blocked_hosts |= hosts & changing
+        # A blocked server keeps its addresses, so no other server can take them over.
+        kept_ips: set[str] = set()
+        for host in blocked_hosts:
+            kept_ips.update(servers[host].npu_addresses().values())
+        for host in changing:
+            if kept_ips.intersection(map(ip_of, networks[host].new_addresses.values())):
+                blocked_hosts.add(host)
+        if len(blocked_hosts) == count:
+            return blocked_hosts, blocked_jobs

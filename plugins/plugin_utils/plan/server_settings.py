@@ -1,4 +1,4 @@
-"""Plans what belongs to a server and to no job: its tuning, and its lines for a scheduler."""
+"""Plans what belongs to a server and to no job: its tuning, and its lines in Slurm's configuration."""
 
 from __future__ import annotations
 
@@ -16,39 +16,48 @@ from .plan import PlannedFile
 _EXPORTS = ("slurm", "kubernetes")
 
 
-def tuning_state(variables: Mapping[str, Any]) -> str | None:
-    """None leaves the server alone."""
-    value = variables.get("ascend_host_tuning")
-    state = False if is_unset(value) else read_setting("host_tuning", value, "ascend_host_tuning")
-    return "present" if state is True else state or None
-
-
-def plan_tuning(servers: Mapping[str, Server], chosen: Collection[str]) -> tuple[dict[str, str], list[Finding]]:
-    states, findings = {}, []
-    for server in map(servers.__getitem__, chosen):
+def plan_tuning(servers: Mapping[str, Server], targets: Collection[str]) -> tuple[dict[str, str], list[Finding]]:
+    """The desired state of tuning, for those of `targets` that declare one and have NPUs."""
+    states = {}
+    findings = []
+    for name in targets:
+        server = servers[name]
         try:
             state = tuning_state(server.variables)
         except AscendError as refusal:
-            findings.append(error("bad-setting", str(refusal), "", host=server.name))
+            findings.append(error("bad-setting", str(refusal), "", host=name))
             continue
         if state and server.in_run and server.facts and server.facts.devices:
-            states[server.name] = state
+            states[name] = state
     return states, findings
 
 
+def tuning_state(variables: Mapping[str, Any]) -> str | None:
+    """Gives "present", "absent", or None to leave the server alone."""
+    value = variables.get("ascend_host_tuning")
+    if is_unset(value):
+        return None
+    state = read_setting("host_tuning", value, "ascend_host_tuning")
+    if state is True:
+        return "present"
+    return state or None
+
+
 def desired_exports(servers: Mapping[str, Server]) -> set[str]:
-    """What any server's variables ask for."""
+    """The exports that any server's ascend_exports asks for."""
     desired: set[str] = set()
     for server in servers.values():
         value = evaluated(server.variables.get("ascend_exports"), "ascend_exports")
         desired.update(map(str.lower, words(value or None)))
-    for name in desired.difference(_EXPORTS):
-        raise AscendError(f"ascend_exports names {short_repr(name)}. Use: {', '.join(_EXPORTS)}.")
+    unknown = desired.difference(_EXPORTS)
+    if unknown:
+        raise AscendError(f"ascend_exports names {short_repr(min(unknown))}. Use: {', '.join(_EXPORTS)}.")
     return desired
 
 
 def plan_slurm(servers: Mapping[str, Server]) -> tuple[list[PlannedFile], list[Finding]]:
     try:
-        return [PlannedFile.of(name, content) for name, content in slurm_files(servers).items()], []
+        contents = slurm_files(servers)
     except AscendError as refusal:
         return [], [error("export-refused", str(refusal), "")]
+    return [PlannedFile.of(name, content) for name, content in contents.items()], []

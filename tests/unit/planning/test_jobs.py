@@ -16,6 +16,7 @@ from tests.support.plans import plan
 from tests.support.tables import found
 
 A2S = [{"hardware": "a2", "count": 4}]
+A2_SERVERS = servers_of(A2S)
 GROUPS = {"rack1": ["node1", "node2"], "rack2": ["node4", "node3"]}
 
 
@@ -24,10 +25,12 @@ def pods(*ids):
 
 
 def jobs(declared, entries=A2S, changes=None, **variables):
-    servers = servers_of(entries, ascend_jobs=declared, **variables)
-    for name, change in (changes or {}).items():
-        own = {**servers[name].variables, **change.get("variables", {})}
-        servers[name] = replace(servers[name], **{**change, "variables": own})
+    """Plans the jobs `declared`. `changes` replaces fields of some servers, and adds to their variables."""
+    servers = dict(A2_SERVERS) if entries is A2S else servers_of(entries)
+    for name, server in servers.items():
+        change = (changes or {}).get(name, {})
+        own = {**server.variables, "ascend_jobs": declared, **variables, **change.get("variables", {})}
+        servers[name] = replace(server, **{**change, "variables": own})
     return plan(servers, GROUPS if entries is A2S else None)
 
 
@@ -85,7 +88,7 @@ def test_a_job_declared_on_some_servers_holds_those():
         ({"hosts": "rack1:!rack1"}, "unknown-host", "leaves no server"),
         ({"hosts": ["node1", "node1"]}, "unknown-host", "listed twice"),
         ({"hosts": "localhost"}, "unknown-host", "not among the play's hosts"),
-        ({"hosts": "~("}, "unknown-host", "no usable host pattern"),
+        ({"hosts": "~("}, "unknown-host", "host pattern"),
         ({"hosts": []}, "bad-setting", "rank order"),
         ({"hosts": None}, "bad-setting", "rank order"),
         ({"hosts": "node1", "devices": "6-8"}, "unknown-npu", "no NPU 8"),
@@ -95,6 +98,7 @@ def test_a_job_declared_on_some_servers_holds_those():
         ({"hosts": "node1", "devices": "0-99999999"}, "bad-setting", "highest id"),
         ({"hosts": "node1", "devices": True}, "bad-setting", "Physical NPU ids"),
         ({"hosts": "node1", "device": "0"}, "unknown-key", "Did you mean devices?"),
+        ({"hosts": "node1", "ascend_env": {}}, "unknown-key", "Rename it to env"),
         ({"hosts": "node1", "mode": 416}, "bad-setting", "in quotes"),
         ({"hosts": "node1", "mode": "0040"}, "file-mode", "cannot read"),
         ({"hosts": "node1", "framework": "pytorch"}, "bad-setting", "torch, mindspore"),
@@ -139,6 +143,11 @@ def test_one_servers_odd_variable_refuses_its_job(variables, rule):
     assert "node3" in planned.text
 
 
+def test_all_problems_of_a_job_are_reported_at_once():
+    planned = jobs({"j": {"framwork": "vllm", "mode": 416, 7: "x", "device_port": 80}})
+    assert [error.rule for error in planned.errors] == ["unknown-key", "bad-setting", "unknown-key", "bad-setting"]
+
+
 def test_a_job_with_a_typo_keeps_its_npus():
     planned = jobs({"a": {"hosts": "node1", "devices": "0-3", "framwork": "vllm"}, "b": {"devices": "3-5"}})
     assert planned.refusal("b") == [("npu-claimed-twice", "node1", 3)]
@@ -180,13 +189,15 @@ def test_one_variable_selects_jobs():
     for choice in ("c, a", ["a", "c"], '["a", "c"]'):
         planned = jobs(declared, ascend_only_jobs=choice)
         assert (list(planned.jobs), planned.errors) == (["a", "c"], [])
-    with pytest.raises(AscendError, match=r"'typ', which is no job\. Did you mean typo"):
+    with pytest.raises(AscendError, match=r"'typ', which is not a declared job\. Did you mean typo"):
         jobs(declared, ascend_only_jobs="typ")
 
 
 def test_leftover_tables_are_reported_and_stay():
-    held = {"existing": {"a": {"hccl.json": ExistingFile("x", "0-7")}, "old": {"hccl.json": ExistingFile("y", None)}}}
-    planned = jobs({"a": {"hosts": "rack1"}}, changes={"node3": held})
+    leftovers = {
+        "existing": {"a": {"hccl.json": ExistingFile("x", "0-7")}, "old": {"hccl.json": ExistingFile("y", None)}}
+    }
+    planned = jobs({"a": {"hosts": "rack1"}}, changes={"node3": leftovers})
     assert [(one.rule, one.job) for one in planned.warnings] == [("leftover-table", "a"), ("leftover-table", "old")]
     assert "remove /etc/npuops/a." in planned.text
     assert list(planned.jobs["a"].files) == ["node1", "node2"]
@@ -200,11 +211,11 @@ def test_a_spare_in_a_dead_servers_place_moves_no_other_rank():
 
 
 def test_the_plan_says_which_ranks_a_spare_from_another_pod_moves():
-    held = {
+    tables = {
         f"node{n}": {"existing": {"j": {"hccl.json": ExistingFile("x", ranks)}}}
         for n, ranks in ((1, "0-15"), (3, "32-47"), (4, "48-63"))
     }
-    planned = jobs({"j": {"hosts": ["node1", "node5", "node3", "node4"]}}, pods(0, 0, 0, 1, 1), held)
+    planned = jobs({"j": {"hosts": ["node1", "node5", "node3", "node4"]}}, pods(0, 0, 0, 1, 1), tables)
     assert planned.server_ids("j") == ["10.0.0.11", "10.0.0.13", "10.0.0.15", "10.0.0.14"]
     regrouped, moved = planned.jobs["j"].notes
     assert regrouped.endswith("node3 has 16-31, not 32-47; node5 has 32-47, not 16-31")

@@ -36,17 +36,17 @@ def cpus(facts, **options):
 
 
 @pytest.mark.parametrize(
-    ("wiring", "expected"),
+    ("npu_nodes", "expected"),
     [
         (PAIRED, ["144-149", "150-155", "96-101", "102-107", "0-5", "6-11", "48-53", "54-59"]),
         (INTERLEAVED, ["144-149", "0-5", "150-155", "6-11", "96-101", "48-53", "102-107", "54-59"]),
     ],
 )
-def test_both_a2_wirings_get_the_base_rule(wiring, expected):
-    assert cpus(server(EIGHT_NODES, wiring)) == expected
+def test_both_a2_layouts_get_the_base_rule(npu_nodes, expected):
+    assert cpus(server(EIGHT_NODES, npu_nodes)) == expected
 
 
-def test_without_nodes_npus_are_dealt_in_runs_and_the_first_nodes_take_more():
+def test_without_nodes_npus_are_spread_in_order_and_the_first_nodes_take_more():
     assert cpus(server(["0-11", "12-23", "24-35"], [None] * 4)) == ["0-2", "3-5", "12-17", "24-29"]
 
 
@@ -60,7 +60,7 @@ def test_without_nodes_npus_are_dealt_in_runs_and_the_first_nodes_take_more():
         ({"borrow_cpus": True, "cpus_per_npu": 20}, ["0-11,24-31", "12-23,32-39"]),
     ],
 )
-def test_options(options, expected):
+def test_each_option_changes_the_shares(options, expected):
     assert cpus(server(EIGHT_NODES, PAIRED), **options)[4:6] == expected
 
 
@@ -68,7 +68,7 @@ def test_a_ratio_is_exact():
     assert cpus(server(["0-99"], [0]), cpu_ratio=0.29) == ["0-28"]
 
 
-def test_offline_cpus_and_nodes_without_cpus_are_passed_over():
+def test_offline_cpus_and_nodes_without_cpus_are_skipped():
     assert cpus(server(["0-7", "", "8-15"], [1, 2], online="0,2-4,8-15")) == ["0,2", "8-11"]
 
 
@@ -122,7 +122,8 @@ def test_a_dead_card_moves_no_other_npus_cpus(cluster):
 
 def test_each_job_takes_its_share_of_one_plan(cluster):
     made = cluster({"hardware": "a2"}, ascend_jobs={"a": {"devices": 0}, "b": {"devices": 2}}, ascend_cpu_ratio="0.25")
-    files = [json.loads(made.plan("cpu_binding").content(job, name="cpu_binding.json")) for job in "ab"]
+    planned = made.plan("cpu_binding")
+    files = [json.loads(planned.content(job, name="cpu_binding.json")) for job in "ab"]
     assert files == [
         {"format": 1, "devices": [{"physical_id": 0, "numa_node": 6, "cpus": "144-146"}]},
         {"format": 1, "devices": [{"physical_id": 2, "numa_node": 6, "cpus": "147-149"}]},

@@ -34,6 +34,60 @@ def test_ges_own_syntax_gets_ges_verdict(row):
             memory_pools(row["input"])
 
 
+# The cases below are written from the rules of GE's parser, and need no outside data.
+@pytest.mark.parametrize(
+    ("text", "group_kb", "pools_kb"),
+    [
+        ("1024", 1, [(1, 0)]),
+        ("2047", 1, [(1, 0)]),
+        ("1800,1800", 3, [(1, 0), (1, 0)]),
+        ("8192:0", 8, [(8, 0)]),
+        ("8192:1024", 8, [(8, 1)]),
+        ("8192:8192", 8, [(8, 8)]),
+        ("000000008192:0000002048", 8, [(8, 2)]),
+        ("3221225472:2147483647", 3145728, [(3145728, 2097151)]),
+        ("274877906944", 268435456, [(268435456, 0)]),
+        ("274877905920,1024", 268435456, [(268435455, 0), (1, 0)]),
+        pytest.param(",".join(["2048"] * 128), 256, [(2, 0)] * 128, id="128 pools"),
+    ],
+)
+def test_text_that_ge_accepts_stays_as_it_is_and_is_rounded_down_to_kb(text, group_kb, pools_kb):
+    pools = [{"size_kb": size, "alloc_limit_kb": limit} for size, limit in pools_kb]
+    assert memory_pools(text) == {"option": text, "group_kb": group_kb, "pools": pools}
+
+
+def test_empty_text_becomes_ges_default_of_10_gib():
+    assert memory_pools("")["option"] == "10737418240"
+
+
+@pytest.mark.parametrize(
+    ("text", "reason"),
+    [
+        ("8192:", "syntax"),
+        (":2048", "syntax"),
+        ("8192,", "syntax"),
+        ("8192:,8192", "syntax"),
+        ("8192, 8192", "syntax"),
+        ("8192:2048:1024", "syntax"),
+        ("+8192", "syntax"),
+        ("8192\n", "syntax"),
+        ("\uff18\uff11\uff19\uff12", "syntax"),
+        ("0000000008192", "syntax"),
+        ("8192:00000002048", "syntax"),
+        ("1023", "pool_out_of_range"),
+        ("8192,0", "pool_out_of_range"),
+        ("274877906945", "pool_out_of_range"),
+        ("8192:1023", "limit_below_1024"),
+        ("8192:8193", "limit_above_pool"),
+        ("3221225472:2147483648", "limit_overflows_int32"),
+        ("274877905921,1024", "sum_above_256GiB"),
+    ],
+)
+def test_text_that_ge_refuses_is_refused_for_the_same_reason(text, reason):
+    with pytest.raises(AnsibleFilterError, match=f"^[^.]*{REASONS[reason]}"):
+        memory_pools(text)
+
+
 EDGES = st.sampled_from([0, 1023, 1024, 1536, 2 * GIB - 1, 2 * GIB, 128 * GIB, 256 * GIB, 256 * GIB + 1])
 
 
@@ -91,14 +145,15 @@ def test_an_error_names_pool_rule_and_nearest_value(pools, message):
         memory_pools(pools)
 
 
-def test_a_group_is_held_against_the_jobs_own_npus(cluster):
+def test_a_group_is_compared_with_the_jobs_own_npus(cluster):
     busy = {"hardware": "a2", "processes": {7: [{"pid": 9, "name": "python", "memory_mb": 30000}]}}
 
     def plan(pools, devices="all", *more):
         return cluster(busy, *more, ascend_memory_pools=pools, ascend_devices=devices).plan("memory_group")
 
-    assert json.loads(plan("40GiB", "0-3").content(name="ge_options.json")) == {"ge.flowGraphMemMaxSize": "42949672960"}
-    assert plan("40GiB", "0-3").warnings == []
+    idle = plan("40GiB", "0-3")
+    assert json.loads(idle.content(name="ge_options.json")) == {"ge.flowGraphMemMaxSize": "42949672960"}
+    assert idle.warnings == []
     assert [(one.rule, one.device) for one in plan("40GiB:1MiB").warnings] == [
         ("memory-not-free", 7),
         ("memory-all-limited", None),
