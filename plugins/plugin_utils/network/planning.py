@@ -122,7 +122,10 @@ class _NetworkPlanner:
         """Gives an address to every NPU that ascend_npu_addresses does not list."""
         if not self.plans:
             return
-        declared = {host: _network_or_empty(server.variables) for host, server in self._servers.items()}
+        declared = {host: plan.network for host, plan in self.plans.items()}
+        for host, server in self._servers.items():
+            if host not in declared:
+                declared[host] = _network_or_empty(server.variables)
         for host, variables in others.items():
             declared[host] = _network_or_empty(variables)
         plans = list(self.plans.values())
