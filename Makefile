@@ -46,6 +46,7 @@ lint: .venv/test.installed $(LINKED)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 	$(BIN)/ansible-lint
 
 docs-check: .venv/test.installed copy

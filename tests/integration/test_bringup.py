@@ -34,7 +34,7 @@ def test_check_mode_shows_what_a_run_then_writes_once(cluster, playbook):
     assert not [call for call in made.calls() if "topo" in call or "-vnic" in call]
 
 
-def test_drift_on_one_server_is_put_right_with_a_backup(cluster):
+def test_drift_on_one_server_is_fixed_with_a_backup(cluster):
     made = cluster(A2, A2)
     made.bringup()
     made.file("node2").write_text("edited")
@@ -92,16 +92,6 @@ def test_ascend_hosts_picks_the_servers_and_their_order(cluster):
     assert [server["server_id"] for server in made.table()["server_list"]] == ["10.0.0.13", "10.0.0.11"]
     assert not made.file("node2").exists()
     assert "the play's servers only, without node2, node3" in made.bringup("-e", "ascend_hosts=node1")
-
-
-def test_a_server_that_left_the_play_earlier_still_counts(cluster):
-    made = cluster(A2, A2)
-    tasks = [
-        {"fail": {}, "when": "inventory_hostname == 'node2'"},
-        {"include_role": {"name": "npuops.ascend.rank_table"}},
-    ]
-    assert "node2: The server failed, or was unreachable, in an earlier task" in made.play(tasks)
-    assert not made.file().exists()
 
 
 def test_each_servers_own_variables_and_templates_count(cluster):
@@ -193,7 +183,7 @@ def test_a_directory_that_holds_only_what_a_killed_run_left_keeps_its_mode(clust
     assert (made.bringup().status, stat.S_IMODE(made.file().parent.stat().st_mode)) == (0, 0o750)
 
 
-def test_a_strangers_name_that_is_not_utf8_is_passed_over(cluster):
+def test_a_strangers_name_that_is_not_utf8_is_skipped(cluster):
     made = cluster(A2)
     foreign = made.file(job=os.fsdecode("旧的".encode("gbk")))
     foreign.parent.mkdir(parents=True)

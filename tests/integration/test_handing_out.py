@@ -67,7 +67,7 @@ def test_the_module_sends_a_large_table_only_where_it_is_lacking(ssh_cluster):
 
 @pytest.mark.parametrize("until", [{}, {"until": "result is success"}])
 def test_a_retry_reads_the_source_again(cluster, until):
-    """failed_when runs after each attempt, so it can mend the file."""
+    """failed_when runs after each attempt, so it can repair the file."""
     made = cluster({"hardware": "a2"})
     # Before 2.16, Ansible does not retry without it.
     if "[core 2.15" in made.ansible("ansible", "--version"):
@@ -75,7 +75,7 @@ def test_a_retry_reads_the_source_again(cluster, until):
     (made.directory / "good.json").write_text(json.dumps(make_table(2, 8)))
     (made.directory / "t.json").write_text("{}")
     module = {"path": "/etc/t.json", "src": "t.json", "root": "{{ ascend_root }}"}
-    mend = "lookup('pipe', 'cp good.json t.json') or result is failed"
-    task = {"npuops.ascend.rank_table": module, "register": "result", "failed_when": mend, "retries": 1, "delay": 0}
+    repair = "lookup('pipe', 'cp good.json t.json') or result is failed"
+    task = {"npuops.ascend.rank_table": module, "register": "result", "failed_when": repair, "retries": 1, "delay": 0}
     assert made.play([{**task, **until}]).status == 0
     assert (made.root() / "etc/t.json").exists()

@@ -17,7 +17,7 @@ FILTERS = {
     for path in sorted((REPOSITORY / "plugins/filter").glob("*.py"))
     for name, function in importlib.import_module(f"plugins.filter.{path.stem}").FilterModule().filters().items()
 }
-ROLES = sorted(path.name for path in (REPOSITORY / "roles").iterdir())
+ROLES = sorted(path.name for path in REPOSITORY.glob("roles/[a-z]*"))
 PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").glob("*.md"))]
 
 
@@ -35,15 +35,14 @@ class Caught(Exception):
 
 
 def argument_spec(name, monkeypatch):
-    if (REPOSITORY / f"plugins/action/{name}.py").exists():
-        spec = importlib.import_module(f"plugins.action.{name}").ActionModule.ARGUMENTS
-        if spec is not None:
-            return spec
+    """The module's own; for one that is only documentation, its action's."""
+    module = importlib.import_module(f"plugins.modules.{name}")
+    if not hasattr(module, "main"):
+        return importlib.import_module(f"plugins.action.{name}").ActionModule.ARGUMENTS
 
     def catch(spec, **_options):
         raise Caught(spec)
 
-    module = importlib.import_module(f"plugins.modules.{name}")
     monkeypatch.setattr(module, "AnsibleModule", catch)
     with pytest.raises(Caught) as caught:
         module.main()
@@ -69,23 +68,33 @@ def test_a_filters_options_are_as_documented(name):
 
 
 def role_defaults(role):
-    return yaml.safe_load((REPOSITORY / f"roles/{role}/defaults/main.yml").read_text())
+    path = REPOSITORY / f"roles/{role}/defaults/main.yml"
+    return yaml.safe_load(path.read_text()) if path.exists() else {}
+
+
+def specified_defaults(role):
+    spec = yaml.safe_load((REPOSITORY / f"roles/{role}/meta/argument_specs.yml").read_text())
+    return {name: option.get("default") for name, option in spec["argument_specs"]["main"]["options"].items()}
+
+
+VARIABLES = {name for role in ("_common", *ROLES) for name in role_defaults(role)}
 
 
 @pytest.mark.parametrize("role", ROLES)
 def test_a_roles_defaults_are_as_specified(role):
-    spec = yaml.safe_load((REPOSITORY / f"roles/{role}/meta/argument_specs.yml").read_text())
-    defaults = role_defaults(role)
-    # Its schema stands in for it: validating it for each host and role is slow.
-    defaults.pop("ascend_jobs", None)
-    assert {
-        name: option.get("default") for name, option in spec["argument_specs"]["main"]["options"].items()
-    } == defaults
+    own, specified = role_defaults(role), specified_defaults(role)
+    shared = {name: value for name, value in role_defaults("_common").items() if name in specified}
+    assert specified == {**shared, **own}
+    assert own.keys().isdisjoint(role_defaults("_common"))
+
+
+def test_every_shared_default_is_specified_by_a_role():
+    # ascend_jobs has a schema instead: validating it for each host and role is slow.
+    assert VARIABLES.difference(*map(specified_defaults, ROLES)) == {"ascend_jobs"}
 
 
 def test_each_job_key_has_its_variable_and_its_row_in_the_guide():
-    variables = {name for role in ROLES for name in role_defaults(role)}
-    assert [key for key in job_keys() if f"ascend_{key}" not in variables] == ["hosts", "state"]
+    assert [key for key in job_keys() if f"ascend_{key}" not in VARIABLES] == ["hosts", "state"]
     guide = (REPOSITORY / "docs/jobs.md").read_text()
     assert [key for key in job_keys() if f"| `{key}`" not in guide] == []
 
@@ -93,7 +102,7 @@ def test_each_job_key_has_its_variable_and_its_row_in_the_guide():
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_a_page_names_only_variables_and_files_that_exist(page):
     text = page.read_text()
-    variables = {"ascend_hosts", *(name for role in ROLES for name in role_defaults(role))}
+    variables = {"ascend_hosts", "ascend_result", *VARIABLES}
     assert set(re.findall(r"\bascend_[a-z_]+\b(?![.<])", text)) <= variables
     assert [link for link in re.findall(r"\]\((?!http)([^)#]+)", text) if not (page.parent / link).exists()] == []
 
