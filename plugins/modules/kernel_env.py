@@ -11,7 +11,7 @@ version_added: 0.1.0
 description:
   - Writes C(kernel_build.sh), for C(source). It sets E(TILINGKEY_PARALLEL_JOB) and E(MAX_JOBS), and unsets
     E(TILINGKEY_PAR_COMPILE) and E(ASCENDC_PAR_COMPILE_JOB), which would override the count.
-  - The count is one job for each CPU or as many as the memory holds, whichever is less, within the login session's
+  - The count is one job for each CPU or as many as fit in memory, whichever is less, within the login session's
     cgroup limits and divided by O(concurrent_builds). It is at least 1, and never above CANN's cap.
   - Without a toolchain the file is still written, with a warning.
 author: The npuops.ascend contributors (!UNKNOWN)
@@ -65,7 +65,7 @@ RETURN = r"""
 path: {description: The file., returned: success, type: str, sample: /etc/npuops/kernel_build.sh}
 jobs: {description: The job count of one build., returned: success, type: int, sample: 14}
 variables: {description: What the file exports., returned: success, type: dict}
-summary: {description: The count and its grounds in words., returned: success, type: list, elements: str}
+summary: {description: The count and its reasons in words., returned: success, type: list, elements: str}
 toolchain: {description: What M(npuops.ascend.kernel_toolchain_info) returns., returned: success, type: dict}
 """
 
@@ -86,17 +86,19 @@ def main() -> None:
         "coverage": {"type": "bool", "default": False},
         "ccache": {"type": "bool", "default": False},
     }
-    places = {
+    others = {
         "root": {"type": "path", "default": "/"},
         "config_dir": {"type": "str", "default": "/etc/npuops"},
         "timeout": {"type": "float", "default": 30},
     }
-    module = AnsibleModule({**settings, **places}, supports_check_mode=True)
+    module = AnsibleModule({**settings, **others}, supports_check_mode=True)
     options = module.params
     try:
         host = Host(options["root"], options["timeout"])
-        chosen = Settings(**{name: options[name] for name in settings if options[name] is not None})
-        result, warnings = write_environment(host, options["config_dir"], chosen, module.check_mode, module._diff)
+        values = {name: options[name] for name in settings if options[name] is not None}
+        result, warnings = write_environment(
+            host, options["config_dir"], Settings(**values), module.check_mode, module._diff
+        )
     except AscendError as error:
         module.fail_json(msg=str(error))
     for warning in warnings:

@@ -93,12 +93,12 @@ def main() -> None:
     }
     module = AnsibleModule(arguments, supports_check_mode=True)
     try:
-        found = inspect(Host(module.params["root"], module.params["timeout"]), module.params["tiling_keys"])
+        inspection = inspect(Host(module.params["root"], module.params["timeout"]), module.params["tiling_keys"])
     except AscendError as error:
         module.fail_json(msg=str(error))
-    for warning in found.warnings():
+    for warning in inspection.warnings():
         module.warn(warning)
-    module.exit_json(changed=False, **found.as_dict())
+    module.exit_json(changed=False, **inspection.as_dict())
 
 
 if __name__ == "__main__":

@@ -59,7 +59,7 @@ def test_the_environment_is_shown_in_check_mode_and_then_written_once(cluster):
     assert "jobs without it: 64 (the default for ascend910b)" in checked
 
     written = run(made, *settings)
-    assert "No whole Ascend C toolchain was found" in written
+    assert "No complete Ascend C toolchain was found" in written
     assert written.output.count("Write kernel_build.sh") == 1
     assert (sourced(script)["TILINGKEY_PARALLEL_JOB"], sourced(script)["ASCENDC_COV"]) == ("12", "1")
     assert int(sourced(made.root("node2") / "etc/npuops/kernel_build.sh")["MAX_JOBS"]) >= 1
@@ -213,17 +213,17 @@ def test_priority_pruning_and_removal_of_ready_packages(cluster, hardened_umask)
 
 
 @pytest.mark.parametrize(
-    ("variables", "said"),
+    ("variables", "message"),
     [
         ({"ascend_operators": {"a": {"sorce": "x"}}}, "Did you mean source?"),
         ({"ascend_operators": FROM_SOURCE}, "add op is not a directory on the controller"),
         ({"ascend_kernel_concurrent_builds": 0}, "ascend_kernel_concurrent_builds is 0. Give 1 to"),
     ],
 )
-def test_bad_input_is_refused_with_its_fix(cluster, variables, said):
+def test_bad_input_is_refused_with_its_fix(cluster, variables, message):
     made = cluster(A2)
     refused = run(made, **variables)
-    assert refused.status == 2 and said in refused
+    assert refused.status == 2 and message in refused
     assert not (made.root() / "usr/local/npuops").exists()
 
 

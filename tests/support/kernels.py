@@ -1,4 +1,4 @@
-"""Operator projects and packages, made with real CMake, make, ar and makeself around the stand-in compiler.
+"""Operator projects and packages, made with real CMake, make, ar and makeself around the simulator's compiler.
 
 They have the habits of Huawei's that matter here: -j16 whatever the environment says, a make whose status is
 ignored, and paths without quotes.
@@ -9,6 +9,8 @@ import os
 import re
 import shutil
 import subprocess
+import tempfile
+from functools import cache
 from itertools import accumulate
 from pathlib import Path
 
@@ -105,8 +107,9 @@ def put(root, files):
     return root
 
 
-def passing_header():
-    """makeself's header, changed to act as Huawei's does: it hands on the flags it knows, and refuses `--`."""
+@cache
+def huawei_header():
+    """makeself's header, changed to act as Huawei's does: it passes on the flags it knows, and refuses `--`."""
     need("makeself")
     program = Path(shutil.which("makeself")).resolve()
     places = (program.parent / "makeself-header.sh", program.parents[1] / "share/makeself/makeself-header.sh")
@@ -119,38 +122,58 @@ def passing_header():
 
 def project(directory, kernel="// add\n", takes_ops=False, options_command="add_ops_compile_options"):
     need("cmake", "makeself")
-    cache = {"vendor_name": "customize", "ASCEND_COMPUTE_UNIT": "ascend310b", "ASCEND_CANN_PACKAGE_PATH": "/nowhere"}
+    variables = {
+        "vendor_name": "customize",
+        "ASCEND_COMPUTE_UNIT": "ascend310b",
+        "ASCEND_CANN_PACKAGE_PATH": "/nowhere",
+    }
     preset = {
         "name": "default",
         "generator": "Unix Makefiles",
         "binaryDir": "${sourceDir}/build_out",
-        "cacheVariables": {name: {"type": "STRING", "value": value} for name, value in cache.items()},
+        "cacheVariables": {name: {"type": "STRING", "value": value} for name, value in variables.items()},
     }
-    template = {
-        "CMakePresets.json": json.dumps({"version": 1, "configurePresets": [preset]}),
-        "CMakeLists.txt": _CMAKE_LISTS.replace("@COMMAND@", options_command),
-        "op_kernel/CMakeLists.txt": "",
-        "build.sh": _TEMPLATE_BUILD,
+    files = {
+        "op_kernel/kernel.cpp": kernel,
+        "compile_op.sh": _COMPILE_OP,
+        "pack.sh": _PACK,
+        "install.sh": INSTALLER + SUCCEEDS,
+        "header.sh": huawei_header(),
+        "build.sh": _OPS_BUILD if takes_ops else _TEMPLATE_BUILD,
     }
-    shared = {"op_kernel/kernel.cpp": kernel, "compile_op.sh": _COMPILE_OP, "pack.sh": _PACK}
-    packaging = {"install.sh": INSTALLER + SUCCEEDS, "header.sh": passing_header()}
-    return put(directory, {**shared, **packaging, **({"build.sh": _OPS_BUILD} if takes_ops else template)})
+    if not takes_ops:
+        files["CMakePresets.json"] = json.dumps({"version": 1, "configurePresets": [preset]})
+        files["CMakeLists.txt"] = _CMAKE_LISTS.replace("@COMMAND@", options_command)
+        files["op_kernel/CMakeLists.txt"] = ""
+    return put(directory, files)
 
 
 def ready_package(path, vendor="customize", content="one", ending=SUCCEEDS, stock=False):
     """`ending` is the installer's last line."""
-    work = path.with_name(f"{path.name}.parts")
-    shutil.rmtree(work, ignore_errors=True)
-    files = {"stage/install.sh": INSTALLER + ending, f"stage/packages/vendors/{vendor}/op_api/lib/kernels.a": content}
-    put(work, {**files, "header.sh": passing_header()})
-    (work / "stage/install.sh").chmod(0o755)
+    path.write_bytes(_package_bytes(vendor, content, ending, stock))
+    path.chmod(0o755)
+    return path
+
+
+# makeself starts dozens of processes, and many tests use the same package.
+@cache
+def _package_bytes(vendor, content, ending, stock):
+    files = {
+        "stage/install.sh": INSTALLER + ending,
+        f"stage/packages/vendors/{vendor}/op_api/lib/kernels.a": content,
+        "header.sh": huawei_header(),
+    }
     header = [] if stock else ["--header", "./header.sh"]
-    subprocess.run(["makeself", "--quiet", *header, "stage", "made.run", "ops", "./install.sh"], cwd=work, check=True)
-    return (work / "made.run").rename(path)
+    with tempfile.TemporaryDirectory() as directory:
+        work = put(Path(directory), files)
+        (work / "stage/install.sh").chmod(0o755)
+        command = ["makeself", "--quiet", *header, "stage", "made.run", "ops", "./install.sh"]
+        subprocess.run(command, cwd=work, check=True)
+        return (work / "made.run").read_bytes()
 
 
 def compiles(root):
-    """The stand-in compiler's calls, each as its process id and its arguments."""
+    """The simulated compiler's calls, each as its process id and its arguments."""
     return [line.split()[1:] for line in (root / COMPILE_LOG).read_text().splitlines() if line.startswith("start")]
 
 
@@ -179,6 +202,6 @@ def kernels_in_use(root, config_dir="etc/npuops"):
 
 
 def snapshot(directory):
-    """Every entry with its inode and time, but for the simulator's own logs."""
+    """Every entry with its inode and time, except the simulator's own logs."""
     paths = (path for path in directory.rglob("*") if "simulator" not in path.parts)
     return {path: (path.lstat().st_ino, path.lstat().st_mtime_ns) for path in paths}

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import json
 import os
 import posixpath
 import shlex
@@ -16,130 +15,18 @@ from ..errors import AscendError
 from ..host import Host
 from ..packing import file_checksum
 from . import project
-from .build_environment import CCACHE, COVERAGE, DEPRECATED_COUNT, LOG_DIR, OUTER_COUNT, PROJECT_SWITCH
-from .directories import locked, remove, under_plain_name
-from .logged_command import LoggedCommand, failure
-from .toolchain import Toolchain, find_toolchain
-from .vendor_directory import VendorDirectory
+from .build_environment import CCACHE, COVERAGE, DEPRECATED_COUNT, LOG_DIR, PROJECT_COUNT, PROJECT_SWITCH
+from .directories import locked, remove, work_directory
+from .logged_command import LoggedCommand, error_with_log
+from .toolchain import find_toolchain
+from .vendor_directory import PACKAGE_NAME, VendorDirectory, record_build
 
-PACKAGE, LOG = "package.run", "build.log"
-_STAMP = "package.json"
+_LOG_NAME = "build.log"
+_FAILURES_NAME = "failed-makefiles"
 
-
-@dataclass(frozen=True)
-class Build:
-    """`variables` are those of kernel_build.sh. `sources` is an archive that the controller sent."""
-
-    directory: VendorDirectory
-    release: str
-    recipe: project.Recipe
-    variables: Mapping[str, str]
-    timeout: float
-    sources: str | None
-    sources_checksum: str | None
-
-
-def last_build(host: Host, directory: VendorDirectory) -> tuple[str, str] | None:
-    """The release and the checksum of the package that was last built here, if it is still whole."""
-    try:
-        stamp = json.loads(host.read(f"{directory.build}/{_STAMP}") or "")
-        whole = file_checksum(host.outside(f"{directory.build}/{PACKAGE}")) == stamp["checksum"]
-        return (str(stamp["release"]), stamp["checksum"]) if whole else None
-    except (OSError, ValueError, LookupError, TypeError):
-        return None
-
-
-def provide_package(host: Host, build: Build, drop: str, check_mode: bool) -> dict[str, Any]:
-    """Builds the package unless it is here already. `drop` is a directory of the login user's, who fetches `path`."""
-    release, checksum = last_build(host, build.directory) or (None, None)
-    changed = release != build.release
-    if check_mode:
-        return {"changed": changed}
-    with locked(host.outside(build.directory.operator_dir)):
-        if changed:
-            checksum = _build(host, build)
-        package = host.outside(f"{build.directory.build}/{PACKAGE}")
-        # A user that we have become may not be let into that directory.
-        with contextlib.suppress(OSError):
-            package = shutil.copy(package, drop)
-    return {"changed": changed, "checksum": checksum, "path": package}
-
-
-def _build(host: Host, build: Build) -> str:
-    if build.sources is None or file_checksum(build.sources) != build.sources_checksum:
-        raise AscendError("The sources did not reach the server whole. Run again.")
-    with under_plain_name(host.outside(build.directory.build)) as work:
-        copy, package = os.path.join(work, "project"), os.path.join(work, PACKAGE)
-        _unpack(build.sources, copy)
-        shutil.copyfile(_compile(host, find_toolchain(host), build, work, copy), package)
-        checksum = file_checksum(package)
-        with open(os.path.join(work, _STAMP), "w", encoding="utf-8") as stamp:
-            json.dump({"release": build.release, "checksum": checksum}, stamp)
-        # Coverage is read against the objects and sources of the build.
-        if not build.recipe.keep_intermediates and COVERAGE not in build.variables:
-            remove(copy)
-    return checksum
-
-
-def _unpack(sources: str, copy: str) -> None:
-    with tarfile.open(sources) as archive:
-        # The controller made the archive, and has checked its links.
-        archive.extraction_filter = lambda member, _directory: member
-        archive.extractall(copy)
-    # Ansible cannot remove it if the connection is lost during the build.
-    with contextlib.suppress(OSError):
-        os.unlink(sources)
-
-
-def _compile(host: Host, toolchain: Toolchain, build: Build, work: str, copy: str) -> str:
-    make, guard, log = toolchain.tools["make"], os.path.join(work, "guard"), os.path.join(work, LOG)
-    if toolchain.home is None or make is None:
-        raise AscendError("CANN or make has gone since the server was surveyed. Run again.")
-    ninja = host.find_tool("ninja")
-    write_guard(guard, _program(host, make), ninja and _program(host, ninja), int(build.variables[OUTER_COUNT]))
-    argv = project.prepare(copy, build.recipe, host.outside(toolchain.home))
-    # Huawei's directories come first, so that no stock linker shadows theirs.
-    path_first = [guard, *map(host.outside, toolchain.directories)]
-    variables = {**_variables(host, build, work), "ASCEND_HOME_PATH": host.outside(toolchain.home)}
-    problem = LoggedCommand(argv, copy, log, build.timeout, toolchain.setup, path_first, variables).run(host)
-    problem = problem or _flaw(project.packages_made(copy), read_failed_makefiles(guard))
-    if problem:
-        raise failure(f"The build {problem}", log, f"{build.directory.build}/{LOG}")
-    return project.packages_made(copy)[0]
-
-
-def _variables(host: Host, build: Build, work: str) -> dict[str, str | None]:
-    variables: dict[str, str | None] = {DEPRECATED_COUNT: None, COVERAGE: None, **build.variables}
-    # Each operator's make then draws on the project's job slots, and does not multiply them.
-    variables[PROJECT_SWITCH] = "1"
-    if CCACHE in build.variables:
-        variables[CCACHE] = _link(work, "ccache", _program(host, build.variables[CCACHE]))
-    if LOG_DIR in build.variables:
-        os.makedirs(host.outside(build.variables[LOG_DIR]), exist_ok=True)
-        variables[LOG_DIR] = _link(work, "cann-logs", host.outside(build.variables[LOG_DIR]))
-    return variables
-
-
-def _flaw(packages: list[str], failed_makefiles: list[str]) -> str | None:
-    if failed_makefiles:
-        return f"exited 0, but a kernel did not compile (make failed on {', '.join(failed_makefiles[:5])})"
-    if len(packages) > 1:
-        return f"left several packages, not one ({', '.join(map(os.path.basename, packages[:5]))})"
-    return None if packages else f"exited 0, but left no .run package in {', '.join(project.OUTPUT_DIRECTORIES)}"
-
-
-def _link(work: str, name: str, target: str) -> str:
-    """A name for `target` that needs no quotes."""
-    os.symlink(target, os.path.join(work, name))
-    return os.path.join(work, name)
-
-
-def _program(host: Host, path: str) -> str:
-    return os.path.join(host.outside(posixpath.dirname(path)), posixpath.basename(path))
-
-
-_FAILURES = "failed-makefiles"
-_SCRIPT = """\
+# Huawei's projects pass -j16 whatever the environment says, and ignore the exit status of each kernel's make.
+# So make and ninja run through this wrapper, which lowers the count and records the makefiles that fail.
+_WRAPPER = """\
 asked=1 previous='' makefile=''
 for word; do
     case $previous in
@@ -163,20 +50,145 @@ exit "$status"
 """
 
 
-def write_guard(directory: str, make: str, ninja: str | None, jobs: int) -> None:
-    failures = shlex.quote(os.path.join(directory, _FAILURES))
-    os.makedirs(directory)
+@dataclass(frozen=True)
+class Build:
+    """One package to build. `variables` are those of kernel_build.sh, and `sources` is the controller's archive."""
+
+    directory: VendorDirectory
+    release: str
+    recipe: project.Recipe
+    variables: Mapping[str, str]
+    timeout: float
+    sources: str | None
+    sources_checksum: str | None
+
+
+def provide_package(host: Host, build: Build, fetch_dir: str, check_mode: bool) -> dict[str, Any]:
+    """Builds the package unless the server has it, and copies it to `fetch_dir`, where the login user can read it."""
+    existing_release, checksum = build.directory.last_build(host) or (None, None)
+    changed = existing_release != build.release
+    if check_mode:
+        return {"changed": changed}
+    with locked(host.outside(build.directory.operator_dir)):
+        if changed:
+            checksum = _build(host, build)
+        package = host.outside(f"{build.directory.build}/{PACKAGE_NAME}")
+        # A become user other than root may be unable to write there. The controller then fetches the original.
+        with contextlib.suppress(OSError):
+            package = shutil.copy(package, fetch_dir)
+    return {"changed": changed, "checksum": checksum, "path": package}
+
+
+def write_wrappers(directory: str, make: str, ninja: str | None, jobs: int) -> None:
+    """Fills a directory for PATH with a make and a ninja that never run more than `jobs` jobs."""
     # CMake looks for gmake first.
-    for name, program in {"make": make, "gmake": make, **({"ninja": ninja} if ninja else {})}.items():
+    programs = {"make": make, "gmake": make}
+    if ninja:
+        programs["ninja"] = ninja
+    failures = shlex.quote(os.path.join(directory, _FAILURES_NAME))
+    os.makedirs(directory)
+    for name, program in programs.items():
+        settings = f"program={shlex.quote(program)} limit={jobs} failures={failures}"
         with open(os.path.join(directory, name), "wb") as file:
-            settings = f"program={shlex.quote(program)} limit={jobs} failures={failures}"
-            file.write(os.fsencode(f"#!/bin/sh\n{settings}\n{_SCRIPT}"))
+            file.write(os.fsencode(f"#!/bin/sh\n{settings}\n{_WRAPPER}"))
             os.fchmod(file.fileno(), 0o755)
 
 
-def read_failed_makefiles(directory: str) -> list[str]:
+def _build(host: Host, build: Build) -> str:
+    """Returns the new package's checksum."""
+    if build.sources is None or file_checksum(build.sources) != build.sources_checksum:
+        raise AscendError("The sources were damaged on their way to the server. Run again.")
+    with work_directory(host.outside(build.directory.build)) as work:
+        project_dir = os.path.join(work, "project")
+        _unpack(build.sources, project_dir)
+        package = _compile(host, build, work, project_dir)
+        shutil.copyfile(package, os.path.join(work, PACKAGE_NAME))
+        checksum = record_build(work, build.release)
+        # Coverage reports need the objects and the sources of the build.
+        if not build.recipe.keep_intermediates and COVERAGE not in build.variables:
+            remove(project_dir)
+    return checksum
+
+
+def _unpack(sources: str, project_dir: str) -> None:
+    with tarfile.open(sources) as archive:
+        # The controller made the archive, and has checked its links.
+        archive.extraction_filter = lambda member, _directory: member
+        archive.extractall(project_dir)
+    # Ansible cannot remove the archive if the connection is lost during the build.
+    with contextlib.suppress(OSError):
+        os.unlink(sources)
+
+
+def _compile(host: Host, build: Build, work: str, project_dir: str) -> str:
+    """Runs the project's build.sh, and returns the path of the package that it made."""
+    toolchain = find_toolchain(host)
+    make = toolchain.tools["make"]
+    if toolchain.home is None or make is None:
+        raise AscendError("CANN or make was removed during the run. Run again.")
+    cann_home = host.outside(toolchain.home)
+    ninja = host.find_tool("ninja")
+    if ninja:
+        ninja = _program_path(host, ninja)
+    wrappers = os.path.join(work, "guard")
+    write_wrappers(wrappers, _program_path(host, make), ninja, int(build.variables[PROJECT_COUNT]))
+    command = LoggedCommand(
+        argv=project.prepare(project_dir, build.recipe, cann_home),
+        directory=project_dir,
+        log=os.path.join(work, _LOG_NAME),
+        timeout=build.timeout,
+        set_env=toolchain.set_env,
+        # Huawei's directories come before the system's, so that no other linker shadows theirs.
+        path_first=[wrappers, *map(host.outside, toolchain.directories)],
+        variables={**_environment(host, build, work), "ASCEND_HOME_PATH": cann_home},
+    )
+    problem = command.run(host) or _output_problem(project_dir, wrappers)
+    if problem:
+        raise error_with_log(f"The build {problem}", command.log, f"{build.directory.build}/{_LOG_NAME}")
+    return project.find_packages(project_dir)[0]
+
+
+def _environment(host: Host, build: Build, work: str) -> dict[str, str | None]:
+    variables: dict[str, str | None] = {DEPRECATED_COUNT: None, COVERAGE: None, **build.variables}
+    # Each operator's make then shares the project's job slots, and does not multiply them.
+    variables[PROJECT_SWITCH] = "1"
+    if CCACHE in build.variables:
+        variables[CCACHE] = _link(work, "ccache", _program_path(host, build.variables[CCACHE]))
+    if LOG_DIR in build.variables:
+        log_dir = host.outside(build.variables[LOG_DIR])
+        os.makedirs(log_dir, exist_ok=True)
+        variables[LOG_DIR] = _link(work, "cann-logs", log_dir)
+    return variables
+
+
+def _output_problem(project_dir: str, wrappers: str) -> str | None:
+    """What is wrong with a build that exited 0, as the end of a sentence."""
+    failed = _failed_makefiles(wrappers)
+    if failed:
+        return f"exited 0, but a kernel did not compile (make failed on {', '.join(failed[:5])})"
+    packages = project.find_packages(project_dir)
+    if not packages:
+        return f"exited 0, but left no .run package in {', '.join(project.OUTPUT_DIRECTORIES)}"
+    if len(packages) > 1:
+        return f"left several packages, not one ({', '.join(map(os.path.basename, packages[:5]))})"
+    return None
+
+
+def _failed_makefiles(wrappers: str) -> list[str]:
     try:
-        with open(os.path.join(directory, _FAILURES), encoding="utf-8", errors="replace") as file:
+        with open(os.path.join(wrappers, _FAILURES_NAME), encoding="utf-8", errors="replace") as file:
             return sorted(set(file.read().splitlines()))
     except FileNotFoundError:
         return []
+
+
+def _link(work: str, name: str, target: str) -> str:
+    """Gives `target` a second path, which needs no quotes in a shell."""
+    path = os.path.join(work, name)
+    os.symlink(target, path)
+    return path
+
+
+def _program_path(host: Host, path: str) -> str:
+    """Adds the root prefix, but does not follow the last link: some programs act by the name that they are run as."""
+    return os.path.join(host.outside(posixpath.dirname(path)), posixpath.basename(path))

@@ -1,4 +1,8 @@
-"""Runs a build or an installer in CANN's environment. Unlike a query, it may take hours and print gigabytes."""
+"""Runs a build or an installer, which may take hours and print gigabytes.
+
+Its output goes to a log file. All of its processes are killed after a time-out, when the module dies, and when the
+controller disconnects.
+"""
 
 from __future__ import annotations
 
@@ -12,76 +16,23 @@ from typing import IO, Any, Callable, Iterator, Mapping, Sequence
 
 from ..errors import AscendError
 from ..host import Host
-from .directories import refusal_of
+from .directories import describe_os_error
 
-_LONGEST_S = 7 * 24 * 3600
-_TAIL_LINES, _TAIL_BYTES = 30, 8192
-# Its input is the keeper's pipe. Our own settings come after set_env.sh, so that it cannot undo them.
-_LAUNCHER = 'echo $$ >&0; exec </dev/null; [ -z "$1" ] || . "$1"; PATH=$2$PATH; shift 2; exec env "$@"'
+_MAX_TIMEOUT_S = 7 * 24 * 3600
+_HEARTBEAT_S = 2
+_STOP_SIGNALS = (signal.SIGHUP, signal.SIGTERM)
+_TAIL_LINES = 30
+_TAIL_BYTES = 8192
+
 # With a display and no terminal, a .run package opens a window.
 _NOT_INHERITED = ("DISPLAY", "ASCEND_CUSTOM_OPP_PATH", "MAKEFLAGS", "MFLAGS", "GNUMAKEFLAGS", "MAKELEVEL")
 
+# Its standard input is the watchdog's pipe. Our own settings come after set_env.sh, so that it cannot undo them.
+_LAUNCHER = 'echo $$ >&0; exec </dev/null; [ -z "$1" ] || . "$1"; PATH=$2$PATH; shift 2; exec env "$@"'
 
-@dataclass(frozen=True)
-class LoggedCommand:
-    """Paths include the root prefix, except `setup`, which is CANN's set_env.sh. A variable of None is unset."""
-
-    argv: Sequence[str]
-    directory: str
-    log: str
-    timeout: float
-    setup: str | None
-    path_first: Sequence[str] = ()
-    variables: Mapping[str, str | None] = field(default_factory=dict)
-
-    def run(self, host: Host) -> str | None:
-        """Returns what went wrong, as the end of a sentence."""
-        unset = [*_NOT_INHERITED, *(name for name, value in self.variables.items() if value is None)]
-        settings = [f"--unset={name}" for name in unset]
-        settings += [f"{name}={value}" for name, value in self.variables.items() if value is not None]
-        first = "".join(directory + os.pathsep for directory in self.path_first)
-        setup = host.outside(self.setup) if self.setup else ""
-        with open(self.log, "ab", buffering=0) as log, kept_session() as keeper:
-            log.write(os.fsencode(f"$ {' '.join(map(shlex.quote, self.argv))}\n"))
-            process = subprocess.Popen(
-                ["bash", "-c", _LAUNCHER, "bash", setup, first, *settings, *self.argv],
-                cwd=self.directory,
-                stdin=keeper,
-                stdout=log,
-                stderr=subprocess.STDOUT,
-                env=host.environ,
-                start_new_session=True,
-            )
-            with contextlib.suppress(subprocess.TimeoutExpired):
-                process.wait(self.timeout)
-        status = process.returncode
-        if status is None:
-            process.poll()
-            return f"was killed after {self.timeout:g} s; raise ascend_operator_timeout if it needs longer"
-        if status < 0:
-            return f"was killed by signal {-status}"
-        return f"exited {status}" if status else None
-
-
-def checked_timeout(seconds: float) -> float:
-    if not 0 < seconds <= _LONGEST_S:
-        raise AscendError(f"ascend_operator_timeout is {seconds:g}. Give more than 0 and at most {_LONGEST_S} s.")
-    return seconds
-
-
-def log_end(path: str) -> list[str]:
-    with open(path, "rb") as log:
-        log.seek(max(0, os.path.getsize(path) - _TAIL_BYTES))
-        return log.read(_TAIL_BYTES).decode("utf-8", "replace").rstrip().splitlines()[-_TAIL_LINES:]
-
-
-def failure(headline: str, log: str, shown_log: str) -> AscendError:
-    return AscendError("\n".join([f"{headline}. The log is {shown_log}, and ends:", *log_end(log)]))
-
-
-# By session, since Ninja gives each compiler a process group of its own. Again and again, since a process may start
-# another before it dies; but not for ever, since one that is stuck inside the driver outlives SIGKILL.
-_KEEPER = """\
+# It kills by session, since Ninja gives each compiler its own process group. It repeats, since a process may start
+# another before it dies. It gives up in the end, since a process that is stuck inside the driver survives SIGKILL.
+_WATCHDOG = """\
 read -r session || exit
 read -r _
 for ((round = 0; round < 50; round++)); do
@@ -99,52 +50,122 @@ done
 """
 
 
-@contextlib.contextmanager
-def kept_session() -> Iterator[IO[bytes] | None]:
-    """Yields a pipe, to which the leader of a new session must write its id. The session ends when the pipe closes."""
-    quiet = subprocess.DEVNULL
-    with subprocess.Popen(
-        ["bash", "-c", _KEEPER], stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, start_new_session=True
-    ) as keeper:
-        yield keeper.stdin
+@dataclass(frozen=True)
+class LoggedCommand:
+    """A command to run after CANN's `set_env` script. The other paths include the root prefix.
 
+    `path_first` is put at the front of PATH. A variable whose value is None is unset.
+    """
 
-_PULSE_S = 2
-_STOPS = (signal.SIGHUP, signal.SIGTERM)
+    argv: Sequence[str]
+    directory: str
+    log: str
+    timeout: float
+    set_env: str | None
+    path_first: Sequence[str] = ()
+    variables: Mapping[str, str | None] = field(default_factory=dict)
+
+    def run(self, host: Host) -> str | None:
+        """Returns None on success, or else what went wrong, as the end of a sentence."""
+        path_prefix = "".join(directory + os.pathsep for directory in self.path_first)
+        set_env = host.outside(self.set_env) if self.set_env else ""
+        with open(self.log, "ab", buffering=0) as log, _watchdog() as watchdog_pipe:
+            log.write(os.fsencode(f"$ {' '.join(map(shlex.quote, self.argv))}\n"))
+            process = subprocess.Popen(
+                ["bash", "-c", _LAUNCHER, "bash", set_env, path_prefix, *self._env_arguments(), *self.argv],
+                cwd=self.directory,
+                stdin=watchdog_pipe,
+                stdout=log,
+                stderr=subprocess.STDOUT,
+                env=host.environ,
+                start_new_session=True,
+            )
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                process.wait(self.timeout)
+        status = process.returncode
+        if status is None:
+            process.poll()
+            return f"was killed after {self.timeout:g} s; raise ascend_operator_timeout if it needs longer"
+        if status < 0:
+            return f"was killed by signal {-status}"
+        if status > 0:
+            return f"exited {status}"
+        return None
+
+    def _env_arguments(self) -> list[str]:
+        """For the program env, which takes its options before its assignments."""
+        options = [f"--unset={name}" for name in _NOT_INHERITED]
+        assignments = []
+        for name, value in self.variables.items():
+            if value is None:
+                options.append(f"--unset={name}")
+            else:
+                assignments.append(f"{name}={value}")
+        return options + assignments
 
 
 def run_module(module: Any, work: Callable[[Host, float], dict[str, Any]]) -> None:
-    """Calls `work` with the server and the time-out, and ends the module with its result."""
+    """Runs a module that starts such commands: calls `work(host, timeout)`, and exits with its result."""
     # Hardened servers have a umask under which no job could read the operators.
     os.umask(0o022)
     try:
-        with _while_connected():
-            result = work(Host(module.params["root"]), checked_timeout(module.params["timeout"]))
+        with _exit_on_disconnect():
+            result = work(Host(module.params["root"]), _checked_timeout(module.params["timeout"]))
     except AscendError as error:
         module.fail_json(msg=str(error))
     except OSError as error:
-        module.fail_json(msg=refusal_of(error))
+        module.fail_json(msg=describe_os_error(error))
     module.exit_json(**result)
 
 
+def log_tail(path: str) -> list[str]:
+    """The last lines of a log of any size."""
+    with open(path, "rb") as log:
+        log.seek(max(0, os.path.getsize(path) - _TAIL_BYTES))
+        text = log.read(_TAIL_BYTES).decode("utf-8", "replace")
+    return text.rstrip().splitlines()[-_TAIL_LINES:]
+
+
+def error_with_log(headline: str, log: str, final_log: str) -> AscendError:
+    """An error that quotes the end of `log`. `final_log` is where the user will find that file."""
+    return AscendError("\n".join([f"{headline}. The log is {final_log}, and ends:", *log_tail(log)]))
+
+
+def _checked_timeout(seconds: float) -> float:
+    if not 0 < seconds <= _MAX_TIMEOUT_S:
+        raise AscendError(f"ascend_operator_timeout is {seconds:g}. Give more than 0 and at most {_MAX_TIMEOUT_S} s.")
+    return seconds
+
+
 @contextlib.contextmanager
-def _while_connected() -> Iterator[None]:
-    """Raises SystemExit in the block once the controller is gone, so that the block clears up after itself."""
-    for number in _STOPS:
+def _watchdog() -> Iterator[IO[bytes] | None]:
+    """Yields a pipe, to which a session's leader writes its id. That session is killed when the pipe closes."""
+    with subprocess.Popen(
+        ["bash", "-c", _WATCHDOG],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+    ) as process:
+        yield process.stdin
+
+
+@contextlib.contextmanager
+def _exit_on_disconnect() -> Iterator[None]:
+    """Raises SystemExit in the block when the controller disconnects, so that the block can clean up."""
+    for number in _STOP_SIGNALS:
         signal.signal(number, _stop)
-    signal.signal(signal.SIGALRM, _pulse)
-    signal.setitimer(signal.ITIMER_REAL, _PULSE_S, _PULSE_S)
+    signal.signal(signal.SIGALRM, _heartbeat)
+    signal.setitimer(signal.ITIMER_REAL, _HEARTBEAT_S, _HEARTBEAT_S)
     try:
         yield
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)
 
 
-def _pulse(_number: int, _frame: object) -> None:
-    """Under pipelining there is no terminal to hang up, and only a write shows that nobody listens any more.
-
-    Ansible passes over empty lines before a module's result.
-    """
+def _heartbeat(_number: int, _frame: object) -> None:
+    # With pipelining there is no terminal to hang up, so only a failed write shows that the connection is closed.
+    # Ansible skips empty lines before a module's result.
     try:
         os.write(1, b"\n")
     except BlockingIOError:
@@ -154,7 +175,7 @@ def _pulse(_number: int, _frame: object) -> None:
 
 
 def _stop(number: int, _frame: object) -> None:
-    # A second signal would cut the clearing up short.
-    for other in (*_STOPS, signal.SIGALRM):
+    # A second signal would interrupt the cleanup.
+    for other in (*_STOP_SIGNALS, signal.SIGALRM):
         signal.signal(other, signal.SIG_IGN)
     raise SystemExit(128 + number)

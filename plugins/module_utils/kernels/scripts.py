@@ -1,4 +1,4 @@
-"""Writes the small files that lie beside the jobs' directories."""
+"""The text of operators.sh, and what it shares with kernel_build.sh: the header, valid paths and how it is written."""
 
 from __future__ import annotations
 
@@ -13,16 +13,37 @@ from ..host import Host
 from ..managed_file import Delivery, DesiredFile
 from ..packing import checksum, pack
 
-# The three findings are about quoted text that looks like shell code, as a user's path may.
+# The three shellcheck rules are about quoted text that looks like shell code, as a user's path may.
 SCRIPT_HEAD = (
     "# Written by npuops.ascend; the next run undoes any edit. Use it with: source\n"
     "# shellcheck shell=sh disable=SC1003,SC1112,SC2016\n"
 )
+_PREPEND_FUNCTION = """\
+# Prints the list $2 with $1 at its front, and nowhere else. An empty entry would mean the current folder.
+_npuops_first() {
+    _list=":$2:"
+    while [ "${_list#*:"$1":}" != "$_list" ]; do _list="${_list%%:"$1":*}:${_list#*:"$1":}"; done
+    _list=${_list#:}
+    _list=${_list%:}
+    printf '%s\\n' "$1${_list:+:$_list}"
+}
+"""
 _MAX_PATH_BYTES = 1024
 
 
+def operators_script(vendor_paths: Sequence[str]) -> str:
+    """A script that makes CANN find the operators in these directories. The first has the highest priority."""
+    lines = []
+    for path in reversed(vendor_paths):
+        lines.append(_prepend_line("ASCEND_CUSTOM_OPP_PATH", path))
+        lines.append(_prepend_line("LD_LIBRARY_PATH", f"{path}/op_api/lib"))
+    lines.append("export ASCEND_CUSTOM_OPP_PATH LD_LIBRARY_PATH")
+    lines.append("unset -f _npuops_first")
+    return SCRIPT_HEAD + _PREPEND_FUNCTION + "\n".join(lines) + "\n"
+
+
 def checked_directory(path: str, variable: str) -> str:
-    """A directory that a user named, in its one spelling."""
+    """Normalizes the directory that a user gave in `variable`, and refuses one that a script cannot contain."""
     printable = not re.search(r"[\x00-\x1f\x7f\ud800-\udfff]", path)
     if not path.startswith("/") or not printable or len(path.encode("utf-8")) > _MAX_PATH_BYTES:
         raise AscendError(
@@ -33,41 +54,20 @@ def checked_directory(path: str, variable: str) -> str:
 
 def write_files(host: Host, texts: Mapping[str, str | None], check_mode: bool, diff_mode: bool) -> dict[str, Any]:
     """Writes texts by path, in order, and stops at a failure. None removes a file. Returns `changed` and `diff`."""
-    outcomes = []
+    changed = False
+    diff = []
     for path, text in texts.items():
         content = (text or "").encode("utf-8")
-        # Root sources these files, so they belong to whoever we have become, not to the login user.
-        delivery = Delivery(host, {checksum(content): pack(content)}, os.geteuid, check_mode, diff_mode)
-        outcome = delivery.deliver(
-            DesiredFile(path, None if text is None else checksum(content), mode="0644", for_hccl=False)
-        )
+        digest = checksum(content)
+        # Root sources these files, so they belong to the become user, not to the login user.
+        delivery = Delivery(host, {digest: pack(content)}, os.geteuid, check_mode, diff_mode)
+        outcome = delivery.deliver(DesiredFile(path, None if text is None else digest, mode="0644", for_hccl=False))
         if "error" in outcome:
             raise AscendError(outcome["error"])
-        outcomes.append(outcome)
-    return {
-        "changed": any(outcome["changed"] for outcome in outcomes),
-        "diff": [entry for outcome in outcomes for entry in outcome.get("diff", [])],
-    }
+        changed = changed or outcome["changed"]
+        diff += outcome.get("diff", [])
+    return {"changed": changed, "diff": diff}
 
 
-_FIRST = """\
-# Prints the list $2 with $1 at its front, and nowhere else. An empty entry would mean the current folder.
-_npuops_first() {
-    _list=":$2:"
-    while [ "${_list#*:"$1":}" != "$_list" ]; do _list="${_list%%:"$1":*}:${_list#*:"$1":}"; done
-    _list=${_list#:}
-    _list=${_list%:}
-    printf '%s\\n' "$1${_list:+:$_list}"
-}
-"""
-
-
-def operators_script(vendor_paths: Sequence[str]) -> str:
-    """The first path has the highest priority."""
-    lines = [
-        f'{variable}=$(_npuops_first {shlex.quote(path + below)} "${{{variable}-}}")'
-        for path in reversed(vendor_paths)
-        for variable, below in (("ASCEND_CUSTOM_OPP_PATH", ""), ("LD_LIBRARY_PATH", "/op_api/lib"))
-    ]
-    ending = ["export ASCEND_CUSTOM_OPP_PATH LD_LIBRARY_PATH", "unset -f _npuops_first"]
-    return SCRIPT_HEAD + _FIRST + "\n".join([*lines, *ending]) + "\n"
+def _prepend_line(variable: str, path: str) -> str:
+    return f'{variable}=$(_npuops_first {shlex.quote(path)} "${{{variable}-}}")'

@@ -6,7 +6,7 @@ import os
 import posixpath
 import re
 from dataclasses import dataclass
-from typing import Iterator, Mapping
+from typing import Iterable, Iterator, Mapping
 
 from ..errors import UnreadableError
 from ..host import Host
@@ -16,7 +16,7 @@ CANN_TOOLS = ("bisheng", "ccec", "ld.lld")
 SYSTEM_TOOLS = ("ar", "make", "ccache")
 SANITIZER_STUBS = "tools/mssanitizer/lib64"
 
-_USUAL_BASE = "/usr/local/Ascend"
+_DEFAULT_BASE = "/usr/local/Ascend"
 # The layout of CANN 8.1 in the order of its set_env.sh, then the current layout.
 _TOOL_DIRECTORIES = (
     "bin",
@@ -29,70 +29,98 @@ _TOOL_DIRECTORIES = (
 
 @dataclass(frozen=True)
 class Toolchain:
-    """`setup` is CANN's set_env.sh. `tools` has every name, with None for a program that was not found."""
+    """CANN's directory `home`, and what is in it. `tools` has every program's path, or None if it was not found."""
 
     architecture: str
     home: str | None
     version: str | None
-    setup: str | None
+    set_env: str | None
     directories: tuple[str, ...]
     tools: Mapping[str, str | None]
     has_sanitizer_stubs: bool
 
 
 def find_toolchain(host: Host) -> Toolchain:
+    """The server's toolchain. Without CANN it has only the system's programs."""
     architecture = (host.read("/proc/sys/kernel/arch") or "").strip() or os.uname().machine
-    homes = (home for home in _homes(host) if _version(host, home) or _directories(host, home, architecture))
-    home = next(homes, None)
-    directories = _directories(host, home, architecture) if home else ()
-    tools = {name: _first(host, (f"{directory}/{name}" for directory in directories)) for name in CANN_TOOLS}
-    tools.update({name: host.find_tool(name) for name in SYSTEM_TOOLS})
-    if home is None:
-        return Toolchain(architecture, None, None, None, (), tools, False)
-    # The set_env.sh beside `latest` sets up that release, and no other.
-    beside = [posixpath.dirname(home)] if home.endswith("/latest") else []
-    setup = _first(
-        host, (f"{directory}/set_env.sh" for directory in (*beside, home, f"{home}/{architecture}-linux/script"))
-    )
-    stubs = bool(host.names(f"{home}/{SANITIZER_STUBS}"))
-    return Toolchain(architecture, home, _version(host, home), setup, directories, tools, stubs)
+    tools: dict[str, str | None] = dict.fromkeys(CANN_TOOLS)
+    for name in SYSTEM_TOOLS:
+        tools[name] = host.find_tool(name)
+    for home in _possible_homes(host):
+        version = _read_version(host, home)
+        directories = _tool_directories(host, home, architecture)
+        if not version and not directories:
+            continue
+        for name in CANN_TOOLS:
+            tools[name] = _find_file(host, directories, name)
+        set_env = _find_set_env(host, home, architecture)
+        has_stubs = bool(host.names(f"{home}/{SANITIZER_STUBS}"))
+        return Toolchain(architecture, home, version, set_env, directories, tools, has_stubs)
+    return Toolchain(architecture, None, None, None, (), tools, False)
 
 
 def shadowing_linker(host: Host, toolchain: Toolchain) -> str | None:
-    """The ld.lld that PATH offers, if it cannot link kernels. CANN prefers PATH's to its own."""
+    """The first ld.lld on PATH, if it cannot link kernels. CANN prefers that one to its own."""
     directories = filter(os.path.isabs, host.environ.get("PATH", "").split(os.pathsep))
-    on_path, own = _first(host, (f"{directory}/ld.lld" for directory in directories)), toolchain.tools["ld.lld"]
+    on_path = _find_file(host, directories, "ld.lld")
+    own = toolchain.tools["ld.lld"]
     if on_path is None or own is None or host.resolve(on_path) == host.resolve(own):
         return None
     try:
-        # ld.lld is a link to a driver that goes by its name, and a root prefix makes us follow links.
-        return (
-            on_path if "unknown emulation" in host.run([on_path, "-flavor", "gnu", "-m", "aicorelinux"]).text else None
-        )
+        # ld.lld is a link to a program that acts by its name. A root prefix makes us follow the link, hence -flavor.
+        output = host.run([on_path, "-flavor", "gnu", "-m", "aicorelinux"]).text
     except UnreadableError:
         return on_path
+    return on_path if "unknown emulation" in output else None
 
 
-def _homes(host: Host) -> Iterator[str]:
-    beside_driver = posixpath.dirname(posixpath.dirname(Installation(host).tools))
-    bases = list(dict.fromkeys([beside_driver, _USUAL_BASE]))
+def _possible_homes(host: Host) -> Iterator[str]:
+    """Where CANN may be, the best first: the default links, then the releases from newest to oldest."""
+    bases = [posixpath.dirname(posixpath.dirname(Installation(host).tools))]
+    if _DEFAULT_BASE not in bases:
+        bases.append(_DEFAULT_BASE)
     for base in bases:
-        yield from (f"{base}/cann", f"{base}/ascend-toolkit/latest")
+        yield f"{base}/cann"
+        yield f"{base}/ascend-toolkit/latest"
     for base in bases:
-        releases = [name for name in host.names(f"{base}/ascend-toolkit") if name[0].isdecimal()]
-        releases.sort(key=lambda name: [int(number) for number in re.findall("[0-9]+", name)], reverse=True)
-        yield from (f"{base}/ascend-toolkit/{name}" for name in releases)
+        for name in sorted(host.names(f"{base}/ascend-toolkit"), key=_version_numbers, reverse=True):
+            if name[0].isdecimal():
+                yield f"{base}/ascend-toolkit/{name}"
 
 
-def _version(host: Host, home: str) -> str | None:
-    texts = (host.read(f"{home}/{arch}-linux/ascend_toolkit_install.info") for arch in ("aarch64", "x86_64"))
-    return next(filter(None, (parse_info(text or "").get("version") for text in texts)), None)
+def _version_numbers(name: str) -> list[int]:
+    return [int(number) for number in re.findall("[0-9]+", name)]
 
 
-def _directories(host: Host, home: str, architecture: str) -> tuple[str, ...]:
-    directories = (f"{home}/{directory.format(arch=architecture)}" for directory in _TOOL_DIRECTORIES)
-    return tuple(directory for directory in directories if host.names(directory))
+def _read_version(host: Host, home: str) -> str | None:
+    for architecture in ("aarch64", "x86_64"):
+        text = host.read(f"{home}/{architecture}-linux/ascend_toolkit_install.info")
+        version = parse_info(text or "").get("version")
+        if version:
+            return version
+    return None
 
 
-def _first(host: Host, paths: Iterator[str]) -> str | None:
-    return next((path for path in paths if os.path.isfile(host.outside(path))), None)
+def _tool_directories(host: Host, home: str, architecture: str) -> tuple[str, ...]:
+    directories = []
+    for pattern in _TOOL_DIRECTORIES:
+        directory = f"{home}/{pattern.format(arch=architecture)}"
+        if host.names(directory):
+            directories.append(directory)
+    return tuple(directories)
+
+
+def _find_set_env(host: Host, home: str, architecture: str) -> str | None:
+    directories = [home, f"{home}/{architecture}-linux/script"]
+    # The set_env.sh beside `latest` sets up that release, and no other.
+    if home.endswith("/latest"):
+        directories.insert(0, posixpath.dirname(home))
+    return _find_file(host, directories, "set_env.sh")
+
+
+def _find_file(host: Host, directories: Iterable[str], name: str) -> str | None:
+    for directory in directories:
+        path = f"{directory}/{name}"
+        if os.path.isfile(host.outside(path)):
+            return path
+    return None

@@ -1,4 +1,12 @@
-"""Where one vendor's releases, logs and last build lie on a server."""
+"""One vendor's directory on a server.
+
+OPERATOR_DIR/VENDOR/
+    RELEASE/                one installed package, so that a new one never touches the one in use
+        npuops-files.json   the manifest: a checksum of each installed file
+        vendors/VENDOR/     the operators
+    last-build/             package.run, package.json and build.log, if this server built a package
+    last-install.log
+"""
 
 from __future__ import annotations
 
@@ -6,6 +14,7 @@ import json
 import os
 import re
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from ..errors import AscendError
 from ..host import Host
@@ -13,24 +22,28 @@ from ..packing import file_checksum
 from .scripts import checked_directory
 
 VENDOR_NAME = "[A-Za-z0-9][A-Za-z0-9_-]{0,63}"
-# Ends the name of a damaged release while it is installed anew.
-SET_ASIDE = ".damaged"
+PACKAGE_NAME = "package.run"
+# A damaged release has this suffix while it is installed again.
+DAMAGED_SUFFIX = ".damaged"
+
 _RELEASE = "[0-9a-f]{16}"
-_BUILD, _INSTALL_LOG = "last-build", "last-install.log"
+_MANIFEST = "npuops-files.json"
+_BUILD = "last-build"
+_BUILD_RECORD = "package.json"
+_INSTALL_LOG = "last-install.log"
+
+
+class BuiltPackage(NamedTuple):
+    release: str
+    checksum: str
 
 
 @dataclass(frozen=True)
 class VendorDirectory:
-    """A release is one package, installed under its own name. So a new one never touches the one in use."""
+    """The paths in that directory, without the root prefix."""
 
     operator_dir: str
     vendor: str
-
-    @classmethod
-    def of(cls, operators_path: str) -> tuple[VendorDirectory, str] | None:
-        """The directory and the release that `operators` made a path from; None for any other path."""
-        match = re.fullmatch(rf"(/.*|)/({VENDOR_NAME})/({_RELEASE})/vendors/\2", operators_path)
-        return (cls(match[1] or "/", match[2]), match[3]) if match else None
 
     @property
     def path(self) -> str:
@@ -53,23 +66,43 @@ class VendorDirectory:
         return f"{self.release(release)}/vendors/{self.vendor}"
 
     def releases(self, host: Host) -> list[str]:
-        """Also the unfinished ones."""
-        return [name for name in host.names(self.path) if re.fullmatch(rf"{_RELEASE}({re.escape(SET_ASIDE)})?", name)]
+        """The names of all releases, complete or not."""
+        pattern = rf"{_RELEASE}({re.escape(DAMAGED_SUFFIX)})?"
+        return [name for name in host.names(self.path) if re.fullmatch(pattern, name)]
 
-    def unwanted(self, host: Host, in_use: str | None, prune: bool) -> list[str]:
-        """What a killed install left; with `prune`, the older releases too, from which a running job may still load."""
-        others = (name for name in self.releases(host) if name != in_use)
-        return [name for name in others if prune or name.endswith(SET_ASIDE) or not self._is_finished(host, name)]
-
-    def _is_finished(self, host: Host, release: str) -> bool:
-        return has_manifest(host.outside(self.release(release)))
+    def is_complete(self, host: Host, release: str) -> bool:
+        """Whether an install ran to its last step, which writes the manifest."""
+        if release.endswith(DAMAGED_SUFFIX):
+            return False
+        return os.path.exists(os.path.join(host.outside(self.release(release)), _MANIFEST))
 
     def own_entries(self, host: Host) -> list[str]:
-        """Whatever else is in the directory is not ours to remove."""
-        return [*self.releases(host), *(name for name in host.names(self.path) if name in (_BUILD, _INSTALL_LOG))]
+        """The names that we created in the directory. Nothing else may be removed."""
+        others = [name for name in host.names(self.path) if name in (_BUILD, _INSTALL_LOG)]
+        return self.releases(host) + others
+
+    def last_build(self, host: Host) -> BuiltPackage | None:
+        """The package that was last built here, if it is still intact."""
+        try:
+            record = json.loads(host.read(f"{self.build}/{_BUILD_RECORD}") or "")
+            if file_checksum(host.outside(f"{self.build}/{PACKAGE_NAME}")) != record["checksum"]:
+                return None
+            return BuiltPackage(str(record["release"]), record["checksum"])
+        except (OSError, ValueError, LookupError, TypeError):
+            return None
+
+
+def split_operators_path(path: str) -> tuple[VendorDirectory, str]:
+    """The reverse of VendorDirectory.operators: the directory and the release. Raises ValueError for other paths."""
+    match = re.fullmatch(rf"(/.*|)/({VENDOR_NAME})/({_RELEASE})/vendors/\2", path)
+    if not match:
+        raise ValueError(path)
+    operator_dir, vendor, release = match.groups()
+    return VendorDirectory(operator_dir or "/", vendor), release
 
 
 def checked_operator_dir(path: str) -> str:
+    """Normalizes ascend_operator_dir, and refuses a directory that a search path cannot contain."""
     if re.search("[:;]", path):
         raise AscendError(
             f"ascend_operator_dir is {path[:80]!r}, but a colon or a semicolon would split it in a search path. "
@@ -78,31 +111,37 @@ def checked_operator_dir(path: str) -> str:
     return checked_directory(path, "ascend_operator_dir")
 
 
-_NAME = "npuops-files.json"
+def record_build(build_dir: str, release: str) -> str:
+    """Records which release the package in `build_dir` is, and returns the package's checksum."""
+    checksum = file_checksum(os.path.join(build_dir, PACKAGE_NAME))
+    with open(os.path.join(build_dir, _BUILD_RECORD), "w", encoding="utf-8") as file:
+        json.dump({"release": release, "checksum": checksum}, file)
+    return checksum
 
 
-def write_manifest(directory: str) -> None:
-    paths = (os.path.join(parent, name) for parent, _directories, names in os.walk(directory) for name in names)
-    checksums = {os.path.relpath(path, directory): _fingerprint(path) for path in paths}
-    with open(os.path.join(directory, _NAME), "w", encoding="utf-8") as file:
-        json.dump(checksums, file, indent=0, sort_keys=True)
+def write_manifest(release_dir: str) -> None:
+    """Records every file of a release, for is_intact."""
+    fingerprints = {}
+    for parent, _directories, names in os.walk(release_dir):
+        for name in names:
+            path = os.path.join(parent, name)
+            fingerprints[os.path.relpath(path, release_dir)] = _fingerprint(path)
+    with open(os.path.join(release_dir, _MANIFEST), "w", encoding="utf-8") as file:
+        json.dump(fingerprints, file, indent=0, sort_keys=True)
         os.fchmod(file.fileno(), 0o644)
 
 
-def has_manifest(directory: str) -> bool:
-    """Writing it is an install's last step."""
-    return os.path.exists(os.path.join(directory, _NAME))
-
-
-def is_intact(directory: str) -> bool:
-    """Further files do no harm: Python leaves its caches beside an operator's sources."""
+def is_intact(release_dir: str) -> bool:
+    """Whether every file of the manifest is unchanged. Extra files are allowed: Python leaves its caches there."""
     try:
-        with open(os.path.join(directory, _NAME), encoding="utf-8") as file:
-            checksums = json.load(file)
-        return all(_fingerprint(os.path.join(directory, name)) == checksum for name, checksum in checksums.items())
+        with open(os.path.join(release_dir, _MANIFEST), encoding="utf-8") as file:
+            manifest = json.load(file)
+        return all(_fingerprint(os.path.join(release_dir, name)) == expected for name, expected in manifest.items())
     except (OSError, ValueError, AttributeError):
         return False
 
 
 def _fingerprint(path: str) -> str:
-    return f"link to {os.readlink(path)}" if os.path.islink(path) else file_checksum(path)
+    if os.path.islink(path):
+        return f"link to {os.readlink(path)}"
+    return file_checksum(path)

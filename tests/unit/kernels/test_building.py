@@ -11,7 +11,7 @@ import pytest
 
 from plugins.module_utils.errors import AscendError
 from plugins.module_utils.host import Host
-from plugins.module_utils.kernels.building import Build, last_build, provide_package, write_guard
+from plugins.module_utils.kernels.building import Build, provide_package, write_wrappers
 from plugins.module_utils.kernels.directories import locked
 from plugins.module_utils.kernels.project import Recipe
 from plugins.module_utils.kernels.vendor_directory import VendorDirectory
@@ -29,8 +29,10 @@ COMPILER = "usr/local/Ascend/ascend-toolkit/latest/compiler/ccec_compiler/bin"
 class Builder:
     def __init__(self, directory, operator_dir="/ops"):
         self.operator_dir = operator_dir
-        self.directory, self.root, self.source = directory, directory / "server", directory / "source"
-        self.kept = self.root / "ops/customize/last-build"
+        self.directory = directory
+        self.root = directory / "server"
+        self.source = directory / "source"
+        self.last_build = self.root / "ops/customize/last-build"
         self.environ = {"PATH": os.environ["PATH"], "CCACHE_DIR": str(directory / "ccache")}
         if not self.root.exists():
             equip(self.root)
@@ -39,8 +41,9 @@ class Builder:
         archive = str(self.directory / "sources.tar.gz")
         read_project(str(self.source), "/nowhere").pack(archive)
         variables = {"MAX_JOBS": "3", "TILINGKEY_PARALLEL_JOB": "3", **dict(variables)}
-        recipe, place = Recipe(vendor, "ascend910b", **options), VendorDirectory(self.operator_dir, vendor)
-        build = Build(place, RELEASE, recipe, variables, timeout, archive, checksum or file_checksum(archive))
+        recipe = Recipe(vendor, "ascend910b", **options)
+        directory = VendorDirectory(self.operator_dir, vendor)
+        build = Build(directory, RELEASE, recipe, variables, timeout, archive, checksum or file_checksum(archive))
         return provide_package(Host(str(self.root), environ=self.environ), build, str(self.directory), check_mode)
 
 
@@ -90,22 +93,22 @@ def test_the_limit_on_concurrent_compiles_holds(builder, jobs):
     assert (len(compiles(builder.root)), most_at_once(builder.root)) == (8, jobs)
 
 
-@pytest.mark.parametrize("asked", ["", "-j16", "-j 0"])
-def test_the_limit_holds_under_ninja(builder, asked):
-    with_ninja(builder, "// meet 2\n", asked)
+@pytest.mark.parametrize("requested", ["", "-j16", "-j 0"])
+def test_the_limit_holds_under_ninja(builder, requested):
+    with_ninja(builder, "// meet 2\n", requested)
     builder.build({"MAX_JOBS": "2"}, **TAKES_OPS)
     assert (len(compiles(builder.root)), most_at_once(builder.root)) == (6, 2)
 
 
 @pytest.mark.parametrize(
-    ("asked", "added"),
+    ("requested", "added"),
     [("-j16", "-j4"), ("-j 5", "-j4"), ("-j all", "-j4"), ("--jobs=9", "-j4"), ("-j1", ""), ("-j 4", ""), ("all", "")],
 )
-def test_the_guard_lowers_a_count_and_never_raises_one(tmp_path, asked, added):
-    write_guard(str(tmp_path / "guard"), "echo", None, 4)
-    said = subprocess.run([tmp_path / "guard/make", *asked.split()], capture_output=True, text=True, check=True)
-    assert said.stdout.split() == f"{asked} {added}".split()
-    shellcheck(tmp_path / "guard/make")
+def test_the_make_wrapper_lowers_a_count_and_never_raises_one(tmp_path, requested, added):
+    write_wrappers(str(tmp_path / "wrappers"), "echo", None, 4)
+    done = subprocess.run([tmp_path / "wrappers/make", *requested.split()], capture_output=True, text=True, check=True)
+    assert done.stdout.split() == f"{requested} {added}".split()
+    shellcheck(tmp_path / "wrappers/make")
 
 
 def test_a_package_is_built_once_and_not_in_check_mode(builder):
@@ -115,18 +118,18 @@ def test_a_package_is_built_once_and_not_in_check_mode(builder):
     first, second = builder.build(), builder.build()
     assert (first["changed"], second["changed"], len(compiles(builder.root))) == (True, False, 8)
     assert first["checksum"] == second["checksum"] == file_checksum(second["path"])
-    assert not (builder.kept / "project").exists()
+    assert not (builder.last_build / "project").exists()
 
-    (builder.kept / "package.run").write_text("cut short")
+    (builder.last_build / "package.run").write_text("cut short")
     assert builder.build()["changed"]
 
 
-def test_a_stock_linker_on_the_path_does_not_reach_the_build(builder):
+def test_a_system_linker_on_the_path_does_not_reach_the_build(builder):
     need("ld.lld")
     project(builder.source, kernel="// linked\n")
     put(builder.root, {"usr/local/Ascend/ascend-toolkit/set_env.sh": ""})
     builder.build(keep_intermediates=True)
-    assert (builder.kept / "project/build_out/add.bin").read_text() == "// linked\n" * 4
+    assert (builder.last_build / "project/build_out/add.bin").read_text() == "// linked\n" * 4
 
 
 @pytest.mark.parametrize("command", ["add_ops_compile_options", "npu_op_kernel_options"])
@@ -134,7 +137,7 @@ def test_a_template_gets_its_chip_and_its_switches(builder, command):
     project(builder.source, options_command=command)
     builder.build(sanitizer=True, keep_intermediates=True)
     assert {tuple(call[1:4]) for call in compiles(builder.root)} == {("ascend910b", "-sanitizer", "--save-temp-files")}
-    assert (builder.kept / "project/build_out/mul4.o").exists()
+    assert (builder.last_build / "project/build_out/mul4.o").exists()
     assert (builder.source / "op_kernel/CMakeLists.txt").read_text() == ""
 
 
@@ -147,7 +150,7 @@ def test_a_project_that_takes_ops_gets_them_as_arguments(builder):
     ) in (builder.root / "ops/my_own_transformer/last-build/build.log").read_text()
 
 
-def test_ccache_coverage_and_a_log_directory_with_a_blank_reach_the_build(builder):
+def test_ccache_coverage_and_a_log_directory_with_a_space_reach_the_build(builder):
     need("ccache")
     lend_program(builder.root, "ccache")
     project(builder.source)
@@ -159,7 +162,7 @@ def test_ccache_coverage_and_a_log_directory_with_a_blank_reach_the_build(builde
 
 
 @pytest.mark.parametrize(
-    ("files", "said"),
+    ("files", "message"),
     [
         ({"op_kernel/kernel.cpp": "#error bad tiling"}, r"exited 0, but a kernel did not(.|\n)*#error bad tiling"),
         ({"build.sh": "seq 5000; exit 7"}, r"exited 7\. The log is /ops/customize/last-build/build.log(.|\n)*\n5000$"),
@@ -172,13 +175,13 @@ def test_ccache_coverage_and_a_log_directory_with_a_blank_reach_the_build(builde
         ),
     ],
 )
-def test_a_failed_build_says_why_and_leaves_no_package(builder, files, said):
+def test_a_failed_build_says_why_and_leaves_no_package(builder, files, message):
     put(project(builder.source), files)
-    with pytest.raises(AscendError, match=said) as refusal:
+    with pytest.raises(AscendError, match=message) as refusal:
         builder.build()
     assert len(str(refusal.value).splitlines()) <= 31
-    assert last_build(Host(str(builder.root)), VendorDirectory("/ops", "customize")) is None
-    assert (builder.kept / "build.log").exists() and (builder.kept / "project/build.sh").exists()
+    assert VendorDirectory("/ops", "customize").last_build(Host(str(builder.root))) is None
+    assert (builder.last_build / "build.log").exists() and (builder.last_build / "project/build.sh").exists()
 
 
 def test_a_time_out_ends_the_compilers_though_ninja_gives_each_its_own_group(builder):
@@ -190,7 +193,7 @@ def test_a_time_out_ends_the_compilers_though_ninja_gives_each_its_own_group(bui
 
 AS_A_MODULE = """
 import pathlib, sys, types
-from plugins.module_utils.kernels.long_module import run_module
+from plugins.module_utils.kernels.logged_command import run_module
 from tests.unit.kernels.test_building import TAKES_OPS, Builder
 
 builder = Builder(pathlib.Path(sys.argv[1]), "/our ops")
@@ -198,8 +201,8 @@ run_module(types.SimpleNamespace(params={"root": "/", "timeout": 600}), lambda *
 """
 
 
-@pytest.mark.parametrize("fate", ["connection lost", "SIGHUP", "SIGKILL"])
-def test_a_build_ends_with_its_module_and_a_rerun_leaves_nothing_behind(tmp_path, monkeypatch, fate):
+@pytest.mark.parametrize("cause", ["connection lost", "SIGHUP", "SIGKILL"])
+def test_a_build_ends_with_its_module_and_a_rerun_leaves_nothing_behind(tmp_path, monkeypatch, cause):
     temporary = tmp_path / "tmp"
     temporary.mkdir()
     monkeypatch.setenv("TMPDIR", str(temporary))
@@ -212,7 +215,10 @@ def test_a_build_ends_with_its_module_and_a_rerun_leaves_nothing_behind(tmp_path
         try:
             wait_until(lambda: len(compiles(builder.root)) == 3)
             assert still_compiling(builder.root)
-            module.stdout.close() if fate == "connection lost" else module.send_signal(getattr(signal, fate))
+            if cause == "connection lost":
+                module.stdout.close()
+            else:
+                module.send_signal(getattr(signal, cause))
             assert module.wait(60) != 0
         finally:
             module.kill()
@@ -224,8 +230,8 @@ def test_a_build_ends_with_its_module_and_a_rerun_leaves_nothing_behind(tmp_path
 
 def test_damaged_sources_and_a_second_run_at_once_are_refused(builder):
     project(builder.source)
-    with pytest.raises(AscendError, match="did not reach the server whole"):
+    with pytest.raises(AscendError, match="damaged on their way to the server"):
         builder.build(checksum="0" * 64)
-    with locked(str(builder.root / "ops")), pytest.raises(AscendError, match="Another run is at work"):
+    with locked(str(builder.root / "ops")), pytest.raises(AscendError, match="Another run is working"):
         builder.build()
     assert compiles(builder.root) == []

@@ -46,7 +46,7 @@ def test_both_layouts_are_found(root, layout, bisheng, linker, set_env):
         **{name: f"{ASCEND}/{linker}/{name}" for name in ("ccec", "ld.lld")},
         **{name: f"/usr/bin/{name}" for name in ("ar", "make", "ccache")},
     }
-    assert found.toolchain.setup == f"{ASCEND}/{set_env}/set_env.sh"
+    assert found.toolchain.set_env == f"{ASCEND}/{set_env}/set_env.sh"
     assert found.toolchain.version == Installation(host(root)).cann_version() == "8.9"
     assert (list(found.warnings()), found.as_dict()["unknown"]) == ([], {})
 
@@ -101,7 +101,7 @@ def test_the_script_replaces_overriding_variables_and_keeps_text_as_text(root):
     shellcheck(script)
 
 
-def test_free_memory_and_a_slightly_other_total_change_nothing(root):
+def test_free_memory_and_a_slightly_different_total_change_nothing(root):
     equip(root, memory_gib=21)
     assert write_environment(host(root), "/etc/npuops", Settings(), False, False)[0]["changed"]
     put(root, {"proc/meminfo": "MemTotal:  22000000 kB\nMemFree: 1 kB\nMemAvailable: 1 kB\n"})
@@ -116,7 +116,7 @@ def test_too_little_memory_and_a_missing_ccache_only_warn(root):
 
 
 @pytest.mark.parametrize("path", ["logs", "~/logs", "/a\nb", "/" + "a" * 1024])
-def test_a_log_directory_that_is_no_absolute_path_is_refused(root, path):
+def test_a_log_directory_that_is_not_an_absolute_path_is_refused(root, path):
     with pytest.raises(AscendError, match="ascend_kernel_log_dir is"):
         write_environment(host(root), "/etc/npuops", Settings(log_dir=path), False, False)
     assert not (root / "etc/npuops").exists()

@@ -6,16 +6,17 @@ import pytest
 
 from plugins.module_utils.errors import AscendError
 from plugins.module_utils.host import Host
-from plugins.module_utils.kernels.existing import survey
-from plugins.module_utils.kernels.installing import Installing, Package
-from plugins.module_utils.kernels.records import installed_operators
+from plugins.module_utils.kernels.installing import Installer, Package
+from plugins.module_utils.kernels.records import discover_operators, installed_operators
 from plugins.module_utils.packing import file_checksum
 from tests.support.kernels import equip, kernels_in_use, put, ready_package, snapshot, sourced
 
 
 class Server:
     def __init__(self, directory, operator_dir="/ops"):
-        self.directory, self.root, self.operator_dir = directory, directory / "server", operator_dir
+        self.directory = directory
+        self.root = directory / "server"
+        self.operator_dir = operator_dir
         self.root.mkdir()
         self.host = Host(str(self.root))
 
@@ -25,11 +26,11 @@ class Server:
         return Package(vendor, checksum[:16], checksum[:16], priority, path, checksum)
 
     def apply(self, *packages, absent=(), check_mode=False, timeout=60, prune=False):
-        installing = Installing(self.host, "/etc/npuops", self.operator_dir, timeout, prune, check_mode, True)
-        return installing.apply(packages, absent)
+        installer = Installer(self.host, "/etc/npuops", self.operator_dir, timeout, prune, check_mode, True)
+        return installer.apply(packages, absent)
 
-    def survey(self, prune=False):
-        return survey(self.host, "/etc/npuops", self.operator_dir, ["customize"], prune)
+    def discover(self, prune=False):
+        return discover_operators(self.host, "/etc/npuops", self.operator_dir, ["customize"], prune)
 
     @property
     def installed(self):
@@ -70,7 +71,7 @@ def test_the_installer_runs_in_canns_environment(server):
 
 
 @pytest.mark.parametrize(
-    ("options", "said"),
+    ("options", "message"),
     [
         ({"ending": "echo cannot load libcust_opapi.so; exit 1"}, "cannot load libcust_opapi.so"),
         ({"ending": "exit 0"}, "did not end with SUCCESS"),
@@ -79,13 +80,13 @@ def test_the_installer_runs_in_canns_environment(server):
         ({"made_for": "another"}, "is for the vendor another; use that name"),
     ],
 )
-def test_a_failed_install_leaves_the_previous_version_and_stops_no_other(server, options, said):
+def test_a_failed_install_leaves_the_previous_version_and_stops_no_other(server, options, message):
     good = server.package()
     server.apply(good)
     before = server.installed["customize"]
     bad, other = server.package(content="two", **options), server.package("other", "three")
-    failures = server.apply(bad, other, timeout=3 if "killed" in said else 60)["failures"]
-    assert said in failures["customize"] and "/ops/customize/last-install.log" in failures["customize"]
+    failures = server.apply(bad, other, timeout=3 if "killed" in message else 60)["failures"]
+    assert message in failures["customize"] and "/ops/customize/last-install.log" in failures["customize"]
     assert (server.installed["customize"], kernels_in_use(server.root)) == (before, ["one", "three"])
     assert sorted(path.name for path in (server.root / "ops/customize").iterdir()) == [good.release, "last-install.log"]
 
@@ -104,38 +105,38 @@ def test_earlier_releases_stay_for_running_jobs_until_they_are_pruned(server):
         package = server.package(content=content)
         server.apply(package)
         files.append(server.file("op_api/lib/kernels.a"))
-    assert (server.survey()["untidy"], server.survey(prune=True)["untidy"]) == ([], ["customize"])
+    assert (server.discover()["needs_cleanup"], server.discover(prune=True)["needs_cleanup"]) == ([], ["customize"])
     assert server.apply(server.package(content="four", ending="exit 1"), prune=True)["failures"]
     checked = server.apply(package, prune=True, check_mode=True)
     assert [file.read_text() for file in files] == ["one", "two", "three"]
 
     assert server.apply(package, prune=True) == checked and checked["changed"]
     assert [file.exists() for file in files] == [False, False, True]
-    assert not server.survey(prune=True)["untidy"] and not server.apply(package, prune=True)["changed"]
+    assert not server.discover(prune=True)["needs_cleanup"] and not server.apply(package, prune=True)["changed"]
 
 
 @pytest.mark.parametrize("absent", [(), ["customize"]])
-def test_what_a_killed_install_left_goes_with_the_next_run(server, absent):
+def test_what_a_killed_install_left_is_removed_by_the_next_run(server, absent):
     package = server.package()
     server.apply(package)
     directory = server.root / "ops/customize"
     left = [f"{'0' * 16}/unpacked/package.run", f"{package.release}.damaged/npuops-files.json"]
     put(directory, dict.fromkeys([*left, "notes.txt"], ""))
-    assert server.survey()["untidy"] == ["customize"]
+    assert server.discover()["needs_cleanup"] == ["customize"]
     assert server.apply(*([] if absent else [package]), absent=absent)["changed"]
     ours = set() if absent else {package.release, "last-install.log"}
     assert {path.name for path in directory.iterdir()} == {"notes.txt", *ours}
 
 
 @pytest.mark.parametrize("damaged", ["kernel", "script"])
-def test_damage_is_reported_and_put_right(server, damaged):
+def test_damage_is_reported_and_repaired(server, damaged):
     package = server.package()
     server.apply(package)
     put(server.file(""), {"__pycache__/harmless.pyc": ""})
     assert server.installed["customize"]["intact"]
     (server.file("op_api/lib/kernels.a") if damaged == "kernel" else server.root / "etc/npuops/operators.sh").unlink()
-    held = server.survey()
-    assert not server.installed["customize"]["intact"] and not (held["installed"] and held["files_are_current"])
+    existing = server.discover()
+    assert not server.installed["customize"]["intact"] and not (existing["installed"] and existing["files_are_current"])
     assert server.apply(package)["changed"]
     assert server.installed["customize"]["intact"] and kernels_in_use(server.root) == ["one"]
 
@@ -162,9 +163,9 @@ def test_damaged_records_are_refused_and_nothing_is_removed(server, text):
 
 
 @pytest.mark.parametrize("directory", ["/a:b", "/a;b", "ops"])
-def test_a_directory_that_no_search_path_can_hold_is_refused(server, directory):
+def test_a_directory_that_no_search_path_can_contain_is_refused(server, directory):
     with pytest.raises(AscendError, match="ascend_operator_dir is"):
-        survey(server.host, "/etc/npuops", directory, [], False)
+        discover_operators(server.host, "/etc/npuops", directory, [], False)
 
 
 @pytest.mark.parametrize("check_mode", [True, False])

@@ -18,28 +18,28 @@ SWITCH, OLD, NEW = "TILINGKEY_PAR_COMPILE", "ASCENDC_PAR_COMPILE_JOB", "TILINGKE
 
 
 @pytest.mark.parametrize(
-    ("environ", "count", "said"),
+    ("environ", "count", "reason"),
     [
         ({SWITCH: "1", OLD: "x", NEW: "9"}, 1, "parent make"),
         ({OLD: "1", NEW: "4"}, 382, "not one"),
-        ({OLD: "5", NEW: "junk"}, 5, f"beats {NEW}"),
-        ({OLD: "0"}, 1, "held within 1 to 382"),
-        ({OLD: "999"}, 382, "held within"),
+        ({OLD: "5", NEW: "junk"}, 5, f"overrides {NEW}"),
+        ({OLD: "0"}, 1, "limited to the range 1 to 382"),
+        ({OLD: "999"}, 382, "limited to"),
         ({OLD: "", NEW: "4"}, None, "raises an error"),
         ({NEW: "1"}, 1, f"{NEW}=1"),
         ({NEW: " 100 ", SWITCH: "0"}, 100, f"{NEW}=100"),
-        ({NEW: "-3"}, 1, "held within"),
-        ({NEW: "383"}, 382, "held within"),
+        ({NEW: "-3"}, 1, "limited to"),
+        ({NEW: "383"}, 382, "limited to"),
         ({NEW: "4.0"}, None, "raises an error"),
         ({NEW: "7", SWITCH: "true"}, 7, "acts as 0"),
         ({SWITCH: ""}, 64, "acts as 0"),
         ({}, 64, "default for ascend910b"),
     ],
 )
-def test_cann_on_192_cpus(environ, count, said):
+def test_cann_on_192_cpus(environ, count, reason):
     found = cann_jobs(environ, 192, "ascend910b")
     assert (found.count, found.cap) == (count, 382)
-    assert said in found.reason
+    assert reason in found.reason
 
 
 @pytest.mark.parametrize(

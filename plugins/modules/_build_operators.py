@@ -5,21 +5,24 @@
 from __future__ import annotations
 
 DOCUMENTATION = r"""
-module: _build_package
-short_description: Private to the collection; builds one operator package
-description: Builds nothing if the server still has the package.
+module: _build_operators
+short_description: Private to the roles; builds operator packages
+description:
+  - Builds one package, unless the server still has it.
+  - A task gives C(plan), the result of C(_plan_operators), in place of O(release), O(recipe), O(sources), O(checksum)
+    and O(fetch_dir). The action sets those, and calls the module once for each package, or never in check mode.
 author: The npuops.ascend contributors (!UNKNOWN)
 extends_documentation_fragment:
   - npuops.ascend.attributes
   - npuops.ascend.server
 options:
-  release: {description: The package's identity., type: str, required: true}
+  release: {description: The package's release id., type: str, required: true}
   recipe: {description: "The vendor, the chip and the options.", type: dict, required: true}
   sources: {description: The project's archive on the server., type: str}
   checksum: {description: That archive's SHA-256., type: str}
   variables: {description: What C(kernel_build.sh) exports., type: dict, required: true}
-  drop: {description: A directory from which the login user can fetch the package., type: str, required: true}
-  operator_dir: {description: The directory that holds the vendors' directories., type: str, required: true}
+  fetch_dir: {description: A directory from which the login user can fetch the package., type: str, required: true}
+  operator_dir: {description: The parent of the vendors' directories., type: str, required: true}
   timeout: {description: The seconds that the build may take., type: float, required: true}
 """
 
@@ -44,7 +47,7 @@ def main() -> None:
         "sources": {"type": "str"},
         "checksum": {"type": "str"},
         "variables": {"type": "dict", "required": True},
-        "drop": {"type": "str", "required": True},
+        "fetch_dir": {"type": "str", "required": True},
         "operator_dir": {"type": "str", "required": True},
         "timeout": {"type": "float", "required": True},
     }
@@ -53,12 +56,16 @@ def main() -> None:
 
     def work(host: Host, timeout: float) -> dict[str, Any]:
         recipe = Recipe(**options["recipe"])
-        directory, sources = (
-            VendorDirectory(options["operator_dir"], recipe.vendor),
-            (options["sources"], options["checksum"]),
+        build = Build(
+            directory=VendorDirectory(options["operator_dir"], recipe.vendor),
+            release=options["release"],
+            recipe=recipe,
+            variables=options["variables"],
+            timeout=timeout,
+            sources=options["sources"],
+            sources_checksum=options["checksum"],
         )
-        build = Build(directory, options["release"], recipe, options["variables"], timeout, *sources)
-        return provide_package(host, build, options["drop"], module.check_mode)
+        return provide_package(host, build, options["fetch_dir"], module.check_mode)
 
     run_module(module, work)
 

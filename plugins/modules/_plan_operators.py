@@ -5,14 +5,14 @@
 from __future__ import annotations
 
 DOCUMENTATION = r"""
-module: _operator_plan
+module: _plan_operators
 short_description: Private to the roles; plans the operator builds and installs on the controller
-description: Runs once. A package that cannot be had fails its own servers later, and not this task.
+description: Runs once. If a package cannot be read or built, its servers fail in a later task.
 author: The npuops.ascend contributors (!UNKNOWN)
 extends_documentation_fragment:
   - npuops.ascend.attributes.reads_only
 options:
-  output_dir: {description: The directory for the controller's copies., type: path, required: true}
+  output_dir: {description: The directory that contains the package cache., type: path, required: true}
 """
 
 EXAMPLES = "# Private: use the roles."

@@ -5,8 +5,8 @@
 from __future__ import annotations
 
 DOCUMENTATION = r"""
-module: _operator_survey
-short_description: Private to the roles; asks a server which operator packages it holds
+module: _discover_operators
+short_description: Private to the roles; asks a server which operator packages it has
 description: Checks the installed files against their checksums.
 author: The npuops.ascend contributors (!UNKNOWN)
 extends_documentation_fragment:
@@ -14,9 +14,9 @@ extends_documentation_fragment:
   - npuops.ascend.server
 options:
   operators: {description: The packages by vendor. The server is sent only the names., type: raw, required: true}
-  prune: {description: Whether releases that are no longer in use are to go., type: bool, required: true}
+  prune: {description: Whether to remove the releases that are no longer in use., type: bool, required: true}
   config_dir: {description: The directory of C(operators.sh)., type: str, required: true}
-  operator_dir: {description: The directory that holds the vendors' directories., type: str, required: true}
+  operator_dir: {description: The parent of the vendors' directories., type: str, required: true}
 """
 
 EXAMPLES = "# Private: use the roles."
@@ -25,7 +25,7 @@ from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils.errors import AscendError
 from ..module_utils.host import Host
-from ..module_utils.kernels.existing import survey
+from ..module_utils.kernels.records import discover_operators
 
 
 def main() -> None:
@@ -39,11 +39,16 @@ def main() -> None:
     module = AnsibleModule(arguments, supports_check_mode=True)
     options = module.params
     try:
-        places = (options["config_dir"], options["operator_dir"])
-        held = survey(Host(options["root"]), *places, options["operators"], options["prune"])
+        result = discover_operators(
+            Host(options["root"]),
+            options["config_dir"],
+            options["operator_dir"],
+            options["operators"],
+            options["prune"],
+        )
     except AscendError as error:
         module.fail_json(msg=str(error))
-    module.exit_json(changed=False, **held)
+    module.exit_json(changed=False, **result)
 
 
 if __name__ == "__main__":

@@ -5,9 +5,12 @@
 from __future__ import annotations
 
 DOCUMENTATION = r"""
-module: _install_packages
-short_description: Private to the collection; installs and removes operator packages
-description: Installs each package beside the one in use, and then rewrites C(operators.sh).
+module: _install_operators
+short_description: Private to the roles; installs and removes operator packages
+description:
+  - Installs each package beside the one in use, and then rewrites C(operators.sh).
+  - A task gives C(plan), the result of C(_plan_operators), in place of O(packages) and O(absent). The action sets
+    those, and does not call the module if the server is up to date.
 author: The npuops.ascend contributors (!UNKNOWN)
 extends_documentation_fragment:
   - npuops.ascend.attributes
@@ -16,9 +19,9 @@ options:
   packages: {description: The desired packages., type: list, elements: dict, required: true}
   absent: {description: The vendors to remove., type: list, elements: str, required: true}
   timeout: {description: The seconds that one installer may take., type: float, required: true}
-  prune: {description: Whether releases that are no longer in use are to go., type: bool, required: true}
+  prune: {description: Whether to remove the releases that are no longer in use., type: bool, required: true}
   config_dir: {description: The directory of C(operators.sh)., type: str, required: true}
-  operator_dir: {description: The directory that holds the vendors' directories., type: str, required: true}
+  operator_dir: {description: The parent of the vendors' directories., type: str, required: true}
 """
 
 EXAMPLES = "# Private: use the roles."
@@ -28,7 +31,7 @@ from typing import Any
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils.host import Host
-from ..module_utils.kernels.installing import Installing, Package
+from ..module_utils.kernels.installing import Installer, Package
 from ..module_utils.kernels.logged_command import run_module
 
 
@@ -46,9 +49,17 @@ def main() -> None:
     options = module.params
 
     def work(host: Host, timeout: float) -> dict[str, Any]:
-        places = (options["config_dir"], options["operator_dir"])
-        installing = Installing(host, *places, timeout, options["prune"], module.check_mode, module._diff)
-        return installing.apply([Package(**package) for package in options["packages"]], options["absent"])
+        installer = Installer(
+            host=host,
+            config_dir=options["config_dir"],
+            operator_dir=options["operator_dir"],
+            timeout=timeout,
+            prune=options["prune"],
+            check_mode=module.check_mode,
+            diff_mode=module._diff,
+        )
+        packages = [Package(**package) for package in options["packages"]]
+        return installer.apply(packages, options["absent"])
 
     run_module(module, work)
 
