@@ -13,7 +13,6 @@ description:
   - A value that cannot be read is null, and RV(ansible_facts.ascend.unknown) says why. A tool that is missing or
     failing gives a warning, not a failure. A server without NPUs has no devices and a null generation.
   - A busy or silent tool is asked up to five times.
-  - O(subsets) may be in any case, and may be text such as V(network, numa). An empty value means V(all).
 author: The npuops.ascend contributors (!UNKNOWN)
 extends_documentation_fragment:
   - npuops.ascend.attributes.reads_only

@@ -50,7 +50,7 @@ def test_ranks_that_cannot_be_kept_need_consent(cluster):
 @pytest.mark.parametrize(
     ("table", "cause"),
     [
-        (put(make_table(), "/server_list/1/server_id", "-oProxyCommand=x"), "is no host name"),
+        (put(make_table(), "/server_list/1/server_id", "-oProxyCommand=x"), "is not a valid host name"),
         (put(make_table(), "/server_count", "3"), "server_count is 3"),
         (make_group_list(lab=False), "version 1.0 or 1.2"),
     ],

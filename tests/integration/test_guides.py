@@ -8,7 +8,7 @@ from unittest import mock
 import yaml
 
 from tests.support.guides import example
-from tests.support.launches import launch, mindie_service, stand_in
+from tests.support.launches import launch, mindie_service, fake_launcher
 from tests.support.processes import CPUS, masks
 from tests.support.readers import Reader
 from tests.unit.placement.configs import shared_config
@@ -74,7 +74,7 @@ def test_deepseek_starts_on_four_servers(cluster, as_root):
     assert statuses(reader.type(example("docs/launch.md", "npuops.ascend.bringup"))) == [0, 0]
     assert load(made.directory / "ascend-out/report.json")["findings"] == []
 
-    stand_in(made.directory / "bin/docker")
+    fake_launcher(made.directory / "bin/docker")
     made.environment["DOCKER"] = str(made.directory / "bin/docker")
     (started,) = reader.type(example("docs/launch.md", "docker.sh -d"))
     calls = [json.loads(line)[0] for line in started.output.splitlines() if line.startswith('[["')]

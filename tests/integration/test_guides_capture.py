@@ -112,7 +112,7 @@ def test_check_mode_writes_nothing_and_a_second_run_changes_nothing(cluster):
 
 def test_the_answers_that_crash_a_parser_are_kept(cluster, monkeypatch):
     module = mock.Mock(params={"root": str(cluster(A2).root()), "timeout": 30})
-    module.params["survey"] = {"subsets": ["all"], "host_ip": None}
+    module.params["request"] = {"subsets": ["all"], "host_ip": None}
     monkeypatch.setattr(_capture, "AnsibleModule", lambda *_arguments, **_options: module)
     monkeypatch.setattr(npu_smi, "parse_map", lambda _text: 1 / 0)
     _capture.main()

@@ -66,7 +66,7 @@ def test_the_modules_alone(cluster):
     pings = [{"physical_id": npu, "address": f"10.20.1.{host}"} for npu, host in ((0, 3), (0, 2), (9, 3))]
     pinged, bad = made.module("npu_ping_info", [{"pings": pings}, {"pings": [{"physical_id": 0, "address": "-h"}]}])
     assert [(one["received"], bool(one["error"])) for one in pinged["pings"]] == [(3, False), (0, False), (None, True)]
-    assert "no usable IP address" in bad["msg"]
+    assert "not a valid IP address" in bad["msg"]
 
 
 def test_check_goes_on_past_a_dead_server_and_fails_unless_waived(cluster):

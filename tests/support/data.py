@@ -7,17 +7,13 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.programs import lacking
-
 REPOSITORY = Path(__file__).resolve().parents[2]
 DIRECTORY = Path(os.environ.get("NPUOPS_TEST_DATA", REPOSITORY.parent / "shared" / "data"))
 
 
 def data_path(name):
-    if os.environ.get("NPUOPS_TEST_DATA") == "none":
-        pytest.skip("this run has no real captures and public tables: NPUOPS_TEST_DATA is none")
     if not DIRECTORY.is_dir():
-        lacking(f"no test data in {DIRECTORY}; set NPUOPS_TEST_DATA")
+        pytest.skip(f"a comparison with outside data, which is not in {DIRECTORY}; see NPUOPS_TEST_DATA")
     return DIRECTORY / name
 
 
@@ -30,7 +26,7 @@ def capture_names(pattern):
 
 
 def rows(name, label):
-    """A data file's rows as test parameters. Without the data there is one, which skips or fails in `present`."""
+    """A data file's rows as test parameters. Without the data there is one, which skips in `present`."""
     if not DIRECTORY.is_dir():
         return [None]
     text = (DIRECTORY / name).read_text(encoding="utf-8")

@@ -10,7 +10,7 @@ _FAKE_LAUNCHER = (
 )
 
 
-def stand_in(path):
+def fake_launcher(path):
     """Writes a fake launcher, which prints its arguments and environment as JSON."""
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(_FAKE_LAUNCHER)
@@ -20,7 +20,7 @@ def stand_in(path):
 def launch(made, *arguments, name="node1", job="default", script="run.sh", prefix=(), **environ):
     """Runs one of a job's scripts, and returns the arguments and the environment that the launcher got."""
     for launcher in ("torchrun", "msrun", "vllm", "docker"):
-        stand_in(made.directory / "bin" / launcher)
+        fake_launcher(made.directory / "bin" / launcher)
     environ = {"PATH": f"{made.directory}/bin:{os.environ['PATH']}", "LC_ALL": "C.UTF-8", **environ}
     done = subprocess.run(
         [*prefix, made.file(name, job, script), *arguments], env=environ, capture_output=True, text=True
@@ -40,7 +40,7 @@ def seeing(*npus):
 def mindie_service(made, text=None):
     """A fake MindIE installation. `text` replaces the content of its config.json."""
     service = made.directory / "mindie service"
-    stand_in(service / "bin/mindieservice_daemon")
+    fake_launcher(service / "bin/mindieservice_daemon")
     config = {
         "ServerConfig": {"ipAddress": "127.0.0.1", "port": 1025, "managementPort": 9000, "httpsEnabled": True},
         "BackendConfig": {"interNodeTLSEnabled": True, "ModelDeployConfig": {"ModelConfig": [{"modelName": "深度"}]}},

@@ -2,7 +2,7 @@
 - name: Gather NPU facts
   tags: [discover]
   npuops.ascend.npu_facts:
-    subsets: "{{ ascend_fact_subsets | default('all', true) | string | lower | regex_findall('[\\w-]+') }}"
+    subsets: "{{ query('npuops.ascend._words', ascend_fact_subsets) or ['all'] }}"
     root: "{{ ascend_root }}"
     host_ip: "{{ ascend_host_ip }}"
     timeout: "{{ ascend_tool_timeout }}"

@@ -59,7 +59,7 @@ def test_a_built_table_passes_the_schema_that_the_builder_skips(servers, variabl
 
 
 class TestFaultsOfTheScriptThatWeReplace:
-    """The mode and the atomic write are in test_delivery.py."""
+    """The mode and the atomic write are in test_managed_file.py."""
 
     def test_an_a3_in_a_pod_gets_version_1_2(self, cluster):
         assert cluster(a3()).plan().table()["version"] == "1.2"
