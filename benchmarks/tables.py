@@ -6,8 +6,8 @@ import json
 import multiprocessing
 from collections.abc import Iterator, Mapping
 
-from plugins.plugin_utils.cluster import Server, _parse_address
-from plugins.plugin_utils.jobs.job import Job, Member
+from plugins.plugin_utils.cluster import Member, Server, _parse_address
+from plugins.plugin_utils.jobs.job import Job
 from plugins.plugin_utils.rank_table.build import plan_table
 from plugins.plugin_utils.rank_table.repair import serialise
 

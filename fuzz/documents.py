@@ -14,7 +14,8 @@ from plugins.filter.rank_tables import merge_rank_tables, rank_table_findings
 from plugins.module_utils.host import Host
 from plugins.module_utils.kernels import project, records
 from plugins.module_utils.kernels.vendor_directory import is_intact
-from plugins.plugin_utils.jobs.job import Job, Member
+from plugins.plugin_utils.cluster import Member
+from plugins.plugin_utils.jobs.job import Job
 from plugins.plugin_utils.rank_table import adoption, repair, validate
 from plugins.plugin_utils.rank_table.build import plan_table
 from plugins.plugin_utils.rank_table.repair import load_part

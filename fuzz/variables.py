@@ -8,8 +8,6 @@ from dataclasses import replace
 from functools import cache
 from typing import Any
 
-from ansible.parsing.dataloader import DataLoader
-
 from benchmarks.facts import servers_of
 from plugins.filter.memory import memory_pools
 from plugins.filter.rank_tables import rank_table_findings
@@ -91,7 +89,7 @@ def plan_on(facts: Sequence[Facts], variables: Any) -> None:
         )
         for number, one in enumerate(facts, 1)
     }
-    patterns = HostPatterns({"all": list(servers), "ascend": list(servers)}, DataLoader())
+    patterns = HostPatterns({"all": list(servers), "ascend": list(servers)})
     plan = make_plan(servers, patterns.select, PARTS)
     for job in plan.jobs:
         assert job.outcome != "refused" or (plan.findings and not job.files)

@@ -32,7 +32,7 @@ if grep '^#error' "$3" >&2; then exit 1; fi
 if grep -q '^// hang' "$3"; then sleep 600; fi
 meet=$(sed -n 's|^// meet ||p' "$3")
 if [ -n "$meet" ]; then
-    for _ in $(seq 300); do [ "$(grep -c ^start "$log")" -ge "$meet" ] || sleep 0.1; done
+    for _ in $(seq 300); do [ "$(grep -c ^start "$log")" -ge "$meet" ] && break; sleep 0.1; done
     sleep 0.2
 fi
 cp "$3" "$2"

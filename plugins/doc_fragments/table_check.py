@@ -12,7 +12,7 @@ options:
       - Without it, a rule that holds for only some of them gives a warning at most.
     type: str
   framework:
-    description: Also apply the rules of V(torch), V(mindspore), V(mindie) or V(vllm).
+    description: Also apply the rules of a framework that a job can have, such as V(torch), V(mindspore) or V(mindie).
     type: str
 """
 

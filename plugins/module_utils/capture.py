@@ -35,7 +35,7 @@ class RecordingHost(Host):
             "tools": {},
             "commands": {},
             "files": {},
-            "directories": {},
+            "folders": {},
         }
 
     def read(self, path: str) -> str | None:
@@ -47,7 +47,7 @@ class RecordingHost(Host):
 
     def names(self, directory: str) -> list[str]:
         names = super().names(directory)
-        self.answers["directories"][directory] = list(names)
+        self.answers["folders"][directory] = list(names)
         return names
 
     def find_tool(self, name: str, first: Sequence[str] = ()) -> str | None:

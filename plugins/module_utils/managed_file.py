@@ -143,7 +143,7 @@ class Delivery:
         if self.diff_mode:
             result["diff"] = differences(change, desired.path, content)
         if self.check_mode:
-            rehearse(change)
+            check_writable(change)
             return result
         loses_content = bool(found) and change.rewrites_or_removes
         if self.backup and loses_content and not temporary_file.is_temporary(name):
@@ -173,7 +173,7 @@ def compare(path: str, desired: State | None) -> Change:
     return Change(path, State(checksum, found.st_uid, found.st_gid, stat.S_IMODE(found.st_mode)), desired)
 
 
-def rehearse(change: Change) -> None:
+def check_writable(change: Change) -> None:
     """Raise the commonest errors that `apply` would, so that check mode does not promise what a run cannot do."""
     directory = os.path.dirname(change.path)
     missing = _missing_directories(directory)

@@ -65,7 +65,7 @@ pools:
   elements: dict
 findings:
   description: The warnings, and on a refusal the errors.
-  returned: when the pools were held against the NPUs
+  returned: when the pools were compared with the NPUs
   type: list
   elements: dict
 """

@@ -10,7 +10,7 @@ short_description: Check an HCCL rank table file
 version_added: 0.1.0
 description:
   - Reports everything in a table that HCCL would reject, misread or hang on, each with its fix.
-  - Also checks the file's name, owner and mode, and that it is no symbolic link.
+  - Also checks the file's name, owner and mode, and that it is not a symbolic link.
   - It fails only if the file cannot be read. To fail on a faulty table, test RV(valid).
 author: The npuops.ascend contributors (!UNKNOWN)
 extends_documentation_fragment:
@@ -61,7 +61,7 @@ format:
   description:
     - The kind of table.
     - V(1.0), V(1.1), V(1.2), V(2.0), V(group_list), V(mindie_global) or V(vllm_prefill_decode).
-    - Null if the file is no JSON object.
+    - Null if the file is not a JSON object.
   returned: success
   type: str
 findings:

@@ -115,11 +115,8 @@ def as_file(shares: Iterable[Share]) -> bytes:
 
 
 def cpus_in(text: str) -> list[int]:
-    """The CPUs in a list from the server's facts, such as 0-3,8."""
-    try:
-        return parse_ids(text, HIGHEST_CPU)
-    except ValueError as failure:
-        raise AscendError(f"A CPU list of the server cannot be read: {failure}. Check its /sys.") from None
+    """The CPUs in a list from the server's facts, such as 0-3,8. `read_facts` has refused an invalid one."""
+    return parse_ids(text, HIGHEST_CPU)
 
 
 def _usable_pools(facts: Facts, reserved: Collection[int]) -> list[CpuPool]:

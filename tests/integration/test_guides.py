@@ -8,10 +8,10 @@ from unittest import mock
 import yaml
 
 from tests.support.guides import example
-from tests.support.launches import launch, mindie_service, fake_launcher
+from tests.support.launches import fake_launcher, launch, mindie_service
 from tests.support.processes import CPUS, masks
 from tests.support.readers import Reader
-from tests.unit.placement.configs import shared_config
+from tests.unit.placement.configs import DEEPSEEK_V3
 
 A2 = {"hardware": "a2"}
 
@@ -67,7 +67,7 @@ def test_two_jobs_share_servers_whose_network_is_declared(cluster, as_root):
 
 
 def test_deepseek_starts_on_four_servers(cluster, as_root):
-    config = json.dumps(shared_config("DeepSeek-V3"))
+    config = json.dumps(DEEPSEEK_V3)
     made = cluster({**A2, "npu_network": "none", "count": 4, "files": {"data/DeepSeek-R1/config.json": config}})
     reader = Reader(made)
     reader.save("group_vars/ascend.yml", example("docs/launch.md", "ascend_jobs:"))

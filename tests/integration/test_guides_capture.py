@@ -57,6 +57,7 @@ def test_a_capture_holds_every_call_and_replays_to_the_same_facts(cluster, capsy
     files = replay.read_archive(archive(made))
     assert files.pop("about.json")["missing_servers"] == ["node1"]
     pod, troubled = files["servers/node2.json"], files["servers/%E6%9C%BA%E6%88%BF%2F7.json"]
+    assert set(pod) == {"asked", "commands", "environment", "files", "folders", "parsed", "tools"}
     calls = [command.rpartition("/")[2] for command, attempts in pod["commands"].items() for _attempt in attempts]
     assert sorted(calls) == sorted(made.calls("node2"))
     assert not [call for call in calls if " -s " in call or "-tls" in call]

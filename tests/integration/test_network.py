@@ -59,10 +59,10 @@ def test_the_role_alone_swaps_addresses_between_servers(cluster):
 
 def test_the_modules_alone(cluster):
     made = cluster({"hardware": "a2", "links_down": [1]})
-    wish = {"devices": [{"physical_id": 0, "mtu": 4200}]}
-    (checked,) = made.module("npu_network", [wish], "--check", "--diff")
+    desired = {"devices": [{"physical_id": 0, "mtu": 4200}]}
+    (checked,) = made.module("npu_network", [desired], "--check", "--diff")
     assert (checked["diff"], made.sets()) == ([{"before": {"NPU 0 mtu": "8192"}, "after": {"NPU 0 mtu": "4200"}}], [])
-    assert [result["changed"] for result in made.module("npu_network", [wish, wish])] == [True, False]
+    assert [result["changed"] for result in made.module("npu_network", [desired, desired])] == [True, False]
     pings = [{"physical_id": npu, "address": f"10.20.1.{host}"} for npu, host in ((0, 3), (0, 2), (9, 3))]
     pinged, bad = made.module("npu_ping_info", [{"pings": pings}, {"pings": [{"physical_id": 0, "address": "-h"}]}])
     assert [(one["received"], bool(one["error"])) for one in pinged["pings"]] == [(3, False), (0, False), (None, True)]

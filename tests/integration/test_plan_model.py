@@ -8,7 +8,7 @@ import yaml
 
 from tests.support.guides import example
 from tests.support.launches import launch
-from tests.unit.placement.configs import DENSE, MIXTRAL, shared_config
+from tests.unit.placement.configs import DEEPSEEK_V3, DENSE, MIXTRAL, QWEN3_32B
 from tests.unit.placement.oracle import chain
 
 GUIDE = "docs/model-planning.md"
@@ -32,7 +32,7 @@ def shows(run, marker):
 
 def test_the_guides_described_cluster_needs_no_inventory(cluster):
     made = cluster({"hardware": "none"})
-    save(made.directory, shared_config("DeepSeek-V3"), name="DeepSeek-R1")
+    save(made.directory, DEEPSEEK_V3, name="DeepSeek-R1")
     run = made.ansible(*command("DeepSeek-R1/config.json"))
     assert (run.status, run.changed) == (0, False)
     assert shows(run, "The model fits") and "Assumed: Inference only" in run
@@ -40,7 +40,7 @@ def test_the_guides_described_cluster_needs_no_inventory(cluster):
 
 def test_the_guides_discovered_cluster_is_planned_without_its_dead_server(cluster):
     made = cluster({"hardware": "a2"}, {"hardware": "a2", "unreachable": True}, {"hardware": "a2"})
-    save(made.root(), shared_config("Qwen3-32B"), name="data/Qwen3-32B")
+    save(made.root(), QWEN3_32B, name="data/Qwen3-32B")
     (made.directory / "inventory.yml").symlink_to(made.inventory)
     run = made.ansible(*command("ascend_model_host"))
     assert run.status == 0 and "node2: discovery failed" in run
@@ -49,13 +49,13 @@ def test_the_guides_discovered_cluster_is_planned_without_its_dead_server(cluste
 
 def test_a_model_that_does_not_fit_fails_the_run_as_the_guide_shows(cluster):
     made = cluster({"hardware": "a2", "count": 2})
-    save(made.directory, shared_config("DeepSeek-V3"))
+    save(made.directory, DEEPSEEK_V3)
     run = made.bringup(playbook="plan_model", ascend_model_config="model/config.json")
     assert run.status != 0 and shows(run, "does not fit")
 
 
 def test_the_guides_job_gets_its_split(cluster):
-    files = {"data/DeepSeek-R1/config.json": json.dumps(shared_config("DeepSeek-V3"))}
+    files = {"data/DeepSeek-R1/config.json": json.dumps(DEEPSEEK_V3)}
     made = cluster({"hardware": "a2", "count": 2, "files": files}, **yaml.safe_load(example(GUIDE, "ascend_jobs")))
     made.write()
     line = " ".join(launch(made, "/data/DeepSeek-R1", job="serve")[0])

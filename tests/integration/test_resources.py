@@ -69,8 +69,8 @@ def test_a_file_that_a_job_no_longer_has_is_reported_and_stays(cluster):
 def test_the_processes_on_each_npu_are_pinned_once(cluster, threaded, tmp_path):
     (tmp_path / "dev").mkdir()
     (tmp_path / "dev/davinci0").touch()
-    on_one, on_both, bystander = threaded(tmp_path / "dev/davinci0"), threaded(tmp_path / "dev/davinci0"), threaded()
-    listed = [{"pid": process.pid, "name": "python", "memory_mb": 1} for process in (on_both, on_one, bystander)]
+    on_one, on_both, unrelated = threaded(tmp_path / "dev/davinci0"), threaded(tmp_path / "dev/davinci0"), threaded()
+    listed = [{"pid": process.pid, "name": "python", "memory_mb": 1} for process in (on_both, on_one, unrelated)]
     made = cluster({**A2, "processes": {0: listed, 1: listed[:1]}}, ansible_python_interpreter=sys.executable)
     pin = {"devices": [{"physical_id": npu, "cpus": str(CPUS[npu])} for npu in (0, 1)]}
     (checked,) = made.module("process_affinity", [pin], "--check", "--diff")
@@ -79,8 +79,8 @@ def test_the_processes_on_each_npu_are_pinned_once(cluster, threaded, tmp_path):
     first, second, by_pid = made.module("process_affinity", [pin, pin, {"pids": [on_both.pid], "cpus": CPUS[1]}])
     assert (first["changed"], second["changed"], by_pid["changed"]) == (True, False, True)
     statuses = {one["pid"]: one["status"] for one in first["processes"]}
-    assert statuses == {on_one.pid: "pinned", on_both.pid: "pinned", bystander.pid: "foreign"}
-    assert [masks(process)[3] for process in (on_one, on_both, bystander)] == [{CPUS[0]}, {CPUS[1]}, set(CPUS)]
+    assert statuses == {on_one.pid: "pinned", on_both.pid: "pinned", unrelated.pid: "foreign"}
+    assert [masks(process)[3] for process in (on_one, on_both, unrelated)] == [{CPUS[0]}, {CPUS[1]}, set(CPUS)]
 
 
 def test_without_psutil_the_module_says_how_to_get_it(cluster, tmp_path):

@@ -10,8 +10,7 @@ from plugins.plugin_utils.check.checker import check_servers
 from plugins.plugin_utils.check.fabrics import find_fabrics
 from plugins.plugin_utils.check.pings import check_pings, plan_pings
 from plugins.plugin_utils.check.report import describe_servers, make_report
-from plugins.plugin_utils.cluster import resolve_job_server
-from plugins.plugin_utils.jobs.job import Member
+from plugins.plugin_utils.cluster import Member, resolve_job_server
 from plugins.plugin_utils.plan.plan import PARTS
 from tests.support.plans import plan
 

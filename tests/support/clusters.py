@@ -63,7 +63,7 @@ class Cluster:
         return gather(Host(str(self.root(name)), timeout, {"PATH": os.environ["PATH"], **environ}), subsets, host_ip)
 
     def servers(self, parts=("rank_table",), inspect=False):
-        """What the planner gets from a survey, without Ansible."""
+        """What the planner gets from discovery, without Ansible."""
         servers = {}
         for one in self.described.servers:
             variables = {"ascend_config_dir": "/etc/npuops", **self.variables, **one.vars}

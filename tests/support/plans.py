@@ -2,8 +2,6 @@
 
 import json
 
-from ansible.parsing.dataloader import DataLoader
-
 from plugins.plugin_utils.ansible_api.hosts import HostPatterns
 from plugins.plugin_utils.plan.planner import make_plan
 
@@ -45,5 +43,5 @@ class Planned:
 
 
 def plan(servers, groups=None, parts=("rank_table",), **options):
-    patterns = HostPatterns({"all": list(servers), "ascend": list(servers), **(groups or {})}, DataLoader())
+    patterns = HostPatterns({"all": list(servers), "ascend": list(servers), **(groups or {})})
     return Planned(make_plan(servers, patterns.select, parts, **options))

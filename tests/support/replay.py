@@ -27,7 +27,7 @@ class ReplayedHost(Host):
         return None if lines is None else "\n".join(lines)
 
     def names(self, directory):
-        return self._record["directories"].get(directory, [])
+        return self._record["folders"].get(directory, [])
 
     def find_tool(self, name, first=()):
         return self._record["tools"].get(name)

@@ -13,7 +13,7 @@ import tempfile
 from typing import Iterator
 
 from ..errors import AscendError
-from ..managed_file import State, compare, rehearse
+from ..managed_file import State, check_writable, compare
 from ..packing import checksum
 
 
@@ -37,7 +37,7 @@ def locked(operator_dir: str) -> Iterator[None]:
 def check_directory_writable(directory: str) -> None:
     """For check mode: raises the OSError that a real run would get in this directory."""
     try:
-        rehearse(compare(os.path.join(directory, ".never-written"), State("", os.geteuid(), None, 0o644)))
+        check_writable(compare(os.path.join(directory, ".never-written"), State("", os.geteuid(), None, 0o644)))
     except OSError as error:
         raise OSError(error.errno, error.strerror, directory) from None
 

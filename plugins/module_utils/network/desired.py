@@ -33,7 +33,9 @@ def as_settings(entry: Mapping[str, Any], generation: str | None, in_pod: bool) 
             own = ipaddress.ip_interface(desired[address_name])
             gateway = ipaddress.ip_address(desired[gateway_name])
             if gateway not in own.network or gateway == own.ip:
-                raise AscendError(f"The gateway {gateway} is no other address of {own.network}. Correct one of them.")
+                raise AscendError(
+                    f"The gateway {gateway} must be another address in {own.network}. Correct one of them."
+                )
     if "mtu" in given:
         # Under 1280 the tool stops to ask for confirmation.
         desired["mtu"] = str(_number(given["mtu"], "mtu", 1280, 9702))

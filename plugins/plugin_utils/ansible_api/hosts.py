@@ -26,7 +26,7 @@ class HostPatterns:
     It is built from the variable `groups`, which --limit and failures leave whole.
     """
 
-    def __init__(self, groups: Mapping[str, Sequence[str]], loader: Any = None) -> None:
+    def __init__(self, groups: Mapping[str, Sequence[str]]) -> None:
         self._groups: dict[str, list[str]] = plain(groups)
         self._hosts = set(self._groups.get("all", ()))
         self._inventory = Inventory(self._groups)

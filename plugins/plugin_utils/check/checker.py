@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 from ...module_utils.errors import AscendError
 from ...module_utils.facts import ROCE_GENERATIONS
-from ..cluster import JobServer, Server, resolve_job_server
+from ..cluster import JobServer, Member, Server, resolve_job_server
 from ..findings import Finding, error, warning
-from ..jobs.job import DEFAULT_JOB, Member
+from ..jobs.job import DEFAULT_JOB
 from ..launch.planning import PortClaim, claim_ports
 from ..plan.plan import Plan
 from . import port_rules, server_rules

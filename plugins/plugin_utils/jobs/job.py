@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
-from ..cluster import Member as Member
+from ..cluster import Member
 from ..findings import Finding
 
 # The one job, of all servers, that exists when ascend_jobs is not set.

@@ -128,7 +128,7 @@ def test_a_busy_npu_is_touched_only_by_force(cluster):
         (A2, [{"physical_id": 0, "address": "10.0.0.5"}], "lacks a valid prefix"),
         (A2, [{"physical_id": 0, "address": "192.168.2.5/24"}], "keeps 192.168.2.0/24"),
         ({"hardware": "a3", "super_pod": 0}, [{"physical_id": 0, "address": "192.0.2.5/24"}], "keeps 192.0.0.0/8"),
-        (A2, [{**address(0, 9), "gateway": "10.99.0.1"}], "gateway 10.99.0.1 is no other address"),
+        (A2, [{**address(0, 9), "gateway": "10.99.0.1"}], "gateway 10.99.0.1 must be another address"),
         (A2, [{"physical_id": 0, "mtu": 1000}], "from 1280"),
         (A2, [{"physical_id": 0, "pfc": "1,1,1,1,1,0,0,0"}], "more than four"),
         (A2, [{"physical_id": 0, "dscp_to_tc": {64: 1}}], "from 0 to 63"),

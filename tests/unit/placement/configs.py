@@ -77,7 +77,3 @@ LLAMA_405B = {
 
 def shared_models():
     return json.loads(data_path("models.json").read_text())["models"]
-
-
-def shared_config(name):
-    return shared_models()[name]["config"]
