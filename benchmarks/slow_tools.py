@@ -36,7 +36,7 @@ def _against_serial(label: str, server: dict[str, object], work: Callable[[Host]
         return ratio(f"{label} / one call at a time", seconds, len(calls(root)) / rounds * _DELAY_S, at_most)
 
 
-def _discover(host: Host, parts: tuple[str, ...], inspect: bool) -> None:
+def _read_state(host: Host, parts: tuple[str, ...], inspect: bool) -> None:
     options = {
         "host_ip": None,
         "config_dir": "/etc/npuops",
@@ -47,10 +47,10 @@ def _discover(host: Host, parts: tuple[str, ...], inspect: bool) -> None:
 
 
 def _discover(host: Host) -> None:
-    _discover(host, (TABLE,), inspect=False)
+    _read_state(host, (TABLE,), inspect=False)
 
 
 def _check(host: Host) -> None:
-    _discover(host, PARTS, inspect=True)
+    _read_state(host, PARTS, inspect=True)
     pings = [Ping(npu, f"10.20.1.{(npu + n) % 8 + 1}") for npu in range(8) for n in range(1, _PINGS_PER_NPU + 1)]
     ping_all(Tools(host, Installation(host)), pings)
