@@ -46,7 +46,7 @@ lint: .venv/test.installed $(LINKED)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/lint-imports --no-cache
+	$(BIN)/lint-imports --no-cache --no-logo
 	$(BIN)/ansible-lint
 
 docs-check: .venv/test.installed copy

@@ -33,8 +33,6 @@ jobs:
     env:
       LANG: C.UTF-8
       NO_SKIP: "1"
-      # The real captures and public tables are not ours to publish. Their tests are skipped here, and listed as such.
-      NPUOPS_TEST_DATA: none
       REPOSITORY: ${{ github.server_url }}/${{ github.repository }}
     steps:
       - name: Install what the actions need

@@ -1,7 +1,7 @@
 """Reads values as users give them: in YAML, in an INI file, in a saved JSON file, or as text from `-e key=value`.
 
-`read_with_schema` is the way in. It converts text to the types that a file in schemas/ asks for, validates the result
-with jsonschema, and turns a failure into a message with a fix.
+`read_with_schema` is the way in. It converts text to the types that a file in schemas/ asks for, and validates the
+result with jsonschema.
 """
 
 from __future__ import annotations
@@ -13,9 +13,8 @@ import re
 from collections import UserString
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import lru_cache
 from itertools import islice
-from pathlib import Path
 from typing import Any
 
 import yaml
@@ -23,22 +22,22 @@ from ansible.module_utils.parsing.convert_bool import boolean
 
 from ..module_utils.errors import AscendError
 from ..module_utils.lists import HIGHEST_NPU, in_ascii, read_ids, words
-from .findings import short_repr, suggestion
+from .schemas import (
+    Invalid,
+    child_label,
+    choice_spelling,
+    describe_schema_error,
+    load_schema,
+    most_useful_error,
+    property_schema,
+    schema_validator,
+    type_names,
+)
 
 MAX_DEPTH = 64
 
-_SCHEMA_DIRECTORY = Path(__file__).resolve().parents[2] / "schemas"
 # A program wrote any longer text, so it is JSON. YAML is far slower to read.
 _MAX_YAML_LENGTH = 65536
-_TYPE_NAMES = {
-    "array": "a list",
-    "boolean": "true or false",
-    "integer": "a whole number",
-    "null": "null",
-    "number": "a number",
-    "object": "a mapping",
-    "string": "text",
-}
 
 
 @dataclass(frozen=True)
@@ -53,19 +52,6 @@ class TooDeepError(AscendError):
         super().__init__(f"The value is nested more than {MAX_DEPTH} levels deep.")
 
 
-@dataclass(frozen=True, repr=False)
-class _Invalid:
-    """Wraps a value so that it fails every type and every choice.
-
-    jsonschema accepts NaN as a number, and prints the whole of a value that it refuses, however large that is.
-    """
-
-    value: Any
-
-    def __repr__(self) -> str:
-        return short_repr(self.value)
-
-
 def read_with_schema(value: Any, schema_file: str, definition: str, label: str) -> Any:
     """Convert a user's value to the types of `schemas/<schema_file>.json#/definitions/<definition>`, and validate it.
 
@@ -77,41 +63,8 @@ def read_with_schema(value: Any, schema_file: str, definition: str, label: str) 
     value = _respell(evaluated(value, label), definitions[definition], definitions, label, 0)
     errors = list(islice(schema_validator(schema_file, definition).iter_errors(value), 20))
     if errors:
-        raise AscendError(describe_schema_error(_most_useful(errors), label))
+        raise AscendError(describe_schema_error(most_useful_error(errors), label))
     return value
-
-
-def describe_schema_error(error: Any, label: str) -> str:
-    """The message for a jsonschema error. Its fix is the `description` of the schema node that failed."""
-    error = _error_in_branch(error)
-    for step in error.absolute_path:
-        label = _child_label(label, step)
-    schema = error.schema
-    value = error.instance.value if isinstance(error.instance, _Invalid) else error.instance
-    properties = schema.get("properties", {})
-
-    if error.validator == "additionalProperties":
-        key = next(key for key in value if _property_schema(schema, key) is None)
-        known = ", ".join(properties) + "." if properties else _expected(schema)
-        nearest = suggestion(str(key), properties)
-        return f"{label or 'The mapping'} has the unknown key {short_repr(key)}. {nearest}It takes: {known}"
-    if error.validator == "required":
-        key = next(key for key in error.validator_value if key not in value)
-        key_schema = properties.get(key, {})
-        expected = _expected(key_schema)
-        if "description" in schema and "description" not in key_schema:
-            return f"{_child_label(label, key)} is missing. {label or 'The mapping'} takes: {schema['description']}"
-        return f"{_child_label(label, key)} is missing. " + (f"It takes: {expected}" if expected else "Add it.")
-
-    label = label or "The value"
-    limit = schema.get("maxProperties" if isinstance(value, Mapping) else "maxItems", math.inf)
-    if isinstance(value, (Mapping, list, tuple)) and len(value) > limit:
-        return f"{label} has {len(value):,} entries, and the limit is {limit:,}. Give fewer."
-    nearest = ""
-    if error.validator == "enum" and isinstance(value, str):
-        nearest = suggestion(_choice_spelling(value), map(str, schema["enum"]))
-    found = "missing" if value is None else short_repr(value)
-    return f"{label} is {found}. {nearest}It takes: {_expected(schema) or 'Another value.'}"
 
 
 def read_setting(key: str, value: Any, label: str) -> Any:
@@ -203,24 +156,6 @@ def plain(value: Any, depth: int = 0) -> Any:
     return str(value)
 
 
-@cache
-def load_schema(name: str) -> dict[str, Any]:
-    schema: dict[str, Any] = json.loads((_SCHEMA_DIRECTORY / f"{name}.json").read_text(encoding="utf-8"))
-    return schema
-
-
-@cache
-def schema_validator(name: str, definition: str) -> Any:
-    """A validator for one of a schema's definitions."""
-    try:
-        # Imported late: it is slow to load, and only planning and validation need it.
-        import jsonschema
-    except ImportError:
-        raise AscendError("The controller lacks jsonschema. Run, in Ansible's Python: pip install jsonschema") from None
-    schema = load_schema(name)
-    return jsonschema.Draft4Validator({**schema["definitions"][definition], "definitions": schema["definitions"]})
-
-
 def _respell(value: Any, schema: dict[str, Any], definitions: dict[str, Any], label: str, depth: int) -> Any:
     """Convert a value to a type that the schema takes. What cannot be converted is left for jsonschema to refuse."""
     if depth > MAX_DEPTH:
@@ -230,7 +165,7 @@ def _respell(value: Any, schema: dict[str, Any], definitions: dict[str, Any], la
     choices = []
     for branch in branches:
         choices.extend(branch.get("enum", ()))
-        for name in _type_names(branch):
+        for name in type_names(branch):
             types.setdefault(name, branch)
     if not types and not choices:
         return value
@@ -239,11 +174,11 @@ def _respell(value: Any, schema: dict[str, Any], definitions: dict[str, Any], la
         value = evaluated(value, label)
     if isinstance(value, Mapping):
         if "object" not in types or len(value) > types["object"].get("maxProperties", math.inf):
-            return _Invalid(value)
+            return Invalid(value)
         return _respell_mapping(value, types["object"], definitions, label, depth)
     if isinstance(value, (list, tuple)):
         if "array" not in types or len(value) > types["array"].get("maxItems", math.inf):
-            return _Invalid(value)
+            return Invalid(value)
         item_schema = types["array"].get("items")
         if not item_schema:
             return list(value)
@@ -260,13 +195,13 @@ def _respell_mapping(
     for key, item in value.items():
         if key in schema.get("properties", ()) and is_unset(item):
             continue
-        item_schema = _property_schema(schema, key)
+        item_schema = property_schema(schema, key)
         if item_schema is None:
             item_schema = schema.get("additionalProperties")
         # YAML makes a number of the key 0, and jsonschema matches patterns only against text.
         name = str(key) if "patternProperties" in schema else key
         if isinstance(item_schema, dict):
-            result[name] = _respell(item, item_schema, definitions, _child_label(label, str(key)), depth + 1)
+            result[name] = _respell(item, item_schema, definitions, child_label(label, str(key)), depth + 1)
         else:
             result[name] = item
     return result
@@ -274,11 +209,11 @@ def _respell_mapping(
 
 def _respell_scalar(value: Any, types: Collection[str], choices: list[Any]) -> Any:
     if isinstance(value, int) and value.bit_length() > 200:
-        return _Invalid(value)
+        return Invalid(value)
     if choices and isinstance(value, (str, int)):
-        spelling = _choice_spelling(str(value))
+        spelling = choice_spelling(str(value))
         for choice in choices:
-            if isinstance(choice, str) and _choice_spelling(choice) == spelling:
+            if isinstance(choice, str) and choice_spelling(choice) == spelling:
                 return choice
     if isinstance(value, str) and "string" in types:
         return value
@@ -287,7 +222,7 @@ def _respell_scalar(value: Any, types: Collection[str], choices: list[Any]) -> A
     if takes_numbers and isinstance(value, str):
         value = _parse_number(value)
     if isinstance(value, float) and not math.isfinite(value):
-        return _Invalid(value)
+        return Invalid(value)
     if takes_numbers and not isinstance(value, str):
         # JSON and Jinja write 16e9 bytes as a float.
         only_integers = "number" not in types and "string" not in types
@@ -307,10 +242,6 @@ def _parse_number(text: str) -> int | float | str:
     return text
 
 
-def _choice_spelling(text: str) -> str:
-    return in_ascii(text).strip().lower().replace("-", "_")
-
-
 def _branches(schema: dict[str, Any], definitions: dict[str, Any]) -> list[dict[str, Any]]:
     """The schema and all its alternatives, with references followed."""
     if "$ref" in schema:
@@ -320,65 +251,6 @@ def _branches(schema: dict[str, Any], definitions: dict[str, Any]) -> list[dict[
         for branch in schema.get(keyword, ()):
             branches.extend(_branches(branch, definitions))
     return branches
-
-
-def _type_names(schema: dict[str, Any]) -> list[str]:
-    names = schema.get("type", [])
-    return [names] if isinstance(names, str) else list(names)
-
-
-def _property_schema(schema: dict[str, Any], key: Any) -> Any:
-    """The schema that a mapping's schema gives this key by name or by pattern, or None."""
-    if key in schema.get("properties", ()):
-        return schema["properties"][key]
-    for pattern, item_schema in schema.get("patternProperties", {}).items():
-        if re.search(pattern, str(key)):
-            return item_schema
-    return None
-
-
-def _most_useful(errors: list[Any]) -> Any:
-    """A misspelt key is also a missing key, and the misspelling is what the user must fix."""
-    for error in errors:
-        if error.validator == "additionalProperties":
-            return error
-    return errors[0]
-
-
-def _error_in_branch(error: Any) -> Any:
-    """Of an `anyOf` that failed, the error inside the list or mapping that the user gave, if that one says more."""
-    useful = []
-    for inner in error.context:
-        if inner.validator in ("additionalProperties", "required") or (inner.path and "description" in inner.schema):
-            useful.append(inner)
-    return _error_in_branch(_most_useful(useful)) if useful else error
-
-
-def _child_label(label: str, step: str | int) -> str:
-    if isinstance(step, int):
-        return f"{label}[{short_repr(step)}]"
-    key = str(step)[:80]
-    if not label:
-        return key
-    # A phrase such as "The config" reads badly before a dot.
-    is_phrase = " " in label and not label.endswith("]")
-    return f"{label}'s {key}" if is_phrase else f"{label}.{key}"
-
-
-def _expected(schema: dict[str, Any]) -> str:
-    """What a schema node takes, as a sentence: its description, or else its choices, or its types and range."""
-    if "description" in schema:
-        return str(schema["description"])
-    if "enum" in schema:
-        return ", ".join(map(str, schema["enum"])) + "."
-    text = " or ".join(_TYPE_NAMES[name] for name in _type_names(schema))
-    if "minimum" in schema:
-        text += f" {'above' if schema.get('exclusiveMinimum') else 'from'} {schema['minimum']:,}"
-    if "maximum" in schema:
-        text += f" up to {schema['maximum']:,}"
-    if schema.get("minItems") or schema.get("minProperties") or schema.get("minLength"):
-        text += " that is not empty"
-    return f"{text.strip().capitalize()}." if text else ""
 
 
 # A group's text comes once for each of its servers.

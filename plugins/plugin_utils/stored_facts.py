@@ -14,7 +14,8 @@ from ..module_utils.facts import FORMAT, GENERATIONS, Cpus, Device, Facts, Links
 from ..module_utils.host import is_utf8
 from ..module_utils.lists import HIGHEST_NPU, is_cpu_list
 from .findings import short_repr
-from .options import plain, schema_validator
+from .options import plain
+from .schemas import schema_validator
 
 MAX_SERVERS = 4096
 # The largest integer that schemas/facts.json takes.

@@ -8,7 +8,7 @@ import subprocess
 import jsonschema
 
 from plugins.filter.placement import partition_graph
-from plugins.plugin_utils.options import load_schema
+from plugins.plugin_utils.schemas import load_schema
 from tests.support.data import REPOSITORY
 from tests.support.guides import example
 

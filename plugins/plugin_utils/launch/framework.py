@@ -19,7 +19,7 @@ from ...module_utils.errors import AscendError
 from ...module_utils.job_directories import TABLE_NAME
 from ..findings import Finding, short_repr
 from ..models.frameworks import Settings
-from ..options import load_schema
+from ..schemas import load_schema
 from .environment import Placement, common_variables, cpu_affinity_conf
 
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from ...module_utils.errors import AscendError
 from ..cluster import JobServer
-from ..options import schema_validator
+from ..schemas import schema_validator
 
 # Each server's file lists all servers, so the total size grows with the square of their number.
 MOST_SERVERS = 128

@@ -9,7 +9,8 @@ from typing import Any
 from ...module_utils.errors import AscendError
 from ...module_utils.facts import GENERATIONS, Facts
 from ..findings import short_repr
-from ..options import is_unset, load_schema, plain
+from ..options import is_unset, plain
+from ..schemas import load_schema
 from ..stored_facts import read_named_facts
 
 

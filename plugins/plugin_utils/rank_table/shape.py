@@ -11,7 +11,8 @@ from dataclasses import replace
 from typing import Any
 
 from ..findings import Finding, error, short_repr
-from ..options import MAX_DEPTH, TooDeepError, schema_validator
+from ..options import MAX_DEPTH, TooDeepError
+from ..schemas import schema_validator
 from .values import MAX_HOST_LENGTH, decimal
 
 _TYPE_NAMES = {"string": "a string", "integer": "a whole number", "array": "a list", "object": "an object"}

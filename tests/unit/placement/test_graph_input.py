@@ -11,8 +11,9 @@ from hypothesis import strategies as st
 from plugins.filter.placement import partition_graph
 from plugins.module_utils.errors import AscendError
 from plugins.module_utils.facts import as_plain
-from plugins.plugin_utils.options import load_schema, read_with_schema
+from plugins.plugin_utils.options import read_with_schema
 from plugins.plugin_utils.partitioning.reader import MAX_DEVICES
+from plugins.plugin_utils.schemas import load_schema
 from tests.support.data import data_path
 from tests.unit.placement.damage import JUNK, damaged
 from tests.unit.placement.oracle import chain, graph_of, node
