@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from ..plugin_utils.ansible_api.action import Action, Result
-from ..plugin_utils.ansible_api.output import FAIL_ON, FAIL_ON_ARGUMENT
+from ..plugin_utils.ansible_api.output import FAIL_ON_ARGUMENT, start_run
 from ..plugin_utils.ansible_api.play import Play
 from ..plugin_utils.ansible_api.store import Store
 from ..plugin_utils.ansible_api.stored_plan import CHECK, PINGS, StoredCheck
@@ -32,7 +32,7 @@ class ActionModule(Action, connects=False):
         checked = check_servers(servers, plan, options["idle"], which_pings)
 
         store = Store()
-        store.put(FAIL_ON, options["fail_on"])
+        start_run(play, store, servers, options["fail_on"])
         store.put(CHECK, StoredCheck(checked.findings, describe_servers(servers, plan), planned_results(plan, servers)))
         pings: dict[str, list[Ping]] = {}
         for ping in checked.pings:

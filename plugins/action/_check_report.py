@@ -29,11 +29,12 @@ class ActionModule(Action, connects=False):
         for server in checked.servers:
             pings += store.get_list(PINGS, server["name"])
         waived_rules = [rule.lower() for rule in words(options["waived_rules"])]
-        report = make_report([*checked.findings, *check_pings(pings)], waived_rules, checked.servers, pings)
+        found = [*checked.findings, *check_pings(pings)]
+        report = make_report(found, waived_rules, checked.servers, pings)
 
         directory = output_directory(options["output_dir"])
         findings = self._write(report, directory)
-        findings += [Finding(**finding) for finding in report["findings"]]
+        findings += [finding for finding in found if finding.rule not in waived_rules]
         remaining = finish_run(Play(self, task_vars), store, checked.results, findings, _MOST_LINES)
         where = "check mode writes no report" if self.check_mode else f"the report: {directory}/report.html"
         # The report is the check's output, not a change to the cluster.

@@ -17,7 +17,9 @@ class ActionModule(Action):
     """Takes `parts` in place of the module's options that follow from them."""
 
     def perform(self, options: dict[str, Any], task_vars: dict[str, Any]) -> Result:
-        parts = Play(self, task_vars).selected_parts(options.pop("parts"))
+        play = Play(self, task_vars)
+        play.mark_host_in_role()
+        parts = play.selected_parts(options.pop("parts"))
         variables = HostSettings(self).read(task_vars, variables_to_evaluate(task_vars))
         request = discovery_request(parts, variables, task_vars, options["inspect"] is True)
         result = self.call("_discover", {**options, **request, **self.login()}, task_vars)

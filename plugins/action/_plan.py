@@ -6,7 +6,7 @@ from typing import Any
 
 from ..module_utils.errors import AscendError
 from ..plugin_utils.ansible_api.action import Action, Result
-from ..plugin_utils.ansible_api.output import FAIL_ON, FAIL_ON_ARGUMENT
+from ..plugin_utils.ansible_api.output import FAIL_ON_ARGUMENT, start_run
 from ..plugin_utils.ansible_api.play import Play, refused_plan
 from ..plugin_utils.ansible_api.stored_plan import StoredPlan
 
@@ -22,6 +22,6 @@ class ActionModule(Action, connects=False):
         except AscendError as refusal:
             servers, plan = {}, refused_plan(refusal)
         store = StoredPlan()
-        store.put(FAIL_ON, options["fail_on"])
+        start_run(play, store, servers, options["fail_on"])
         summary = store.save(plan, servers)
         return {"changed": False, "directory": str(store.directory), "configures": bool(summary.to_configure)}

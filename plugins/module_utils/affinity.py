@@ -25,7 +25,7 @@ class Outcome:
 
     pid: int
     status: str
-    desired: str
+    wanted: str
     before: tuple[str, ...] = ()
     after: tuple[str, ...] = ()
 

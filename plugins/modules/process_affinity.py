@@ -67,7 +67,7 @@ processes:
         - V(gone) if it has exited, and V(denied) without the right to pin it.
         - V(foreign) if C(npu-smi) lists the pid, but the process that has it here is not seen to hold an NPU open.
       type: str
-    desired: {description: The CPUs that were asked for., type: str}
+    wanted: {description: The CPUs that were asked for., type: str}
     before: {description: The distinct CPU sets that its threads had., type: list, elements: str}
     after: {description: The distinct CPU sets that its threads have now., type: list, elements: str}
 """

@@ -28,6 +28,7 @@ class Finding:
 
     `device` is a physical id, `path` a JSON pointer, and `code` the error code that HCCL would print.
     `hosts` takes the place of `host` where one fault lies with several servers.
+    `caused_by` names other servers whose own fault leads to this one. They fail for it, and no report stores it.
     """
 
     severity: str
@@ -41,9 +42,10 @@ class Finding:
     line: int | None = None
     code: str | None = None
     hosts: Sequence[str] | None = None
+    caused_by: Sequence[str] = ()
 
     def as_dict(self) -> dict[str, Any]:
-        return {key: value for key, value in vars(self).items() if value is not None}
+        return {key: value for key, value in vars(self).items() if value is not None and key != "caused_by"}
 
     def __str__(self) -> str:
         places = []

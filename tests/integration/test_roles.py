@@ -94,9 +94,38 @@ def test_a_server_that_left_the_play_earlier_refuses_its_job_and_the_run_fails(c
     assert (run.status != 0, failed_hosts(run), files(made)) == (True, blamed, [])
 
 
-def test_a_jobs_server_that_skips_the_role_does_not_let_the_run_pass(cluster):
-    run = cluster(A2, A2).play([], roles=[{"role": BRINGUP, "when": "inventory_hostname != 'node2'"}])
-    assert failed_hosts(run) == ["node1"] and "Discovery did not run on the server" in run
+NOT_NODE2 = "inventory_hostname != 'node2'"
+TABLE_ROLE = {"name": "npuops.ascend.rank_table"}
+
+
+@pytest.mark.parametrize(
+    "tasks",
+    [
+        [{"import_role": TABLE_ROLE, "when": NOT_NODE2}],
+        [{"include_role": {"name": "npuops.ascend.cpu_binding"}}, {"include_role": TABLE_ROLE, "when": NOT_NODE2}],
+        [
+            {
+                "block": [{"fail": {}, "when": f"not {NOT_NODE2}"}, {"import_role": TABLE_ROLE}],
+                "rescue": [{"debug": {}, "when": "inventory_hostname == 'node2'", "failed_when": False}],
+            }
+        ],
+    ],
+    ids=["skipped", "only in an earlier role", "rescued"],
+)
+def test_a_jobs_server_that_does_not_run_the_role_refuses_the_job(cluster, tasks):
+    made = cluster(A2, A2)
+    run = made.play(tasks)
+    assert "job default, node2: Discovery did not run on the server" in run and not made.file().exists()
+    # The user's own rescue takes node1's failure too.
+    assert "fatal: [node1]" in run and (run.status != 0 or "rescue" in tasks[0])
+
+
+def test_servers_that_wait_for_a_dead_ones_addresses_are_not_blamed(cluster):
+    bare = {**A2, "npu_network": "none"}
+    made = cluster(bare, DEAD, bare, ascend_network={"subnet": "10.30.0.0/16"}, ascend_exports=["slurm"])
+    run = made.bringup()
+    assert (failed_hosts(run), made.sets()) == (["node2"], [])
+    assert "node1: No address is allocated" in run and "Slurm's files need" in run
 
 
 def test_any_errors_fatal_stops_the_healthy_servers_too(cluster):
@@ -105,10 +134,11 @@ def test_any_errors_fatal_stops_the_healthy_servers_too(cluster):
     assert (run.status != 0, "went on" in run, made.file(job="a").exists()) == (True, False, True)
 
 
-def test_an_unknown_fail_on_is_refused_before_anything_is_written(cluster):
-    made = cluster(A2)
-    run = made.bringup(playbook="rank_table", ascend_fail_on="errors")
-    assert (run.status != 0, "error, warning, never" in run, files(made)) == (True, True, [])
+@pytest.mark.parametrize(("value", "fix"), [("errors", "error, warning, never"), ("never", "one value for the whole")])
+def test_a_wrong_fail_on_is_refused_before_anything_is_written(cluster, value, fix):
+    made = cluster({**A2, "vars": {"ascend_fail_on": value}}, A2)
+    run = made.bringup(playbook="rank_table")
+    assert (run.status != 0, fix in run, files(made)) == (True, True, [])
 
 
 def test_tags_select_the_parts(cluster):
@@ -123,10 +153,19 @@ def test_a_users_tag_selects_the_whole_role_and_another_tag_none_of_it(cluster):
     made = cluster(A2)
     roles = [{"role": BRINGUP, "tags": ["npus"]}]
     assert (made.play([], "--tags", "web", roles=roles).status, made.calls()) == (0, [])
+    assert made.play([], "--tags", "launch,memory_group", "--skip-tags", "rank_table", roles=roles).status == 0
+    assert files(made) == []
     assert made.play([], "--tags", "launch", roles=roles).status == 0
     assert files(made) == ["docker.sh", "env.sh", "hccl.json", "run.sh"]
     assert made.play([], "--tags", "npus,rank_table", roles=roles).status == 0
     assert "cpu_binding.json" in files(made)
+
+
+@pytest.mark.parametrize(("skipped", "written"), [("custom_operators", True), ("kernel_env", False)])
+def test_each_half_of_kernel_build_can_be_skipped(cluster, skipped, written):
+    made = cluster(A2, ascend_operators={"acme": {"package": "absent.run"}})
+    assert made.bringup("--skip-tags", skipped, playbook="kernel_build").status == 0
+    assert (made.root() / "etc/npuops/kernel_build.sh").exists() == written
 
 
 def test_every_part_works_with_private_role_variables(cluster):

@@ -13,10 +13,10 @@ from ..findings import short_repr, suggestion
 from ..options import MAX_DEPTH, Unevaluable, job_keys, plain
 from .compat import AnsibleAction, Inventory, split_pattern
 
-# What the planner reads besides the defaults of the job keys.
+# What a plan needs besides the defaults of the job keys.
 _OTHER_SETTINGS = (
     "jobs only_jobs host_ip container_ip config_dir cpu_ratio cpus_per_npu reserved_cpus borrow_cpus "
-    "network npu_addresses host_tuning exports"
+    "network npu_addresses host_tuning exports fail_on"
 ).split()
 
 

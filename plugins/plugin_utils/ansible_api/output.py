@@ -9,9 +9,11 @@ from typing import Any
 
 from ansible.utils.display import Display
 
+from ...module_utils.errors import AscendError
 from ...module_utils.host import Host
 from ...module_utils.managed_file import Delivery, DesiredFile
-from ..findings import ERROR, WARNING, Finding, errors, join_names, plural
+from ..cluster import Server
+from ..findings import ERROR, WARNING, Finding, errors, join_names, plural, short_repr
 from ..plan.results import FAILING_SEVERITIES, Failure, JobResult, assign_failures, host_results
 from .action import Arguments, Result
 from .compat import PRINT_RESULT, failed_hosts
@@ -23,6 +25,14 @@ FAIL_ON_ARGUMENT: Arguments = {"fail_on": {"type": "str", "choices": list(FAILIN
 
 
 @dataclass(frozen=True)
+class _Run:
+    """`hosts` are those that run the role, and so can fail in it."""
+
+    fail_on: str
+    hosts: list[str]
+
+
+@dataclass(frozen=True)
 class HostResult:
     """`fact` becomes ansible_facts.ascend_result. `failure`, if any, is the result of the task that fails."""
 
@@ -30,7 +40,7 @@ class HostResult:
     failure: Result | None
 
 
-FAIL_ON = Key[str]("fail_on")
+_RUN = Key[_Run]("run")
 HOST_RESULT = Key[HostResult]("result")
 
 
@@ -58,6 +68,16 @@ def summary_result(summary: list[str], findings: Sequence[Finding], most: int | 
     return result
 
 
+def start_run(play: Play, store: Store, servers: Mapping[str, Server], fail_on: str) -> None:
+    """Stores what `finish_run` needs. `fail_on` is the first host's value, so the other servers must agree."""
+    for name, server in servers.items():
+        own = server.variables.get("ascend_fail_on", fail_on)
+        if server.in_run and own != fail_on:
+            difference = f"ascend_fail_on is {fail_on} for the play's first host, and {short_repr(own)} for {name}."
+            raise AscendError(f"{difference} Set one value for the whole run.")
+    store.put(_RUN, _Run(fail_on, play.hosts_in_role))
+
+
 def finish_run(
     play: Play, store: Store, jobs: Sequence[JobResult], findings: Sequence[Finding], most: int | None = None
 ) -> list[Finding]:
@@ -65,10 +85,13 @@ def finish_run(
 
     The task that calls this runs once, so it must not fail: that would fail every host, in the first one's name.
     """
-    severities = FAILING_SEVERITIES[store.get(FAIL_ON)]
+    run = store.get(_RUN)
+    severities = FAILING_SEVERITIES[run.fail_on]
     failing = [finding for finding in findings if finding.severity in severities]
-    failures = assign_failures(failing, jobs, play.hosts_in_role(), failed_hosts()) if failing else {}
-    printable = {id(finding) for finding in failing[:most]}
+    hosts = [host for host in run.hosts if host in play.active_hosts]
+    failures = assign_failures(failing, jobs, hosts, failed_hosts())
+    errors_first = sorted(failing, key=lambda finding: finding.severity != ERROR)
+    printable = {id(finding) for finding in errors_first[:most]}
     for host, fact in host_results(jobs, findings, play.active_hosts).items():
         failure = _failed_result(failures[host], printable) if host in failures else None
         store.put(HOST_RESULT, HostResult(fact, failure), host)

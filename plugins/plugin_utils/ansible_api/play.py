@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -17,10 +17,13 @@ from ..plan.plan import LAUNCH, NETWORK, PARTS, TABLE, Plan
 from ..plan.planner import make_plan
 from ..stored_facts import read_facts
 from .action import Action, Result, failure_of
+from .compat import local_tmp_directory
 from .hosts import HostPatterns, HostSettings
+from .store import Key, Store
 
 # The variable in which roles/_common/tasks/discover.yml registers each server's answer.
 _DISCOVERY = "_ascend_discovery"
+_IN_ROLE = Key[bool]("in_role")
 _REPLACE = "Bring it back, or put a spare in its place."
 
 
@@ -60,27 +63,39 @@ class Play:
             results[host] = result or {"failed": True, "msg": "the server left the play"}
         return results
 
+    @cached_property
     def hosts_in_role(self) -> list[str]:
-        """The active hosts, without those on which a condition skips the role."""
+        """The active hosts that have just run discovery. Only for the task that follows it, which takes their marks.
+
+        The variables cannot tell: a host that a condition keeps out of this role may hold the result of an earlier one.
+        """
+        marks = Store(local_tmp_directory())
         hosts = []
         for host in self.hosts:
-            if host in self.active_hosts and not self.variables_of(host).get(_DISCOVERY, {}).get("skipped"):
-                hosts.append(host)
+            if marks.has(_IN_ROLE, host):
+                marks.remove(_IN_ROLE, host)
+                if host in self.active_hosts:
+                    hosts.append(host)
         return hosts
 
-    def selected_parts(self, parts: Sequence[str]) -> list[str]:
-        """The parts of a bring-up that --tags and --skip-tags leave."""
-        task_tags = set(words(self._action.task_tags))
-        if task_tags.isdisjoint(PARTS):
-            return list(parts)
+    def mark_host_in_role(self) -> None:
+        Store(local_tmp_directory()).put(_IN_ROLE, True, self._task_vars["inventory_hostname"])
+
+    def selected_parts(self, parts: list[str]) -> list[str]:
+        """The role bringup gives [by_tags], for all the parts that --tags and --skip-tags leave."""
+        if parts != ["by_tags"]:
+            return parts
         run_tags = set(self._task_vars["ansible_run_tags"])
-        # A tag that is not a part's, such as one that the user gave the role, selects the whole role.
-        other_tags = task_tags.difference(PARTS)
+        skip_tags = set(self._task_vars["ansible_skip_tags"])
+        # The launch files name the table, and must never be newer than it.
         if LAUNCH in run_tags:
             run_tags.add(TABLE)
-        if run_tags.isdisjoint({"all", "tagged", *other_tags}) and "always" not in other_tags:
-            parts = [part for part in parts if part in run_tags] or parts
-        return [part for part in parts if part not in self._task_vars["ansible_skip_tags"]]
+        if TABLE in skip_tags:
+            skip_tags.add(LAUNCH)
+        # Any other tag that selects the task, such as one that the user gave the role, selects the whole role.
+        other_tags = set(words(self._action.task_tags)).difference(PARTS)
+        is_whole = "always" in other_tags or not run_tags.isdisjoint({"all", "tagged", *other_tags})
+        return [part for part in PARTS if (is_whole or part in run_tags) and part not in skip_tags]
 
     def refuse_batches(self) -> None:
         if self._action.play_has_serial:
@@ -110,13 +125,14 @@ class Play:
 
     def _servers(self, names: Iterable[str], discovered: bool) -> dict[str, Server]:
         in_run = set(self.hosts)
+        in_role = set(self.hosts_in_role if discovered else ())
         servers = {}
         for name in names:
             variables = self.variables_of(name)
             if name in in_run and name not in self.active_hosts:
                 server = Server(name, None, f"The server failed, or was unreachable, in an earlier task. {_REPLACE}")
             elif name in in_run and discovered:
-                server = _from_discovery(name, plain(variables.get(_DISCOVERY)))
+                server = _from_discovery(name, plain(variables.get(_DISCOVERY)) or {}, name in in_role)
             else:
                 server = _from_facts(name, plain(variables.get("ansible_facts", {}).get("ascend")), name in in_run)
             servers[name] = replace(server, variables=self._settings.read(variables))
@@ -146,13 +162,13 @@ def discovered_server(name: str, answer: Mapping[str, Any]) -> Server:
     )
 
 
-def _from_discovery(name: str, result: Any) -> Server:
-    if not isinstance(result, dict) or result.get("skipped"):
-        return Server(name, None, "Discovery did not run on the server. Run the role on all of the play's hosts.")
+def _from_discovery(name: str, result: Result, in_role: bool) -> Server:
     if result.get("unreachable"):
         return Server(name, None, f"The server is unreachable ({failure_of(result)}). {_REPLACE}")
     if result.get("failed"):
         return Server(name, None, f"Discovery failed: {failure_of(result)}.")
+    if not in_role:
+        return Server(name, None, "Discovery did not run on the server. Run the role on all of the play's hosts.")
     return discovered_server(name, result)
 
 

@@ -39,6 +39,9 @@ class Store:
         path.with_suffix(".part").write_bytes(pickle.dumps(value))
         path.with_suffix(".part").rename(path)
 
+    def remove(self, key: Key[T], host: str = "") -> None:
+        self._path(key, host).unlink()
+
     def has(self, key: Key[T], host: str = "") -> bool:
         return self._path(key, host).exists()
 

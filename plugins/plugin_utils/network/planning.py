@@ -139,13 +139,15 @@ class _NetworkPlanner:
             if not plan.unassigned:
                 continue
             unknown = [host for host in unknown_hosts if _may_overlap(declared[host].subnets, plan.network.subnets)]
+            if unknown:
+                message = (
+                    f"No address is allocated for {npus(plan.unassigned)} while those of {join_names(unknown)} "
+                    "are unknown. Run on all servers, with the dead ones out of the group; "
+                    "or set this one's ascend_npu_addresses."
+                )
+                self._refuse(plan.host, message, caused_by=unknown)
+                continue
             with self.refusing_on_error(plan.host):
-                if unknown:
-                    raise AscendError(
-                        f"No address is allocated for {npus(plan.unassigned)} while those of {join_names(unknown)} "
-                        "are unknown. Run on all servers, with the dead ones out of the group; "
-                        "or set this one's ascend_npu_addresses."
-                    )
                 allocator.assign_free(plan)
 
     def refuse_duplicates(self) -> None:
@@ -216,9 +218,9 @@ class _NetworkPlanner:
                 ips.update(server.saved_addresses.get("netdetect", ()))
         return ips
 
-    def _refuse(self, host: str, message: str) -> None:
+    def _refuse(self, host: str, message: str, caused_by: Collection[str] = ()) -> None:
         self.plans.pop(host, None)
-        self.findings.append(error("network-refused", message, "", host=host))
+        self.findings.append(error("network-refused", message, "", host=host, caused_by=tuple(caused_by)))
 
 
 def _network_or_empty(variables: Mapping[str, Any]) -> Network:

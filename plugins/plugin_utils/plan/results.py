@@ -27,6 +27,10 @@ class JobPlace:
     node_rank: int | None = None
     devices: frozenset[int] | None = None
 
+    def may_use(self, device: int | None) -> bool:
+        """None means the whole server."""
+        return device is None or self.devices is None or device in self.devices
+
 
 @dataclass(frozen=True)
 class JobResult:
@@ -77,12 +81,12 @@ def _directory(server: Server, job: str) -> str:
 def host_results(jobs: Sequence[JobResult], findings: Sequence[Finding], hosts: Collection[str]) -> dict[str, Any]:
     """The value of ansible_facts.ascend_result for each host."""
     ok = not errors(findings)
-    obstacles = [finding for finding in findings if finding.severity == ERROR or finding.rule in _NOT_READY_RULES]
+    not_ready = _jobs_not_ready(jobs, findings)
     unchecked = {finding.job for finding in findings if finding.rule == "not-checked"}
     results: dict[str, Any] = {host: {"ok": ok, "jobs": {}} for host in hosts}
     for job in jobs:
         ready = None if job.name in unchecked else job.ready
-        if any(_concerns(finding, job) for finding in obstacles):
+        if job.name in not_ready:
             ready = False
         for host, place in job.places.items():
             if host in results:
@@ -91,16 +95,24 @@ def host_results(jobs: Sequence[JobResult], findings: Sequence[Finding], hosts: 
     return results
 
 
-def _concerns(finding: Finding, job: JobResult) -> bool:
-    if finding.job:
-        return finding.job == job.name
-    if not _named_hosts(finding):
-        return finding.rule not in _CONTROLLER_RULES
-    for host in _named_hosts(finding):
-        place = job.places.get(host)
-        if place and (finding.device is None or place.devices is None or finding.device in place.devices):
-            return True
-    return False
+def _jobs_not_ready(jobs: Sequence[JobResult], findings: Sequence[Finding]) -> set[str]:
+    """The jobs that an error concerns: by their name, by one of their servers or NPUs, or by naming nothing."""
+    places: dict[str, dict[str, JobPlace]] = {}
+    for job in jobs:
+        for host, place in job.places.items():
+            places.setdefault(host, {})[job.name] = place
+    names = set()
+    for finding in findings:
+        if finding.severity != ERROR and finding.rule not in _NOT_READY_RULES:
+            continue
+        if finding.job:
+            names.add(finding.job)
+        elif _named_hosts(finding):
+            for host in _named_hosts(finding):
+                names.update(name for name, place in places.get(host, {}).items() if place.may_use(finding.device))
+        elif finding.rule not in _CONTROLLER_RULES:
+            return {job.name for job in jobs}
+    return names
 
 
 def _named_hosts(finding: Finding) -> Sequence[str]:
@@ -112,10 +124,10 @@ def assign_failures(
 ) -> dict[str, Failure]:
     """Decides which of `hosts` fail for these findings, so that Ansible's recap points at the right ones.
 
-    A finding fails the servers that it names. One that names none of `hosts` fails its job's servers, or all without a
-    job; but not if one of these fails anyway, which is then the likely cause. Each finding is printed by one server.
+    A finding fails the servers that caused it, or else those that it names. Failing that it fails its job's servers,
+    unless one of them fails anyway, which is then the likely cause; and without a job, all. One server prints it.
     """
-    can_fail = dict.fromkeys(hosts)
+    can_fail = set(hosts)
     failures: dict[str, Failure] = {}
 
     def fail(names: Sequence[str], finding: Finding) -> None:
@@ -125,21 +137,22 @@ def assign_failures(
         for name in names[1:]:
             failures.setdefault(name, Failure(printed_by=names[0]))
 
+    def blame(suspects: Sequence[str], finding: Finding) -> bool:
+        """Whether the run now fails for the finding. It already does for a server that failed in an earlier task."""
+        names = [host for host in suspects if host in can_fail]
+        if names:
+            fail(names, finding)
+        return bool(names) or any(host in failed_before for host in suspects)
+
     unassigned = []
     for finding in findings:
-        named = [host for host in _named_hosts(finding) if host in can_fail]
-        if named:
-            fail(named, finding)
-        elif finding.host not in failed_before:
+        if not blame(finding.caused_by, finding) and not blame(_named_hosts(finding), finding):
             unassigned.append(finding)
 
-    members = {job.name: job.places for job in jobs}
+    members = {job.name: list(job.places) for job in jobs}
     for finding in unassigned:
-        suspects = list(members.get(finding.job or "") or [*hosts, *failed_before])
-        failing = [host for host in suspects if host in failures]
-        candidates = [host for host in suspects if host in can_fail] or hosts
-        if failing:
-            fail(failing[:1], finding)
-        elif candidates and not any(host in failed_before for host in suspects):
-            fail(candidates, finding)
+        job_hosts = members.get(finding.job or "", [])
+        failing = [host for host in job_hosts if host in failures or host in failed_before]
+        if not blame(failing[:1] or job_hosts, finding):
+            blame(hosts, finding)
     return failures

@@ -59,5 +59,6 @@ def plan_slurm(servers: Mapping[str, Server]) -> tuple[list[PlannedFile], list[F
     try:
         contents = slurm_files(servers)
     except AscendError as refusal:
-        return [], [error("export-refused", str(refusal), "")]
+        failed = [name for name, server in servers.items() if server.has_failed]
+        return [], [error("export-refused", str(refusal), "", caused_by=failed)]
     return [PlannedFile.of(name, content) for name, content in contents.items()], []

@@ -7,7 +7,7 @@
     timeout: "{{ ascend_tool_timeout }}"
     config_dir: "{{ ascend_config_dir }}"
     parts: "{{ _ascend_parts }}"
-    inspect: "{{ _ascend_inspect is defined }}"
+    inspect: "{{ _ascend_inspect | default(false) }}"
     ask_tls: "{{ _ascend_ask_tls | default(false) }}"
   register: _ascend_discovery
   ignore_errors: true

@@ -6,5 +6,5 @@
   npuops.ascend._plan:
     parts: "{{ _ascend_parts }}"
     fail_on: "{{ ascend_fail_on }}"
-  register: _ascend_plan
+  register: _ascend_run
   run_once: true # noqa: run-once[task]

@@ -1,7 +1,7 @@
 ---
 - name: Report
   npuops.ascend._report:
-    plan: "{{ _ascend_plan.directory }}"
+    plan: "{{ _ascend_run.directory }}"
     output_dir: "{{ ascend_output_dir }}"
   run_once: true # noqa: run-once[task]
 

@@ -1,7 +1,8 @@
 ---
+# A server that fails here stays in the play, so that the report can read both results and name it.
 - name: Write the jobs' files
   npuops.ascend._write_files:
-    plan: "{{ _ascend_plan.directory }}"
+    plan: "{{ _ascend_run.directory }}"
     root: "{{ ascend_root }}"
     config_dir: "{{ ascend_config_dir }}"
     backup: "{{ ascend_backup }}"
@@ -11,7 +12,7 @@
 
 - name: Read them back
   npuops.ascend._verify_files:
-    plan: "{{ _ascend_plan.directory }}"
+    plan: "{{ _ascend_run.directory }}"
   register: _ascend_verified
   ignore_errors: true
   ignore_unreachable: true

@@ -14,18 +14,18 @@
         idle: "{{ ascend_idle }}"
         pings: "{{ ascend_pings | string }}"
         fail_on: "{{ ascend_fail_on }}"
-      register: _ascend_plan
+      register: _ascend_run
       run_once: true # noqa: run-once[task]
 
     - name: Ping between the NPUs
       npuops.ascend._ping:
-        plan: "{{ _ascend_plan.directory }}"
+        plan: "{{ _ascend_run.directory }}"
         root: "{{ ascend_root }}"
         timeout: "{{ ascend_tool_timeout }}"
 
     - name: Report
       npuops.ascend._check_report:
-        plan: "{{ _ascend_plan.directory }}"
+        plan: "{{ _ascend_run.directory }}"
         output_dir: "{{ ascend_output_dir }}"
         waived_rules: "{{ ascend_waived_rules }}"
       run_once: true # noqa: run-once[task]

@@ -28,6 +28,11 @@ argument_specs:
         description: Also use the CPUs of NUMA nodes that have no NPU. Each joins the nearest node that has one.
         type: raw
         default: false
+      ascend_fail_on:
+        description: As in P(npuops.ascend.bringup#role).
+        type: str
+        choices: [error, warning, never]
+        default: error
     examples: |
       - name: Give each NPU eight CPUs, and keep CPUs 0-3 for the system
         hosts: ascend

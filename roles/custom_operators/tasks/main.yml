@@ -4,4 +4,4 @@
   ansible.builtin.include_tasks:
     file: packages.yml
     apply: {tags: [custom_operators]}
-  when: ascend_operators is truthy
+  when: ascend_operators is truthy and 'kernel_env' not in ansible_skip_tags

@@ -9,23 +9,23 @@
 
     - name: Plan the test
       npuops.ascend._plan_all_reduce:
-      register: _ascend_plan
+      register: _ascend_run
       run_once: true # noqa: run-once[task]
 
     - name: Fail the servers that keep it from running
       npuops.ascend._result:
-        plan: "{{ _ascend_plan.directory }}"
+        plan: "{{ _ascend_run.directory }}"
         step: fail
 
     - name: Test from the job's first server
-      when: inventory_hostname == _ascend_plan.test.first | default('')
+      when: inventory_hostname == _ascend_run.test.first | default('')
       block:
         - name: Run the all-reduce test
           npuops.ascend._all_reduce:
             root: "{{ ascend_root }}"
-            directory: "{{ _ascend_plan.test.directory }}"
-            addresses: "{{ _ascend_plan.test.addresses }}"
-            npus: "{{ _ascend_plan.test.npus }}"
+            directory: "{{ _ascend_run.test.directory }}"
+            addresses: "{{ _ascend_run.test.addresses }}"
+            npus: "{{ _ascend_run.test.npus }}"
             binary: "{{ ascend_test_binary }}"
             timeout: "{{ ascend_test_timeout }}"
             floor: "{{ ascend_test_floor }}"

@@ -11,6 +11,11 @@ argument_specs:
         description: V(true) tunes the server, V(absent) brings the old values back, and V(false) leaves it alone.
         type: raw
         default: false
+      ascend_fail_on:
+        description: As in P(npuops.ascend.bringup#role).
+        type: str
+        choices: [error, warning, never]
+        default: error
     examples: |
       - name: Tune the servers
         hosts: ascend

@@ -1,7 +1,7 @@
 ---
-# The operators are built with what this finds.
 - name: Write kernel_build.sh
-  tags: [kernel_env, custom_operators]
+  # The operators are built with what this finds, so their tag selects it too, but does not skip it.
+  tags: [kernel_env, "{{ ['custom_operators'] | difference(ansible_skip_tags) }}"]
   npuops.ascend.kernel_env:
     root: "{{ ascend_root }}"
     config_dir: "{{ ascend_config_dir }}"

@@ -23,6 +23,11 @@ argument_specs:
         description: The schedulers to write files for on the controller, a list of V(slurm) and V(kubernetes).
         type: raw
         default: []
+      ascend_fail_on:
+        description: As in P(npuops.ascend.bringup#role).
+        type: str
+        choices: [error, warning, never]
+        default: error
     examples: |
       - name: Write launch files for MindSpore
         hosts: ascend

@@ -18,6 +18,11 @@ argument_specs:
         description: Write GE's C(numa_config.json); the default for the job key C(numa_config).
         type: raw
         default: false
+      ascend_fail_on:
+        description: As in P(npuops.ascend.bringup#role).
+        type: str
+        choices: [error, warning, never]
+        default: error
     examples: |
       - name: Write two pools, the first for allocations of up to 2 MiB
         hosts: ascend

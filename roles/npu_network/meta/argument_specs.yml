@@ -22,6 +22,11 @@ argument_specs:
         description: The server's NPU addresses, as a list in physical order or a mapping from physical ids.
         type: raw
         default: []
+      ascend_fail_on:
+        description: As in P(npuops.ascend.bringup#role).
+        type: str
+        choices: [error, warning, never]
+        default: error
     examples: |
       - name: Address every NPU
         hosts: ascend

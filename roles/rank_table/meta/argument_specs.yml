@@ -37,6 +37,11 @@ argument_specs:
       ascend_logical_super_pods:
         description: A mapping from pod names to servers, which splits a physical super pod.
         type: raw
+      ascend_fail_on:
+        description: As in P(npuops.ascend.bringup#role).
+        type: str
+        choices: [error, warning, never]
+        default: error
     examples: |
       - name: Write a table of the first four NPUs of each server
         hosts: ascend

@@ -27,7 +27,12 @@ def fault(rule="rule", **where):
         ([fault(job="b")], HOSTS, [], ["n2", "n3"]),
         ([fault(job="unreadable")], HOSTS, [], HOSTS),
         ([fault()], HOSTS, [], HOSTS),
-        ([fault(), fault(job="b"), fault(host="n3")], HOSTS, [], ["n3"]),
+        ([fault(job="b"), fault(host="n3")], HOSTS, [], ["n3"]),
+        ([fault(), fault(host="n3")], HOSTS, [], HOSTS),
+        ([fault()], ["n1", "n2"], ["n3"], ["n1", "n2"]),
+        ([fault(host="n1", caused_by=["n3"]), fault(caused_by=["n3"])], HOSTS, [], ["n3"]),
+        ([fault(host="n1", caused_by=["n3"])], ["n1", "n2"], ["n3"], []),
+        ([fault(host="n1", caused_by=["outside"])], HOSTS, [], ["n1"]),
         ([fault(job="a"), fault(host="n3")], HOSTS, [], HOSTS),
         ([fault(host="n3", job="b")], ["n1", "n2"], [], ["n2"]),
         ([fault(host="n3", job="b"), fault(job="b")], ["n1", "n2"], ["n3"], []),
@@ -44,6 +49,7 @@ _FINDINGS = st.builds(
     fault,
     job=st.sampled_from([None, "a", "b", "unreadable"]),
     host=st.none() | _NAMES,
+    caused_by=st.lists(_NAMES, max_size=2, unique=True),
     hosts=st.none() | st.lists(_NAMES, min_size=2, unique=True),
 )
 
