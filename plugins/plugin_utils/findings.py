@@ -5,7 +5,7 @@ from __future__ import annotations
 import difflib
 import reprlib
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from ..module_utils.errors import AscendError
@@ -17,6 +17,7 @@ ERROR = "error"
 WARNING = "warning"
 
 _MOST_FINDINGS_SHOWN = 20
+MOST_REPEATS = 100
 
 _SHORT = reprlib.Repr()
 _SHORT.maxstring = _SHORT.maxother = 70
@@ -29,6 +30,7 @@ class Finding:
     `device` is a physical id, `path` a JSON pointer, and `code` the error code that HCCL would print.
     `hosts` takes the place of `host` where one fault lies with several servers.
     `caused_by` names other servers whose own fault leads to this one. They fail for it, and no report stores it.
+    `count` is set only by `cap_repeats`: the number of findings that this one replaces.
     """
 
     severity: str
@@ -43,6 +45,11 @@ class Finding:
     code: str | None = None
     hosts: Sequence[str] | None = None
     caused_by: Sequence[str] = ()
+    count: int | None = None
+
+    @property
+    def named_hosts(self) -> Sequence[str]:
+        return self.hosts or ([self.host] if self.host else [])
 
     def as_dict(self) -> dict[str, Any]:
         return {key: value for key, value in vars(self).items() if value is not None and key != "caused_by"}
@@ -85,6 +92,65 @@ def warning(rule: str, message: str, fix: str, **where: Any) -> Finding:
 
 def errors(findings: Iterable[Finding]) -> list[Finding]:
     return [finding for finding in findings if finding.severity == ERROR]
+
+
+def count_findings(findings: Iterable[Finding]) -> int:
+    """How many problems there are, with those that `cap_repeats` left out."""
+    return sum(finding.count or 1 for finding in findings)
+
+
+@dataclass
+class _LeftOut:
+    """The repeats of `first` that are past the cap. The dictionaries are ordered sets."""
+
+    first: Finding
+    count: int = 0
+    hosts: dict[str, None] = field(default_factory=dict)
+    caused_by: dict[str, None] = field(default_factory=dict)
+
+    def add(self, finding: Finding) -> None:
+        self.count += finding.count or 1
+        self.hosts.update(dict.fromkeys(finding.named_hosts))
+        self.caused_by.update(dict.fromkeys(finding.caused_by))
+
+    def as_finding(self) -> Finding:
+        first = self.first
+        where = f", on {join_names(self.hosts)}" if self.hosts else ""
+        verb = "is" if self.count == 1 else "are"
+        message = f"{plural(self.count, f'more {first.severity}')} of the rule {first.rule} {verb} not shown{where}."
+        return Finding(
+            first.severity,
+            first.rule,
+            message,
+            "Fix those that are shown, and run again.",
+            job=first.job,
+            hosts=list(self.hosts) or None,
+            caused_by=tuple(self.caused_by),
+            count=self.count,
+        )
+
+
+def cap_repeats(findings: Iterable[Finding], most: int = MOST_REPEATS) -> list[Finding]:
+    """Keeps the first `most` findings of each rule, severity and job. One more, in place of the next, counts the rest.
+
+    That one names every server of the rest, so no server passes and no job becomes ready because of the cap.
+    Given a generator, it holds only the findings that it keeps.
+    """
+    kept: list[Finding | _LeftOut] = []
+    seen: dict[Hashable, int] = {}
+    left_out: dict[Hashable, _LeftOut] = {}
+    for finding in findings:
+        # A finding that names no server concerns all, and one with a cause fails other servers than it names.
+        kind = (finding.rule, finding.severity, finding.job, bool(finding.named_hosts), bool(finding.caused_by))
+        seen[kind] = seen.get(kind, 0) + 1
+        if seen[kind] <= most and finding.count is None:
+            kept.append(finding)
+            continue
+        if kind not in left_out:
+            left_out[kind] = _LeftOut(finding)
+            kept.append(left_out[kind])
+        left_out[kind].add(finding)
+    return [one.as_finding() if isinstance(one, _LeftOut) else one for one in kept]
 
 
 def short_repr(value: object) -> str:
