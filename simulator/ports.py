@@ -19,6 +19,7 @@ _SAVED = {
     "netdetect": "netdetect",
     "IPv6address": "ipv6",
     "IPv6netmask": "prefix",
+    "IPv6gateway": "gateway6",
 }
 
 
@@ -70,6 +71,7 @@ def _state(server: Server, chip: Chip) -> dict[str, object]:
         "ipv6": ipv6,
         "prefix": ipv6 and 64,
         "gateway": server.gateway or "",
+        "gateway6": "",
         "netdetect": "",
         "link": "DOWN" if npu in server.links_down else "UP",
         "speed": 200000,

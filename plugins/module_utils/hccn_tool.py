@@ -22,6 +22,18 @@ _FIXES = (
 _DSCP = "dscp_"
 # Drivers in the field print "netdetect address", and the driver's source prints "netdetect addr".
 _NETDETECT = r"netdetect addr(?:ess)?: *(\S+)"
+_QUOTES = "\"'\u2018\u2019\u201c\u201d"
+
+
+@dataclass(frozen=True)
+class ConfEntry:
+    """One line of hccn.conf, as it is meant. The tool trims nothing, so only an exact line means the same to it."""
+
+    number: int
+    key: str
+    value: str
+    has_exact_key: bool
+    is_exact: bool
 
 
 @dataclass(frozen=True)
@@ -120,13 +132,26 @@ def set_arguments(name: str, value: str) -> list[str]:
     return arguments
 
 
+def conf_entries(text: str) -> list[ConfEntry]:
+    """The settings in /etc/hccn.conf, without what editors add: quotes, blanks, comments, a CR or a byte order mark."""
+    entries = []
+    for number, line in enumerate(text.split("\n"), 1):
+        written_key, sign, written_value = line.partition("=")
+        key = written_key.lstrip("\ufeff").strip()
+        if sign and not key.startswith("#"):
+            value = written_value.partition("#")[0].strip().strip(_QUOTES).strip()
+            entries.append(ConfEntry(number, key, value, key == written_key, line == f"{key}={value}"))
+    return entries
+
+
 def parse_conf(text: str) -> dict[str, str]:
     """The keys and values of /etc/hccn.conf. As in the tool, the first line with a key wins."""
     conf: dict[str, str] = {}
-    for line in text.splitlines():
-        key, sign, value = line.partition("=")
-        if sign and not line.startswith("#"):
-            conf.setdefault(key, value.strip())
+    # The tool does not see a key with blanks around it, so it adds its own line and leaves that one.
+    for entry in sorted(conf_entries(text), key=lambda entry: not entry.has_exact_key):
+        # Asking for the TLS switch would add such a line, so that key counts only if the tool sees it.
+        if entry.has_exact_key or not entry.key.startswith("tls_enable"):
+            conf.setdefault(entry.key, entry.value)
     return conf
 
 
@@ -163,6 +188,12 @@ def read_with(parse: Callable[[str], str], reply: Reply) -> str:
         raise UnreadableError(reply.account, SEE_OUTPUT) from None
 
 
+def read_set_reply(reply: Reply) -> None:
+    """Raise the failure of a set, if any. An older driver may succeed in silence, and every set is read back."""
+    if reply.status != 0 or reply.text.strip():
+        raise_failure(reply)
+
+
 def raise_failure(reply: Reply) -> None:
     """Raise the failure that a reply reports, if any."""
     # The text decides, not the exit status: 13 means both "no address" and "wrong product".
@@ -172,7 +203,9 @@ def raise_failure(reply: Reply) -> None:
         raise UnreadableError("no gateway is set", cause=NOT_SET)
     if "not supported on this product" in reply.text or "does not support" in reply.text:
         raise UnreadableError(reply.account, cause=UNSUPPORTED)
-    if reply.status == _BUSY_STATUS or "is busy" in reply.text or not reply.text.strip():
+    # 25 means both "lock failed, try again" and "too many PFC priorities".
+    asks_for_retry = "try again" in reply.text or "is busy" in reply.text
+    if reply.status == _BUSY_STATUS or asks_for_retry or not reply.text.strip():
         raise TransientError(reply.account, "Wait for other users of hccn_tool to finish, then run again.")
     if reply.status != 0:
         for text, fix in _FIXES:

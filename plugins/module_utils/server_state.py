@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 from dataclasses import asdict, replace
 from typing import Any, Collection, Mapping
 
 from .accounts import missing_accounts
 from .discovery import gather
-from .errors import AscendError
+from .errors import AscendError, UnreadableError
 from .facts import ROCE_GENERATIONS, Device, Facts, as_plain
 from .hccn_tool import ip_of
 from .host import Host
 from .installation import Installation
 from .job_directories import directory_paths, job_directories
 from .model_config_file import read_config_file
-from .network.ports import CONF, read_conf, read_ports, saved_addresses
+from .network.conf_file import CONF, end_last_line
+from .network.ports import read_conf, read_ports, saved_addresses
 from .packing import pack
 from .tools import Tools
 
@@ -51,6 +53,10 @@ def model_config(host: Host, path: str) -> dict[str, str]:
 def _ports(host: Host, facts: Facts, names: Collection[str], may_ask_tls: bool) -> dict[str, Any]:
     if not names or facts.generation not in ROCE_GENERATIONS:
         return {}
+    if may_ask_tls and "tls" in names:
+        # If we cannot write the file, neither can the tool.
+        with contextlib.suppress(UnreadableError):
+            end_last_line(host)
     conf = read_conf(host)
     asked = {}
     for device in facts.devices:

@@ -67,7 +67,7 @@ class Tools:
         return self.hccn_tool(physical_id, query_arguments(name), read)
 
     def set_port(self, physical_id: int, name: str, value: str) -> None:
-        self.hccn_tool(physical_id, set_arguments(name, value), hccn_tool.raise_failure)
+        self.hccn_tool(physical_id, set_arguments(name, value), hccn_tool.read_set_reply)
 
     def hccn_tool(self, physical_id: int, arguments: Sequence[str], interpret: Callable[[Reply], T]) -> T:
         """Run `hccn_tool -i N` with these arguments, and return what `interpret` makes of the reply."""

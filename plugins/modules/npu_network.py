@@ -68,7 +68,9 @@ EXAMPLES = r"""
 
 RETURN = r"""
 changes:
-  description: Each setting that differed, with C(physical_id), C(setting), C(before) and C(after).
+  description:
+    - Each setting that differed, with C(physical_id), C(setting), C(before) and C(after).
+    - The settings C(routes) and C(ipv6_routes) show the saved routes that a move to another subnet deletes.
   returned: success
   type: list
   elements: dict

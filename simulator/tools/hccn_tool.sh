@@ -1,6 +1,7 @@
 # An NPU's state is a file of assignments, to which each change adds a line.
 conf=$root/etc/hccn.conf
 locked=
+silent=
 
 fail() {
     echo "$2" >&2
@@ -12,8 +13,8 @@ remember() {
     echo "$1='$2'" >>"${3:-$npu}"
 }
 
-# save KEY [VALUE]: as the real tool does, removes the key's line and adds the new one at the end.
-save() {
+# drop GREP-ARGUMENTS: removes the lines that match.
+drop() {
     [ -w "$conf" ] || fail 29 "The hccn.conf can't access"
     # One lock for the whole call, which ends with the process.
     if [ -z "$locked" ]; then
@@ -21,8 +22,22 @@ save() {
         flock 9
         locked=yes
     fi
-    kept=$(grep -v "^$1_${3:-$id}=" "$conf")
-    printf '%s\n' ${kept:+"$kept"} ${2:+"$1_${3:-$id}=$2"} >"$conf"
+    # grep ends an unfinished last line, which the real tool does not. So a mark goes after the file's last byte.
+    kept=$({ cat "$conf" && echo '<end>'; } | grep -av "$@")
+    kept=${kept%<end>}
+    printf %s "$kept" >"$conf"
+}
+
+# save KEY VALUE: removes the key's line and appends the new one, even to an unfinished last line.
+save() {
+    drop "^$1_$id="
+    echo "$1_$id=$2" >>"$conf"
+}
+
+# forget_gateway NPU: the real tool looks for the key anywhere in a line, and so removes IPv6gateway_N too.
+forget_gateway() {
+    remember gateway '' "$state/npus/$1"
+    drop -F "gateway_$1="
 }
 
 # store VARIABLE KEY VALUE: the device changes before the file does.
@@ -61,9 +76,29 @@ set_ipv4() {
     case "$1$2" in *[!0-9.]*) fail 6 'The ip address you configured is invalid!' ;; esac
     refuse_conflict "$1"
     remember mask "$2"
-    store ipv4 address "$1"
+    remember ipv4 "$1"
+    [ -z "$gateway" ] || same_subnet "$1" "$gateway" "$2" || remember gateway ''
+    # The saved gateway and routes are applied again if their next hop is in the new subnet, and deleted if not.
+    saved=$(grep -aE "^(gateway|ip_route|route_address_.*)_$id=" "$conf")
+    while IFS= read -r line; do
+        case $line in
+        '') continue ;;
+        gateway_*) hop=${line#*=} ;;
+        ip_route_*) hop=${line#* via } hop=${hop%% *} ;;
+        *) hop=${line#*=gateway_} ;;
+        esac
+        fits=no
+        case $hop in '' | *[!0-9.]*) ;; *) ! same_subnet "$1" "$hop" "$2" || fits=yes ;; esac
+        case $fits:$line in
+        yes:gateway_*) remember gateway "$hop" ;;
+        no:gateway_*) forget_gateway "$id" ;;
+        no:*) drop -F "$line" ;;
+        esac
+    done <<END
+$saved
+END
+    save address "$1"
     save netmask "$2"
-    [ -z "$gateway" ] || same_subnet "$1" "$gateway" "$2" || store gateway gateway ''
 }
 
 set_gateway() {
@@ -71,8 +106,11 @@ set_gateway() {
     same_subnet "$ipv4" "$1" "$mask" || fail 8 "The segment of configured gateway doesn't match"
     for n in 0 1 2 3; do
         n=$((id / 4 * 4 + n))
-        [ "$kind" != 910a ] || [ ! -f "$state/npus/$n" ] || { remember gateway '' "$state/npus/$n" && save gateway '' "$n"; }
+        [ "$kind" = 910a ] && [ -f "$state/npus/$n" ] || continue
+        # shellcheck source=/dev/null
+        [ "$n" = "$id" ] || (. "$state/npus/$n" && [ -z "$gateway" ]) || forget_gateway "$n"
     done
+    [ "${gateway:-$1}" = "$1" ] || forget_gateway "$id"
     store gateway gateway "$1"
 }
 
@@ -175,6 +213,6 @@ case "$*" in
     '-dscp_to_tc -s dscp '*' tc '[0-3]) store dscp dscp_tc "$dscp$4:$6," ;;
     *) fail 1 'Command execute failed!' ;;
     esac
-    echo 'Cmd executed successfully!'
+    [ -n "$silent" ] || echo 'Cmd executed successfully!'
     ;;
 esac

@@ -19,17 +19,15 @@ from ..installation import Installation
 from ..lists import format_ids
 from ..managed_file import back_up, compare
 from ..tools import Tools
-from .desired import as_settings
-from .ports import CONF, Port, read_conf, read_ports
+from .conf_file import CONF, end_last_line, keeping_lines, saved_routes
+from .desired import TEMPORARY_SUBNETS, as_settings
+from .ports import Port, read_conf, read_ports
 
 # The desired value of each setting, by physical id.
 DesiredPorts = Mapping[int, Mapping[str, str]]
 
 # The address setting of each IP family, with its gateway setting.
 _ADDRESSES = {"address": "gateway", "ipv6_address": "ipv6_gateway"}
-# Temporary addresses for a swap. They are from documentation ranges, so no NPU has them.
-# The tool refuses the better-known 192.0.2.0/24 in a super pod.
-_TEMPORARY = {"address": "198.51.100.{}/24", "ipv6_address": "2001:db8::{}/64"}
 
 
 @dataclass(frozen=True)
@@ -76,6 +74,7 @@ def _configure(
     for npu, settings in desired.items():
         for name in ports[npu].pending(settings):
             changes.append(Change(npu, name, ports[npu].live.get(name), settings[name]))
+    changes.extend(_route_changes(changes, host.read(CONF) or ""))
     changed_npus = {change.physical_id for change in changes}
     if not force:
         _refuse_busy_npus(changed_npus, facts)
@@ -152,6 +151,23 @@ def _names_to_read(desired: DesiredPorts, facts: Facts) -> dict[int, list[str]]:
     return names
 
 
+def _route_changes(changes: Sequence[Change], conf_text: str) -> list[Change]:
+    """With a new address, the tool deletes the NPU's saved routes whose next hop is outside the new subnet."""
+    routes = saved_routes(conf_text)
+    route_changes = []
+    for change in changes:
+        if change.setting not in _ADDRESSES:
+            continue
+        subnet = ipaddress.ip_interface(change.after).network
+        own = [one for one in routes if (one.physical_id, one.next_hop.version) == (change.physical_id, subnet.version)]
+        kept = [route.line for route in own if route.next_hop in subnet]
+        if len(kept) < len(own):
+            before = "; ".join(route.line for route in own)
+            name = change.setting.replace("address", "routes")
+            route_changes.append(Change(change.physical_id, name, before, "; ".join(kept) or "none"))
+    return route_changes
+
+
 def _refuse_busy_npus(changed_npus: set[int], facts: Facts) -> None:
     not_idle = {device.physical_id for device in facts.devices if device.processes != ()}
     busy = changed_npus.intersection(not_idle)
@@ -176,8 +192,22 @@ def _refuse_duplicate_addresses(changed_npus: set[int], desired: DesiredPorts, p
 
 
 def _apply(host: Host, tools: Tools, desired: DesiredPorts, ports: Mapping[int, Port]) -> None:
-    """Set the MTUs, then the addresses one at a time, then the rest on all NPUs at once."""
     desired = {npu: {**_gateways_to_keep(settings, ports[npu]), **settings} for npu, settings in desired.items()}
+    # Whenever the tool deletes gateway_N, it deletes IPv6gateway_N too.
+    dropped = {f"IPv6gateway_{npu}" for npu in desired if _leaves_ipv6_gateway(desired[npu], ports[npu])}
+    end_last_line(host)
+    with keeping_lines(host, lambda key: key.startswith("IPv6gateway_") and key not in dropped):
+        _set_ports(host, tools, desired, ports)
+    _verify(desired, read_ports(tools, read_conf(host) or {}, desired))
+
+
+def _leaves_ipv6_gateway(settings: Mapping[str, str], port: Port) -> bool:
+    """Whether a new IPv6 address leaves the NPU without a gateway. `settings` include the gateways to keep."""
+    return "ipv6_address" in port.pending(settings) and "ipv6_gateway" not in settings
+
+
+def _set_ports(host: Host, tools: Tools, desired: DesiredPorts, ports: Mapping[int, Port]) -> None:
+    """Set the MTUs, then the addresses one at a time, then the rest on all NPUs at once."""
     for npu, settings in desired.items():
         if "mtu" in ports[npu].pending(settings):
             tools.set_port(npu, "mtu", settings["mtu"])
@@ -187,7 +217,7 @@ def _apply(host: Host, tools: Tools, desired: DesiredPorts, ports: Mapping[int, 
             if name in ports[npu].pending(settings):
                 pending[npu] = settings[name]
         existing = {npu: _ip(port.live.get(name)) for npu, port in ports.items()}
-        _move_addresses(tools, name, pending, existing)
+        _move_addresses(host, tools, name, pending, existing)
     # Read again: a new address may have dropped the gateway.
     now = read_ports(tools, read_conf(host) or {}, desired)
 
@@ -197,7 +227,6 @@ def _apply(host: Host, tools: Tools, desired: DesiredPorts, ports: Mapping[int, 
 
     with ThreadPoolExecutor(len(desired)) as pool:
         list(pool.map(finish, desired))
-    _verify(desired, read_ports(tools, read_conf(host) or {}, desired))
 
 
 def _verify(desired: DesiredPorts, ports: Mapping[int, Port]) -> None:
@@ -206,6 +235,12 @@ def _verify(desired: DesiredPorts, ports: Mapping[int, Port]) -> None:
             if port.live.get(name) != value:
                 found = port.unread.get(name) or port.live.get(name, "nothing")
                 raise UnreadableError(f"NPU {npu} was given {name} {value}, but reads back: {found}", "Check the NPU.")
+            if port.saved.get(name) != value:
+                found = port.saved.get(name, "nothing")
+                raise UnreadableError(
+                    f"NPU {npu} was given {name} {value}, but {CONF} holds {found}, so a reboot would undo it",
+                    "Correct that file.",
+                )
 
 
 def _gateways_to_keep(settings: Mapping[str, str], port: Port) -> dict[str, str]:
@@ -220,7 +255,9 @@ def _gateways_to_keep(settings: Mapping[str, str], port: Port) -> dict[str, str]
     return kept
 
 
-def _move_addresses(tools: Tools, name: str, pending: dict[int, str], existing: dict[int, str | None]) -> None:
+def _move_addresses(
+    host: Host, tools: Tools, name: str, pending: dict[int, str], existing: dict[int, str | None]
+) -> None:
     """Set new addresses. The tool refuses one that a neighbour still has, so a swap needs a temporary address."""
 
     def other_holders(npu: int) -> list[int]:
@@ -231,16 +268,24 @@ def _move_addresses(tools: Tools, name: str, pending: dict[int, str], existing: 
         if unblocked:
             npu = min(unblocked)
             address = pending.pop(npu)
+            tools.set_port(npu, name, address)
         else:
             npu = other_holders(min(pending))[0]
-            address = _TEMPORARY[name].format(npu + 1)
-            if existing[npu] == _ip(address):
-                raise UnreadableError(
-                    f"NPU {npu} needs {address} as a temporary address, but another NPU is to have it",
-                    "Choose another address.",
-                )
-        tools.set_port(npu, name, address)
+            address = _park(host, tools, npu, name)
         existing[npu] = _ip(address)
+
+
+def _park(host: Host, tools: Tools, npu: int, name: str) -> str:
+    """Give the NPU a temporary address, and return it. No NPU is to have that one, since `as_settings` refuses it.
+
+    The tool deletes the NPU's saved gateway and routes, which are outside that subnet. They are put back at once, and
+    with the final address the tool applies those that fit it.
+    """
+    subnet = TEMPORARY_SUBNETS[name]
+    address = f"{subnet[npu + 1]}/{subnet.prefixlen}"
+    with keeping_lines(host, lambda key: key.endswith(f"_{npu}")):
+        tools.set_port(npu, name, address)
+    return address
 
 
 def _ip(address: str | None) -> str | None:

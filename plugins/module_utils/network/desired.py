@@ -16,6 +16,13 @@ _REFUSED = {
     "a2": ("192.168.1.0/24", "192.168.2.0/24"),
     "a3": ("192.168.0.0/21",),
 }
+# Where an NPU is parked during a swap. They are documentation ranges, so no real network has them.
+# The tool refuses the better-known 192.0.2.0/24 in a super pod.
+TEMPORARY_SUBNETS = {
+    "address": ipaddress.ip_network("198.51.100.0/24"),
+    "ipv6_address": ipaddress.ip_network("2001:db8::/64"),
+}
+_LINK_LOCAL_SUBNETS = (ipaddress.ip_network("169.254.0.0/16"), ipaddress.ip_network("fe80::/10"))
 
 
 def as_settings(entry: Mapping[str, Any], generation: str | None, in_pod: bool) -> dict[str, str]:
@@ -56,6 +63,17 @@ def refused_ranges(generation: str | None, in_pod: bool) -> list[ipaddress.IPv4N
     return [ipaddress.IPv4Network(text) for text in _REFUSED.get(generation or "", ())]
 
 
+def reserved_overlap(subnet: ipaddress.IPv4Network | ipaddress.IPv6Network) -> str | None:
+    """Describes the range that the subnet overlaps, of those that hccn_tool accepts but no NPU should be in."""
+    for reserved in _LINK_LOCAL_SUBNETS:
+        if reserved.version == subnet.version and reserved.overlaps(subnet):
+            return f"the link-local range {reserved}"
+    for reserved in TEMPORARY_SUBNETS.values():
+        if reserved.version == subnet.version and reserved.overlaps(subnet):
+            return f"{reserved}, which holds the temporary addresses of a swap"
+    return None
+
+
 def family_name(name: str, value: str) -> str:
     """The setting's name in the IP family of `value`."""
     return f"ipv6_{name}" if ":" in value else name
@@ -89,6 +107,9 @@ def _address(value: Any, generation: str | None, in_pod: bool) -> str:
     for refused in refused_ranges(generation, in_pod):
         if address.ip in refused:
             raise AscendError(f"hccn_tool refuses {address.ip}: this hardware keeps {refused}. Choose another subnet.")
+    overlap = reserved_overlap(network)
+    if overlap:
+        raise AscendError(f"The subnet {network} overlaps {overlap}. Choose another subnet.")
     return str(address)
 
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import ipaddress
 import re
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -11,8 +13,7 @@ from ..errors import FAILED, UNSUPPORTED, UnreadableError
 from ..hccn_tool import in_safe_order, parse_conf, saved_setting
 from ..host import Host
 from ..tools import Tools
-
-CONF = "/etc/hccn.conf"
+from .conf_file import CONF
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,8 @@ def saved_addresses(conf: Mapping[str, str]) -> dict[str, list[str]]:
         match = re.fullmatch("(?:IPv6)?(address|gateway|netdetect)_([0-9]+)", key)
         if match:
             setting, npu = match.groups()
-            found.setdefault(npu if setting == "address" else setting, []).append(value)
+            with contextlib.suppress(ValueError):
+                found.setdefault(npu if setting == "address" else setting, []).append(str(ipaddress.ip_address(value)))
     return found
 
 

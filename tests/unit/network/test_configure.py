@@ -129,6 +129,8 @@ def test_a_busy_npu_is_touched_only_by_force(cluster):
         (A2, [{"physical_id": 0, "address": "192.168.2.5/24"}], "keeps 192.168.2.0/24"),
         ({"hardware": "a3", "super_pod": 0}, [{"physical_id": 0, "address": "192.0.2.5/24"}], "keeps 192.0.0.0/8"),
         (A2, [{**address(0, 9), "gateway": "10.99.0.1"}], "gateway 10.99.0.1 must be another address"),
+        (A2, [{"physical_id": 0, "address": "169.254.0.5/24"}], "link-local range 169.254.0.0/16"),
+        (A2, [{"physical_id": 0, "address": "198.51.0.5/16"}], "overlaps 198.51.100.0/24"),
         (A2, [{"physical_id": 0, "mtu": 1000}], "from 1280"),
         (A2, [{"physical_id": 0, "pfc": "1,1,1,1,1,0,0,0"}], "more than four"),
         (A2, [{"physical_id": 0, "dscp_to_tc": {64: 1}}], "from 0 to 63"),
@@ -156,3 +158,119 @@ def test_a_second_run_at_the_same_time_sets_nothing(cluster):
         with pytest.raises(AscendError, match="Another run is setting"):
             apply(made, EVERYTHING)
     assert made.sets() == []
+
+
+def append(made, text):
+    (made.root() / "etc/hccn.conf").write_text(conf(made) + text)
+
+
+def run_tool(made, arguments):
+    return made.host().run(["/usr/local/Ascend/driver/tools/hccn_tool", *arguments.split()])
+
+
+ROUTES = [
+    "ip_route_1=add 10.40.0.0/16 via 10.16.0.1 dev eth1 table 101",
+    "ip_route_1=add 10.41.0.0/16 via 10.16.0.1 dev eth1 table 101",
+    "route_address_10.42.0.0_netmask_255.255.0.0_1=gateway_10.16.0.9",
+]
+DUAL_STACK = {"gateway": "10.16.0.1", "ports": {1: {"ipv6": "fd20::5", "prefix": 64, "gateway6": "fd20::1"}}}
+
+
+def with_routes(cluster, **entry):
+    made = cluster({**TWO_NPUS, **DUAL_STACK, **entry})
+    append(made, "".join(f"{line}\n" for line in ROUTES))
+    return made
+
+
+def test_the_simulated_tool_damages_hccn_conf_as_the_real_one_does(cluster):
+    made = with_routes(cluster)
+    run_tool(made, "-i 1 -gateway -s gateway 10.16.0.2")
+    assert "IPv6gateway_1" not in conf(made) and ROUTES[0] in conf(made)
+    run_tool(made, "-i 1 -ip -s address 10.30.0.2 netmask 255.255.0.0")
+    assert "route" not in conf(made)
+    append(made, "mtu_0=4200")
+    run_tool(made, "-i 1 -mtu -s size 4200")
+    assert conf(made).endswith("\nmtu_0=4200mtu_1=4200\n")
+
+
+@pytest.mark.parametrize("failing", [None, "-i 0 -ip -s address 10.20.1.2", "-i 1 -ip -s address 10.20.1.1"])
+def test_a_swap_keeps_routes_and_gateways_even_if_it_is_interrupted(cluster, failing):
+    failure = {"call": f"hccn_tool {failing} netmask 255.248.0.0", "text": "failed", "status": 1, "times": 1}
+    made = with_routes(cluster, replies=[failure])
+    before = set(conf(made).splitlines())
+    if failing:
+        with pytest.raises(AscendError, match="failed"):
+            apply(made, address(0, 2), address(1, 1))
+    apply(made, address(0, 2), address(1, 1))
+    assert "hccn_tool -i 1 -ip -s address 198.51.100.2 netmask 255.255.255.0" in made.sets()
+    assert before - set(conf(made).splitlines()) == {"address_0=10.20.1.1", "address_1=10.20.1.2"}
+    assert len(conf(made).splitlines()) == len(before)
+    assert "10.16.0.1" in run_tool(made, "-i 1 -gateway -g").text
+
+
+def test_routes_that_a_new_subnet_deletes_are_shown_as_a_change(cluster):
+    made = with_routes(cluster)
+    device = {"physical_id": 1, "address": "10.16.0.10/29"}
+    predicted, _backup = apply(made, device, check=True)
+    assert (predicted[-1].setting, predicted[-1].before, predicted[-1].after) == (
+        "routes",
+        "; ".join(ROUTES),
+        ROUTES[2],
+    )
+    assert apply(made, device)[0] == predicted
+    assert [line for line in conf(made).splitlines() if "route" in line] == ROUTES[2:]
+
+
+@pytest.mark.parametrize(
+    ("hardware", "device"),
+    [
+        ("a2", {"physical_id": 1, "gateway": "10.16.0.2"}),
+        ("a2", {"physical_id": 1, "address": "10.30.0.2/16"}),
+        ("910a", {"physical_id": 0, "gateway": "10.16.0.2"}),
+    ],
+)
+def test_the_ipv6_gateway_outlives_the_ipv4_one(cluster, hardware, device):
+    made = with_routes(cluster, hardware=hardware)
+    apply(made, device)
+    assert "gateway_1=10.16.0.1" not in conf(made)
+    assert conf(made).count("IPv6gateway_1=fd20::1\n") == 1
+
+
+def test_an_unfinished_last_line_is_ended_before_the_tool_appends(cluster):
+    made = cluster(TWO_NPUS)
+    append(made, "send_arp_status_1=1")
+    inode = (made.root() / "etc/hccn.conf").stat().st_ino
+    apply(made, {"physical_id": 0, "mtu": 4200}, check=True)
+    assert conf(made).endswith("send_arp_status_1=1")
+    apply(made, {"physical_id": 0, "mtu": 4200})
+    assert conf(made).endswith("\nsend_arp_status_1=1\nmtu_0=4200\n")
+    assert (made.root() / "etc/hccn.conf").stat().st_ino == inode
+
+
+def test_asking_for_the_tls_switch_does_not_spoil_an_unfinished_last_line(cluster):
+    made = cluster({**A2, "visible": [0]}, ascend_ask_tls=True)
+    append(made, "send_arp_status_0=1")
+    made.servers(inspect=True)
+    assert conf(made).endswith("\nsend_arp_status_0=1\ntls_enable_0=0\n")
+
+
+def test_a_set_that_was_not_saved_is_caught_by_reading_back(cluster):
+    made = cluster({**TWO_NPUS, "replies": [{"call": "hccn_tool -i 0 -mtu -s size 8192", "text": "done"}]})
+    with pytest.raises(AscendError, match=r"hccn\.conf holds nothing, so a reboot would undo it"):
+        apply(made, {"physical_id": 0, "mtu": 8192})
+
+
+def test_a_set_that_succeeds_in_silence_is_not_repeated(cluster):
+    made = cluster({**TWO_NPUS, "ports": {0: {"silent": 1}}})
+    assert (len(apply(made, {"physical_id": 0, "mtu": 4200})[0]), len(made.sets())) == (1, 1)
+
+
+@pytest.mark.parametrize(
+    ("status", "text"),
+    [(25, "Get lock failed. Please try again."), (31, "The device is occupied. Please try again later.")],
+)
+def test_a_set_is_repeated_when_the_tool_asks_for_that(cluster, status, text):
+    call = "hccn_tool -i 0 -mtu -s size 4200"
+    made = cluster({**TWO_NPUS, "replies": [{"call": call, "text": text, "status": status, "times": 1}]})
+    apply(made, {"physical_id": 0, "mtu": 4200})
+    assert made.sets() == [call, call]

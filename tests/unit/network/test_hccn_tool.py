@@ -69,6 +69,10 @@ def test_each_setting_is_read(setting, text, value):
         ("Get gateway failed, because no gateway was preset there!", 2, UnreadableError, "not_set", ""),
         ("This device does not support IPV6!", 23, UnreadableError, "unsupported", ""),
         ("hccn_tool is busy, please try again.", 11, TransientError, "failed", "Wait"),
+        ("Get lock failed. Please try again.", 25, TransientError, "failed", "Wait"),
+        ("The device is occupied. Please try again later.", 31, TransientError, "failed", "Wait"),
+        ("The system is in optical module initializing, please try again later.", 18, TransientError, "failed", "Wait"),
+        ("another failure with that status", 25, UnreadableError, "failed", "Run that command"),
         ("permission denied: pls check this cmd run permission.", 12, UnreadableError, "failed", "become"),
         ("The hccn.conf can't access", 29, UnreadableError, "failed", "Create /etc/hccn.conf"),
         ("Command execute failed!", 1, UnreadableError, "failed", "Run that command"),
@@ -123,7 +127,7 @@ def test_each_saved_setting_is_read(npu, setting, value):
 def test_saved_addresses_are_listed_by_npu():
     assert saved_addresses(parse_conf(CONF)) == {
         "0": ["10.50.0.2"],
-        "10": ["FD50:0::A"],
+        "10": ["fd50::a"],
         "gateway": ["10.50.0.1", "fd50::1"],
         "netdetect": ["10.50.0.254"],
     }
@@ -202,3 +206,21 @@ def test_invalid_output_gives_a_value_or_a_reason(name, words):
         assert hccn_tool.read_with(partial(parse_setting, name), Reply("hccn_tool", 0, "".join(words)))
     except UnreadableError as error:
         assert error.reason
+
+
+@given(
+    start=st.sampled_from(["", "\ufeff", "# 网络\n\n"]),
+    blank=st.sampled_from(["", " ", "\t", "\u3000"]),
+    quotes=st.sampled_from(["{}", '"{}"', "'{}'", "\u201c{}\u201d"]),
+    comment=st.sampled_from(["", " # rack=3"]),
+    line_end=st.sampled_from(["\n", "\r\n"]),
+    finished=st.booleans(),
+)
+def test_hccn_conf_means_the_same_however_it_was_saved(start, blank, quotes, comment, line_end, finished):
+    settings = dict(line.split("=") for line in CONF.splitlines() if "tls" not in line)
+    lines = [f"{blank}{key}{blank}={blank}{quotes.format(value)}{comment}" for key, value in settings.items()]
+    assert parse_conf(start + line_end.join(lines) + line_end * finished) == settings
+
+
+def test_a_key_that_the_tool_cannot_see_loses_to_its_own_and_allows_no_tls_query():
+    assert parse_conf("mtu_0 = 1500\n tls_enable_0=1\nmtu_0=4200\n") == {"mtu_0": "4200"}
