@@ -140,7 +140,7 @@ def test_selecting_a_job_leaves_the_other_servers_network_alone():
         ({**BARE, "hardware": "910a"}, NETWORK, "four subnets"),
         ({**BARE, "hardware": "a3", "super_pod": 0}, {"subnet": "192.168.0.0/16"}, "refuses 192.0.0.0/8"),
         ({**BARE, "vars": {"ascend_npu_addresses": ["10.9.0.1"]}}, NETWORK, "in no subnet"),
-        ({**BARE, "vars": {"ascend_npu_addresses": ["10.30.0.1"]}}, NETWORK, "gateway 10.30.0.1 is"),
+        ({**BARE, "vars": {"ascend_npu_addresses": ["10.30.0.1"]}}, NETWORK, "10.30.0.1 must be another"),
         ({**BARE, "vars": {"ascend_npu_addresses": ["10.30.0.5"] * 2}}, NETWORK, "would share 10.30.0.5"),
     ],
 )
