@@ -1,6 +1,7 @@
 """Today's playbooks write what each release wrote, and accept what users stored with it."""
 
 import json
+import re
 
 import pytest
 
@@ -9,6 +10,8 @@ from tests.release.scenario import CONTROLLER, Cluster, read_scenario
 
 RECORDED = [path.parent for release in RELEASES for path in sorted(release.glob("*/report.json"))]
 BROUGHT_UP = [path for path in RECORDED if read_scenario(path.name)["playbooks"]]
+# env.sh has gained three paragraphs, with which the next job's env.sh undoes it. Every other byte is as released.
+UNDOING = re.compile(r"(?m)^\n# (Undo the env\.sh|Save the values|Save this job's values).*\n(.+\n)+")
 
 
 def each_of(recordings):
@@ -71,7 +74,8 @@ def comparable_report(report):
 def assert_same_files(written, recorded):
     assert sorted(written) == sorted(recorded)
     for name, entry in recorded.items():
-        assert written[name].text == entry.text, name
+        text = written[name].text
+        assert (UNDOING.sub("", text) if name.endswith("/env.sh") else text) == entry.text, name
         assert written[name].mode == entry.mode, name
 
 
@@ -85,9 +89,9 @@ def test_the_playbooks_write_the_recorded_files_npu_settings_and_facts(fresh, re
 
 
 @each_of(BROUGHT_UP)
-def test_servers_that_hold_the_recorded_files_need_no_change_and_show_no_drift(restored, recorded):
+def test_servers_that_hold_the_recorded_files_need_only_a_new_env_sh_and_show_no_drift(restored, recorded):
     run = restored.run(*restored.scenario["playbooks"], "check")
-    assert (run.status, run.changed) == (0, False), run.output
+    assert (run.status, run.changed) == (0, True), run.output
     assert_same_files(restored.written(), recorded.entries)
     assert restored.set_calls() == recorded.set_calls
     assert list(lost_values(comparable_report(recorded.report), comparable_report(restored.report()))) == []

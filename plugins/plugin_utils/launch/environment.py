@@ -23,6 +23,7 @@ MASTER_PORTS = ("MASTER_PORT", "NPUOPS_RPC_PORT")
 
 _FIRST_MASTER_PORT = 29500
 _DERIVED = ("NNODES", "NODE_RANK", "NPUS_PER_NODE", "WORLD_SIZE", "ASCEND_RT_VISIBLE_DEVICES", "NPUOPS_JOB_DIR")
+_USED_BY_ENV_SH = re.compile(r"NPUOPS_(SET|SAVED|BEFORE_.*|AFTER_.*)|npuops_names?")
 _READ_ONLY_IN_BASH = ("UID", "EUID", "PPID", "BASHOPTS", "BASH_VERSINFO", "SHELLOPTS")
 
 
@@ -113,6 +114,8 @@ def _check_name(name: Any) -> None:
         )
     if name in _READ_ONLY_IN_BASH:
         raise AscendError(f"env sets {name}, which is read-only in bash. Use another name.")
+    if _USED_BY_ENV_SH.fullmatch(name):
+        raise AscendError(f"env sets {name}, which env.sh uses itself. Use another name.")
     if name in _DERIVED:
         raise AscendError(f"env sets {name}, which follows from the job. Change its hosts or devices instead.")
 

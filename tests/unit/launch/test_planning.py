@@ -52,6 +52,7 @@ def test_a_port_clash_is_refused_even_with_a_job_that_is_not_chosen(cluster, env
         ({"A B": 1}, "not a valid variable name"),
         ({"1A": 1}, "not a valid variable name"),
         ({"X;id": 1}, "not a valid variable name"),
+        ({"NPUOPS_SAVED": "A"}, "env.sh uses itself"),
         ({"UID": 0}, "read-only in bash"),
         ({"NODE_RANK": 3}, "follows from the job"),
         ({"A": None}, "text or a number"),
