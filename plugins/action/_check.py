@@ -12,6 +12,7 @@ from ..plugin_utils.ansible_api.stored_plan import CHECK, PINGS, StoredCheck
 from ..plugin_utils.check.checker import check_servers
 from ..plugin_utils.check.pings import Ping
 from ..plugin_utils.check.report import describe_servers
+from ..plugin_utils.check.waivers import read_waivers
 from ..plugin_utils.options import read_setting
 from ..plugin_utils.plan.plan import PARTS
 from ..plugin_utils.plan.results import planned_results
@@ -21,11 +22,13 @@ class ActionModule(Action, connects=False):
     ARGUMENTS = {
         "idle": {"type": "bool", "default": False},
         "pings": {"type": "str", "default": "sample"},
+        "waived_rules": {"type": "list", "elements": "str", "default": []},
         **FAIL_ON_ARGUMENT,
     }
 
     def perform(self, options: dict[str, Any], task_vars: dict[str, Any]) -> Result:
         which_pings = read_setting("pings", options["pings"], "ascend_pings")
+        waived_rules = read_waivers(options["waived_rules"])
         play = Play(self, task_vars)
         servers = play.discovered_servers()
         plan = play.plan(servers, PARTS, protect_running_jobs=False)
@@ -33,7 +36,9 @@ class ActionModule(Action, connects=False):
 
         store = Store()
         start_run(play, store, servers, options["fail_on"])
-        store.put(CHECK, StoredCheck(checked.findings, describe_servers(servers, plan), planned_results(plan, servers)))
+        results = planned_results(plan, servers)
+        described = describe_servers(servers, plan)
+        store.put(CHECK, StoredCheck(checked.findings, described, results, waived_rules, checked.refused_jobs))
         pings: dict[str, list[Ping]] = {}
         for ping in checked.pings:
             pings.setdefault(ping.host, []).append(ping)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 from typing import Any
 
-from ..module_utils.lists import words
 from ..module_utils.packing import checksum, pack
 from ..plugin_utils.ansible_api.action import PLAN_ARGUMENT, Action, Result
 from ..plugin_utils.ansible_api.output import OUTPUT_ARGUMENT, finish_run, output_directory, summary_result, write_here
@@ -14,13 +13,14 @@ from ..plugin_utils.ansible_api.store import Store
 from ..plugin_utils.ansible_api.stored_plan import CHECK, PINGS
 from ..plugin_utils.check.pings import check_pings
 from ..plugin_utils.check.report import headline, make_report, render
+from ..plugin_utils.check.waivers import apply_waivers
 from ..plugin_utils.findings import Finding, error
 
 _MOST_LINES = 30
 
 
 class ActionModule(Action, connects=False):
-    ARGUMENTS = {**PLAN_ARGUMENT, **OUTPUT_ARGUMENT, "waived_rules": {"type": "list", "elements": "str", "default": []}}
+    ARGUMENTS = {**PLAN_ARGUMENT, **OUTPUT_ARGUMENT}
 
     def perform(self, options: dict[str, Any], task_vars: dict[str, Any]) -> Result:
         store = Store(options["plan"])
@@ -28,13 +28,12 @@ class ActionModule(Action, connects=False):
         pings = []
         for server in checked.servers:
             pings += store.get_list(PINGS, server["name"])
-        waived_rules = [rule.lower() for rule in words(options["waived_rules"])]
         found = [*checked.findings, *check_pings(pings)]
-        report = make_report(found, waived_rules, checked.servers, pings)
+        kept, waived = apply_waivers(found, checked.waived_rules, checked.refused_jobs)
+        report = make_report(kept, waived, checked.servers, pings)
 
         directory = output_directory(options["output_dir"])
-        findings = self._write(report, directory)
-        findings += [finding for finding in found if finding.rule not in waived_rules]
+        findings = self._write(report, directory) + kept
         remaining = finish_run(Play(self, task_vars), store, checked.results, findings, _MOST_LINES)
         where = "check mode writes no report" if self.check_mode else f"the report: {directory}/report.html"
         # The report is the check's output, not a change to the cluster.

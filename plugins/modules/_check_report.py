@@ -14,7 +14,6 @@ extends_documentation_fragment:
 options:
   plan: {description: The directory of the run's store., type: str, required: true}
   output_dir: {description: The directory on the controller to write to., type: path}
-  waived_rules: {description: The rules that do not fail the check., type: list, elements: str, default: []}
 """
 
 EXAMPLES = "# Private: use the roles."

@@ -112,9 +112,11 @@ class JobServer:
         """Where the job's other servers reach this one's processes."""
         return self.container_ip or self.host_ip or ""
 
-    def error(self, rule: str, ids: list[int], message: str, fix: str) -> Finding:
+    def error(self, rule: str, ids: list[int], message: str, fix: str, is_unknown: bool = False) -> Finding:
         """An error about the NPUs `ids` of this server."""
-        return error(rule, message, fix, host=self.name, device=ids[0] if len(ids) == 1 else None)
+        return error(
+            rule, message, fix, host=self.name, device=ids[0] if len(ids) == 1 else None, is_unknown=is_unknown
+        )
 
     def reasons(self, fact: str, ids: Iterable[int]) -> dict[Unknown | None, list[int]]:
         """The NPUs `ids`, grouped by why they lack the fact."""
@@ -182,11 +184,14 @@ def check_health(server: JobServer) -> Iterator[Finding]:
             unread.append(npu)
         elif device.health.lower() in UNFIT_HEALTH:
             command = f"npu-smi info -t health -i {device.card_id} -c {device.chip_id}"
-            yield server.error("npu-health", [npu], f"NPU {npu} is in {device.health} health.", f"{fix} See: {command}")
+            message = f"NPU {npu} is in {device.health} health."
+            yield server.error(
+                "npu-health", [npu], message, f"{fix} See: {command}", device.health.lower() == "unknown"
+            )
     for why, ids in server.reasons("health", unread).items():
         reason = why.reason if why else "the facts lack it"
         message = f"The health of {npus(ids)} cannot be read: {reason}."
-        yield server.error("npu-health", ids, message, why.fix if why and why.fix else fix)
+        yield server.error("npu-health", ids, message, why.fix if why and why.fix else fix, is_unknown=True)
 
 
 def table_path(server: Server, job_name: str) -> str:

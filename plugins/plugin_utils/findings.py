@@ -18,6 +18,7 @@ WARNING = "warning"
 
 _MOST_FINDINGS_SHOWN = 20
 MOST_REPEATS = 100
+_NOT_STORED = ("caused_by", "is_unknown")
 
 _SHORT = reprlib.Repr()
 _SHORT.maxstring = _SHORT.maxother = 70
@@ -30,6 +31,7 @@ class Finding:
     `device` is a physical id, `path` a JSON pointer, and `code` the error code that HCCL would print.
     `hosts` takes the place of `host` where one fault lies with several servers.
     `caused_by` names other servers whose own fault leads to this one. They fail for it, and no report stores it.
+    `is_unknown` means that something could not be read, under a rule that also has known faults. No waiver applies.
     `count` is set only by `cap_repeats`: the number of findings that this one replaces.
     """
 
@@ -45,6 +47,7 @@ class Finding:
     code: str | None = None
     hosts: Sequence[str] | None = None
     caused_by: Sequence[str] = ()
+    is_unknown: bool = False
     count: int | None = None
 
     @property
@@ -52,7 +55,7 @@ class Finding:
         return self.hosts or ([self.host] if self.host else [])
 
     def as_dict(self) -> dict[str, Any]:
-        return {key: value for key, value in vars(self).items() if value is not None and key != "caused_by"}
+        return {key: value for key, value in vars(self).items() if value is not None and key not in _NOT_STORED}
 
     def __str__(self) -> str:
         places = []
@@ -126,6 +129,7 @@ class _LeftOut:
             job=first.job,
             hosts=list(self.hosts) or None,
             caused_by=tuple(self.caused_by),
+            is_unknown=first.is_unknown,
             count=self.count,
         )
 
@@ -141,7 +145,8 @@ def cap_repeats(findings: Iterable[Finding], most: int = MOST_REPEATS) -> list[F
     left_out: dict[Hashable, _LeftOut] = {}
     for finding in findings:
         # A finding that names no server concerns all, and one with a cause fails other servers than it names.
-        kind = (finding.rule, finding.severity, finding.job, bool(finding.named_hosts), bool(finding.caused_by))
+        reach = (bool(finding.named_hosts), bool(finding.caused_by))
+        kind = (finding.rule, finding.severity, finding.job, finding.is_unknown, reach)
         seen[kind] = seen.get(kind, 0) + 1
         if seen[kind] <= most and finding.count is None:
             kept.append(finding)

@@ -69,7 +69,7 @@ def test_the_modules_alone(cluster):
     assert "not a valid IP address" in bad["msg"]
 
 
-def test_check_goes_on_past_a_dead_server_and_fails_unless_waived(cluster):
+def test_check_goes_on_past_a_dead_server_which_no_waiver_accepts(cluster):
     a2 = {"hardware": "a2"}
     made = cluster({**a2, "unreachable": True}, a2, {**a2, "fabric": {5: "x"}})
     run = made.bringup(playbook="check")
@@ -80,7 +80,11 @@ def test_check_goes_on_past_a_dead_server_and_fails_unless_waived(cluster):
     ]
     assert "npu-unreachable" in (made.directory / "ascend-out/report.html").read_text()
     waived = made.bringup("-e", "ascend_waived_rules=server-failed,npu-unreachable ascend_pings=ALL", playbook="check")
-    assert (waived.status, len(report(made)["pings"])) == (0, 16 * 15)
+    assert (waived.status, len(report(made)["pings"])) == (2, 16 * 15)
+    assert [[one["rule"] for one in report(made)[key]] for key in ("findings", "waived")] == [
+        ["server-failed"],
+        ["npu-unreachable"],
+    ]
 
 
 def test_check_under_limit_says_what_it_could_not_check(cluster):

@@ -95,7 +95,7 @@ def test_yaml_ini_and_extra_variables_give_the_same_files(tmp_path):
 
 def test_lists_of_names_are_read_from_text(cluster):
     made = cluster({"hardware": "a2", "links_down": [1]})
-    waived = """ascend_waived_rules='["Link-Down", "other"]' ascend_pings=NONE ascend_idle=y ascend_output_dir="""
+    waived = """ascend_waived_rules='["Link-Down", "mtu-differs"]' ascend_pings=NONE ascend_idle=y ascend_output_dir="""
     assert made.bringup("-e", waived, playbook="check").status == 0
     report = json.loads((made.directory / "ascend-out/report.json").read_text())
     assert [one["rule"] for one in report["waived"]] == ["link-down"]

@@ -10,6 +10,7 @@ from plugins.plugin_utils.check.checker import check_servers
 from plugins.plugin_utils.check.fabrics import find_fabrics
 from plugins.plugin_utils.check.pings import check_pings, plan_pings
 from plugins.plugin_utils.check.report import describe_servers, make_report
+from plugins.plugin_utils.check.waivers import apply_waivers
 from plugins.plugin_utils.cluster import Member, resolve_job_server
 from plugins.plugin_utils.plan.plan import PARTS
 from tests.support.plans import plan
@@ -23,7 +24,8 @@ def check(made, idle=False, pings="sample", waived=()):
     sent = []
     for name in servers:
         sent += _send_pings(made.host(name), [ping for ping in result.pings if ping.host == name])
-    return make_report([*result.findings, *check_pings(sent)], waived, describe_servers(servers, planned), sent)
+    findings = apply_waivers([*result.findings, *check_pings(sent)], waived, result.refused_jobs)
+    return make_report(*findings, describe_servers(servers, planned), sent)
 
 
 def named(report):

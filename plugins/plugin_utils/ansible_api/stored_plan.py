@@ -97,6 +97,8 @@ class StoredCheck:
     findings: list[Finding]
     servers: list[dict[str, Any]]
     results: list[JobResult]
+    waived_rules: set[str]
+    refused_jobs: list[str]
 
 
 CHECK = Key[StoredCheck]("check")

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from ...module_utils.errors import AscendError
 from ...module_utils.facts import ROCE_GENERATIONS
 from ..cluster import JobServer, Member, Server, resolve_job_server
-from ..findings import Finding, error, warning
+from ..findings import Finding, error, errors, warning
 from ..jobs.job import DEFAULT_JOB
 from ..launch.planning import PortClaim, claim_ports
 from ..plan.plan import Plan
@@ -23,8 +23,11 @@ _NO_TABLE_RULES = ("no-npu-network", "unsupported-generation", "mixed-generation
 
 @dataclass(frozen=True)
 class CheckResult:
+    """`refused_jobs` are those that bringup would refuse for a fault, so that their files were not compared."""
+
     findings: list[Finding]
     pings: list[Ping]
+    refused_jobs: list[str]
 
 
 def check_servers(servers: Mapping[str, Server], plan: Plan, idle: bool, pings: str) -> CheckResult:
@@ -50,16 +53,19 @@ def check_servers(servers: Mapping[str, Server], plan: Plan, idle: bool, pings: 
     outside_limit = {name for name, server in servers.items() if not server.in_run and server.facts is None}
     findings.extend(_unchecked_jobs(plan, outside_limit))
     has_roce = any(server.generation in ROCE_GENERATIONS for server in job_servers.values())
-    findings.extend(_planner_findings(plan, findings, outside_limit, has_roce, idle))
+    from_planner = list(_planner_findings(plan, outside_limit, has_roce, idle))
+    findings.extend(_not_yet_reported(from_planner, findings))
     findings.extend(check_drift(plan, servers))
 
-    if pings == "none":
-        return CheckResult(findings, [])
+    planned_pings = []
     try:
-        return CheckResult(findings, plan_pings(fabrics, all_pairs=pings == "all"))
+        if pings != "none":
+            planned_pings = plan_pings(fabrics, all_pairs=pings == "all")
     except AscendError as refusal:
         findings.append(error("too-many-pings", str(refusal), ""))
-        return CheckResult(findings, plan_pings(fabrics, all_pairs=False))
+        planned_pings = plan_pings(fabrics, all_pairs=False)
+    refused_jobs = dict.fromkeys(finding.job for finding in errors(from_planner) if finding.job)
+    return CheckResult(findings, planned_pings, list(refused_jobs))
 
 
 def _resolve_servers(servers: Mapping[str, Server]) -> tuple[dict[str, JobServer], list[Finding]]:
@@ -96,22 +102,22 @@ def _unchecked_jobs(plan: Plan, outside_limit: set[str]) -> Iterator[Finding]:
         yield warning("not-checked", message, "Run without --limit.", job=job)
 
 
-def _planner_findings(
-    plan: Plan, earlier: list[Finding], outside_limit: set[str], has_roce: bool, idle: bool
-) -> list[Finding]:
-    """Why bringup would refuse or warn, without what the `earlier` findings already say."""
-    reported = set()
-    for finding in earlier:
-        reported.add((finding.rule, finding.host, finding.device))
-        if finding.rule == "missing-card":
-            reported.add(("fewer-npus", finding.host, None))
-    findings = []
+def _planner_findings(plan: Plan, outside_limit: set[str], has_roce: bool, idle: bool) -> Iterator[Finding]:
+    """Why bringup would refuse or warn, without what is no fault in a check."""
     for finding in plan.findings:
-        if finding.host in outside_limit or (finding.rule, finding.host, finding.device) in reported:
+        if finding.host in outside_limit:
             continue
         if finding.rule == "memory-not-free" and not idle:
             continue
         if finding.rule in _NO_TABLE_RULES and finding.job == DEFAULT_JOB and not has_roce:
             continue
-        findings.append(finding)
-    return findings
+        yield finding
+
+
+def _not_yet_reported(findings: list[Finding], earlier: list[Finding]) -> list[Finding]:
+    reported = set()
+    for finding in earlier:
+        reported.add((finding.rule, finding.host, finding.device))
+        if finding.rule == "missing-card":
+            reported.add(("fewer-npus", finding.host, None))
+    return [finding for finding in findings if (finding.rule, finding.host, finding.device) not in reported]

@@ -69,7 +69,7 @@ def _network_drift(plan: Plan) -> Iterator[Finding]:
 
 def _tuning_drift(server: Server) -> Iterator[Finding]:
     if server.inspection.get("tuning_error"):
-        yield error("tuning-drift", server.inspection["tuning_error"], "", host=server.name)
+        yield error("tuning-drift", server.inspection["tuning_error"], "", host=server.name, is_unknown=True)
     elif server.inspection.get("tuning"):
         paths = [step["path"] for step in server.inspection["tuning"]]
         yield error("tuning-drift", f"Host tuning is not as declared: {join_names(paths, 4)}.", _FIX, host=server.name)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from itertools import chain
 from pathlib import Path
 from typing import Any, Optional
@@ -38,17 +38,10 @@ def describe_servers(servers: Mapping[str, Server], plan: Plan) -> list[dict[str
 
 
 def make_report(
-    findings: list[Finding], waived_rules: Collection[str], servers: list[dict[str, Any]], pings: list[Ping]
+    findings: list[Finding], waived: list[Finding], servers: list[dict[str, Any]], pings: list[Ping]
 ) -> dict[str, Any]:
     """The content of report.json. Errors come before warnings, and waived findings do not count against `ok`."""
-    kept = []
-    waived = []
-    for finding in findings:
-        if finding.rule in waived_rules:
-            waived.append(finding)
-        else:
-            kept.append(finding)
-    kept.sort(key=lambda finding: finding.severity != ERROR)
+    kept = sorted(findings, key=lambda finding: finding.severity != ERROR)
     return {
         "format": FORMAT,
         "ok": not errors(kept),

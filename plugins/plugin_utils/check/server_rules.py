@@ -122,7 +122,7 @@ def check_versions(
 
 def _damaged_operators(job_server: JobServer, server: Server) -> Iterator[Finding]:
     if "operators_error" in server.inspection:
-        yield job_server.error("operators-damaged", [], server.inspection["operators_error"], "")
+        yield job_server.error("operators-damaged", [], server.inspection["operators_error"], "", is_unknown=True)
     for vendor, installed in server.inspection.get("operators", {}).items():
         if not installed["intact"]:
             message = f"The installed operators of {vendor} were altered."

@@ -113,7 +113,7 @@ def _missing_addresses(fact: str, server: JobServer) -> Iterator[Finding]:
             detail = "" if why.reason == "no address is set" else f" ({why.reason})"
             message = f"{npus(ids)} {verb} no {kind} address{detail}."
             fix = _how_to_set(ids) if fact == ROCE else f"Give the NPUs RoCE addresses. {_how_to_set(ids)}"
-        yield server.error("missing-address", ids, message, fix)
+        yield server.error("missing-address", ids, message, fix, is_unknown=why is None or why.cause == FAILED)
 
 
 def _how_to_set(ids: list[int]) -> str:

@@ -26,7 +26,9 @@ argument_specs:
         type: bool
         default: false
       ascend_waived_rules:
-        description: The names of rules, as the report gives them, whose findings do not fail the check.
+        description: >-
+          The names of rules, as the report gives them, whose findings do not fail the check. A name that is not a
+          rule is an error. What could not be checked, such as a dead server, is never waived.
         type: list
         elements: str
         default: []

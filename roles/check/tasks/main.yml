@@ -13,6 +13,7 @@
       npuops.ascend._check:
         idle: "{{ ascend_idle }}"
         pings: "{{ ascend_pings | string }}"
+        waived_rules: "{{ ascend_waived_rules }}"
         fail_on: "{{ ascend_fail_on }}"
       register: _ascend_run
       run_once: true # noqa: run-once[task]
@@ -27,7 +28,6 @@
       npuops.ascend._check_report:
         plan: "{{ _ascend_run.directory }}"
         output_dir: "{{ ascend_output_dir }}"
-        waived_rules: "{{ ascend_waived_rules }}"
       run_once: true # noqa: run-once[task]
 
     - name: Give each server its result

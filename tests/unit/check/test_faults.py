@@ -121,11 +121,6 @@ def test_drift_of_files_network_and_tuning(cluster):
     ]
 
 
-def test_a_waived_rule_does_not_count_but_is_kept(cluster):
-    report = check(cluster(A2, {**A2, "links_down": [0]}), waived=["link-down", "not-brought-up"])
-    assert (report["ok"], report["findings"], len(report["waived"])) == (True, [], 2)
-
-
 LISTENING = "header\n 0: 00000000:EA60 00000000:0000 0A\n 1: 00000000:EA61 0100007F:0016 01"
 TLS_FAILS = [
     {"call": "hccn_tool -i 0 -tls -g", "text": "No certificate found, please set certs firstly!", "status": 14}

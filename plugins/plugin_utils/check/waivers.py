@@ -1,0 +1,72 @@
+"""ascend_waived_rules. A waiver accepts a known condition, and never one that could not be checked."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from ...module_utils.errors import AscendError
+from ...module_utils.lists import words
+from ..findings import Finding, errors, join_names, short_repr, suggestion, warning
+
+# Every finding of these rules says that something is unknown. Other rules mark such a finding with `is_unknown`.
+UNWAIVABLE_RULES = (
+    "cached-facts",
+    "cpus-unknown",
+    "memory-unknown",
+    "no-plan",
+    "not-checked",
+    "npus-unreadable",
+    "ping-not-run",
+    "pod-unreadable",
+    "port-unreadable",
+    "server-failed",
+    "tls-unknown",
+    "too-many-pings",
+)
+_MOST_WRONG_NAMES = 20
+
+
+def rule_names() -> list[str]:
+    """Every rule that check can report. `python -m tests.support.rule_names` writes the file from the source."""
+    return Path(__file__).with_name("rule_names.txt").read_text(encoding="utf-8").split()
+
+
+def read_waivers(value: Any) -> set[str]:
+    """Raises one error for the names that are not rules."""
+    known = rule_names()
+    rules = dict.fromkeys(word.lower() for word in words(value))
+    wrong = [rule for rule in rules if rule not in known]
+    if not wrong:
+        return set(rules)
+    lines = []
+    for rule in wrong[:_MOST_WRONG_NAMES]:
+        fix = f"{suggestion(rule, known)}Use the names that the report shows."
+        lines.append(f"ascend_waived_rules has {short_repr(rule)}, which is not a rule. {fix}")
+    raise AscendError("\n".join(lines))
+
+
+def apply_waivers(
+    findings: Iterable[Finding], rules: Collection[str], refused_jobs: Sequence[str]
+) -> tuple[list[Finding], list[Finding]]:
+    """The findings that count, and those that are waived. `refused_jobs` are the jobs that have no planned files."""
+    kept = []
+    waived = []
+    for finding in findings:
+        if finding.rule not in rules:
+            kept.append(finding)
+        elif finding.is_unknown or finding.rule in UNWAIVABLE_RULES:
+            note = "A waiver does not apply to what could not be checked."
+            kept.append(replace(finding, fix=f"{finding.fix} {note}".lstrip()))
+        else:
+            waived.append(finding)
+
+    # No error is left to say that these jobs cannot start, and that their files are unknown.
+    if errors(waived) and not errors(kept):
+        causes = join_names(dict.fromkeys(finding.rule for finding in errors(waived)))
+        for job in refused_jobs:
+            message = "bringup refuses the job in spite of the waiver, so its files were not checked."
+            kept.append(warning("not-checked", message, f"Fix what is waived: {causes}.", job=job))
+    return kept, waived
