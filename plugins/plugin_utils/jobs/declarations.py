@@ -13,6 +13,7 @@ from ...module_utils.lists import words
 from ..cluster import Member
 from ..findings import Finding, error, join_names, short_repr, suggestion
 from ..options import evaluated, host_terms, is_unset, job_keys, read_setting, read_with_schema
+from .indentation import MisplacedKey, keys_indented_too_far, parent_of, separate_keys_from_jobs
 from .job import DEFAULT_JOB, DeclaredJobs, Job
 
 _NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
@@ -31,7 +32,8 @@ Select = Callable[[Sequence[str]], list[str]]
 
 def read_jobs(variables: Variables, select: Select) -> DeclaredJobs:
     """Reads ascend_jobs. An error in one job makes only that job faulty."""
-    definitions, declared_on, faulty = _collect_definitions(variables)
+    misplaced: dict[Any, dict[MisplacedKey, None]] = {}
+    definitions, declared_on, faulty = _collect_definitions(variables, misplaced)
     declared = DeclaredJobs(jobs=[], faulty=faulty, partial_jobs=[], implicit=not definitions)
     if declared.implicit:
         definitions[DEFAULT_JOB] = None
@@ -48,6 +50,8 @@ def read_jobs(variables: Variables, select: Select) -> DeclaredJobs:
         if name in faulty:
             continue
         reader = JobReader(name, variables, select)
+        for stray in misplaced.get(key, ()):
+            reader.refuse_misplaced(stray)
         job = reader.read(definition, declared_on[key])
         if job:
             declared.jobs.append(job)
@@ -111,6 +115,11 @@ class JobReader:
             self.partial_job = Job(self._name, members)
         return None
 
+    def refuse_misplaced(self, misplaced: MisplacedKey) -> None:
+        self._refuse("misplaced-key", misplaced.message, misplaced.fix)
+        if misplaced.key is None or misplaced.key in _CLAIM_KEYS:
+            self._claim_is_known = False
+
     def _read_definition(self, definition: Any) -> dict[str, Any]:
         """The keys that the job sets itself. An invalid value becomes None."""
         if definition is None:
@@ -119,6 +128,8 @@ class JobReader:
             self._refuse("bad-setting", f"The job is {short_repr(definition)}.", "Make it a mapping: {hosts: [a, b]}")
             self._claim_is_known = False
             return {}
+        for misplaced in keys_indented_too_far(definition):
+            self.refuse_misplaced(misplaced)
         settings = {}
         for key, value in definition.items():
             try:
@@ -231,9 +242,19 @@ class JobReader:
         return hosts
 
     def _refuse_unknown_key(self, key: Any, message: str) -> None:
+        parent = parent_of(key)
+        if parent:
+            self._refuse(
+                "unknown-key", f"{key} is not a key of the job, but of its {parent}.", f"Indent it under {parent}."
+            )
+            return
         # A variable's name, such as ascend_mode, is a likely mistake for the key.
         nearest = difflib.get_close_matches(str(key).lower().removeprefix("ascend_")[:100], job_keys(), n=1)
-        self._refuse("unknown-key", message, f"Rename it to {nearest[0]}, or remove it." if nearest else "Remove it.")
+        self._refuse(
+            "unknown-key",
+            message,
+            f"Rename it to {nearest[0]}, or remove it." if nearest else "Check its indentation, or remove it.",
+        )
         if not nearest or nearest[0] in _CLAIM_KEYS:
             self._claim_is_known = False
 
@@ -245,13 +266,26 @@ class JobReader:
         self.findings.append(error(rule, message, fix, job=self._name, host=host))
 
 
-def _collect_definitions(variables: Variables) -> tuple[dict[Any, Any], dict[Any, list[str]], dict[str, list[Finding]]]:
-    """Each job's definition, the servers that declare it, and an error for each job whose definitions differ."""
+def _collect_definitions(
+    variables: Variables, misplaced: dict[Any, dict[MisplacedKey, None]]
+) -> tuple[dict[Any, Any], dict[Any, list[str]], dict[str, list[Finding]]]:
+    """Each job's definition, the servers that declare it, and an error for each job whose definitions differ.
+
+    Adds to `misplaced` each job's keys that are indented as jobs.
+    """
     definitions: dict[Any, Any] = {}
     declared_on: dict[Any, list[str]] = {}
     conflicts: dict[str, list[Finding]] = {}
+    previous = None
     for host, values in variables.items():
-        for key, definition in _jobs_of(host, values).items():
+        entries = _jobs_of(host, values)
+        # A group's servers follow each other, and have the same entries.
+        if entries != previous:
+            jobs, strays = separate_keys_from_jobs(entries)
+            previous = entries
+            for key, own_strays in strays.items():
+                misplaced.setdefault(key, {}).update(dict.fromkeys(own_strays))
+        for key, definition in jobs.items():
             first = definitions.setdefault(key, definition)
             declared_on.setdefault(key, []).append(host)
             if first is not definition and first != definition:
