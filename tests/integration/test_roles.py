@@ -141,6 +141,15 @@ def test_a_wrong_fail_on_is_refused_before_anything_is_written(cluster, value, f
     assert (run.status != 0, fix in run, files(made)) == (True, True, [])
 
 
+@pytest.mark.parametrize("playbook", ["bringup", "kernel_build"])
+def test_one_servers_misspelled_variable_stops_all_before_anything_is_written(cluster, playbook):
+    made = cluster(A2, {**A2, "vars": {"ascend_device": "0-3"}}, ascend_home="{{ undefined }}")
+    run = made.bringup("-e", "ascend_onlyjobs=a", playbook=playbook)
+    assert (run.status, (made.root() / "etc/npuops").exists(), "ascend_home" in run) == (2, False, False)
+    assert "node1, node2: The variable ascend_onlyjobs is unknown. Did you mean ascend_only_jobs?" in run
+    assert "node2: The variable ascend_device is unknown. Did you mean ascend_devices?" in run
+
+
 def test_tags_select_the_parts(cluster):
     made = cluster(A2, A2, ascend_network={"subnet": "10.30.0.0/16"})
     only_two, no_network = example("docs/playbooks.md", "--skip-tags").splitlines()

@@ -9,8 +9,10 @@ from typing import Any
 from ansible.errors import AnsibleError
 
 from ...module_utils.errors import AscendError
+from ...module_utils.lists import words
 from ..findings import short_repr, suggestion
-from ..options import MAX_DEPTH, Unevaluable, job_keys, plain
+from ..options import MAX_DEPTH, Unevaluable, evaluated, job_keys, plain
+from ..variable_names import IGNORED_VARIABLES, VariableCheck
 from .compat import AnsibleAction, Inventory, split_pattern
 
 # What a plan needs besides the defaults of the job keys.
@@ -72,12 +74,21 @@ class HostSettings:
     def __init__(self, action: AnsibleAction) -> None:
         self._action = action
         self._constants: dict[int, tuple[Any, Any]] = {}
+        self._variable_check = VariableCheck()
         keys = [key for key in job_keys() if key not in ("hosts", "state")]
         self._names = [f"ascend_{key}" for key in (*keys, *_OTHER_SETTINGS)]
 
     def read(self, variables: Mapping[str, Any], names: Iterable[str] = ()) -> dict[str, Any]:
         """`variables` are one host's, as written. Without `names`, all that the planner needs are read."""
         return {name: self._evaluate(variables[name], variables) for name in names or self._names if name in variables}
+
+    def check_names(self, host: str, variables: Mapping[str, Any]) -> None:
+        """Notes the host's misspelled and misplaced variables for `refuse_wrong_names`."""
+        ignored = evaluated(self._evaluate(variables.get(IGNORED_VARIABLES), variables), IGNORED_VARIABLES)
+        self._variable_check.add(host, variables, words(ignored))
+
+    def refuse_wrong_names(self) -> None:
+        self._variable_check.refuse_mistakes()
 
     def _evaluate(self, value: Any, variables: Mapping[str, Any]) -> Any:
         # A group's variable is one object for all of its hosts, so a long list of jobs is copied once.

@@ -129,6 +129,8 @@ class Play:
         servers = {}
         for name in names:
             variables = self.variables_of(name)
+            if discovered:
+                self._settings.check_names(name, variables)
             if name in in_run and name not in self.active_hosts:
                 server = Server(name, None, f"The server failed, or was unreachable, in an earlier task. {_REPLACE}")
             elif name in in_run and discovered:
@@ -136,6 +138,7 @@ class Play:
             else:
                 server = _from_facts(name, plain(variables.get("ansible_facts", {}).get("ascend")), name in in_run)
             servers[name] = replace(server, variables=self._settings.read(variables))
+        self._settings.refuse_wrong_names()
         return servers
 
 

@@ -3,6 +3,7 @@
 ascend_root: /
 ascend_host_ip:
 ascend_tool_timeout: 30
+ascend_ignored_variables: []
 
 # The role bringup documents these.
 ascend_jobs: {}

@@ -1,4 +1,8 @@
 ---
+- name: Check the variables' names
+  npuops.ascend._check_variables:
+  run_once: true # noqa: run-once[task]
+
 # A server that fails here stays in the play, so that the last task can name it.
 - name: Record the servers' answers
   npuops.ascend._capture:

@@ -15,6 +15,11 @@ argument_specs:
         description: The seconds after which one call of C(npu-smi) or C(hccn_tool) is killed.
         type: float
         default: 30
+      ascend_ignored_variables:
+        description: >-
+          Every role refuses a variable whose name is nearly one of ours. List here those that belong to other roles.
+        type: raw
+        default: []
       ascend_fact_subsets:
         description: What to gather; see O(npuops.ascend.npu_facts#module:subsets).
         type: list

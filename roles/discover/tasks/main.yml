@@ -1,4 +1,9 @@
 ---
+- name: Check the variables' names
+  tags: [discover]
+  npuops.ascend._check_variables:
+  run_once: true # noqa: run-once[task]
+
 - name: Gather NPU facts
   tags: [discover]
   npuops.ascend.npu_facts:

@@ -1,4 +1,9 @@
 ---
+- name: Check the variables' names
+  tags: [kernel_env, "{{ ['custom_operators'] | difference(ansible_skip_tags) }}"]
+  npuops.ascend._check_variables:
+  run_once: true # noqa: run-once[task]
+
 - name: Write kernel_build.sh
   # The operators are built with what this finds, so their tag selects it too, but does not skip it.
   tags: [kernel_env, "{{ ['custom_operators'] | difference(ansible_skip_tags) }}"]

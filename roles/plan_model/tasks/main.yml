@@ -1,4 +1,9 @@
 ---
+- name: Check the variables' names
+  tags: [plan_model]
+  npuops.ascend._check_variables:
+  run_once: true # noqa: run-once[task]
+
 # All subsets, since these facts replace any that are cached.
 - name: Discover the servers
   tags: [plan_model]
