@@ -13,6 +13,9 @@ from ..plugin_utils.ansible_api.action import PLAN_ARGUMENT, Action, Result
 from ..plugin_utils.ansible_api.play import Play
 from ..plugin_utils.ansible_api.stored_plan import ExpectedFiles, StoredPlan
 
+# The job's owner may have put a link or a named pipe in a file's place.
+_READ = "dd iflag=nofollow,nonblock bs=1M if="
+
 
 class ActionModule(Action):
     ARGUMENTS = PLAN_ARGUMENT
@@ -22,16 +25,21 @@ class ActionModule(Action):
         if not expected or self.check_mode:
             return {"changed": False, "differing": []}
         # Not a module: starting one would cost as much again as writing the files did.
-        answer = self.run_shell("; ".join(["sha256sum /dev/null || exit", *map(_comparison, expected)]))
+        answer = self.run_shell(
+            "; ".join([f"{_READ}/dev/null && sha256sum /dev/null || exit", *map(_comparison, expected)])
+        )
         if answer["rc"]:
-            raise AscendError(f"sha256sum failed: {answer['stderr'] or answer['stdout']}")
+            raise AscendError(f"dd or sha256sum failed: {answer['stderr'] or answer['stdout']}")
         same = answer["stdout"].split()
         return {"changed": False, "differing": [one.job for one in expected if f"same:{one.job}" not in same]}
 
 
 def _comparison(expected: ExpectedFiles) -> str:
     """A shell command that prints same:JOB if the job's files are the expected ones."""
-    lines = shlex.join(f"{checksum}  {name}" for name, checksum in expected.checksums.items())
+    # Discovery gave the real path, so a link in it is new.
     directory = shlex.quote(expected.directory)
+    tests = [f'cd -P {directory} && [ "$PWD" = {directory} ]']
+    for name, checksum in expected.checksums.items():
+        tests.append(f'[ "$({_READ}{shlex.quote(name)} | sha256sum)" = "{checksum}  -" ]')
     word = shlex.quote(f"same:{expected.job}")
-    return f"if (cd {directory} && printf '%s\\n' {lines} | sha256sum -c) >/dev/null 2>&1; then echo {word}; fi"
+    return f"if ({' && '.join(tests)}) >/dev/null 2>&1; then echo {word}; fi"

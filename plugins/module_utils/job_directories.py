@@ -45,7 +45,8 @@ def job_directories(
 
 def directory_paths(host: Host, config_dir: str) -> dict[str, str]:
     """The real path of each job's directory, with the root prefix. The key "" holds that of `config_dir`."""
-    return {job: as_text(host.outside(f"{config_dir}/{job}")) for job in ("", *host.names(config_dir))}
+    jobs = ("", *host.names(config_dir))
+    return {job: as_text(os.path.realpath(host.outside(f"{config_dir}/{job}"))) for job in jobs}
 
 
 def _describe(path: str, host_ip: str | None, login_uid: int | None) -> dict[str, Any]:

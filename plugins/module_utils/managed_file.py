@@ -1,4 +1,7 @@
-"""Writes, changes and removes files atomically. Check mode and a real run share `compare`."""
+"""Writes, changes and removes files atomically. Check mode and a real run share `compare`.
+
+A job's owner may control the directory, so every file is opened through safe_paths, and never by its path.
+"""
 
 from __future__ import annotations
 
@@ -7,18 +10,19 @@ import errno
 import os
 import stat
 import time
-from dataclasses import dataclass
-from typing import Any, Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, BinaryIO, Callable, Iterator, Mapping
 
 from . import accounts, temporary_file
+from .env_diff import ENV_NAME, hide_values
 from .errors import OTHER_RUN, AscendError
 from .host import Host, as_text, on_disk
-from .packing import file_checksum, unpack
+from .packing import stream_checksum, unpack
+from .safe_paths import READ_FLAGS, check_links, open_directory
 from .table_limits import path_problem
 
 # Ansible's own default limit for showing a difference.
 DIFF_MAX_BYTES = 104448
-_DIRECTORY_MODE = 0o755
 _FIXES: dict[int | None, str] = {
     errno.EACCES: "Run with become, or choose another directory and owner.",
     errno.EPERM: "Run with become, or choose another directory and owner.",
@@ -61,11 +65,15 @@ class State:
 
 @dataclass(frozen=True)
 class Change:
-    """The existing and the desired state of a path. None means that there is no file."""
+    """The existing and the desired state of a path. None means that there is no file.
+
+    `is_hard_link` means that the existing file has a second name, so it may be any file of the server.
+    """
 
     path: str
     before: State | None
     after: State | None
+    is_hard_link: bool = False
 
     @property
     def rewrites(self) -> bool:
@@ -121,6 +129,7 @@ class Delivery:
         if not os.path.isabs(desired.path) or "\0" in desired.path:
             raise AscendError(f"{desired.path!r} is not an absolute path. Give the whole path.")
         directory, name = os.path.split(desired.path)
+        check_links(self.host, directory)
         real_path = os.path.join(self.host.resolve(directory), name)
         if desired.checksum and desired.for_hccl:
             problem = path_problem(real_path)
@@ -150,8 +159,9 @@ class Delivery:
             result["backup_file"] = os.path.join(directory, as_text(os.path.basename(back_up(change))))
         apply(change, content)
         if change.after is None and desired.own_directory:
-            with contextlib.suppress(OSError):
-                os.rmdir(os.path.dirname(change.path))
+            parent, own_name = os.path.split(os.path.dirname(change.path))
+            with contextlib.suppress(OSError), open_directory(parent) as handle:
+                os.rmdir(own_name, dir_fd=handle)
         return result
 
     def _state(self, desired: DesiredFile) -> State | None:
@@ -163,14 +173,21 @@ class Delivery:
 
 def compare(path: str, desired: State | None) -> Change:
     """Read the existing state of a path, without following a link."""
+    directory, name = os.path.split(path)
     try:
-        found = os.lstat(path)
+        with open_directory(directory) as handle:
+            found = os.lstat(name or ".", dir_fd=handle)
     except FileNotFoundError:
         return Change(path, None, desired)
     if not stat.S_ISREG(found.st_mode) and not stat.S_ISLNK(found.st_mode):
         raise AscendError(f"{path} is a directory or a device, not a file. Move it away.")
-    checksum = file_checksum(path) if stat.S_ISREG(found.st_mode) else None
-    return Change(path, State(checksum, found.st_uid, found.st_gid, stat.S_IMODE(found.st_mode)), desired)
+    checksum = None
+    if stat.S_ISREG(found.st_mode):
+        with _open_file(path) as file:
+            found = os.fstat(file.fileno())
+            checksum = stream_checksum(file)
+    before = State(checksum, found.st_uid, found.st_gid, stat.S_IMODE(found.st_mode))
+    return Change(path, before, desired, is_hard_link=found.st_nlink > 1)
 
 
 def check_writable(change: Change) -> None:
@@ -188,17 +205,19 @@ def check_writable(change: Change) -> None:
 def apply(change: Change, content: bytes | None) -> None:
     """Make the change. `content` is needed only if it rewrites the file."""
     if change.after is None:
+        directory, name = os.path.split(change.path)
         # Another writer may have removed it already.
-        with contextlib.suppress(FileNotFoundError):
-            os.unlink(change.path)
+        with contextlib.suppress(FileNotFoundError), open_directory(directory) as handle:
+            os.unlink(name, dir_fd=handle)
     elif content is not None and change.rewrites:
         _replace(change.path, content, change.after)
     else:
-        handle = os.open(change.path, os.O_RDONLY | os.O_NOFOLLOW)
-        try:
-            _set_attributes(handle, change.after)
-        finally:
-            os.close(handle)
+        with _reopen(change) as file:
+            if os.fstat(file.fileno()).st_nlink > 1:
+                # The file's other names keep their owner and mode.
+                _replace(change.path, file.read(), change.after)
+            else:
+                _set_attributes(file.fileno(), change.after)
 
 
 def back_up(change: Change) -> str:
@@ -208,7 +227,10 @@ def back_up(change: Change) -> str:
     old = change.before
     if old is not None:
         kept = old if os.geteuid() == 0 else State(old.checksum, os.geteuid(), None, old.mode)
-        with open(change.path, "rb") as file:
+        if change.after is not None and os.path.basename(change.path) == ENV_NAME:
+            # A mode is made stricter to protect the values, and the copy holds them too.
+            kept = replace(kept, mode=kept.mode & (change.after.mode | stat.S_IRWXU))
+        with _reopen(change) as file:
             _replace(path, file.read(), kept)
     return path
 
@@ -223,7 +245,10 @@ def differences(change: Change, label: str, content: bytes | None) -> list[dict[
         if before is None or too_large:
             entries.append(dict(headers, before=_checksum_line(change.before), after=_checksum_line(change.after)))
         else:
-            entries.append(dict(headers, before=before, after=(content or b"").decode("utf-8")))
+            after = (content or b"").decode("utf-8")
+            if os.path.basename(change.path) == ENV_NAME:
+                before, after = hide_values(before, after)
+            entries.append(dict(headers, before=before, after=after))
     if change.attributes:
         old_values = {}
         new_values = {}
@@ -234,33 +259,41 @@ def differences(change: Change, label: str, content: bytes | None) -> list[dict[
     return entries
 
 
+@contextlib.contextmanager
+def _open_file(path: str) -> Iterator[BinaryIO]:
+    directory, name = os.path.split(path)
+    with open_directory(directory) as handle, open(os.open(name, READ_FLAGS, dir_fd=handle), "rb") as file:
+        if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
+            raise AscendError(f"{path} changed after it was read. {OTHER_RUN}")
+        yield file
+
+
+@contextlib.contextmanager
+def _reopen(change: Change) -> Iterator[BinaryIO]:
+    """The file that `compare` read, and no other that has taken its name since."""
+    with _open_file(change.path) as file:
+        if change.before is None or stream_checksum(file) != change.before.checksum:
+            raise AscendError(f"{change.path} changed after it was read. {OTHER_RUN}")
+        file.seek(0)
+        yield file
+
+
 def _replace(path: str, content: bytes, desired: State) -> None:
     # Not AnsibleModule.atomic_move: the owner and mode must be right before a reader can see the file,
     # and a link must be replaced, not followed.
-    _make_directory(os.path.dirname(path))
-    with temporary_file.beside(path) as (file, temporary):
+    directory, name = os.path.split(path)
+    create = bool(_missing_directories(directory))
+    with open_directory(directory, create) as handle, temporary_file.beside(handle, name) as (file, temporary):
         file.write(content)
         file.flush()
         _set_attributes(file.fileno(), desired)
         os.fsync(file.fileno())
-        os.replace(temporary, path)
+        os.replace(temporary, name, src_dir_fd=handle, dst_dir_fd=handle)
 
 
 def _set_attributes(handle: int, desired: State) -> None:
     os.fchown(handle, desired.uid, -1 if desired.gid is None else desired.gid)
     os.fchmod(handle, desired.mode)
-
-
-def _make_directory(directory: str) -> None:
-    """Create a directory and its parents so that the file's owner can reach it, whatever the umask."""
-    for missing in _missing_directories(directory):
-        # Not chmod afterwards: a run that is killed between the two would leave the directory closed for good.
-        umask = os.umask(0)
-        try:
-            with contextlib.suppress(FileExistsError):
-                os.mkdir(missing, _DIRECTORY_MODE)
-        finally:
-            os.umask(umask)
 
 
 def _missing_directories(directory: str) -> list[str]:
@@ -275,12 +308,16 @@ def _missing_directories(directory: str) -> list[str]:
 
 
 def _text_before(change: Change) -> str | None:
-    """The existing content, or None if it is too large to show."""
+    """The existing content, or None if it is too large to show, or may be another file's."""
     if change.before is None:
         return ""
     if change.before.checksum is None:
-        return f"link to {os.readlink(change.path)}\n"
-    with open(change.path, "rb") as file:
+        directory, name = os.path.split(change.path)
+        with open_directory(directory) as handle:
+            return f"link to {os.readlink(name, dir_fd=handle)}\n"
+    if change.is_hard_link:
+        return None
+    with _reopen(change) as file:
         data = file.read(DIFF_MAX_BYTES + 1)
     return data.decode("utf-8", "replace") if len(data) <= DIFF_MAX_BYTES else None
 

@@ -6,6 +6,7 @@ import os
 
 from .errors import AscendError
 from .host import Host
+from .safe_paths import open_file
 
 MAX_MB = 4
 
@@ -20,7 +21,7 @@ def read_config_file(host: Host, path: str) -> bytes:
     if os.path.exists(real) and not os.path.isfile(real):
         raise AscendError(f"{path} is not a file. Give the path of the model's config.json.")
     try:
-        with open(real, "rb") as file:
+        with open_file(host, path) as file:
             data = file.read(MAX_MB * 2**20 + 1)
     except OSError as error:
         fix = "Run with become." if isinstance(error, PermissionError) else "Check the path, and which host has it."

@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import hashlib
 import zlib
+from typing import BinaryIO
 
 
 def pack(data: bytes) -> str:
@@ -20,8 +21,12 @@ def checksum(data: bytes) -> str:
 
 
 def file_checksum(path: str) -> str:
-    digest = hashlib.sha256()
     with open(path, "rb") as file:
-        for block in iter(lambda: file.read(1 << 20), b""):
-            digest.update(block)
+        return stream_checksum(file)
+
+
+def stream_checksum(file: BinaryIO) -> str:
+    digest = hashlib.sha256()
+    for block in iter(lambda: file.read(1 << 20), b""):
+        digest.update(block)
     return digest.hexdigest()

@@ -10,6 +10,7 @@ from .accounts import user_id
 from .errors import AscendError
 from .host import Host, on_disk
 from .packing import pack
+from .safe_paths import open_file
 from .table_limits import READ_MAX_BYTES, UNCHECKABLE, size_problem
 
 
@@ -27,7 +28,7 @@ def read_table_file(host: Host, path: str, owner: str | None) -> dict[str, Any]:
         if found.st_size > READ_MAX_BYTES:
             problem = UNCHECKABLE
         else:
-            with open(host.outside(path), "rb") as file:
+            with open_file(host, path) as file:
                 data = file.read(READ_MAX_BYTES + 1)
     except OSError as error:
         fix = "Run with become." if isinstance(error, PermissionError) else "Check the path, and remote_src."

@@ -8,19 +8,21 @@ from __future__ import annotations
 import contextlib
 import fcntl
 import os
-import tempfile
 from typing import BinaryIO, Iterator
+
+from .safe_paths import READ_FLAGS
 
 _SUFFIX = ".npuops-tmp"
 
 
 @contextlib.contextmanager
-def beside(path: str) -> Iterator[tuple[BinaryIO, str]]:
-    """An open file in the directory of `path`, and its name. It is removed unless it was renamed."""
-    directory, name = os.path.split(path)
+def beside(directory: int, name: str) -> Iterator[tuple[BinaryIO, str]]:
+    """An open file in an open directory, and its name there. It is removed unless it was renamed."""
     _remove_abandoned(directory)
     while True:
-        handle, temporary = tempfile.mkstemp(prefix=f".{name[:40]}.", suffix=_SUFFIX, dir=directory)
+        # Not tempfile.mkstemp, which takes only a directory's path.
+        temporary = f".{name[:40]}.{os.urandom(8).hex()}{_SUFFIX}"
+        handle = os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=directory)
         try:
             with os.fdopen(handle, "wb") as file:
                 # Some network file systems have no locks. There, no file counts as abandoned either.
@@ -32,30 +34,32 @@ def beside(path: str) -> Iterator[tuple[BinaryIO, str]]:
                     return
         finally:
             with contextlib.suppress(FileNotFoundError):
-                os.unlink(temporary)
+                os.unlink(temporary, dir_fd=directory)
 
 
 def is_temporary(name: str) -> bool:
     return name.startswith(".") and name.endswith(_SUFFIX)
 
 
-def abandoned(directory: str) -> Iterator[str]:
+def abandoned(directory: str, dir_fd: int | None = None) -> Iterator[str]:
     """The temporary files that no writer holds. Each name is yielded while we hold its lock."""
-    try:
-        names = sorted(name for name in os.listdir(directory) if is_temporary(name))
-    except OSError:
-        return
-    for name in names:
-        with contextlib.suppress(OSError):
-            handle = os.open(os.path.join(directory, name), os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
-            try:
+    with contextlib.suppress(OSError), _opened(directory, os.O_RDONLY | os.O_DIRECTORY, dir_fd) as listed:
+        for name in sorted(filter(is_temporary, os.listdir(listed))):
+            with contextlib.suppress(OSError), _opened(name, READ_FLAGS, listed) as handle:
                 fcntl.flock(handle, fcntl.LOCK_SH | fcntl.LOCK_NB)
                 yield name
-            finally:
-                os.close(handle)
 
 
-def _remove_abandoned(directory: str) -> None:
-    for name in abandoned(directory):
+def _remove_abandoned(directory: int) -> None:
+    for name in abandoned(".", directory):
         with contextlib.suppress(OSError):
-            os.unlink(os.path.join(directory, name))
+            os.unlink(name, dir_fd=directory)
+
+
+@contextlib.contextmanager
+def _opened(path: str, flags: int, dir_fd: int | None) -> Iterator[int]:
+    handle = os.open(path, flags, dir_fd=dir_fd)
+    try:
+        yield handle
+    finally:
+        os.close(handle)

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from tests.faults.bed import JOBS, NAMES, NEW, OLD
 
-_WRITE = ("tempfile.mkstemp", "fcntl.flock", "os.chown", "os.chmod", "os.rename")
+_WRITE = ("os.remove", "fcntl.flock", "os.chown", "os.chmod", "os.rename")
 # A module, a kind of step, and how many of them it takes at least. Writing is over in milliseconds, so it weighs most.
 _MOMENTS = [
     ("_discover", "import", 40),

@@ -10,6 +10,7 @@ from plugins.module_utils import temporary_file
 from plugins.module_utils.host import Host
 from plugins.module_utils.managed_file import Delivery, DesiredFile
 from plugins.module_utils.packing import checksum, pack
+from plugins.module_utils.safe_paths import open_directory
 
 NEW = b'{"new": 1}\n'
 PATH = "/etc/job/hccl.json"
@@ -132,11 +133,11 @@ def test_a_file_that_changed_after_the_plan_read_it_is_left_alone(deliver, file)
 
 
 def test_a_write_removes_only_the_temporary_files_of_killed_writers(deliver, file):
-    with temporary_file.beside(str(file)) as (_open, in_use):
+    with open_directory(str(file.parent)) as handle, temporary_file.beside(handle, file.name) as (_open, in_use):
         for name in (".env.sh.abc.npuops-tmp", "mine.npuops-tmp", ".other"):
             (file.parent / name).touch()
         deliver()
-        assert set(os.listdir(file.parent)) == {"hccl.json", os.path.basename(in_use), "mine.npuops-tmp", ".other"}
+        assert set(os.listdir(file.parent)) == {"hccl.json", in_use, "mine.npuops-tmp", ".other"}
 
 
 @pytest.mark.parametrize("check", [True, False])
