@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import ipaddress
 import re
 import socket
@@ -17,6 +18,9 @@ _ADDRESS_LINE = re.compile(
     r"^\d+: +(\S+) +inet6? ([0-9a-f.:]+)(?: peer [^/ ]+)?/(\d+) .*scope global(.*)", re.MULTILINE
 )
 _UNSTABLE_FLAGS = {"temporary", "deprecated", "dadfailed"}
+# Left by Docker, by podman, and by systemd under any container manager.
+_CONTAINER_MARKS = ("/.dockerenv", "/run/.containerenv", "/run/systemd/container")
+_LOCAL_IN_TRIE = re.compile(r"([0-9.]+)\n\s+/32 host LOCAL")
 # 0.0.0.0 in /proc/net/route.
 _ZERO = "00000000"
 
@@ -46,8 +50,7 @@ class Route:
 def find_identity(host: Host, given_ip: str | None, unknowns: Unknowns) -> Identity:
     """The server's address is `given_ip`, or else HOST_IP inside a pod, or else the one on the default route."""
     # MindIE's guides export HOST_IP on bare metal too, where a stale one must not win.
-    # MindIE's guides export HOST_IP on bare metal too, where a stale one must not win.
-    in_pod = "POD_IP" in host.environ or "KUBERNETES_SERVICE_HOST" in host.environ
+    in_pod = _in_pod(host)
     container_ip = None
     if in_pod:
         container_ip = unknowns.attempt("container_ip", partial(_from_environment, host, "POD_IP"))
@@ -100,6 +103,31 @@ def interface_of(host: Host, ip: str) -> str:
     return interfaces.pop()
 
 
+def subnet_of(host: Host, ip: str) -> str | None:
+    """The subnet of the interface that has this address, if one can be found."""
+    with contextlib.suppress(ValueError, UnreadableError):
+        for address in _addresses(host):
+            if address.ip == ip:
+                return str(ipaddress.ip_network(f"{ip}/{address.prefix}", strict=False))
+    return None
+
+
+def is_foreign(host: Host, ip: str) -> bool:
+    """Whether it is certain that the server does not have this address. A container may not see its host's."""
+    if _in_pod(host) or any(host.read(path) is not None for path in _CONTAINER_MARKS):
+        return False
+    # Every address counts here, even one that `parse_addresses` would not choose.
+    tool = host.find_tool("ip")
+    if tool:
+        try:
+            own = re.findall(r" inet6? ([0-9a-f.:]+)", host.run([tool, "-o", "addr", "show"]).text)
+        except UnreadableError:
+            return False
+    else:
+        own = [] if ":" in ip else _LOCAL_IN_TRIE.findall(host.read("/proc/net/fib_trie") or "")
+    return bool(own) and ip not in own
+
+
 def choose(addresses: list[Address], routes: list[Route], ordered: bool) -> Address:
     """Pick the address of the best default route. With `ordered` the first of several wins; otherwise none does."""
     for route in sorted(routes, key=lambda route: route.metric):
@@ -147,11 +175,15 @@ def parse_proc(route_text: str, trie_text: str) -> tuple[list[Address], list[Rou
             subnet = ipaddress.ip_network(f"{_dotted(destination)}/{_dotted(mask)}", strict=False)
             subnets.append((interface, subnet))
     addresses = []
-    for ip in dict.fromkeys(re.findall(r"([0-9.]+)\n\s+/32 host LOCAL", trie_text)):
+    for ip in dict.fromkeys(_LOCAL_IN_TRIE.findall(trie_text)):
         for interface, subnet in subnets:
             if ipaddress.ip_address(ip) in subnet:
                 addresses.append(Address(ip, subnet.prefixlen, interface))
     return addresses, routes
+
+
+def _in_pod(host: Host) -> bool:
+    return "POD_IP" in host.environ or "KUBERNETES_SERVICE_HOST" in host.environ
 
 
 def _from_environment(host: Host, variable: str) -> str | None:

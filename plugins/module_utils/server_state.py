@@ -16,6 +16,7 @@ from .host import Host
 from .installation import Installation
 from .job_directories import directory_paths, job_directories
 from .model_config_file import read_config_file
+from .network.addressing import read_addressing
 from .network.conf_file import CONF, end_last_line
 from .network.ports import read_conf, read_ports, saved_addresses
 from .packing import pack
@@ -38,6 +39,7 @@ def read_server_state(host: Host, options: Mapping[str, Any], login_uid: int | N
         "container": _container_needs(host),
         "model_configs": {path: model_config(host, path) for path in options["model_paths"]},
         "inspection": _inspect(host, options),
+        "addressing": read_addressing(host, facts, with_host_subnet=bool(ports)).as_plain(),
         **ports,
     }
 

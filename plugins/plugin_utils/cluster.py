@@ -17,6 +17,7 @@ from ..module_utils.errors import AscendError
 from ..module_utils.facts import Device, Facts, Unknown
 from ..module_utils.job_directories import TABLE_NAME
 from ..module_utils.lists import format_ids
+from ..module_utils.network.addressing import Addressing
 from ..module_utils.network.ports import Port
 from .findings import Finding, error, npus, plural, short_repr
 from .options import evaluated, is_unset
@@ -57,6 +58,7 @@ class Server:
     directory_paths: Mapping[str, str] = field(default_factory=dict)
     ports: Mapping[int, Port] = field(default_factory=dict)
     saved_addresses: Mapping[str, Sequence[str]] | None = None
+    addressing: Addressing = field(default_factory=Addressing)
     container: Mapping[str, Sequence[str]] = field(default_factory=dict)
     missing_accounts: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     model_configs: Mapping[str, Mapping[str, str]] = field(default_factory=dict)

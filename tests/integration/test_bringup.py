@@ -98,7 +98,12 @@ def test_each_servers_own_variables_and_templates_count(cluster):
     second = {"ascend_devices": "{{ 2 + 2 }}-5", "ascend_host_ip": "10.7.0.2", "ascend_config_dir": "/srv/任务 a"}
     jobs = {"j": {"hosts": "{{ groups.ascend | reverse | list }}", "device_addresses": "{{ 'vnic' }}"}}
     pod = {"hardware": "a3", "super_pod": 0}
-    made = cluster(pod, {**pod, "name": "机器2", "vars": second}, ascend_devices=[0, 1], ascend_jobs=jobs)
+    made = cluster(
+        pod,
+        {**pod, "name": "机器2", "vars": second, "files": {".dockerenv": ""}},
+        ascend_devices=[0, 1],
+        ascend_jobs=jobs,
+    )
     run = made.bringup()
     assert run.status == 0
     table = json.loads((made.root("机器2") / "srv/任务 a/j/hccl.json").read_text())
@@ -194,7 +199,7 @@ def test_a_strangers_name_that_is_not_utf8_is_skipped(cluster):
 
 def test_servers_that_share_their_directory_are_told_so(cluster):
     """They may share a table, but each needs its own env.sh."""
-    made = cluster(A2, A2)
+    made = cluster({**A2, "files": {".dockerenv": ""}}, A2)
     made.file().parent.mkdir(parents=True)
     for name in ("node1", "node2"):
         made.change_host(name, ascend_root=str(made.root()), ascend_host_ip=f"10.0.0.{name[-1]}")

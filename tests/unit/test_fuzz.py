@@ -85,7 +85,7 @@ def test_damaged_stored_facts_are_refused(damage):
     [
         ("10.30.0.6/33", "lacks a valid prefix"),
         ("10.30.0.6/16x", "lacks a valid prefix"),
-        ("fd00::1%a/64", "no usable"),
+        ("fd00::1%a/64", "not a valid IP address"),
     ],
 )
 def test_a_garbled_npu_address_refuses_its_server(cluster, address, cause):

@@ -9,6 +9,7 @@ from typing import Any
 
 from ...module_utils.errors import AscendError
 from ...module_utils.lists import words
+from ...module_utils.network.addressing import Addressing
 from ...module_utils.network.ports import Port
 from ..cluster import ExistingFile, Server
 from ..findings import error
@@ -158,6 +159,7 @@ def discovered_server(name: str, answer: Mapping[str, Any]) -> Server:
         directory_paths=answer["directory_paths"],
         ports={int(npu): Port(**port) for npu, port in answer.get("ports", {}).items()},
         saved_addresses=answer.get("saved_addresses"),
+        addressing=Addressing.from_plain(answer["addressing"]),
         container=answer["container"],
         missing_accounts=answer["missing_accounts"],
         model_configs=answer["model_configs"],

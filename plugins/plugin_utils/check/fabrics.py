@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import ipaddress
 from collections.abc import Hashable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TypeVar
 
 from ...module_utils.facts import ROCE_GENERATIONS, Device
+from ...module_utils.network.addressing import Addressing, Routing
 from ...module_utils.network.ports import Port
 from ..cluster import JobServer, Server
+from ..network.subnets import has_next_hop, rail_of
 
 T = TypeVar("T", bound=Hashable)
 
@@ -37,8 +41,11 @@ class Npu:
 
 @dataclass(frozen=True)
 class Fabric:
+    """`addressing` is by server."""
+
     job_servers: list[JobServer]
     npus: list[Npu]
+    addressing: Mapping[str, Addressing]
 
     @property
     def has_several_servers(self) -> bool:
@@ -49,9 +56,37 @@ class Fabric:
         """The NPUs that have a RoCE address. The others, common in super pods, are not expected to have a link."""
         return [npu for npu in self.npus if npu.device.ip]
 
-    def rail(self, npu: Npu) -> int:
-        """The number of the NPU's subnet. A 910A has four, which need not reach each other."""
-        return npu.id % 4 if npu.job_server.generation == "910a" else 0
+    @cached_property
+    def routing(self) -> dict[str, dict[int, Routing]]:
+        """By server and NPU, with the subnet and the gateway that the port has now."""
+        found: dict[str, dict[int, Routing]] = {server.name: {} for server in self.job_servers}
+        for npu in self.roce_npus:
+            host = npu.job_server.name
+            routing = self.addressing[host].routing.get(npu.id)
+            address = npu.live("address")
+            if routing and address and npu.setting("gateway") not in npu.port.unread:
+                subnet = str(ipaddress.ip_interface(address).network)
+                routing = replace(routing, subnet=subnet, gateway=npu.live("gateway"))
+            if routing:
+                found[host][npu.id] = routing
+        return found
+
+    @cached_property
+    def pod_of(self) -> dict[str, int]:
+        """The super pod of each server that is in one."""
+        return {one.name: one.facts.super_pod_id for one in self.job_servers if one.facts.super_pod_id is not None}
+
+    @cached_property
+    def needs_roce(self) -> bool:
+        return len(self.pod_of) < len(self.job_servers) or len(set(self.pod_of.values())) > 1
+
+    def rail(self, npu: Npu) -> Hashable:
+        """NPUs of one rail should reach each other over RoCE. Within one super pod, subnets may be apart."""
+        if not self.needs_roce:
+            routing = self.routing[npu.job_server.name].get(npu.id)
+            if routing and not has_next_hop(routing):
+                return routing.subnet
+        return rail_of(npu.job_server, npu.id)
 
 
 def find_fabrics(
@@ -74,7 +109,7 @@ def find_fabrics(
             ports = servers[member.name].ports
             for npu, device in member.devices.items():
                 npus.append(Npu(member, npu, device, ports.get(npu, Port())))
-        fabrics.append(Fabric(members, npus))
+        fabrics.append(Fabric(members, npus, {name: servers[name].addressing for name in names}))
     return fabrics
 
 

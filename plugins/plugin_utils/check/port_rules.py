@@ -6,10 +6,12 @@ docs/check.md.
 
 from __future__ import annotations
 
-import ipaddress
 from collections.abc import Iterator
 
+from ...module_utils.lists import format_ids
 from ..findings import ERROR, WARNING, Finding, minority
+from ..network.planning import subnet_overlap
+from ..network.subnets import check_subnets, parse_subnet
 from .fabrics import Fabric, Npu
 
 # A healthy port may not report these: its cable may be direct or copper, or its switch may have LLDP off.
@@ -90,30 +92,48 @@ def _saved_addresses(fabric: Fabric) -> Iterator[Finding]:
             yield _finding(npu, ERROR if saved else WARNING, "hccn-conf-differs", message, fix)
 
 
+def _conf_syntax(fabric: Fabric) -> Iterator[Finding]:
+    for host, addressing in fabric.addressing.items():
+        if addressing.misread_lines:
+            message = (
+                f"hccn_tool may not restore the settings in line {format_ids(addressing.misread_lines)} of "
+                "/etc/hccn.conf after a reboot: it reads quotes, blanks, comments and Windows line ends as text."
+            )
+            fix = "Write each line as KEY=VALUE, and save the file with Unix line ends and no byte order mark."
+            yield Finding(WARNING, "hccn-conf-syntax", message, fix, host=host)
+
+
 def _subnets(fabric: Fabric) -> Iterator[Finding]:
-    if not fabric.has_several_servers:
-        return
-    rails: dict[int, list[Npu]] = {}
-    for npu in fabric.roce_npus:
-        rails.setdefault(fabric.rail(npu), []).append(npu)
-    for npus in rails.values():
-        for npu, usual in minority(npus, _subnet):
-            if npu.live("gateway") and usual.live("gateway"):
-                continue
-            message = f"NPU {npu.id} is in {_subnet(npu)} and most are in {_subnet(usual)}, with no gateway between."
-            yield _finding(npu, ERROR, "subnet-differs", message, "Correct its address or mask, or set gateways.")
+    yield from check_subnets(fabric.job_servers, fabric.routing, fabric.pod_of)
 
 
-RULES = (_links, _unreadable_settings, _speeds, _mtus, _switch_ports, _tls, _saved_addresses, _subnets)
+def _overlaps(fabric: Fabric) -> Iterator[Finding]:
+    """bringup refuses to set such a subnet. One that is there already may work, so it is only a warning."""
+    for host, routing in fabric.routing.items():
+        for subnet in dict.fromkeys(one.subnet for one in routing.values()):
+            overlap = subnet_overlap(parse_subnet(subnet), fabric.addressing[host].host_subnet)
+            if overlap:
+                message = f"The NPU subnet {subnet} overlaps {overlap}."
+                fix = "Give the NPUs a subnet of their own in ascend_network."
+                yield Finding(WARNING, "subnet-overlap", message, fix, host=host)
+
+
+RULES = (
+    _links,
+    _unreadable_settings,
+    _speeds,
+    _mtus,
+    _switch_ports,
+    _tls,
+    _saved_addresses,
+    _conf_syntax,
+    _subnets,
+    _overlaps,
+)
 
 
 def _with_link_up(fabric: Fabric) -> list[Npu]:
     return [npu for npu in fabric.roce_npus if npu.live("link") == "UP"]
-
-
-def _subnet(npu: Npu) -> str | None:
-    address = npu.live("address")
-    return str(ipaddress.ip_interface(address).network) if address else None
 
 
 def _query(npu: Npu, option: str) -> str:

@@ -58,7 +58,9 @@ def place_job(
         )
         places.append(place)
         findings.extend(_check_logic_ids(place))
-        findings.extend(_check_host_interface(place))
+        # A foreign address is already an error of the table.
+        if not servers[server.name].addressing.has_foreign_host_ip:
+            findings.extend(_check_host_interface(place))
     findings.extend(find_framework(job.framework).check(places))
     for name in MASTER_PORTS:
         findings.extend(_check_same_value(places, name))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ipaddress
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
@@ -11,11 +11,14 @@ from typing import Any
 from ...module_utils.errors import FAILED, AscendError
 from ...module_utils.facts import ROCE_GENERATIONS
 from ...module_utils.hccn_tool import ip_of
-from ...module_utils.network.desired import as_settings
-from ..cluster import Server
-from ..findings import Finding, error, join_names, npus
+from ...module_utils.network.addressing import Routing
+from ...module_utils.network.desired import as_settings, reserved_overlap
+from ..cluster import Server, resolve_job_server
+from ..findings import Finding, error, errors, join_names, npus
+from ..jobs.job import Job
 from .allocation import AddressPlan, Allocator, assign_listed, keep_valid
 from .declaration import Network, Subnet, read_network
+from .subnets import check_subnets, parse_subnet
 
 
 @dataclass(frozen=True)
@@ -78,8 +81,36 @@ def plan_network(
     result = NetworkPlan({}, dict(servers), planner.findings)
     for host, plan in planner.plans.items():
         result.networks[host] = networks[host]
-        result.servers[host] = _with_planned_addresses(servers[host], plan)
+        result.servers[host] = _with_planned_addresses(servers[host], plan, networks[host])
     return result
+
+
+def check_planned_subnets(network: NetworkPlan, jobs: Iterable[Job]) -> list[Finding]:
+    """Refuses a network that would split a job. This is for a run without tables, which would find it otherwise."""
+    findings = []
+    for job in jobs:
+        planned_hosts = [host for host in job.hosts if host in network.networks]
+        if not planned_hosts:
+            continue
+        job_servers = []
+        pod_of = {}
+        for member in job.members:
+            job_server, _problems = resolve_job_server(member, network.servers[member.host], for_table=False)
+            if job_server:
+                job_servers.append(job_server)
+                if job_server.facts.super_pod_id is not None:
+                    pod_of[member.host] = job_server.facts.super_pod_id
+        routing = {host: network.servers[host].addressing.routing for host in job.hosts}
+        problems = errors(list(check_subnets(job_servers, routing, pod_of)))
+        if not problems:
+            continue
+        findings.extend(problems)
+        blamed = tuple(finding.host for finding in problems if finding.host)
+        message = f"The NPU network stays as it is, since the servers of job {job.name} could not connect."
+        for host in planned_hosts:
+            if host not in blamed and network.networks[host].pending:
+                findings.append(error("network-refused", message, "Fix their subnets.", host=host, caused_by=blamed))
+    return findings
 
 
 class _NetworkPlanner:
@@ -116,6 +147,7 @@ class _NetworkPlanner:
             saved[npu] = port.saved.get(setting)
         plan = AddressPlan(server.name, facts, network, live, saved)
         assign_listed(plan)
+        _require_own_subnets(plan, server.addressing.host_subnet)
         self.plans[server.name] = plan
 
     def assign_addresses(self, others: Mapping[str, Mapping[str, Any]]) -> None:
@@ -223,6 +255,22 @@ class _NetworkPlanner:
         self.findings.append(error("network-refused", message, "", host=host, caused_by=tuple(caused_by)))
 
 
+def subnet_overlap(subnet: Subnet, host_subnet: str | None) -> str | None:
+    """Describes what an NPU's subnet overlaps and must not, if anything."""
+    if host_subnet and _may_overlap([parse_subnet(host_subnet)], [subnet]):
+        return f"the host's subnet, {host_subnet}"
+    return reserved_overlap(subnet)
+
+
+def _require_own_subnets(plan: AddressPlan, host_subnet: str | None) -> None:
+    listed = [ipaddress.ip_interface(address).network for address in plan.planned.values()]
+    for subnet in (*plan.network.subnets, *listed):
+        overlap = subnet_overlap(subnet, host_subnet)
+        if overlap:
+            variable = "ascend_network" if subnet in plan.network.subnets else "ascend_npu_addresses"
+            raise AscendError(f"The NPU subnet {subnet} overlaps {overlap}. Choose another subnet in {variable}.")
+
+
 def _network_or_empty(variables: Mapping[str, Any]) -> Network:
     try:
         return read_network(variables) or Network()
@@ -323,11 +371,25 @@ def _first_in_subnet(ips: Sequence[str], subnet: Subnet | None) -> str | None:
     return None
 
 
-def _with_planned_addresses(server: Server, plan: AddressPlan) -> Server:
+def _with_planned_addresses(server: Server, plan: AddressPlan, network: ServerNetwork) -> Server:
     devices = []
     for device in plan.facts.devices:
         if device.physical_id in plan.planned:
             devices.append(replace(device, ip=ip_of(plan.planned[device.physical_id])))
         else:
             devices.append(device)
-    return replace(server, facts=replace(plan.facts, devices=tuple(devices)))
+    addressing = replace(server.addressing, routing=_planned_routing(server.addressing.routing, plan, network))
+    return replace(server, facts=replace(plan.facts, devices=tuple(devices)), addressing=addressing)
+
+
+def _planned_routing(existing: Mapping[int, Routing], plan: AddressPlan, network: ServerNetwork) -> dict[int, Routing]:
+    """An existing gateway or route stays here, but counts only if it is in the new subnet."""
+    routing = dict(existing)
+    for device in network.devices:
+        npu = device["physical_id"]
+        if npu in plan.planned:
+            subnet = str(ipaddress.ip_interface(plan.planned[npu]).network)
+            routing[npu] = replace(routing.get(npu, Routing(subnet)), subnet=subnet)
+        if "gateway" in device and npu in routing:
+            routing[npu] = replace(routing[npu], gateway=device["gateway"])
+    return routing

@@ -10,7 +10,7 @@ from ..cluster import Server
 from ..findings import Finding, error, errors, warning
 from ..jobs.declarations import Select, read_jobs, selected_names
 from ..jobs.job import DeclaredJobs
-from ..network.planning import NetworkPlan, plan_network
+from ..network.planning import NetworkPlan, check_planned_subnets, plan_network
 from .changes import find_leftovers, find_narrowed_jobs, find_outdated_tables, find_stale_files
 from .job_files import JobFilesBuilder
 from .outcomes import plan_refusal, plan_removal, plan_writing
@@ -45,6 +45,8 @@ def make_plan(
     if protect_running_jobs:
         unselected = [job for job in declared.present if job.name not in selected]
         network.findings.extend(check_unselected_jobs(network.networks, servers, unselected))
+    if TABLE not in parts and LAUNCH not in parts:
+        network.findings.extend(check_planned_subnets(network, declared.present))
     tuning, tuning_findings = plan_tuning(servers, targets if TUNING in parts else ())
     plan = Plan([], [*tuning_findings, *network.findings], network.accepted(), tuning, declared=declared.present)
 

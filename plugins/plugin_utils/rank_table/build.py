@@ -10,7 +10,7 @@ from ...module_utils.facts import ROCE_GENERATIONS
 from ..cluster import JobServer, Server, resolve_job_server
 from ..findings import Finding, error, errors, join_names, minority, plural, repeats
 from ..jobs.job import Job
-from .build_addresses import choose_addresses
+from .build_addresses import check_reachable, choose_addresses
 from .build_pods import Pods, arrange_pods
 from .context import Context
 from .text import Document
@@ -41,6 +41,7 @@ def plan_table(job: Job, servers: Mapping[str, Server]) -> PlannedTable:
     pods, pod_findings = arrange_pods(job, job_servers)
     address_fact, address_findings = choose_addresses(job, job_servers, pods)
     findings += pod_findings + address_findings
+    findings += check_reachable(job_servers, servers, pods, address_fact)
     if errors(findings):
         return PlannedTable(None, job_servers, findings)
 

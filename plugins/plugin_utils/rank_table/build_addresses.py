@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from ...module_utils.errors import FAILED
 from ...module_utils.facts import ROCE_GENERATIONS
-from ..cluster import JobServer, is_routable, parse_address
+from ..cluster import JobServer, Server, is_routable, parse_address
 from ..findings import WARNING, Finding, error, minority, npus, repeats
 from ..jobs.job import Job
+from ..network.subnets import check_subnets
 from .build_pods import Pods
 
 # The fields of Device that hold each kind of address.
@@ -47,6 +48,23 @@ def choose_addresses(job: Job, job_servers: list[JobServer], pods: Pods) -> tupl
         reason = "Traffic between super pods needs RoCE."
         findings = [replace(finding, message=f"{finding.message} {reason}") for finding in findings]
     return fact, findings
+
+
+def check_reachable(
+    job_servers: list[JobServer], servers: Mapping[str, Server], pods: Pods, address_fact: str | None
+) -> Iterator[Finding]:
+    """Whether the addresses in the table lead to the job's servers and NPUs."""
+    for server in job_servers:
+        if servers[server.name].addressing.has_foreign_host_ip and server.host_ip and not server.container_ip:
+            message = f"No interface of the server has its address, {server.host_ip}."
+            fix = "Set ascend_host_ip to one of its own addresses. In a container, set ascend_container_ip."
+            yield server.error("host-interface", [], message, fix)
+    if address_fact == ROCE:
+        pod_of = {}
+        for name, members in pods.items():
+            pod_of.update(dict.fromkeys((server.name for server in members), name))
+        routing = {server.name: servers[server.name].addressing.routing for server in job_servers}
+        yield from check_subnets(job_servers, routing, pod_of)
 
 
 def _why_no_vnic(job: Job, job_servers: list[JobServer], pods: Pods) -> str | None:
