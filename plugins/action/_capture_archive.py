@@ -27,11 +27,13 @@ class ActionModule(Action, connects=False):
                 stores[host] = Store(answer["directory"])
             else:
                 missing[host] = failure_of(answer)
+        path = f"{output_directory(options['output_dir'])}/capture.tar.gz"
         if not stores:
-            raise AscendError(f"No server answered. {join_names(f'{host}: {why}' for host, why in missing.items())}.")
+            causes = join_names(f"{host}: {why}" for host, why in missing.items())
+            older = f" {path} is from an earlier run." if os.path.exists(path) else ""
+            raise AscendError(f"No server answered. {causes}.{older}")
 
         records = ((host, unpack(store.get(PACKED_RECORD))) for host, store in stores.items())
-        path = f"{output_directory(options['output_dir'])}/capture.tar.gz"
         result = self._write(path, make_archive(records, list(missing)))
         where = "check mode writes no archive" if self.check_mode else f"review it before you send it: {path}"
         warnings = []

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from ..plugin_utils.ansible_api.action import Action, Result
-from ..plugin_utils.ansible_api.output import FAIL_ON_ARGUMENT, start_run
+from ..plugin_utils.ansible_api.output import FAIL_ON_ARGUMENT, OUTPUT_ARGUMENT, output_directory, start_run
 from ..plugin_utils.ansible_api.play import Play
 from ..plugin_utils.ansible_api.store import Store
 from ..plugin_utils.ansible_api.stored_plan import CHECK, PINGS, StoredCheck
@@ -13,6 +13,7 @@ from ..plugin_utils.check.checker import check_servers
 from ..plugin_utils.check.pings import Ping
 from ..plugin_utils.check.report import describe_servers
 from ..plugin_utils.check.waivers import read_waivers
+from ..plugin_utils.operators.sources import PackageSources
 from ..plugin_utils.options import read_setting
 from ..plugin_utils.plan.plan import PARTS
 from ..plugin_utils.plan.results import planned_results
@@ -24,6 +25,7 @@ class ActionModule(Action, connects=False):
         "pings": {"type": "str", "default": "sample"},
         "waived_rules": {"type": "list", "elements": "str", "default": []},
         **FAIL_ON_ARGUMENT,
+        **OUTPUT_ARGUMENT,
     }
 
     def perform(self, options: dict[str, Any], task_vars: dict[str, Any]) -> Result:
@@ -32,7 +34,8 @@ class ActionModule(Action, connects=False):
         play = Play(self, task_vars)
         servers = play.discovered_servers()
         plan = play.plan(servers, PARTS, protect_running_jobs=False)
-        checked = check_servers(servers, plan, options["idle"], which_pings)
+        sources = PackageSources(output_directory(options["output_dir"]))
+        checked = check_servers(servers, plan, options["idle"], which_pings, sources.checksum_of)
 
         store = Store()
         start_run(play, store, servers, options["fail_on"])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from itertools import chain
 from typing import Any
 
 from ..module_utils.packing import checksum, pack
@@ -12,9 +13,9 @@ from ..plugin_utils.ansible_api.play import Play
 from ..plugin_utils.ansible_api.store import Store
 from ..plugin_utils.ansible_api.stored_plan import CHECK, PINGS
 from ..plugin_utils.check.pings import check_pings
-from ..plugin_utils.check.report import headline, make_report, render
+from ..plugin_utils.check.report import JSON_NAME, PAGE_NAME, headline, make_report, render
 from ..plugin_utils.check.waivers import apply_waivers
-from ..plugin_utils.findings import Finding, error
+from ..plugin_utils.findings import MOST_IN_REPORT, Finding, cap_repeats, error
 
 _MOST_LINES = 30
 
@@ -28,23 +29,25 @@ class ActionModule(Action, connects=False):
         pings = []
         for server in checked.servers:
             pings += store.get_list(PINGS, server["name"])
-        found = [*checked.findings, *check_pings(pings)]
-        kept, waived = apply_waivers(found, checked.waived_rules, checked.refused_jobs)
-        report = make_report(kept, waived, checked.servers, pings)
+        found = cap_repeats(chain(checked.findings, check_pings(pings)), MOST_IN_REPORT)
+        findings, waived = apply_waivers(found, checked.waived_rules, checked.refused_jobs)
 
         directory = output_directory(options["output_dir"])
-        findings = self._write(report, directory) + kept
+        report = make_report(findings, waived, checked.servers, pings)
+        # The page is written first, so that report.json does not say ok after a run that fails for the page.
+        failures = self._write(f"{directory}/{PAGE_NAME}", render(report))
+        if failures:
+            report = make_report(failures + findings, waived, checked.servers, pings)
+        failures += self._write(f"{directory}/{JSON_NAME}", (json.dumps(report, indent=1) + "\n").encode())
+
+        findings = failures + findings
         remaining = finish_run(Play(self, task_vars), store, checked.results, findings, _MOST_LINES)
-        where = "check mode writes no report" if self.check_mode else f"the report: {directory}/report.html"
+        where = "check mode writes no report" if self.check_mode else f"the report: {directory}/{PAGE_NAME}"
         # The report is the check's output, not a change to the cluster.
         return {"changed": False, **summary_result([headline(report), where], remaining, _MOST_LINES)}
 
-    def _write(self, report: dict[str, Any], directory: str) -> list[Finding]:
-        files = {"report.json": (json.dumps(report, indent=1) + "\n").encode(), "report.html": render(report)}
-        desired, contents = [], {}
-        for name, content in files.items():
-            digest = checksum(content)
-            desired.append({"path": f"{directory}/{name}", "checksum": digest, "mode": "0644"})
-            contents[digest] = pack(content)
-        outcomes = write_here(desired, contents, self.check_mode, diff_mode=False)
-        return [error("write-failed", outcome["error"], "") for outcome in outcomes if "error" in outcome]
+    def _write(self, path: str, content: bytes) -> list[Finding]:
+        digest = checksum(content)
+        desired = {"path": path, "checksum": digest, "mode": "0644"}
+        (outcome,) = write_here([desired], {digest: pack(content)}, self.check_mode, diff_mode=False)
+        return [error("write-failed", outcome["error"], "")] if "error" in outcome else []

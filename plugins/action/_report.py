@@ -9,6 +9,7 @@ from ..plugin_utils.ansible_api.bringup_report import BringupReport
 from ..plugin_utils.ansible_api.output import OUTPUT_ARGUMENT, finish_run, output_directory, summary_result
 from ..plugin_utils.ansible_api.play import Play
 from ..plugin_utils.ansible_api.stored_plan import StoredPlan
+from ..plugin_utils.findings import MOST_IN_REPORT, cap_repeats
 
 
 class ActionModule(Action, connects=False):
@@ -18,5 +19,5 @@ class ActionModule(Action, connects=False):
         play, store = Play(self, task_vars), StoredPlan(options["plan"])
         report = BringupReport(play, store, output_directory(options["output_dir"]), self.check_mode, self.diff_mode)
         report.collect()
-        remaining = finish_run(play, store, report.job_results(), report.findings)
+        remaining = finish_run(play, store, report.job_results(), cap_repeats(report.findings, MOST_IN_REPORT))
         return {"changed": report.changed, "diff": report.diff, **summary_result(report.lines, remaining)}

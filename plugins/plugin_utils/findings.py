@@ -18,6 +18,8 @@ WARNING = "warning"
 
 _MOST_FINDINGS_SHOWN = 20
 MOST_REPEATS = 100
+# A run's findings are about different servers, each of which needs its own fix, so more of them are kept.
+MOST_IN_REPORT = 1000
 _NOT_STORED = ("caused_by", "is_unknown")
 
 _SHORT = reprlib.Repr()

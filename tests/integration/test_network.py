@@ -87,7 +87,19 @@ def test_check_goes_on_past_a_dead_server_which_no_waiver_accepts(cluster):
     ]
 
 
-def test_check_under_limit_says_what_it_could_not_check(cluster):
+def test_check_under_limit_says_what_it_could_not_check_and_a_failed_one_leaves_no_report(cluster):
     made = cluster({"hardware": "a2", "count": 2})
     assert made.bringup("--limit", "node1", playbook="check").status == 0
     assert [one["rule"] for one in report(made)["findings"]] == ["not-checked"]
+
+    # A check that fails in the validation of its arguments leaves neither that report nor that result.
+    tasks = [
+        {"import_role": {"name": "npuops.ascend.check"}, "vars": {"ascend_pings": "none"}, "check_mode": True},
+        {
+            "block": [{"include_role": {"name": "npuops.ascend.check"}, "vars": {"ascend_idle": "maybe"}}],
+            "rescue": [{"set_fact": {"results": "{{ ansible_facts.ascend_result }}"}}],
+        },
+    ]
+    run = made.play(tasks, "--limit", "node1")
+    assert run.output.count("The report of an earlier run is still in") == 1 and "'ascend_idle'" in run
+    assert (list((made.directory / "ascend-out").iterdir()), made.results) == ([], {"ok": False, "jobs": {}})

@@ -11,16 +11,22 @@ from plugins.plugin_utils.check.fabrics import find_fabrics
 from plugins.plugin_utils.check.pings import check_pings, plan_pings
 from plugins.plugin_utils.check.report import describe_servers, make_report
 from plugins.plugin_utils.check.waivers import apply_waivers
-from plugins.plugin_utils.cluster import Member, resolve_job_server
+from plugins.plugin_utils.cluster import Member, Server, resolve_job_server
+from plugins.plugin_utils.operators.sources import PackageSources
 from plugins.plugin_utils.plan.plan import PARTS
 from tests.support.plans import plan
 
 
-def check(made, idle=False, pings="sample", waived=()):
-    """The content of report.json."""
+def check(made, idle=False, pings="sample", waived=(), limit=None, cached=False):
+    """The content of report.json. Servers outside `limit` have facts only if they are `cached`."""
     servers = made.servers(PARTS, inspect=True)
+    for name in set(servers).difference(limit or servers):
+        facts = servers[name].facts if cached else None
+        servers[name] = Server(name, facts, "It is outside --limit.", False, servers[name].variables)
     planned = plan(servers, parts=PARTS, protect_running_jobs=False).made
-    result = check_servers(servers, planned, idle, pings)
+    result = check_servers(
+        servers, planned, idle, pings, PackageSources(str(made.directory / "ascend-out")).checksum_of
+    )
     sent = []
     for name in servers:
         sent += _send_pings(made.host(name), [ping for ping in result.pings if ping.host == name])

@@ -13,7 +13,7 @@ from ...module_utils.errors import AscendError
 from ...module_utils.host import Host
 from ...module_utils.managed_file import Delivery, DesiredFile
 from ..cluster import Server
-from ..findings import ERROR, WARNING, Finding, errors, join_names, plural, short_repr
+from ..findings import ERROR, WARNING, Finding, count_findings, errors, join_names, plural, short_repr
 from ..plan.results import FAILING_SEVERITIES, Failure, JobResult, assign_failures, host_results
 from .action import Arguments, Result
 from .compat import PRINT_RESULT, failed_hosts
@@ -106,7 +106,7 @@ def _failed_result(failure: Failure, printable: set[int]) -> Result:
         return {"failed": True, "msg": f"The errors shown for {failure.printed_by} apply to this server too."}
     counts = []
     for severity in (ERROR, WARNING):
-        count = sum(finding.severity == severity for finding in failure.findings)
+        count = count_findings(finding for finding in failure.findings if finding.severity == severity)
         if count:
             counts.append(plural(count, severity))
     message = " and ".join(counts)

@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from itertools import chain
 
 from ...module_utils.errors import AscendError
 from ...module_utils.facts import ROCE_GENERATIONS
 from ..cluster import JobServer, Member, Server, resolve_job_server
-from ..findings import Finding, error, errors, warning
+from ..findings import MOST_IN_REPORT, Finding, cap_repeats, error, errors, join_names, warning
 from ..jobs.job import DEFAULT_JOB
 from ..launch.planning import PortClaim, claim_ports
-from ..plan.plan import Plan
+from ..plan.plan import ABSENT, SKIPPED, Plan
 from . import port_rules, server_rules
 from .drift import check_drift
-from .fabrics import find_fabrics
+from .fabrics import Fabric, find_fabrics
+from .operator_rules import ChecksumOf, check_operators
 from .pings import Ping, plan_pings
 
 # The planner's reasons for making no rank table. They are not faults on hardware that has no use for one.
@@ -30,32 +32,30 @@ class CheckResult:
     refused_jobs: list[str]
 
 
-def check_servers(servers: Mapping[str, Server], plan: Plan, idle: bool, pings: str) -> CheckResult:
+def check_servers(
+    servers: Mapping[str, Server], plan: Plan, idle: bool, pings: str, checksum_of: ChecksumOf
+) -> CheckResult:
     """`idle` means that no job should be running. `pings` is sample, all or none."""
-    job_servers, findings = _resolve_servers(servers)
+    job_servers, unreadable = _resolve_servers(servers)
     job_hosts = []
     for job in plan.declared:
         job_hosts.append([member.host for member in job.members])
     fabrics = find_fabrics(job_servers, servers, job_hosts)
-    claims = _port_claims(plan)
-
-    for name, job_server in job_servers.items():
-        for server_rule in server_rules.RULES:
-            findings.extend(server_rule(job_server, servers[name]))
-        if idle:
-            findings.extend(server_rules.check_idle(job_server, servers[name], claims.get(name, [])))
-    findings.extend(server_rules.check_addresses(fabrics))
-    findings.extend(server_rules.check_versions(job_servers, servers, fabrics))
-    for fabric in fabrics:
-        for port_rule in port_rules.RULES:
-            findings.extend(port_rule(fabric))
-
-    outside_limit = {name for name, server in servers.items() if not server.in_run and server.facts is None}
-    findings.extend(_unchecked_jobs(plan, outside_limit))
+    groups = server_rules.software_groups(job_servers, fabrics)
     has_roce = any(server.generation in ROCE_GENERATIONS for server in job_servers.values())
-    from_planner = list(_planner_findings(plan, outside_limit, has_roce, idle))
-    findings.extend(_not_yet_reported(from_planner, findings))
-    findings.extend(check_drift(plan, servers))
+    from_planner = list(_planner_findings(plan, servers, has_roce, idle))
+
+    from_rules = chain(
+        unreadable,
+        _check_each_server(job_servers, servers, plan, idle),
+        _check_between_servers(fabrics, groups),
+        check_operators(servers, groups, checksum_of),
+    )
+    found = chain(_each_once(from_rules, from_planner), _unchecked_jobs(plan, servers), check_drift(plan, servers))
+    findings = cap_repeats(found, MOST_IN_REPORT)
+    if not job_servers and not errors(findings):
+        message = "No server of this run has an NPU, so nothing was checked."
+        findings.append(error("not-checked", message, "Check the inventory, --limit and the driver."))
 
     planned_pings = []
     try:
@@ -66,6 +66,27 @@ def check_servers(servers: Mapping[str, Server], plan: Plan, idle: bool, pings: 
         planned_pings = plan_pings(fabrics, all_pairs=False)
     refused_jobs = dict.fromkeys(finding.job for finding in errors(from_planner) if finding.job)
     return CheckResult(findings, planned_pings, list(refused_jobs))
+
+
+def _check_each_server(
+    job_servers: Mapping[str, JobServer], servers: Mapping[str, Server], plan: Plan, idle: bool
+) -> Iterator[Finding]:
+    claims = _port_claims(plan)
+    for name, job_server in job_servers.items():
+        for server_rule in server_rules.RULES:
+            yield from server_rule(job_server, servers[name])
+        if idle:
+            yield from server_rules.check_idle(job_server, servers[name], claims.get(name, []))
+
+
+def _check_between_servers(fabrics: list[Fabric], groups: list[list[JobServer]]) -> Iterator[Finding]:
+    yield from server_rules.check_addresses(fabrics)
+    for group in groups:
+        yield from server_rules.check_versions(group)
+    for fabric in fabrics:
+        yield from server_rules.check_unread_addresses(fabric)
+        for port_rule in port_rules.RULES:
+            yield from port_rule(fabric)
 
 
 def _resolve_servers(servers: Mapping[str, Server]) -> tuple[dict[str, JobServer], list[Finding]]:
@@ -95,17 +116,23 @@ def _port_claims(plan: Plan) -> dict[str, list[PortClaim]]:
     return claims
 
 
-def _unchecked_jobs(plan: Plan, outside_limit: set[str]) -> Iterator[Finding]:
-    jobs = dict.fromkeys(finding.job for finding in plan.findings if finding.host in outside_limit)
-    for job in jobs:
-        message = "The job has servers outside --limit without cached facts, so its files were not checked."
-        yield warning("not-checked", message, "Run without --limit.", job=job)
+def _unchecked_jobs(plan: Plan, servers: Mapping[str, Server]) -> Iterator[Finding]:
+    """The jobs that --limit cuts in two."""
+    for job in plan.jobs:
+        outside = [host for host in job.members if not servers[host].in_run]
+        if not outside or job.outcome in (ABSENT, SKIPPED):
+            continue
+        message = f"These servers are outside --limit, and were not checked, compared or pinged: {join_names(outside)}."
+        if any(servers[host].facts is None for host in outside):
+            message += " Without their cached facts, the job's files were not checked on any server."
+        yield warning("not-checked", message, "Run without --limit.", job=job.name)
 
 
-def _planner_findings(plan: Plan, outside_limit: set[str], has_roce: bool, idle: bool) -> Iterator[Finding]:
-    """Why bringup would refuse or warn, without what is no fault in a check."""
+def _planner_findings(plan: Plan, servers: Mapping[str, Server], has_roce: bool, idle: bool) -> Iterator[Finding]:
+    """Why bringup would refuse or warn, without what is no fault in a check, and what `_unchecked_jobs` says."""
+    outside_limit = {name for name, server in servers.items() if not server.in_run and server.facts is None}
     for finding in plan.findings:
-        if finding.host in outside_limit:
+        if finding.host in outside_limit or finding.rule == "cached-facts":
             continue
         if finding.rule == "memory-not-free" and not idle:
             continue
@@ -114,10 +141,14 @@ def _planner_findings(plan: Plan, outside_limit: set[str], has_roce: bool, idle:
         yield finding
 
 
-def _not_yet_reported(findings: list[Finding], earlier: list[Finding]) -> list[Finding]:
+def _each_once(from_rules: Iterable[Finding], from_planner: Iterable[Finding]) -> Iterator[Finding]:
+    """All of `from_rules`, and then what the planner adds to them."""
     reported = set()
-    for finding in earlier:
+    for finding in from_rules:
         reported.add((finding.rule, finding.host, finding.device))
         if finding.rule == "missing-card":
             reported.add(("fewer-npus", finding.host, None))
-    return [finding for finding in findings if (finding.rule, finding.host, finding.device) not in reported]
+        yield finding
+    for finding in from_planner:
+        if finding.host is None or (finding.rule, finding.host, finding.device) not in reported:
+            yield finding

@@ -41,15 +41,16 @@ class Npu:
 
 @dataclass(frozen=True)
 class Fabric:
-    """`addressing` is by server."""
+    """`addressing` is by server. `has_unread_peers`: a dead server, or one outside --limit, may belong to it too."""
 
     job_servers: list[JobServer]
     npus: list[Npu]
     addressing: Mapping[str, Addressing]
+    has_unread_peers: bool = False
 
     @property
     def has_several_servers(self) -> bool:
-        return len(self.job_servers) > 1
+        return len(self.job_servers) > 1 or self.has_unread_peers
 
     @property
     def roce_npus(self) -> list[Npu]:
@@ -90,7 +91,7 @@ class Fabric:
 
 
 def find_fabrics(
-    job_servers: Mapping[str, JobServer], servers: Mapping[str, Server], jobs: Iterable[list[str]]
+    job_servers: Mapping[str, JobServer], servers: Mapping[str, Server], jobs: list[list[str]]
 ) -> list[Fabric]:
     """Servers of one generation are in one fabric if jobs connect them. `jobs` holds each job's servers.
 
@@ -101,6 +102,7 @@ def find_fabrics(
         if job_server.generation in ROCE_GENERATIONS:
             generations[name] = job_server.generation
 
+    with_unread_peers = _with_unread_peers(generations, servers, jobs)
     fabrics = []
     for names in components(generations, _connections(generations, jobs)):
         members = [job_servers[name] for name in names]
@@ -109,7 +111,8 @@ def find_fabrics(
             ports = servers[member.name].ports
             for npu, device in member.devices.items():
                 npus.append(Npu(member, npu, device, ports.get(npu, Port())))
-        fabrics.append(Fabric(members, npus, {name: servers[name].addressing for name in names}))
+        addressing = {name: servers[name].addressing for name in names}
+        fabrics.append(Fabric(members, npus, addressing, not with_unread_peers.isdisjoint(names)))
     return fabrics
 
 
@@ -129,6 +132,22 @@ def components(nodes: Iterable[T], edges: Iterable[tuple[T, T]]) -> list[list[T]
     for node in nodes:
         parts.setdefault(root(node), []).append(node)
     return list(parts.values())
+
+
+def _with_unread_peers(
+    generations: Mapping[str, str], servers: Mapping[str, Server], jobs: list[list[str]]
+) -> set[str]:
+    """The servers that share a job with one that this run did not read, or that may be its spare."""
+    unread = {name: server.facts for name, server in servers.items() if not server.in_run or server.facts is None}
+    hosts = set()
+    spares = set(generations)
+    for job_hosts in jobs:
+        spares.difference_update(job_hosts)
+        if any(host in unread for host in job_hosts):
+            hosts.update(job_hosts)
+    unread_generations = {facts.generation if facts else None for facts in unread.values()}
+    hosts.update(host for host in spares if unread_generations & {generations[host], None})
+    return hosts
 
 
 def _connections(generations: Mapping[str, str], jobs: Iterable[list[str]]) -> list[tuple[str, str]]:

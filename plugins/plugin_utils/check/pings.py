@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from itertools import chain, permutations
 
 from ...module_utils.errors import AscendError
-from ..findings import ERROR, WARNING, Finding, error, join_names, npus, plural, warning
+from ..findings import ERROR, WARNING, Finding, error, join_names, npus, plural
 from .fabrics import Fabric, Npu, components
 
 # One end of a ping: a server's name and a physical id.
@@ -80,15 +80,18 @@ def check_pings(pings: Iterable[Ping]) -> Iterator[Finding]:
     """The faults that the results of these pings show."""
     by_plane: dict[int, list[Ping]] = {}
     not_run: dict[str, list[Ping]] = {}
+    have_pinged = set()
     for ping in pings:
         if ping.sent:
             by_plane.setdefault(ping.plane, []).append(ping)
+            have_pinged.add(ping.host)
         else:
             not_run.setdefault(ping.host, []).append(ping)
     for host, host_pings in not_run.items():
         sources = npus({ping.device for ping in host_pings})
         message = f"{plural(len(host_pings), 'ping')} from {sources} could not run: {host_pings[0].error}."
-        yield warning("ping-not-run", message, "Run with become, and try that command on the server.", host=host)
+        fix = "Run with become, and try that command on the server. To check without pings, set ascend_pings: none."
+        yield Finding(WARNING if host in have_pinged else ERROR, "ping-not-run", message, fix, host=host)
     for plane_pings in by_plane.values():
         yield from _check_plane(plane_pings)
 

@@ -41,7 +41,8 @@ def _unreadable_settings(fabric: Fabric) -> Iterator[Finding]:
         names = [name for name in npu.port.unread if name not in _MAY_BE_UNREADABLE]
         if names:
             message = f"The {', '.join(names)} of NPU {npu.id} cannot be read: {npu.port.unread[names[0]]}."
-            yield _finding(npu, WARNING, "port-unreadable", message, "Run that command on the server.")
+            severity = ERROR if "link" in names and fabric.has_several_servers else WARNING
+            yield _finding(npu, severity, "port-unreadable", message, "Run that command on the server.")
 
 
 def _speeds(fabric: Fabric) -> Iterator[Finding]:

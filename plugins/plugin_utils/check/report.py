@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from datetime import datetime, timezone
 from itertools import chain
 from pathlib import Path
 from typing import Any, Optional
@@ -25,6 +26,9 @@ _DEVICE_FACTS = ("physical_id", "name", "health", "ip", "numa_node")
 _PORT_VALUES = ("link", "speed", "mtu", "tls", "switch_port")
 _IN_NO_JOB = {"job": None, "rank": None, "cpus": None}
 
+JSON_NAME = "report.json"
+PAGE_NAME = "report.html"
+
 _TEMPLATE = Path(__file__).resolve().parents[3] / "templates" / "report.html.j2"
 _MAX_FINDINGS_ON_PAGE = 1000
 _MAX_NPUS_IN_MAP = 64
@@ -44,6 +48,7 @@ def make_report(
     kept = sorted(findings, key=lambda finding: finding.severity != ERROR)
     return {
         "format": FORMAT,
+        "time": datetime.now(timezone.utc).strftime("%Y-%m-%dT%H:%M:%SZ"),
         "ok": not errors(kept),
         "findings": [finding.as_dict() for finding in kept],
         "waived": [finding.as_dict() for finding in waived],
@@ -54,11 +59,11 @@ def make_report(
 
 def headline(report: Mapping[str, Any]) -> str:
     """The report in one line, such as "1 error and 0 warnings (2 servers, 16 NPUs, 80 pings)"."""
-    error_count = sum(finding["severity"] == ERROR for finding in report["findings"])
-    warning_count = len(report["findings"]) - error_count
+    error_count = _count(finding for finding in report["findings"] if finding["severity"] == ERROR)
+    warning_count = _count(report["findings"]) - error_count
     found = f"{plural(error_count, 'error')} and {plural(warning_count, 'warning')}"
     if report["waived"]:
-        found += f", {len(report['waived'])} waived"
+        found += f", {_count(report['waived'])} waived"
     servers = plural(len(report["servers"]), "server")
     npus = plural(sum(len(server["devices"]) for server in report["servers"]), "NPU")
     pings = plural(len(report["pings"]), "ping")
@@ -83,6 +88,10 @@ def render(report: Mapping[str, Any]) -> bytes:
         maps=[_heat_map(kind, pings, report["servers"]) for kind, pings in pings_by_kind.items()],
     )
     return page.encode("utf-8", "replace")
+
+
+def _count(findings: Iterable[Mapping[str, Any]]) -> int:
+    return sum(finding.get("count", 1) for finding in findings)
 
 
 def _npu_uses(plan: Plan) -> dict[_Place, dict[str, Any]]:

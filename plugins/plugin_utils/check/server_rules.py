@@ -8,13 +8,14 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Mapping
-from operator import attrgetter, itemgetter
+from operator import attrgetter
 
+from ...module_utils.errors import FAILED
 from ...module_utils.facts import ROCE_GENERATIONS
 from ...module_utils.lists import format_ids
 from ...module_utils.tuning import HCCL_BASE_PORT, HCCL_PORTS
 from ..cluster import JobServer, Server, check_health
-from ..findings import ERROR, WARNING, Finding, join_names, minority, plural, repeats, warning
+from ..findings import ERROR, WARNING, Finding, join_names, minority, npus, plural, repeats, warning
 from ..launch.planning import PortClaim
 from ..rank_table.build_pods import check_sdids
 from .fabrics import Fabric, Npu
@@ -27,7 +28,6 @@ _VERSIONS = (
     ("firmware", "firmware_version", WARNING, "firmware-differs"),
     ("CANN", "cann_version", ERROR, "cann-differs"),
 )
-_FIX_OPERATORS = "Run kernel_build."
 
 
 def _health(job_server: JobServer, server: Server) -> Iterator[Finding]:
@@ -74,6 +74,12 @@ def check_idle(job_server: JobServer, server: Server, claims: list[PortClaim]) -
             names = join_names(f"{process.name or 'a process'} ({process.pid})" for process in device.processes)
             message = f"NPU {npu} is in use by {names}."
             yield job_server.error("leftover-process", [npu], message, "Stop what runs there.")
+    unread = [npu for npu, device in job_server.devices.items() if device.processes is None]
+    for why, ids in job_server.reasons("processes", unread).items():
+        message = f"The processes on {npus(ids)} cannot be read: {why.reason if why else 'the facts lack them'}."
+        yield job_server.error(
+            "leftover-process", ids, message, "Look for them there, and unset ascend_idle.", is_unknown=True
+        )
     needed = [range(HCCL_BASE_PORT, HCCL_BASE_PORT + HCCL_PORTS)]
     needed.extend(claim.ports for claim in claims)
     taken = []
@@ -85,17 +91,29 @@ def check_idle(job_server: JobServer, server: Server, claims: list[PortClaim]) -
         yield job_server.error("port-in-use", [], message, "Find it with: ss -ltnp")
 
 
+def check_unread_addresses(fabric: Fabric) -> Iterator[Finding]:
+    """The rules for ports and the pings skip an NPU without an address, so one that cannot be read must not pass."""
+    if not fabric.has_several_servers:
+        return
+    for server in fabric.job_servers:
+        without_address = [npu for npu, device in server.devices.items() if device.ip is None]
+        for why, ids in server.reasons("ip", without_address).items():
+            if why and why.cause == FAILED:
+                message = f"The IP address of {npus(ids)} cannot be read: {why.reason}."
+                yield server.error("missing-address", ids, message, why.fix, is_unknown=True)
+
+
 def check_addresses(fabrics: list[Fabric]) -> Iterator[Finding]:
     """Finds RoCE addresses that are used twice in the cluster, and wrong SDIDs in super pods."""
-    npus: list[Npu] = []
+    roce_npus: list[Npu] = []
     for fabric in fabrics:
-        npus.extend(fabric.roce_npus)
-    for npu, first in repeats(npus, lambda npu: npu.device.ip):
+        roce_npus.extend(fabric.roce_npus)
+    for npu, first in repeats(roce_npus, lambda npu: npu.device.ip):
         message = f"NPU {npu.id} has the address {npu.device.ip}, as has NPU {first.id} of {first.job_server.name}."
         fix = "Set ascend_network, or readdress it with hccn_tool."
         yield npu.job_server.error("duplicate-address", [npu.id], message, fix)
-    gateways = {npu.live("gateway") for npu in npus}
-    for npu in npus:
+    gateways = {npu.live("gateway") for npu in roce_npus}
+    for npu in roce_npus:
         if npu.device.ip in gateways:
             message = f"NPU {npu.id} has the address of other NPUs' gateway, {npu.device.ip}."
             yield npu.job_server.error("duplicate-address", [npu.id], message, "Give it another.")
@@ -104,56 +122,27 @@ def check_addresses(fabrics: list[Fabric]) -> Iterator[Finding]:
         yield from check_sdids(in_pods)
 
 
-def check_versions(
-    job_servers: Mapping[str, JobServer], servers: Mapping[str, Server], fabrics: list[Fabric]
-) -> Iterator[Finding]:
-    """Compares software and custom operators within each fabric, and within each generation that has no RoCE."""
+def software_groups(job_servers: Mapping[str, JobServer], fabrics: list[Fabric]) -> list[list[JobServer]]:
+    """The sets of servers that should have the same software: each fabric, and each generation that has no RoCE."""
     without_roce: dict[str, list[JobServer]] = {}
     for job_server in job_servers.values():
-        yield from _damaged_operators(job_server, servers[job_server.name])
         if job_server.generation not in ROCE_GENERATIONS:
             without_roce.setdefault(job_server.generation, []).append(job_server)
-    groups = [fabric.job_servers for fabric in fabrics]
-    groups.extend(without_roce.values())
-    for group in groups:
-        yield from _software_versions(group)
-        yield from _operator_versions(group, servers)
+    return [*(fabric.job_servers for fabric in fabrics), *without_roce.values()]
 
 
-def _damaged_operators(job_server: JobServer, server: Server) -> Iterator[Finding]:
-    if "operators_error" in server.inspection:
-        yield job_server.error("operators-damaged", [], server.inspection["operators_error"], "", is_unknown=True)
-    for vendor, installed in server.inspection.get("operators", {}).items():
-        if not installed["intact"]:
-            message = f"The installed operators of {vendor} were altered."
-            yield job_server.error("operators-damaged", [], message, _FIX_OPERATORS)
-
-
-def _software_versions(group: list[JobServer]) -> Iterator[Finding]:
+def check_versions(group: list[JobServer]) -> Iterator[Finding]:
+    fix = "Install the same on all servers."
     for name, fact, severity, rule in _VERSIONS:
         version_of = attrgetter(f"facts.{fact}")
         for server, usual in minority(group, version_of):
             message = f"The {name} version is {version_of(server)}, and most have {version_of(usual)}."
-            yield Finding(severity, rule, message, "Install the same on all servers.", host=server.name)
-
-
-def _operator_versions(group: list[JobServer], servers: Mapping[str, Server]) -> Iterator[Finding]:
-    inspected = []
-    vendors: list[str] = []
-    for job_server in group:
-        operators = servers[job_server.name].inspection.get("operators")
-        if operators is not None:
-            inspected.append((job_server, operators))
-            vendors.extend(operators)
-
-    for vendor in dict.fromkeys(vendors):
-        # A prebuilt package is a different file for each CPU architecture, so each is compared separately.
-        by_architecture: dict[str | None, list[tuple[JobServer, str]]] = {}
-        for job_server, operators in inspected:
-            architecture = job_server.facts.cpus.architecture if job_server.facts.cpus else ""
-            version = f"version {operators[vendor]['version'][:12]}" if vendor in operators else "none"
-            by_architecture.setdefault(architecture, []).append((job_server, version))
-        for versions in by_architecture.values():
-            for (job_server, version), (_server, usual) in minority(versions, itemgetter(1)):
-                message = f"Of the operators of {vendor}, the server has {version}, and most have {usual}."
-                yield job_server.error("operators-differ", [], message, _FIX_OPERATORS)
+            yield Finding(severity, rule, message, fix, host=server.name)
+        # Where no server has a version, the software is probably in the jobs' containers.
+        if not any(map(version_of, group)):
+            continue
+        for server in group:
+            why = server.facts.why(fact)
+            if why:
+                message = f"Other servers have a {name} version, but none was found here: {why.reason}."
+                yield warning("version-missing", message, fix, host=server.name)

@@ -13,7 +13,6 @@ from ..findings import Finding, errors, join_names, short_repr, suggestion, warn
 
 # Every finding of these rules says that something is unknown. Other rules mark such a finding with `is_unknown`.
 UNWAIVABLE_RULES = (
-    "cached-facts",
     "cpus-unknown",
     "memory-unknown",
     "no-plan",

@@ -137,9 +137,17 @@ def blocked_vendors(host: str, server_plan: ServerPlan, failed: Sequence[tuple[P
     return {**reasons, **server_plan.errors}
 
 
-def _release(server: OperatorServer, declaration: Declaration, checksum: str) -> Release:
+def package_version(declaration: Declaration, checksum: str, coverage: bool) -> str:
+    """What identifies a ready package's bytes, or a project's sources and options."""
     if declaration.package:
-        return Release(declaration, checksum[:16], checksum[:16], declaration.vendor)
+        return checksum[:16]
+    return _digest(checksum, declaration.ops, declaration.sanitizer, declaration.keep_intermediates, coverage)
+
+
+def _release(server: OperatorServer, declaration: Declaration, checksum: str) -> Release:
+    version = package_version(declaration, checksum, server.coverage)
+    if declaration.package:
+        return Release(declaration, version, version, declaration.vendor)
     unknown = server.toolchain["unknown"]
     if "soc" in unknown:
         raise AscendError(f"The chip is unknown: {unknown['soc']}. Check the driver, or declare a ready package.")
@@ -147,7 +155,6 @@ def _release(server: OperatorServer, declaration: Declaration, checksum: str) ->
         raise AscendError(
             f"CANN's version is unknown: {unknown['cann_version']}. Install CANN, or declare a ready package."
         )
-    version = _digest(checksum, declaration.ops, declaration.sanitizer, declaration.keep_intermediates, server.coverage)
     release_id = _digest(declaration.vendor, version, *server.kind)
     name = re.sub(r"[^A-Za-z0-9_.-]", "_", "-".join([declaration.vendor, *server.kind, release_id]))
     return Release(declaration, version, release_id, name, server.toolchain["soc"])

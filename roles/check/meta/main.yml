@@ -6,3 +6,4 @@ galaxy_info:
   min_ansible_version: "2.15"
 dependencies:
   - role: npuops.ascend._common
+  - role: npuops.ascend._start_check

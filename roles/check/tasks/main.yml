@@ -14,6 +14,7 @@
         idle: "{{ ascend_idle }}"
         pings: "{{ ascend_pings | string }}"
         waived_rules: "{{ ascend_waived_rules }}"
+        output_dir: "{{ ascend_output_dir }}"
         fail_on: "{{ ascend_fail_on }}"
       register: _ascend_run
       run_once: true # noqa: run-once[task]

@@ -94,7 +94,13 @@ def test_pings_that_could_not_run_blame_nobody():
         replace(one, sent=None, received=None, error="permission denied") if one.host == "node2" else one
         for one in pings
     ]
-    assert [(one.rule, one.host) for one in check_pings(pings)] == [("ping-not-run", "node2")]
+    assert [(one.severity, one.rule, one.host) for one in check_pings(pings)] == [("error", "ping-not-run", "node2")]
+
+
+def test_a_server_that_sent_its_other_pings_has_only_a_warning():
+    first, *others = answered(a2_pings(3), lambda _one, _other: True)
+    findings = check_pings([replace(first, sent=None, received=None, error="timed out"), *others])
+    assert [(one.severity, one.rule) for one in findings] == [("warning", "ping-not-run")]
 
 
 def test_a_fabric_that_is_wholly_down_is_one_finding():

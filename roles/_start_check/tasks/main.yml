@@ -1,0 +1,6 @@
+---
+- name: Remove the last report
+  tags: [check]
+  npuops.ascend._start_check:
+    output_dir: "{{ ascend_output_dir }}"
+  run_once: true # noqa: run-once[task]
