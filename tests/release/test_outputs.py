@@ -12,6 +12,8 @@ RECORDED = [path.parent for release in RELEASES for path in sorted(release.glob(
 BROUGHT_UP = [path for path in RECORDED if read_scenario(path.name)["playbooks"]]
 # env.sh has gained three paragraphs, with which the next job's env.sh undoes it. Every other byte is as released.
 UNDOING = re.compile(r"(?m)^\n# (Undo the env\.sh|Save the values|Save this job's values).*\n(.+\n)+")
+# vLLM's run.sh has gained one `if`, so that installed operators outrank those of vllm-ascend.
+OPERATORS_FIRST = re.compile(r"(?ms)^# vllm-ascend puts its own operators.*?^fi\n")
 
 
 def each_of(recordings):
@@ -75,6 +77,8 @@ def assert_same_files(written, recorded):
     assert sorted(written) == sorted(recorded)
     for name, entry in recorded.items():
         text = written[name].text
+        if name.endswith("/run.sh"):
+            text = OPERATORS_FIRST.sub("", text)
         assert (UNDOING.sub("", text) if name.endswith("/env.sh") else text) == entry.text, name
         assert written[name].mode == entry.mode, name
 

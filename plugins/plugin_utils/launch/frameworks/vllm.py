@@ -40,6 +40,19 @@ case " ${*//_/-} " in
 *' --additional-config'*) unset CPU_AFFINITY_CONF ;;
 *) arguments+=(${CPU_AFFINITY_CONF:+--additional-config '{"enable_cpu_binding": false}'}) ;;
 esac
+# vllm-ascend puts its own operators before the installed ones, unless they are on the path already.
+if [ -n "${ASCEND_CUSTOM_OPP_PATH:-}" ]; then
+    python=$(dirname -- "$(readlink -f -- "$(command -v vllm)")")/python3
+    [ -x "$python" ] || python=python3
+    find='import sys; sys.path = list(filter(None, sys.path))
+import importlib.util; print(importlib.util.find_spec("vllm_ascend").origin)'
+    if found=$("$python" -c "$find" 2>/dev/null) && [ -f "$found" ]; then
+        bundled=${found%/*}/_cann_ops_custom/vendors/custom_transformer
+        [ ! -d "$bundled" ] || ASCEND_CUSTOM_OPP_PATH+=:$bundled
+    else
+        echo "$python cannot find vllm_ascend, so its own operators may outrank the installed ones." >&2
+    fi
+fi
 # Of two values for an option the last counts, so the caller's win.
 exec vllm serve "$model" "${arguments[@]}" "$@"
 {% endblock %}
