@@ -106,7 +106,7 @@ set_gateway() {
     same_subnet "$ipv4" "$1" "$mask" || fail 8 "The segment of configured gateway doesn't match"
     for n in 0 1 2 3; do
         n=$((id / 4 * 4 + n))
-        [ "$kind" = 910a ] && [ -f "$state/npus/$n" ] || continue
+        if [ "$kind" != 910a ] || [ ! -f "$state/npus/$n" ]; then continue; fi
         # shellcheck source=/dev/null
         [ "$n" = "$id" ] || (. "$state/npus/$n" && [ -z "$gateway" ]) || forget_gateway "$n"
     done
