@@ -14,7 +14,7 @@ from dataclasses import dataclass, replace
 from typing import Any, BinaryIO, Callable, Iterator, Mapping
 
 from . import accounts, temporary_file
-from .env_diff import ENV_NAME, hide_values
+from .env_secrets import ENV_NAME, hide_values
 from .errors import OTHER_RUN, AscendError
 from .host import Host, as_text, on_disk
 from .packing import stream_checksum, unpack

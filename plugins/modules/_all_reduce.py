@@ -14,8 +14,7 @@ extends_documentation_fragment:
   - npuops.ascend.server
 options:
   directory: {description: The job's directory., type: str, required: true}
-  addresses: {description: The servers in rank order., type: list, elements: str, required: true}
-  npus: {description: The NPUs on each., type: int, required: true}
+  servers: {description: The servers in rank order., type: list, elements: dict, required: true}
   binary: {description: The test., type: str, required: true}
   timeout: {description: The seconds after which the test is killed., type: float, required: true}
   mpirun: {description: MPICH's launcher., type: str}
@@ -32,16 +31,13 @@ from ..module_utils import all_reduce
 from ..module_utils.errors import AscendError
 from ..module_utils.facts import as_plain
 from ..module_utils.host import Host
-from ..module_utils.managed_file import Delivery, DesiredFile
-from ..module_utils.packing import checksum, pack
 
 
 def main() -> None:
     arguments = {
         "root": {"type": "path", "default": "/"},
         "directory": {"type": "str", "required": True},
-        "addresses": {"type": "list", "elements": "str", "required": True},
-        "npus": {"type": "int", "required": True},
+        "servers": {"type": "list", "elements": "dict", "required": True},
         "binary": {"type": "str", "required": True},
         "timeout": {"type": "float", "required": True},
         "mpirun": {"type": "str"},
@@ -53,18 +49,28 @@ def main() -> None:
         if not 0 < options["timeout"] <= 3600:
             raise AscendError("ascend_test_timeout is not between 0 and 3600 s. Correct it.")
         host = Host(options["root"], options["timeout"])
-        content = all_reduce.hostfile(options["addresses"], options["npus"])
-        shape = (len(options["addresses"]), options["npus"])
-        argv = all_reduce.command(host, options["mpirun"], options["binary"], options["directory"], *shape)
-        delivery = Delivery(host, {checksum(content): pack(content)}, os.geteuid, module.check_mode, module._diff)
-        result = delivery.deliver(DesiredFile(f"{options['directory']}/hostfile", checksum(content), mode="0644"))
-        if "error" in result:
-            raise AscendError(result.pop("error"))
+        directory = options["directory"]
+        servers = [all_reduce.RankServer(**server) for server in options["servers"]]
+        content = all_reduce.hostfile(servers)
+        # mpirun gets a copy of its own: the job's owner may be able to replace the one in the job's directory.
+        private_hostfile = os.path.join(module.tmpdir, "hostfile")
+        argv = all_reduce.command(host, options["mpirun"], options["binary"], directory, servers, private_hostfile)
+        result = all_reduce.offer_hostfile(host, directory, content, module.check_mode, module._diff)
+        if result.pop("differs"):
+            module.warn(
+                f"{result['path']} lists other servers or NPUs than the job has. It is left alone, and the test does "
+                "not use it. Remove it to get a new one."
+            )
         if module.check_mode:
             module.exit_json(msg="Check mode starts no test.", rows=[], **result)
-        rows = all_reduce.run_test(host, argv)
-        result["rows"] = as_plain(tuple(rows))
-        module.exit_json(msg=all_reduce.judge(rows, options["floor"]), **result)
+        with open(private_hostfile, "wb") as file:
+            file.write(content)
+        env_script = all_reduce.read_env_script(host, directory)
+        reply = all_reduce.run_test(host, argv, servers)
+        result["rows"] = as_plain(tuple(all_reduce.parse_rows(reply.text)))
+        module.exit_json(msg=all_reduce.judge(reply, servers, options["floor"], env_script), **result)
+    except OSError as error:
+        module.fail_json(msg=f"The test's hostfile cannot be written: {error}. Free some space there.", **result)
     except AscendError as error:
         module.fail_json(msg=str(error), **result)
 

@@ -44,7 +44,7 @@ def main() -> None:
     arguments = {
         "root": {"type": "path", "default": "/"},
         "files": {"type": "list", "elements": "dict", "required": True},
-        # Not secret, but far too long for the server's log.
+        # It holds the values of the jobs' env.
         "contents": {"type": "dict", "default": {}, "no_log": True},
         "backup": {"type": "bool", "default": False},
         **login_arguments(),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import re
 import reprlib
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -22,7 +23,22 @@ MOST_REPEATS = 100
 MOST_IN_REPORT = 1000
 _NOT_STORED = ("caused_by", "is_unknown")
 
-_SHORT = reprlib.Repr()
+# Where a job's `env` starts, in text that should have been a mapping.
+_ENV_IN_TEXT = re.compile(r"""(?<![A-Za-z0-9])env['"]?\s*[:=]""")
+
+
+class _ShortRepr(reprlib.Repr):
+    """Leaves out the values of a job's `env` wherever it stands, since they may be secrets."""
+
+    def repr_dict(self, x: dict[Any, Any], level: int) -> str:
+        return super().repr_dict({key: "..." if is_env_key(key) else item for key, item in x.items()}, level)
+
+    def repr_str(self, x: str, level: int) -> str:
+        env = _ENV_IN_TEXT.search(x)
+        return super().repr_str(f"{x[: env.end()]} ..." if env else x, level)
+
+
+_SHORT = _ShortRepr()
 _SHORT.maxstring = _SHORT.maxother = 70
 
 
@@ -158,6 +174,10 @@ def cap_repeats(findings: Iterable[Finding], most: int = MOST_REPEATS) -> list[F
             kept.append(left_out[kind])
         left_out[kind].add(finding)
     return [one.as_finding() if isinstance(one, _LeftOut) else one for one in kept]
+
+
+def is_env_key(key: object) -> bool:
+    return key in ("env", "ascend_env")
 
 
 def short_repr(value: object) -> str:

@@ -106,7 +106,7 @@ def is_unset(value: Any) -> bool:
 def evaluated(value: Any, label: str) -> Any:
     """Refuse a variable whose template failed, and parse a list or a mapping that `-e` or an INI file gave as text."""
     if isinstance(value, Unevaluable):
-        raise AscendError(f"{label} cannot be evaluated: {value.reason}. Correct the variable.")
+        raise AscendError(f"{label} cannot be evaluated: {value.reason[:300]}. Correct the variable.")
     if isinstance(value, str) and value.lstrip().startswith(("{", "[")):
         return _parse_structure(plain(value))
     return value

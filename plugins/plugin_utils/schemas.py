@@ -13,7 +13,7 @@ from typing import Any
 
 from ..module_utils.errors import AscendError
 from ..module_utils.lists import in_ascii
-from .findings import short_repr, suggestion
+from .findings import is_env_key, short_repr, suggestion
 
 _SCHEMA_DIRECTORY = Path(__file__).resolve().parents[2] / "schemas"
 
@@ -89,6 +89,8 @@ def describe_schema_error(error: Any, label: str) -> str:
     if error.validator == "enum" and isinstance(value, str):
         nearest = suggestion(choice_spelling(value), map(str, schema["enum"]))
     found = "missing" if value is None else short_repr(value)
+    if value is not None and any(map(is_env_key, re.findall(r"\w+", label))):
+        found = "not valid (its value is not shown, since it may be a secret)"
     return f"{label} is {found}. {nearest}It takes: {_expected(schema) or 'Another value.'}"
 
 

@@ -10,10 +10,11 @@ STAND_IN = """#!/bin/sh
 echo "$PMI_RANK $PMI_SIZE $ASCEND_RT_VISIBLE_DEVICES $HCCL_IF_IP $*" >>/usr/local/ranks.log
 read -r verdict </usr/local/verdict
 [ "$verdict" != hang ] || exec sleep 600
+[ "$verdict" != failed ] || echo "local rank_id $PMI_RANK, check result failed, 8192 | 1.00 | 8.19200 | failed"
 [ "$PMI_RANK" = 0 ] || exit 0
 echo 'data_size(Bytes): |   avg_time(us): | alg_bandwidth(GB/s): | check_result:'
 echo '8192              |     100.00    |       0.08192        | success'
-echo "16384             |       1.00    |      16.38400        | $verdict"
+for power in $(seq 14 30); do echo "$((1 << power))    |       1.00    |      16.38400        | success"; done
 """
 
 
@@ -38,7 +39,7 @@ def test_the_test_runs_on_every_npu_in_the_jobs_environment_and_is_judged(made):
     assert not hostfile.exists() and not (made.root() / "usr/local/ranks.log").exists()
 
     passed = run(ascend_test_floor=16)
-    assert passed.status == 0 and "All 2 sizes are correct; 16.384 GB/s at best" in passed
+    assert passed.status == 0 and "All 18 sizes are correct; 16.384 GB/s at best" in passed
     assert hostfile.read_text() == "10.0.0.11:2\n10.0.0.12:2\n"
     assert sorted((made.root("node2") / "usr/local/ranks.log").read_text().splitlines()) == [
         f"{rank} 4 4,5 10.0.0.12 -b 8K -e 1G -f 2 -d fp32 -o sum -p 2" for rank in (2, 3)
@@ -47,8 +48,11 @@ def test_the_test_runs_on_every_npu_in_the_jobs_environment_and_is_judged(made):
     slow = made.ansible(*(made.inventory if word == "hosts.ini" else word for word in typed))
     assert (slow.status != 0, slow.changed, "under the floor of 20" in slow) == (True, False, True)
 
-    (made.root() / "usr/local/verdict").write_text("failed\n")
-    assert "16384 bytes gave a wrong result" in run()
+    (made.root("node2") / "usr/local/verdict").write_text("failed\n")
+    hostfile.write_text("10.0.0.11:4\n")
+    wrong = run()
+    assert wrong.status != 0 and "wrong result on rank 2 (node2, NPU 4), rank 3 (node2, NPU 5)." in wrong
+    assert "It is left alone" in wrong and hostfile.read_text() == "10.0.0.11:4\n"
     (made.root("node2") / "usr/local/verdict").write_text("hang\n")
     assert "did not end in time" in run(ascend_test_timeout=5)
     gone = "for n in $(seq 100); do grep -qx sleep /proc/*/comm || exit 0; timeout 0.1 tail -f /dev/null; done; exit 1"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -80,7 +81,13 @@ class HostSettings:
 
     def read(self, variables: Mapping[str, Any], names: Iterable[str] = ()) -> dict[str, Any]:
         """`variables` are one host's, as written. Without `names`, all that the planner needs are read."""
-        return {name: self._evaluate(variables[name], variables) for name in names or self._names if name in variables}
+        values = {
+            name: self._evaluate(variables[name], variables) for name in names or self._names if name in variables
+        }
+        for name in ("ascend_env", "ascend_jobs"):
+            if isinstance(values.get(name), Unevaluable):
+                values[name] = Unevaluable(_without_values(values[name].reason))
+        return values
 
     def check_names(self, host: str, variables: Mapping[str, Any]) -> None:
         """Notes the host's misspelled and misplaced variables for `refuse_wrong_names`."""
@@ -100,7 +107,17 @@ class HostSettings:
             self._constants[id(value)] = (value, plain(value))
             return self._constants[id(value)][1]
         except (AnsibleError, AscendError, RecursionError) as failure:
-            return Unevaluable(" ".join(str(failure).split())[:300].rstrip("."))
+            return Unevaluable(" ".join(str(failure).split()).rstrip("."))
+
+
+def _without_values(reason: str) -> str:
+    """Ansible's reason may quote the whole variable, with the secrets in a job's `env`."""
+    known = re.search(r"'\w+' is undefined|has no attribute '\w+'|No filter named '[\w.]+'|nested more than .*", reason)
+    if known:
+        return known[0]
+    if re.search("(?i)decrypt", reason):
+        return "a vaulted value cannot be decrypted with the vault passwords that were given"
+    return "a template in it fails. The text is not shown, since it may hold secrets; mark literal braces with !unsafe"
 
 
 def _is_constant(value: Any, depth: int) -> bool:

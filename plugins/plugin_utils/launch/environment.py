@@ -92,7 +92,10 @@ def cpu_affinity_conf(place: Placement) -> str:
 
 
 def read_env(env: Mapping[Any, Any]) -> dict[str, str]:
-    """A job's `env` as text. Refuses what a shell cannot export, and what would contradict the job."""
+    """A job's `env` as text. Refuses what a shell cannot export, and what would contradict the job.
+
+    No message quotes a value: it may be a secret.
+    """
     texts = {}
     for name, value in env.items():
         _check_name(name)
@@ -109,8 +112,10 @@ def _longest_range(cpus: str) -> str:
 
 def _check_name(name: Any) -> None:
     if not isinstance(name, str) or not re.fullmatch("[A-Za-z_][A-Za-z0-9_]*", name):
+        # In {NAME=value}, YAML takes the value for a part of the name.
+        shown = re.sub(r"(?s)(\W).+", r"\1...", name) if isinstance(name, str) else name
         raise AscendError(
-            f"env sets {short_repr(name)}, which is not a valid variable name. Use letters, digits and _."
+            f"env sets {short_repr(shown)}, which is not a valid variable name. Use letters, digits and _."
         )
     if name in _READ_ONLY_IN_BASH:
         raise AscendError(f"env sets {name}, which is read-only in bash. Use another name.")
@@ -123,9 +128,9 @@ def _check_name(name: Any) -> None:
 def _read_value(name: str, value: Any) -> str:
     text = str(value).lower() if isinstance(value, bool) else str(value)
     if not isinstance(value, (str, int, float)) or re.search("[\0\ud800-\udfff]", text):
-        raise AscendError(f"env gives {name} the value {short_repr(value)}. Give it text or a number.")
+        raise AscendError(f"env gives {name} a value that a shell cannot hold. Give it text or a number.")
     if name in PORT_COUNTS:
         highest = 65536 - PORT_COUNTS[name]
         if not re.fullmatch("[1-9][0-9]{3,4}", text) or not 1024 <= int(text) <= highest:
-            raise AscendError(f"env gives {name} the value {short_repr(value)}. Give it a port from 1024 to {highest}.")
+            raise AscendError(f"env gives {name} an invalid value. Give it a port from 1024 to {highest}.")
     return text

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import posixpath
 import re
+import stat
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import permutations
@@ -11,7 +12,7 @@ from itertools import permutations
 from ...module_utils.errors import NOT_SET, AscendError
 from ..cluster import JobServer, Server, table_path
 from ..cpu_binding import Share
-from ..findings import Finding, error, minority, warning
+from ..findings import Finding, error, join_names, minority, warning
 from ..jobs.job import Job
 from .environment import MASTER_PORTS, PORT_COUNTS, Placement, read_env
 from .framework import find_framework, job_variables
@@ -19,16 +20,21 @@ from .model import Model, fit_model
 from .scripts import docker_script, env_script, run_script
 
 _HOST_PORT_RANGE = "HCCL_HOST_SOCKET_PORT_RANGE"
+_SECRET_NAME = re.compile(r"(?i)(^|_)(TOKEN|SECRET|PASSWORD|PASSWD|KEY|CREDENTIALS?)(_|$)")
 
 
 @dataclass(frozen=True)
 class PortClaim:
-    """Ports on which a job listens on one server. `variable` is what messages call them."""
+    """Ports on which a job listens on one server. `variable` is what messages call them.
+
+    With `is_from_env`, they are a value of the job's `env`, which no message quotes.
+    """
 
     job: str
     host: str
     variable: str
     ports: range
+    is_from_env: bool = False
 
 
 def place_job(
@@ -36,6 +42,7 @@ def place_job(
 ) -> tuple[list[Placement], list[Finding]]:
     """Each server's place in the job, and what is wrong with launching it. `job_servers` are in rank order."""
     user_envs, findings = _read_user_envs(job)
+    findings.extend(_check_secrets_are_private(job, user_envs))
     model = None
     try:
         model = _plan_model(job, job_servers, servers)
@@ -81,7 +88,7 @@ def claim_ports(places: list[Placement]) -> Iterator[PortClaim]:
     """The ports on which a job listens, server by server."""
     for place in places:
         for variable, ports in _listening_ports(place):
-            yield PortClaim(place.job.name, place.job_server.name, variable, ports)
+            yield PortClaim(place.job.name, place.job_server.name, variable, ports, variable in place.user_env)
 
 
 def check_ports(claims: list[PortClaim]) -> Iterator[Finding]:
@@ -93,7 +100,8 @@ def check_ports(claims: list[PortClaim]) -> Iterator[Finding]:
         for one, other in permutations(host_claims, 2):
             port = max(one.ports.start, other.ports.start)
             if port in one.ports and port in other.ports:
-                message = f"Its {one.variable} and the {other.variable} of job {other.job} both take port {port}."
+                taken = "the same port" if one.is_from_env or other.is_from_env else f"port {port}"
+                message = f"Its {one.variable} and the {other.variable} of job {other.job} both take {taken}."
                 yield error("port-clash", message, "Set another port in env, or none.", job=one.job, host=host)
 
 
@@ -107,6 +115,17 @@ def _read_user_envs(job: Job) -> tuple[dict[str, dict[str, str]], list[Finding]]
         except AscendError as refusal:
             findings[str(refusal)] = error("bad-setting", str(refusal), "")
     return envs, list(findings.values())
+
+
+def _check_secrets_are_private(job: Job, user_envs: Mapping[str, Mapping[str, str]]) -> Iterator[Finding]:
+    """The mode is kept as given, since it may be what lets a container's user start the job."""
+    if not int(job.mode, 8) & stat.S_IROTH:
+        return
+    names = set().union(*user_envs.values())
+    secrets = sorted(filter(_SECRET_NAME.search, names))
+    if secrets:
+        message = f"With mode {job.mode}, every user of the job's servers can read {join_names(secrets)} in env.sh."
+        yield warning("env-readable", message, "Set mode to '0640' or '0600', and owner to the user who runs the job.")
 
 
 def _plan_model(job: Job, job_servers: list[JobServer], servers: Mapping[str, Server]) -> Model | None:

@@ -77,6 +77,11 @@ def docker_script(place: Placement, directory: str, container: Mapping[str, Sequ
     )
 
 
+def variable_reference(name: str) -> str:
+    """A value for a template, which the shell replaces by that of this variable."""
+    return _ShellCode(f'"${name}"')
+
+
 def _render(template: jinja2.Template, **values: Any) -> bytes:
     # A path may hold bytes that are not UTF-8.
     return template.render(values).encode("utf-8", "surrogateescape")
@@ -113,7 +118,7 @@ def _quote(value: Any) -> str:
     if isinstance(value, _ShellCode):
         return value
     if isinstance(value, list):
-        lines = [f"    {shlex.quote(str(item))}\n" for item in value]
+        lines = [f"    {item if isinstance(item, _ShellCode) else shlex.quote(str(item))}\n" for item in value]
         return f"(\n{''.join(lines)})"
     word = shlex.quote(json.dumps(value) if isinstance(value, dict) else str(value))
     if word.startswith("="):

@@ -6,6 +6,7 @@ import posixpath
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
+from ...module_utils.all_reduce import RankServer
 from ..cluster import JobServer, Server, table_path
 from ..findings import Finding, error, errors, join_names
 from .plan import ABSENT, JobPlan, Plan
@@ -15,12 +16,11 @@ _RULE = "test-refused"
 
 @dataclass(frozen=True)
 class AllReduceTest:
-    """The server `first` starts it. `addresses` are in rank order, and `npus` is the number on each server."""
+    """The server `first` starts it. `servers` are in rank order."""
 
     first: str
     directory: str
-    addresses: list[str]
-    npus: int
+    servers: list[RankServer]
 
 
 def plan_all_reduce(plan: Plan, servers: Mapping[str, Server]) -> tuple[AllReduceTest | None, list[Finding]]:
@@ -43,17 +43,21 @@ def plan_all_reduce(plan: Plan, servers: Mapping[str, Server]) -> tuple[AllReduc
         findings.append(error(_RULE, message, "", job=job.name))
     if findings:
         return None, findings
-    first = job_servers[0]
-    addresses = [server.address for server in job_servers]
-    return AllReduceTest(first.name, directories.pop(), addresses, len(first.devices)), []
+    rank_servers = []
+    for server in job_servers:
+        rank_servers.append(RankServer(server.name, server.address, list(server.devices), _env_checksum(job, server)))
+    return AllReduceTest(job_servers[0].name, directories.pop(), rank_servers), []
+
+
+def _env_checksum(job: JobPlan, server: JobServer) -> str:
+    return next(file.checksum or "" for file in job.files[server.name] if file.name == "env.sh")
 
 
 def _check_servers(job: JobPlan, job_servers: list[JobServer], servers: Mapping[str, Server]) -> Iterator[Finding]:
     stale, busy = [], []
     for server in job_servers:
-        planned = next(file for file in job.files[server.name] if file.name == "env.sh")
         existing = servers[server.name].existing.get(job.name, {}).get("env.sh")
-        if existing is None or existing.checksum != planned.checksum:
+        if existing is None or existing.checksum != _env_checksum(job, server):
             stale.append(server.name)
         if any(device.processes for device in server.devices.values()):
             busy.append(server.name)

@@ -5,7 +5,7 @@ argument_specs:
     description:
       - >-
         Runs CANN's C(all_reduce_test) through C(mpirun) from the job's first server, which needs SSH keys to the
-        others, and reports the best bandwidth. It fails on a wrong result.
+        others, and reports the best bandwidth. It fails if any rank has a wrong result, or any size is missing.
       - >-
         Each rank runs in the job's C(env.sh), so bring the job up first. With several jobs, choose one with
         C(ascend_only_jobs).

@@ -24,8 +24,7 @@
           npuops.ascend._all_reduce:
             root: "{{ ascend_root }}"
             directory: "{{ _ascend_run.test.directory }}"
-            addresses: "{{ _ascend_run.test.addresses }}"
-            npus: "{{ _ascend_run.test.npus }}"
+            servers: "{{ _ascend_run.test.servers }}"
             binary: "{{ ascend_test_binary }}"
             timeout: "{{ ascend_test_timeout }}"
             floor: "{{ ascend_test_floor }}"

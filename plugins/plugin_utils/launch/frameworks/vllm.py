@@ -9,6 +9,7 @@ from ....module_utils.tuning import HCCL_PORTS
 from ...findings import Finding, minority
 from ..environment import Placement
 from ..framework import Framework, job_variables
+from ..scripts import variable_reference
 
 _FIRST_SERVICE_PORT = 8000
 _FIRST_RPC_PORT = 13389
@@ -73,7 +74,9 @@ class Vllm(Framework):
         if replicas == 0:
             env = job_variables(place)
             arguments += ["--nnodes", str(place.server_count), "--node-rank", str(place.node_rank)]
-            arguments += ["--master-addr", env["MASTER_ADDR"], "--master-port", env["MASTER_PORT"]]
+            for option, name in (("--master-addr", "MASTER_ADDR"), ("--master-port", "MASTER_PORT")):
+                # A value of `env` is written only to env.sh.
+                arguments += [option, variable_reference(name) if name in place.user_env else env[name]]
         return {"arguments": arguments, "replicas": replicas}
 
     def variables(self, place: Placement) -> dict[str, str]:

@@ -1,11 +1,13 @@
-"""The two sides of env.sh's diff, without the values of the job's `env`, which may be secrets.
+"""Hides the values of a job's `env`, which may be secrets, in env.sh's diff and in a program's output.
 
 The job's owner may have edited the old file in any way. So text is hidden unless it is known to be ours.
 """
 
 from __future__ import annotations
 
+import contextlib
 import re
+import shlex
 
 ENV_NAME = "env.sh"
 
@@ -14,6 +16,8 @@ _STATEMENT = re.compile(r"""export (\w+)=((?:'[^']*'|"[^"\n]*"|[^\s'"])*)\n|.*\n
 # It lists the variables that we set ourselves, and comes before all variables of `env`.
 _OUR_NAMES = "NPUOPS_SET"
 _NEVER_IN_ENV = ("NPUOPS_SAVED", _OUR_NAMES, "ASCEND_RT_VISIBLE_DEVICES")
+# Hiding a shorter value, such as 1 or true, would only garble a program's output.
+_SHORTEST_SECRET = 6
 _HIDDEN_LINES = "# (hidden lines)\n"
 
 
@@ -21,16 +25,12 @@ def hide_values(before: str, after: str) -> tuple[str, str]:
     """Both texts as a diff may show them. A variable whose value differs is marked as changed."""
     old, new = _statements(before), _statements(after)
     old_values = {name: value for _text, name, value in old if name}
-    our_names = _our_names(new)
+    private_names = set(_private_values(new))
 
     shown_after = []
     our_lines = set()
-    private_names = set()
-    is_env_part = False
     for text, name, value in new:
-        is_env_part = is_env_part or name == _OUR_NAMES
-        if is_env_part and name and name not in our_names:
-            private_names.add(name)
+        if name in private_names:
             changed = old_values.get(name, value) != value
             shown_after.append(f"export {name}=({'hidden, changed' if changed else 'hidden'})\n")
         else:
@@ -47,6 +47,30 @@ def hide_values(before: str, after: str) -> tuple[str, str]:
         elif shown_before[-1:] != [_HIDDEN_LINES]:
             shown_before.append(_HIDDEN_LINES)
     return "".join(shown_before), "".join(shown_after)
+
+
+def hide_in_output(output: str, script: str) -> str:
+    """The output of a program that ran in this env.sh."""
+    values = []
+    for word in _private_values(_statements(script)).values():
+        with contextlib.suppress(ValueError):
+            values.extend(shlex.split(word))
+    for value in sorted(values, key=len, reverse=True):
+        if len(value) >= _SHORTEST_SECRET:
+            output = output.replace(value, "(hidden)")
+    return output
+
+
+def _private_values(statements: list[tuple[str, str, str]]) -> dict[str, str]:
+    """The variables of `env`, each with its shell word."""
+    our_names = _our_names(statements)
+    values = {}
+    is_env_part = False
+    for _text, name, value in statements:
+        is_env_part = is_env_part or name == _OUR_NAMES
+        if is_env_part and name and name not in our_names:
+            values[name] = value
+    return values
 
 
 def _statements(script: str) -> list[tuple[str, str, str]]:
