@@ -101,3 +101,11 @@ def test_tensor_parallelism_stays_within_one_hccs_group_of_the_jobs_npus(cluster
     made.write()
     argv, _env = launch(made, "/data/m")
     assert argv[argv.index("--tensor-parallel-size") + 1] == tp
+
+
+def test_a_value_of_env_reaches_vllm_without_being_written_to_run_sh(cluster):
+    made = job(cluster, DENSE, "vllm", devices="0-1")
+    made.variables["ascend_env"] = {"MASTER_ADDR": "head.example"}
+    made.write()
+    assert "--master-addr head.example --master-port 29500" in " ".join(launch(made, "/data/m", name="node2")[0])
+    assert "head.example" not in made.file("node2", file="run.sh").read_text()
