@@ -139,5 +139,5 @@ TARGETS = {
     # The kernel's own list of reserved ports is trusted.
     "proc_and_sysctl": _on_server(_kernel, "^(?!/proc/sys/net/)", files=_KERNEL_FILES, missing_tools=["ip"]),
     "id_ranges": of_text(_id_ranges, lambda: ["0-3,8", "[0, 1, '2']", "\uff10 - 3\u30015"]),
-    "all_reduce": of_text(_all_reduce, lambda: ["8192 | 764.55 | 0.00998 | success\n16384 | 858.8 | 1.5 | success"]),
+    "all_reduce": of_text(_all_reduce, lambda: ["".join(f"{n} | 858.8 | 1.5 | success\n" for n in all_reduce.SIZES)]),
 }

@@ -180,7 +180,7 @@ def _libraries_of(host: Host, launcher: str) -> str:
 
 
 def _name_ranks(ranks: Sequence[int], servers: Sequence[RankServer]) -> str:
-    places = []
+    places: list[str] = []
     for server in servers:
         places.extend(f"{server.name}, NPU {npu}" for npu in server.npus)
     names = []
