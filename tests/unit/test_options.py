@@ -5,7 +5,7 @@ import json
 import pytest
 
 from plugins.module_utils.errors import AscendError
-from plugins.plugin_utils import options
+from plugins.plugin_utils import options, schemas
 
 PORT = {"description": "A port from 1 to 9.", "type": "integer", "minimum": 1, "maximum": 9}
 DEFINITIONS = {
@@ -33,7 +33,7 @@ DEFINITIONS = {
 @pytest.fixture
 def read(tmp_path, monkeypatch):
     (tmp_path / "example.json").write_text(json.dumps({"definitions": DEFINITIONS}))
-    monkeypatch.setattr(options, "_SCHEMA_DIRECTORY", tmp_path)
+    monkeypatch.setattr(schemas, "_SCHEMA_DIRECTORY", tmp_path)
     return lambda value: options.read_with_schema(value, "example", "service", "web")
 
 
