@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from itertools import chain
 from typing import Any
 
@@ -13,7 +12,7 @@ from ..plugin_utils.ansible_api.play import Play
 from ..plugin_utils.ansible_api.store import Store
 from ..plugin_utils.ansible_api.stored_plan import CHECK, PINGS
 from ..plugin_utils.check.pings import check_pings
-from ..plugin_utils.check.report import JSON_NAME, PAGE_NAME, headline, make_report, render
+from ..plugin_utils.check.report import JSON_NAME, PAGE_NAME, as_json, headline, make_report, render
 from ..plugin_utils.check.waivers import apply_waivers
 from ..plugin_utils.findings import MOST_IN_REPORT, Finding, cap_repeats, error
 
@@ -38,7 +37,7 @@ class ActionModule(Action, connects=False):
         failures = self._write(f"{directory}/{PAGE_NAME}", render(report))
         if failures:
             report = make_report(failures + findings, waived, checked.servers, pings)
-        failures += self._write(f"{directory}/{JSON_NAME}", (json.dumps(report, indent=1) + "\n").encode())
+        failures += self._write(f"{directory}/{JSON_NAME}", as_json(report))
 
         findings = failures + findings
         remaining = finish_run(Play(self, task_vars), store, checked.results, findings, _MOST_LINES)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from datetime import datetime, timezone
@@ -68,6 +69,15 @@ def headline(report: Mapping[str, Any]) -> str:
     npus = plural(sum(len(server["devices"]) for server in report["servers"]), "NPU")
     pings = plural(len(report["pings"]), "ping")
     return f"{found} ({servers}, {npus}, {pings})"
+
+
+def as_json(report: Mapping[str, Any]) -> bytes:
+    """The content of report.json. json.dumps would first hold every piece, in seven times the memory."""
+    content = bytearray()
+    for piece in json.JSONEncoder(indent=1).iterencode(report):
+        content += piece.encode()
+    content += b"\n"
+    return bytes(content)
 
 
 def render(report: Mapping[str, Any]) -> bytes:
