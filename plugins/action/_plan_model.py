@@ -73,8 +73,9 @@ class ActionModule(Action):
                 if "ascend" not in result.get("ansible_facts", {}):
                     raise AscendError(f"{name}: discovery failed: {failure_of(result)}.")
                 facts = read_facts(result["ansible_facts"]["ascend"])
-                if discovered_hardware(name, facts):
-                    servers[name] = facts
+                # This refuses a server whose memory is unknown.
+                discovered_hardware(name, facts)
+                servers[name] = facts
             except AscendError as failure:
                 Display().warning(f"{failure} The server is left out of the plan.")
         return servers

@@ -33,7 +33,7 @@ DOCUMENTATION:
       elements: dict
     facts:
       description:
-        - Takes the devices from C(ansible_facts.ascend), each with its free memory.
+        - Takes the devices from C(ansible_facts.ascend), each with its free memory. Unhealthy NPUs are left out.
         - One server's facts, a list of them, or a mapping from names to them.
         - The devices are numbered from 0 in that order, and named for their server and physical id.
       type: raw

@@ -25,7 +25,7 @@ DOCUMENTATION:
     facts:
       description:
         - The C(ansible_facts.ascend) of one server, a list of them, or a mapping from names to them.
-        - A plan uses servers of one kind.
+        - A plan uses servers of one kind, and counts no NPU whose health is Critical, UNKNOWN or unreadable.
       type: raw
     max_servers:
       description: The most servers to use. No more than 128 are tried.

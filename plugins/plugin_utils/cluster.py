@@ -177,6 +177,13 @@ def resolve_job_server(
     return job_server, findings
 
 
+def is_unfit(device: Device, facts: Facts) -> bool:
+    """Whether the NPU's health is bad, or discovery failed to read it."""
+    if device.health is None:
+        return facts.why("health", device.physical_id) is not None
+    return device.health.lower() in UNFIT_HEALTH
+
+
 def check_health(server: JobServer) -> Iterator[Finding]:
     """An NPU whose health is bad, or cannot be read, must not be in a job."""
     fix = "Repair it, or leave it out of the job's devices."

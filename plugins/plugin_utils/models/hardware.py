@@ -10,6 +10,7 @@ from typing import Any
 
 from ...module_utils.errors import AscendError
 from ...module_utils.facts import Facts
+from ..cluster import is_unfit
 from ..options import read_with_schema
 
 GIB = 2**30
@@ -38,26 +39,40 @@ def described_hardware(description: Mapping[str, Any]) -> Hardware:
 
 
 def discovered_hardware(name: str, facts: Facts) -> Hardware | None:
-    """The server that the facts describe, or None if it has no NPUs."""
-    if not facts.devices:
+    """The server that the facts describe, without its unhealthy NPUs. None if that leaves no NPU."""
+    devices = [npu for npu in facts.devices if not is_unfit(npu, facts)]
+    if not devices:
         return None
     memories_mb = []
-    for npu in facts.devices:
+    for npu in devices:
         memory_mb = npu.memory_total_mb or 0
         if not 0 < memory_mb <= MAX_MEMORY_GIB * 1024:
             raise AscendError(f"{name}: The memory of NPU {npu.physical_id} is unknown. See 'unknown' in its facts.")
         memories_mb.append(memory_mb)
 
-    npus = len(facts.devices)
+    npus = len(devices)
     group_sizes = []
     if facts.links:
-        for row in facts.links.matrix:
-            group_sizes.append(1 + sum(link in _FAST_LINKS for link in row))
+        unfit = {npu.physical_id for npu in facts.devices if is_unfit(npu, facts)}
+        skipped = {n for n, physical_id in enumerate(facts.links.physical_ids) if physical_id in unfit}
+        for position, row in enumerate(facts.links.matrix):
+            if position not in skipped:
+                group_sizes.append(1 + sum(link in _FAST_LINKS for n, link in enumerate(row) if n not in skipped))
     if max(group_sizes, default=1) > 1:
         fabric = gcd(npus, *group_sizes)
     else:
-        fabric = usual_fabric(facts.generation, [[npu.physical_id or 0 for npu in facts.devices]])
+        fabric = usual_fabric(facts.generation, [[npu.physical_id or 0 for npu in devices]])
     return Hardware(npus, min(memories_mb) * 2**20, fabric)
+
+
+def unfit_npus(servers: Mapping[str, Facts]) -> dict[str, list[str]]:
+    """For each server that has NPUs which a plan must not count, these with their health."""
+    unfit: dict[str, list[str]] = {}
+    for name, facts in servers.items():
+        for npu in facts.devices:
+            if is_unfit(npu, facts):
+                unfit.setdefault(name, []).append(f"{name} NPU {npu.physical_id} ({npu.health or 'unreadable'})")
+    return unfit
 
 
 def usual_fabric(generation: str | None, physical_ids: Sequence[Sequence[int]]) -> int:

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from itertools import chain
 from typing import Any
 
 from ...module_utils.errors import AscendError
 from ...module_utils.facts import Facts
+from ..findings import join_names
 from ..options import is_unset, read_with_schema
 from .config import read_shape
-from .hardware import Hardware, described_hardware, kinds_of, usual_fabric
+from .hardware import Hardware, described_hardware, kinds_of, unfit_npus, usual_fabric
 from .remedies import explain
 from .report import plan_report, refusal_report, size_report
 from .search import MAX_SERVERS, ModelPlan, Question, find_plan
@@ -58,9 +60,17 @@ def fewest_servers(
     if not is_unset(cluster["max_servers"]):
         limit = min(limit, read_with_schema(cluster["max_servers"], "model", "max_servers", "max_servers"))
 
+    unfit = unfit_npus(discovered or {})
+    notes = []
+    if unfit:
+        named = join_names(chain.from_iterable(unfit.values()))
+        notes.append(
+            f"These NPUs are not counted, because of their health: {named}. Leave them out of a job's devices."
+        )
+
     plans = []
     failures = []
-    for hardware, hosts in _server_kinds(cluster, discovered):
+    for hardware, hosts in _server_kinds(cluster, discovered, notes):
         question = Question(shape, workload, hardware)
         available = min(len(hosts), limit) if hosts else limit
         server_counts = range(1, available + 1)
@@ -70,14 +80,14 @@ def fewest_servers(
         else:
             failures.append((question, server_counts))
     if plans:
-        plan, hosts = min(plans, key=lambda found: found[0].servers)
-        return plan_report(plan, hosts[: plan.servers])
+        plan, hosts = min(plans, key=lambda found: (found[0].servers, not unfit.keys().isdisjoint(found[1])))
+        return plan_report(plan, hosts[: plan.servers], notes)
     question, server_counts = failures[0]
-    return refusal_report(question, explain(question, server_counts))
+    return refusal_report(question, explain(question, server_counts), notes)
 
 
 def _server_kinds(
-    cluster: Mapping[str, Any], discovered: Mapping[str, Facts] | None
+    cluster: Mapping[str, Any], discovered: Mapping[str, Facts] | None, notes: Sequence[str]
 ) -> list[tuple[Hardware, list[str]]]:
     """Each kind of server with its hosts. A described server has no hosts."""
     if discovered is None:
@@ -87,6 +97,8 @@ def _server_kinds(
             "The cluster is both discovered and described. Unset npus_per_server, memory_gib and generation."
         )
     kinds = kinds_of(discovered)
+    if not kinds and notes:
+        raise AscendError(f"No server has a healthy NPU. {notes[0]}")
     if not kinds:
         raise AscendError(
             "No server with NPUs was discovered. Describe one instead, by npus_per_server and memory_gib."

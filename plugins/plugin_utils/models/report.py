@@ -28,7 +28,7 @@ def size_report(shape: Shape, dtype: str) -> dict[str, Any]:
     }
 
 
-def plan_report(plan: ModelPlan, hosts: Sequence[str] = ()) -> dict[str, Any]:
+def plan_report(plan: ModelPlan, hosts: Sequence[str] = (), notes: Sequence[str] = ()) -> dict[str, Any]:
     question = plan.question
     split = plan.split
     named = f" ({join_names(hosts)})" if hosts else ""
@@ -49,17 +49,17 @@ def plan_report(plan: ModelPlan, hosts: Sequence[str] = ()) -> dict[str, Any]:
         settings = settings_for(plan)
         result[name] = {**vars(settings), "args": list(settings.args)}
         lines.append(_framework_line(name, settings))
-    return {**result, **_common_keys(question, lines)}
+    return {**result, **_common_keys(question, lines, notes)}
 
 
-def refusal_report(question: Question, refusal: Refusal) -> dict[str, Any]:
+def refusal_report(question: Question, refusal: Refusal, notes: Sequence[str] = ()) -> dict[str, Any]:
     lines = [refusal.reason, *(f"To make it fit: {remedy}" for remedy in refusal.remedies)]
     return {
         "fits": False,
         **dict.fromkeys(("servers", "tp", "pp", "dp", "ep", "layers")),
         "reason": refusal.reason,
         "remedies": list(refusal.remedies),
-        **_common_keys(question, lines),
+        **_common_keys(question, lines, notes),
     }
 
 
@@ -72,10 +72,10 @@ def _stage_report(stage: Stage) -> dict[str, int]:
     }
 
 
-def _common_keys(question: Question, lines: list[str]) -> dict[str, Any]:
+def _common_keys(question: Question, lines: list[str], notes: Sequence[str]) -> dict[str, Any]:
     """The keys that a result has whether or not the model fits."""
     shape = question.shape
-    assumed = list(_assumptions(question))
+    assumed = [*notes, *_assumptions(question)]
     title = f"{shape.model_type}: {shape.parameters:,} parameters in {plural(len(shape.layers), 'layer')}."
     return {
         "usable_bytes": question.usable,

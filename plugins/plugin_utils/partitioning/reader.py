@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ...module_utils.errors import AscendError
+from ..cluster import is_unfit
 from ..findings import join_names, short_repr, suggestion
 from ..options import plain, read_with_schema
 from ..stored_facts import read_named_facts
@@ -66,17 +67,20 @@ def listed_devices(entries: Any) -> tuple[Device, ...]:
 
 
 def discovered_devices(facts: Any) -> tuple[Device, ...]:
-    """The NPUs in the facts of one or more servers, each with its free memory."""
+    """The healthy NPUs in the facts of one or more servers, each with its free memory."""
     devices: list[Device] = []
     for name, server in read_named_facts(facts).items():
         for npu in server.devices:
+            if is_unfit(npu, server):
+                continue
             if npu.memory_total_mb is None or npu.memory_used_mb is None:
                 fix = "See 'unknown' in its facts, or list the devices."
                 raise AscendError(f"{name}: the free memory of NPU {npu.physical_id} is unknown. {fix}")
             free = max(npu.memory_total_mb - npu.memory_used_mb, 0) * 2**20
             devices.append(Device(f"{name}:npu{npu.physical_id}", len(devices), free))
     if not 0 < len(devices) <= MAX_DEVICES:
-        raise AscendError(f"The facts hold {len(devices)} NPUs. Pass those of servers with 1 to {MAX_DEVICES} in all.")
+        fix = f"Pass those of servers with 1 to {MAX_DEVICES} healthy ones in all."
+        raise AscendError(f"The facts hold {len(devices)} NPUs that can be used. {fix}")
     return tuple(devices)
 
 

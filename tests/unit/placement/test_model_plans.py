@@ -101,6 +101,28 @@ def test_a_wrong_option_is_named(options, message):
         plan_model(DENSE, **{**A2, **options})
 
 
+@pytest.mark.parametrize(("health", "fits"), [("Critical", False), ("UNKNOWN", False), ("Warning", True)])
+def test_an_unhealthy_npu_is_not_counted(cluster, health, fits):
+    made = cluster({"hardware": "a2", "health": {3: health}}, {"hardware": "a2"})
+    facts = {name: as_plain(made.facts(name)) for name in ("node1", "node2")}
+    plan = plan_model(DEEPSEEK_V3, dtype="w8a8", facts=facts)
+    assert (plan["fits"], f"node1 NPU 3 ({health})" in plan["assumptions"][0]) == (fits, not fits)
+
+
+def test_whole_servers_come_first_and_tp_counts_only_links_between_healthy_npus(cluster):
+    sick = {"hardware": "a2_16", "health": dict.fromkeys([0, 1, 2, 3, 8, 9, 10, 11], "Critical"), "count": 2}
+    made = cluster(sick, {"hardware": "a2"})
+    facts = {f"node{n}": as_plain(made.facts(f"node{n}")) for n in (1, 2, 3)}
+    assert plan_model(DENSE, facts=facts)["hosts"] == ["node3"]
+    assert sizes(plan_model(DENSE, facts=facts["node1"])) == (1, 4, 1, 2, 1)
+
+
+def test_a_cluster_without_a_healthy_npu_is_refused(cluster):
+    facts = as_plain(cluster({"hardware": "a2", "health": dict.fromkeys(range(8), "Critical")}).facts())
+    with pytest.raises(AnsibleFilterError, match="No server has a healthy NPU"):
+        plan_model(DENSE, facts=facts)
+
+
 def test_a_mixed_cluster_offers_the_kind_that_needs_the_fewest(cluster):
     made = cluster({"hardware": "a2", "count": 2}, {"hardware": "a3"}, {"hardware": "none"})
     facts = {f"node{n}": as_plain(made.facts(f"node{n}", ["links"])) for n in range(1, 5)}
