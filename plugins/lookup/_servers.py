@@ -24,6 +24,11 @@ from ..plugin_utils.ansible_api.compat import is_syntax_check
 from ..plugin_utils.ansible_api.hosts import HostPatterns
 from ..plugin_utils.options import host_terms, plain
 
+_NO_INVENTORY = (
+    "Give an inventory with -i, and fix what Ansible warns of above. It reads no INI file that starts with a byte "
+    "order mark, and no YAML file that is indented with tabs or whose name ends in .YML."
+)
+
 
 class LookupModule(LookupBase):
     def run(self, terms: list[Any], variables: Any = None, **options: Any) -> list[str]:
@@ -34,7 +39,7 @@ class LookupModule(LookupBase):
             except AscendError as refusal:
                 fix = "Put the servers in the group ascend, or name them with -e ascend_hosts=PATTERN."
                 if not variables["groups"].get("all"):
-                    fix = "Give an inventory with -i. Ansible reads no INI file that starts with a byte order mark."
+                    fix = _NO_INVENTORY
                 raise AnsibleLookupError(f"There is no server to act on: {refusal} {fix}") from None
         return [",".join(patterns)]
 

@@ -24,6 +24,7 @@ _ROLES = Path(__file__).resolve().parents[2] / "roles"
 _OTHER_MEANINGS = frozenset(
     f"ascend_{word}" for word in "boot code container_id host_id log_path model_type node venv version".split()
 )
+_SHELL_NAMES = ("ASCEND_ROOT", "ASCEND_ENV", "ASCEND_LOG_DIR")
 # The variables whose value is a mapping, so that the next line can be indented into it.
 _MAPPINGS = tuple(
     f"ascend_{word}"
@@ -70,9 +71,11 @@ def our_variables() -> frozenset[str]:
 @cache
 def intended_variable(name: str) -> str | None:
     """The variable of ours that this name misspells, if any."""
-    # A name in capitals is one of CANN's environment variables.
-    if name in our_variables() or name in _OTHER_MEANINGS or name.isupper():
+    if name in our_variables() or name in _OTHER_MEANINGS:
         return None
+    if name.isupper():
+        # CANN's environment variables are in capitals, so only the very same letters count.
+        return name.lower() if name.lower() in our_variables() and name not in _SHELL_NAMES else None
     spelling = _letters(name)
     if not any(_within_edits(spelling[:length], _PREFIX, 1) for length in (5, 6, 7)):
         return None

@@ -36,6 +36,8 @@ def mistakes(**variables_by_host):
         ("ascend_jobs_only", "ascend_only_jobs"),
         ("ascend-only-jobs", "ascend_only_jobs"),
         ("Ascend_onlyJobs", "ascend_only_jobs"),
+        ("ASCEND_OWNER", "ascend_owner"),
+        ("ascend_devices\u00a0", "ascend_devices"),
         ("acsend_only_jobs", "ascend_only_jobs"),
         ("ascend_host", "ascend_hosts"),
         ("ascend_job", "ascend_jobs"),
@@ -52,7 +54,7 @@ def test_a_near_miss_is_refused_once_with_the_right_name(typed, meant):
 
 def test_other_peoples_variables_and_our_own_are_legal():
     names = [f"ascend_{word}" for word in f"{DEPLOYER} {LIKELY} {RESERVED}".split()]
-    names += ["ascend", "ASCEND_ROOT", "ansible_host", "descend_jobs", "", 7, *our_variables()]
+    names += ["ascend", "ASCEND_ROOT", "ASCEND_DEVICE", "ansible_host", "descend_jobs", "", 7, *our_variables()]
     assert mistakes(node1=dict.fromkeys(names, "{{ undefined }}")) == []
 
 
