@@ -1,11 +1,15 @@
-"""What HCCL demands of a rank table's name and size. Both the controller and the servers check these."""
+"""The limits on a rank table's name and size: HCCL's, and ours. Both the controller and the servers check these."""
 
 from __future__ import annotations
 
 MIB = 1024 * 1024
 HCCL_MAX_BYTES = 40 * MIB
-# HCCL allows a 2.0 table 1 GiB, which would take ten times that to check.
-READ_MAX_BYTES = 256 * MIB
+# What can be checked in 2 GB of memory, which depends on the number of values more than on the bytes.
+# With every key, 10,000 servers of 16 NPUs take 66 MiB when indented by 4, 1.5 million values and 190,000 objects.
+# The 65,536 ranks that version 2.0 allows take about 4.9 million values and 1.6 million objects and lists.
+READ_MAX_BYTES = 128 * MIB
+MAX_VALUES = 6_000_000
+MAX_CONTAINERS = 1_800_000
 UNCHECKABLE = f"it is larger than the {READ_MAX_BYTES // MIB} MiB that can be checked"
 _MAX_PATH_BYTES = 4095
 
@@ -27,8 +31,22 @@ def size_problem(data: bytes) -> str | None:
     """Why a file is too large to be worth parsing. HCCL measures a table without its white space."""
     if len(data) > READ_MAX_BYTES:
         return UNCHECKABLE
-    if len(data) <= HCCL_MAX_BYTES or b'"rank_list"' in data:
-        return None
-    if len(data) - sum(map(data.count, b" \t\r\n")) > HCCL_MAX_BYTES:
+    # Half of UTF-16's bytes are null. Such a file can be repaired, so they do not count.
+    may_be_too_long = len(data) > HCCL_MAX_BYTES and b'"rank_list"' not in data
+    if may_be_too_long and len(data) - sum(map(data.count, b" \t\r\n\0")) > HCCL_MAX_BYTES:
         return f"it is larger than HCCL's limit of {HCCL_MAX_BYTES // MIB} MiB, white space aside"
+    return count_problem(*count_in_json(data))
+
+
+def count_in_json(data: bytes) -> tuple[int, int]:
+    """Upper bounds for the values in JSON text, and for the objects and lists among them, without parsing it."""
+    containers = data.count(b"{") + data.count(b"[")
+    return 1 + containers + data.count(b","), containers
+
+
+def count_problem(values: int, containers: int) -> str | None:
+    if containers > MAX_CONTAINERS:
+        return f"it has more than the {MAX_CONTAINERS:,} objects and lists that can be checked"
+    if values > MAX_VALUES:
+        return f"it has more than the {MAX_VALUES:,} values that can be checked"
     return None

@@ -78,5 +78,7 @@ findings:
     device: {description: The NPU's physical id., type: int}
     path: {description: A JSON pointer., type: str, sample: /server_list/1/device/0/device_ip}
     line: {description: The line in the file., type: int}
+    count: {description: "Past 100 findings of a rule, the number of the rest, which this one replaces.", type: int}
+    hosts: {description: "With C(count), the servers of those findings.", type: list, elements: str}
     code: {description: The error code that HCCL would print., type: str, sample: EI0014}
 """

@@ -98,7 +98,7 @@ class RefusedError(AscendError):
         reasons = errors(findings) or findings
         lines = [headline, *map(str, reasons[:_MOST_FINDINGS_SHOWN])]
         if len(reasons) > _MOST_FINDINGS_SHOWN:
-            lines.append(f"{len(reasons) - _MOST_FINDINGS_SHOWN} more findings are not shown.")
+            lines.append(f"{count_findings(reasons[_MOST_FINDINGS_SHOWN:])} more findings are not shown.")
         super().__init__("\n".join(lines))
         self.findings = findings
 

@@ -22,6 +22,7 @@ from ansible.module_utils.parsing.convert_bool import boolean
 
 from ..module_utils.errors import AscendError
 from ..module_utils.lists import HIGHEST_NPU, in_ascii, read_ids, words
+from ..module_utils.table_limits import count_in_json
 from .schemas import (
     Invalid,
     child_label,
@@ -35,6 +36,8 @@ from .schemas import (
 )
 
 MAX_DEPTH = 64
+# Three times what the largest graph needs. Parsed, a value takes up to 100 times its bytes.
+MAX_JSON_VALUES = 2_000_000
 
 # A program wrote any longer text, so it is JSON. YAML is far slower to read.
 _MAX_YAML_LENGTH = 65536
@@ -127,14 +130,49 @@ def read_json(value: Any, label: str, max_mb: int) -> Any:
         raise AscendError(f"{label} is larger than the limit of {max_mb} MB. Check that it is the right file.")
     try:
         # As bytes, so that json tells the encoding: the lookup `file` hands UTF-16 over undecoded.
-        return json.loads(value.encode("utf-8", "surrogateescape") if isinstance(value, str) else value)
+        data = value.encode("utf-8", "surrogateescape") if isinstance(value, str) else value
+        if count_in_json(data)[0] > MAX_JSON_VALUES:
+            limit = f"the limit of {MAX_JSON_VALUES:,} values"
+            raise AscendError(f"{label} has more than {limit}. Check that it is the right file.")
+        return json.loads(data)
     except json.JSONDecodeError as failure:
-        fix = "Correct that line." if "{" in failure.doc else "Give the file's content, as lookup('file', PATH) does."
-        raise AscendError(f"{label} is not JSON: {failure.msg}, in line {failure.lineno}. {fix}") from None
+        raise AscendError(f"{label} {_json_problem(failure)}") from None
     except UnicodeError:
         raise AscendError(f"{label} holds bytes that are not text. Save it as UTF-8.") from None
     except (ValueError, RecursionError):
         raise AscendError(f"{label} is nested too deeply, or holds a huge number. Check the file.") from None
+
+
+def _json_problem(failure: json.JSONDecodeError) -> str:
+    if not failure.doc.strip():
+        return "is empty. Check that the file was saved or copied whole."
+    rest = failure.doc[failure.pos : failure.pos + 30].partition("\n")[0].strip()
+    if "{" not in failure.doc:
+        fix = "Give the file's content, as lookup('file', PATH) does."
+    elif rest.startswith(("//", "/*", "#")):
+        fix = "Remove the comment."
+    elif "trailing comma" in failure.msg or re.search(r",\s*[}\]]\Z", failure.doc[: failure.pos + 1][-200:]):
+        fix = "Remove the comma after the last item."
+    else:
+        fix = f"Correct that line, at {rest!r}." if rest else "Correct that line."
+    return f"is not JSON: {failure.msg}, in line {failure.lineno}. {fix}"
+
+
+def count_values(value: Any, most: int) -> tuple[int, int]:
+    """The values in a parsed document, and the mappings and lists among them. It stops counting past `most` values.
+
+    YAML's aliases make a huge document out of a small file, so this comes before `plain` copies one.
+    """
+    values, containers = 1, 0
+    waiting = [value]
+    while waiting and values <= most:
+        item = waiting.pop()
+        if not isinstance(item, (str, int)) and isinstance(item, (list, tuple, Mapping)):
+            values += len(item)
+            containers += 1
+            if values <= most:
+                waiting.extend(item.values() if isinstance(item, Mapping) else item)
+    return values, containers
 
 
 def plain(value: Any, depth: int = 0) -> Any:

@@ -74,3 +74,17 @@ def test_a_message_names_the_path_the_value_and_the_fix(read, keys, message):
     with pytest.raises(AscendError) as failure:
         read({"name": "a", **keys})
     assert str(failure.value).startswith(message)
+
+
+@pytest.mark.parametrize(
+    ("saved", "cause"),
+    [
+        ("\n", "The graph is empty"),
+        ('// note\n{"a": 1}', "in line 1. Remove the comment"),
+        ('{"a": 1,\n}', "Remove the comma after the last item"),
+        ("```json\n{}\n```", "Correct that line, at '```json'"),
+    ],
+)
+def test_a_file_that_is_not_json_is_refused_with_its_cause(saved, cause):
+    with pytest.raises(AscendError, match=cause):
+        options.read_json(saved, "The graph", 1)

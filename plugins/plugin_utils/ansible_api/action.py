@@ -39,6 +39,8 @@ class Action(AnsibleAction):
             return {"failed": True, "msg": str(refusal), "findings": [one.as_dict() for one in refusal.findings]}
         except AscendError as refusal:
             return {"failed": True, "msg": str(refusal)}
+        except MemoryError:
+            return {"failed": True, "msg": "The controller ran out of memory. Give it more, or use fewer forks."}
         finally:
             self.remove_remote_tmp_directory()
 

@@ -38,7 +38,7 @@ def fetch_table(
 
 def document_of(found: dict[str, Any]) -> text.Document:
     problem = found["size_problem"]
-    return text.Document(None, None, (text.too_large(problem),)) if problem else text.read(unpack(found["content"]))
+    return text.refused(problem) if problem else text.read(unpack(found["content"]))
 
 
 def _on_controller(action: Action, path: str) -> str:

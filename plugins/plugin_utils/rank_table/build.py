@@ -130,7 +130,8 @@ def _check_built_table(table: dict[str, Any], job: Job, job_servers: list[JobSer
     names = {server.host_ip: server.name for server in job_servers}
     verdict = validate(Document(table, "", ()), Context(job_servers[0].generation, framework), trust_shape=True)
     for finding in verdict.findings:
-        yield replace(finding, host=names.get(finding.host), path=None)
+        hosts = finding.hosts and [names.get(address, address) for address in finding.hosts]
+        yield replace(finding, host=names.get(finding.host), hosts=hosts, path=None)
 
 
 def _generations(job: Job, job_servers: list[JobServer]) -> Iterator[Finding]:

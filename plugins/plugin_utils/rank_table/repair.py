@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import io
 import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from ...module_utils.errors import AscendError
+from ...module_utils.table_limits import MAX_VALUES, count_problem
 from ..findings import RefusedError, errors, join_names, short_repr
-from ..options import MAX_DEPTH, TooDeepError
+from ..options import MAX_DEPTH, TooDeepError, count_values
 from .context import Context
 from .text import REPAIRABLE, Document
 from .validate import format_of, read, validate
@@ -54,8 +56,11 @@ def repair(document: Document) -> Repaired:
 
 
 def serialise(table: dict[str, Any]) -> bytes:
+    # json.dumps would hold every token as a string of its own, in ten times the memory.
+    buffer = io.StringIO()
     try:
-        return (json.dumps(table, indent=2, allow_nan=False) + "\n").encode("ascii")
+        json.dump(table, buffer, indent=2, allow_nan=False)
+        return (buffer.getvalue() + "\n").encode("ascii")
     except ValueError as failure:
         raise AscendError(f"The table cannot be written as JSON: {failure}.") from None
 
@@ -88,8 +93,16 @@ def merge(sources: Sequence[Any], context: Context) -> dict[str, Any]:
         raise AscendError("There is no table to merge.")
     parts = []
     without_pods = []
+    values = containers = 0
     for number, source in enumerate(sources, 1):
-        part = load_part(read(source), f"Table {number}", _FIXED_BY_MERGE)
+        document = read(source)
+        own_values, own_containers = count_values(document.value, MAX_VALUES)
+        values += own_values
+        containers += own_containers
+        problem = count_problem(values, containers)
+        if problem:
+            raise AscendError(f"The merged table is refused: {problem}. Merge fewer tables.")
+        part = load_part(document, f"Table {number}", _FIXED_BY_MERGE)
         parts.append(part)
         if not part.pods:
             without_pods.append(number)

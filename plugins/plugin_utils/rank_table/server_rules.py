@@ -49,9 +49,11 @@ def _device_ids(table: ServerList, context: Context) -> Iterator[Finding]:
 
 def _ranks(table: ServerList, context: Context) -> Iterator[Finding]:
     ranks = [(device, device.number("rank_id")) for device in table.devices]
-    faults = list(check_ranks(ranks, BAD_VALUE))
-    yield from faults
-    if faults or any(rank is None for _device, rank in ranks):
+    has_faults = False
+    for finding in check_ranks(ranks, BAD_VALUE):
+        has_faults = True
+        yield finding
+    if has_faults or any(rank is None for _device, rank in ranks):
         return
     for server in table.servers:
         by_rank = sorted(zip(server.ranks, server.devices), key=lambda pair: pair[0])

@@ -17,15 +17,16 @@ from typing import Any
 
 from ...module_utils.host import is_utf8
 from ...module_utils.table_limits import size_problem
-from ..findings import Finding, error, short_repr, warning
+from ..findings import Finding, cap_repeats, error, short_repr, warning
 from ..options import MAX_DEPTH
 from .values import BAD_FILE
 
-MAX_FINDINGS = 10_000
 # Errors that leave no doubt about what the author meant, so that the file can be rewritten without them.
 REPAIRABLE = ("byte-order-mark", "encoding", "comment", "trailing-comma", "punctuation")
 
-_MAX_CORRECTIONS = 100 * MAX_FINDINGS
+NO_MEMORY = "the controller has too little memory to check it"
+
+_MAX_CORRECTIONS = 1_000_000
 _REWRITE = "npuops.ascend.rank_table can rewrite the file."
 # What the decoder puts in the place of invalid bytes.
 _REPLACEMENT = "\ufffd"
@@ -70,8 +71,19 @@ class _Correction:
 def read(data: bytes) -> Document:
     problem = size_problem(data)
     if problem:
-        return Document(None, None, (too_large(problem),))
+        return refused(problem)
+    try:
+        return _read(data)
+    except MemoryError:
+        return refused(NO_MEMORY)
 
+
+def refused(problem: str) -> Document:
+    """Takes the place of a table that is too large."""
+    return Document(None, None, (too_large(problem),))
+
+
+def _read(data: bytes) -> Document:
     encoding = json.detect_encoding(data)
     text = data.decode(encoding, "replace")
     findings = list(_check_encoding(data, encoding, text))
@@ -161,10 +173,10 @@ def _parse(text: str) -> tuple[Any, list[Finding]]:
     if "\\u" in text and not is_utf8(json.dumps(value, ensure_ascii=False)):
         raise ValueError("a \\u escape is half of a surrogate pair.")
 
-    findings = []
-    for key in islice(repeated_keys, MAX_FINDINGS):
-        message = f"An object repeats {short_repr(key)}; HCCL takes the last."
-        findings.append(warning("repeated-key", message, "Keep one.", path=""))
+    findings = cap_repeats(
+        warning("repeated-key", f"An object repeats {short_repr(key)}; HCCL takes the last.", "Keep one.", path="")
+        for key in repeated_keys
+    )
     rest = text[end:].lstrip()
     if rest:
         without_comments, _errors = _correct_syntax(rest)
@@ -179,20 +191,25 @@ def _correct_syntax(text: str) -> tuple[str, list[Finding]]:
     findings: list[Finding] = []
     # Commas come second, because a comment may hide that a comma is the last.
     for pattern in (_COMMENT_OR_PUNCTUATION, _TRAILING_COMMA):
-        pieces = []
-        position = 0
-        line = 1
-        for correction in islice(_find_corrections(pattern, text), _MAX_CORRECTIONS):
-            unchanged = text[position : correction.match.start()]
-            line += unchanged.count("\n")
-            if len(findings) < MAX_FINDINGS:
-                fix = "Retype it in ASCII." if correction.rule == "punctuation" else "Remove it."
-                findings.append(_file_error(correction.rule, correction.message, f"{fix} {_REWRITE}", line))
-            pieces += [unchanged, correction.replacement]
-            position = correction.match.end()
-            line += correction.replacement.count("\n")
-        text = "".join(pieces) + text[position:]
+        pieces: list[str] = []
+        findings += cap_repeats(_correct(pattern, text, pieces))
+        text = "".join(pieces)
     return text, findings
+
+
+def _correct(pattern: re.Pattern[str], text: str, pieces: list[str]) -> Iterator[Finding]:
+    """Yields a finding for each error that the pattern finds, and adds the corrected text to `pieces`."""
+    position = 0
+    line = 1
+    for correction in islice(_find_corrections(pattern, text), _MAX_CORRECTIONS):
+        unchanged = text[position : correction.match.start()]
+        line += unchanged.count("\n")
+        fix = "Retype it in ASCII." if correction.rule == "punctuation" else "Remove it."
+        yield _file_error(correction.rule, correction.message, f"{fix} {_REWRITE}", line)
+        pieces += [unchanged, correction.replacement]
+        position = correction.match.end()
+        line += correction.replacement.count("\n")
+    pieces.append(text[position:])
 
 
 def _find_corrections(pattern: re.Pattern[str], text: str) -> Iterator[_Correction]:

@@ -2,14 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from itertools import islice
 from typing import Any
 
-from ...module_utils.table_limits import HCCL_MAX_BYTES, MIB, path_problem
-from ..findings import ERROR, Finding, error, short_repr, warning
-from ..options import TooDeepError, plain
+from ...module_utils.table_limits import (
+    HCCL_MAX_BYTES,
+    MAX_VALUES,
+    MIB,
+    READ_MAX_BYTES,
+    UNCHECKABLE,
+    count_problem,
+    path_problem,
+)
+from ..findings import ERROR, Finding, cap_repeats, error, short_repr, warning
+from ..options import TooDeepError, count_values, plain
 from . import address_rules, framework_rules, pod_rules, server_rules, text
 from .context import Context
 from .group_list_rules import check_group_list, instances_of, is_lab
@@ -18,6 +26,10 @@ from .rank_list_rules import check_rank_list
 from .shape import check_shape, sample_of
 from .values import BAD_FILE, BAD_KEY, BAD_VALUE, Node, ServerList, read_server_list
 
+# Enough for one on each NPU of 10,000 servers.
+_MOST_ERRORS_OF_RULE = 200_000
+# jsonschema finds these, ten times as slowly.
+_MOST_SHAPE_ERRORS = dict.fromkeys(("missing-key", "wrong-type", "number-for-string", "empty-list"), 10_000)
 _OTHER_DIALECTS = {
     "mindie_global": "This is MindIE's global table for prefill/decode deployments (server_group_list).",
     "vllm_prefill_decode": "This is vllm-ascend's old prefill/decode table, which v0.12 no longer reads.",
@@ -33,6 +45,8 @@ class Verdict:
 def read(table: Any) -> text.Document:
     """Takes bytes, JSON text, or a value that is parsed already."""
     if isinstance(table, str):
+        if len(table) > READ_MAX_BYTES:
+            return text.refused(UNCHECKABLE)
         # The lookup `file` keeps bytes that are not UTF-8 as surrogates, and this restores them.
         try:
             table = plain(table).encode("utf-8", "surrogateescape")
@@ -40,6 +54,9 @@ def read(table: Any) -> text.Document:
             table = plain(table).encode("utf-8", "surrogatepass")
     if isinstance(table, bytes):
         return text.read(table)
+    problem = count_problem(*count_values(table, MAX_VALUES))
+    if problem:
+        return text.refused(problem)
     try:
         return text.Document(plain(table), "", ())
     except TooDeepError:
@@ -50,17 +67,15 @@ def validate(document: text.Document, context: Context, trust_shape: bool = Fals
     """`trust_shape` skips the check of keys and types, for a server_list table that build.py made."""
     table_format = format_of(document.value)
     findings = list(_check_file(document, table_format, context))
-    if document.text is not None:
-        try:
-            findings += islice(_check_table(document.value, table_format, context, trust_shape), text.MAX_FINDINGS)
-        except TooDeepError:
-            return Verdict(table_format, [text.too_deep()])
-    if len(findings) >= text.MAX_FINDINGS:
-        message = f"The check stopped after {text.MAX_FINDINGS} findings."
-        findings = findings[: text.MAX_FINDINGS]
-        findings.append(error("too-many-findings", message, "Fix these and check again.", path=""))
-    if document.text:
-        findings = text.with_lines(findings, document.text)
+    try:
+        if document.text is not None:
+            findings += cap_repeats(_until_too_many(_check_table(document.value, table_format, context, trust_shape)))
+        if document.text:
+            findings = text.with_lines(findings, document.text)
+    except TooDeepError:
+        findings = [text.too_deep()]
+    except MemoryError:
+        findings = [text.too_large(text.NO_MEMORY)]
     return Verdict(table_format, findings)
 
 
@@ -81,6 +96,20 @@ def format_of(table: Any) -> str | None:
     if "group_list" in table or "version" not in table:
         return "group_list"
     return server_list_format
+
+
+def _until_too_many(findings: Iterable[Finding]) -> Iterator[Finding]:
+    """Warnings never stop the check, so that their number cannot make a valid table invalid."""
+    counts: Counter[str] = Counter()
+    for finding in findings:
+        if finding.severity == ERROR:
+            most = _MOST_SHAPE_ERRORS.get(finding.rule, _MOST_ERRORS_OF_RULE)
+            if counts[finding.rule] == most:
+                message = f"The check stopped after {most:,} errors of the rule {finding.rule}."
+                yield error("too-many-findings", message, "Fix these and check again.", path="")
+                return
+            counts[finding.rule] += 1
+        yield finding
 
 
 def _check_file(document: text.Document, table_format: str | None, context: Context) -> Iterator[Finding]:

@@ -99,6 +99,16 @@ def test_devices_come_from_facts_with_their_free_memory(cluster):
         partition_graph(SMALL, facts=facts["node1"])
 
 
+def test_an_unhealthy_npu_is_no_device(cluster):
+    facts = {"node1": as_plain(cluster({"hardware": "a2", "visible": [2, 5], "health": {2: "Critical"}}).facts())}
+    assert [one["name"] for one in partition_graph(SMALL, facts=facts)["devices"]] == ["node1:npu5"]
+
+
+def test_a_text_of_too_many_values_is_refused_before_it_is_parsed():
+    with pytest.raises(AnsibleFilterError, match="more than the limit of 2,000,000 values"):
+        partition_graph("[" + "{}," * 1_000_000)
+
+
 def test_the_schema_accepts_the_shared_graphs():
     paths = list(data_path("graphs").glob("*.json"))
     assert paths

@@ -269,6 +269,14 @@ def test_jobs_that_share_a_host_port_are_warned_of():
     assert [(one.rule, one.host) for one in planned.warnings] == [("duplicate-host-port", "node1")]
 
 
+def test_the_counted_findings_of_a_built_table_name_inventory_hosts():
+    entries = [{"hardware": "910a", "count": 102}]
+    warnings = jobs({"j": {"devices": "0-2"}}, entries).warnings
+    assert [(one.rule, one.count, one.hosts) for one in warnings[100:]] == [
+        ("910a-device-set", 2, ["node101", "node102"])
+    ]
+
+
 def test_logical_pods_split_a_physical_one():
     split = {"logical_super_pods": {"left": ["node1", "node3"], "right": "node2"}}
     planned = jobs({"j": split}, pods(0, 0, 0))

@@ -113,11 +113,6 @@ def test_mindspore_needs_the_devices_in_numeric_order():
     assert found(table, "severity", "rule", framework="mindspore") == [("warning", "mindspore-order")]
 
 
-def test_the_check_stops_after_ten_thousand_findings():
-    rules = found(put(make_rank_list(1), "/rank_list/0/level_list/0/rank_addr_list/0/ports", [""] * 10_050), "rule")
-    assert (len(rules), rules[-1]) == (10_001, ("too-many-findings",))
-
-
 @pytest.mark.parametrize("options", [{"generation": "910b"}, {"framework": 3}, {"facts": "x"}, {"intra_roce": "maybe"}])
 def test_a_bad_option_is_a_finding(options):
     assert found(make_table(), "severity", "rule", **options) == [("error", "bad-option")]
