@@ -11,7 +11,7 @@ import json
 import math
 import re
 from collections import UserString
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import islice
@@ -164,14 +164,16 @@ def count_values(value: Any, most: int) -> tuple[int, int]:
     YAML's aliases make a huge document out of a small file, so this comes before `plain` copies one.
     """
     values, containers = 1, 0
-    waiting = [value]
-    while waiting and values <= most:
-        item = waiting.pop()
-        if not isinstance(item, (str, int)) and isinstance(item, (list, tuple, Mapping)):
+    waiting: list[Iterable[Any]] = [[value]]
+    while waiting:
+        for item in waiting.pop():
+            if isinstance(item, (str, int)) or not isinstance(item, (list, tuple, Mapping)):
+                continue
             values += len(item)
             containers += 1
-            if values <= most:
-                waiting.extend(item.values() if isinstance(item, Mapping) else item)
+            if values > most:
+                return values, containers
+            waiting.append(item.values() if isinstance(item, Mapping) else item)
     return values, containers
 
 

@@ -36,8 +36,8 @@ def test_every_way_in_refuses_too_many_values_without_parsing_them(tmp_path, ite
 
 
 def test_yaml_aliases_are_not_expanded_past_the_limit():
-    row = [0] * 4_000_000
-    assert found(put(make_table(), "/extra", [row] * 1000), "rule") == [("too-large",)]
+    block = [[0] * 1_000_000] * 1000
+    assert found(put(make_table(), "/extra", [block] * 1000), "rule") == [("too-large",)]
 
 
 def test_the_limits_hold_for_the_sum_of_merged_tables(monkeypatch):
