@@ -19,5 +19,6 @@ class ActionModule(Action, connects=False):
         play, store = Play(self, task_vars), StoredPlan(options["plan"])
         report = BringupReport(play, store, output_directory(options["output_dir"]), self.check_mode, self.diff_mode)
         report.collect()
-        remaining = finish_run(play, store, report.job_results(), cap_repeats(report.findings, MOST_IN_REPORT))
+        findings = cap_repeats(report.findings, MOST_IN_REPORT)
+        remaining = finish_run(play, store, report.job_results(), findings, written=report.digests)
         return {"changed": report.changed, "diff": report.diff, **summary_result(report.lines, remaining)}

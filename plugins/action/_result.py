@@ -18,5 +18,5 @@ class ActionModule(Action, connects=False):
     def perform(self, options: dict[str, Any], task_vars: dict[str, Any]) -> Result:
         result = Store(options["plan"]).get(HOST_RESULT, task_vars["inventory_hostname"])
         if options["step"] == "set_fact":
-            return {"changed": False, "ansible_facts": {"ascend_result": result.fact}}
+            return {"changed": False, "ansible_facts": result.facts}
         return result.failure or {"changed": False}

@@ -19,26 +19,14 @@ from ..module_utils.job_directories import TABLE_NAME
 from ..module_utils.lists import format_ids
 from ..module_utils.network.addressing import Addressing
 from ..module_utils.network.ports import Port
+from .deployment import Deployment
 from .findings import Finding, error, npus, plural, short_repr
 from .options import evaluated, is_unset
 
 UNFIT_HEALTH = ("critical", "unknown")
+_NOTHING_DEPLOYED = Deployment()
 _LEAVE_OUT = "Take the server out of the job."
 _BROADCAST = ipaddress.ip_address("255.255.255.255")
-
-
-@dataclass(frozen=True)
-class ExistingFile:
-    """A job's file that is on a server now. For a table, `ranks` are this server's ranks in it.
-
-    `owners` and `groups` hold every way to name the file's owner and group; None means the default.
-    """
-
-    checksum: str | None
-    ranks: str | None = None
-    mode: int | None = None
-    owners: Sequence[str | None] = ()
-    groups: Sequence[str | None] = ()
 
 
 @dataclass(frozen=True)
@@ -46,7 +34,8 @@ class Server:
     """A host of the play, with its variables and what discovery read on it.
 
     Without `facts`, `problem` says why, with the fix. A server outside --limit is not `in_run`, and has cached facts at
-    most. `existing` is keyed by job and file name. `saved_addresses` is None where hccn.conf cannot be read.
+    most, and in `cached_digests` what an earlier run saw of `deployed`. Both are keyed by job. `saved_addresses` is
+    None where hccn.conf cannot be read.
     """
 
     name: str
@@ -54,7 +43,8 @@ class Server:
     problem: str = ""
     in_run: bool = True
     variables: Mapping[str, Any] = field(default_factory=dict)
-    existing: Mapping[str, Mapping[str, ExistingFile]] = field(default_factory=dict)
+    deployed: Mapping[str, Deployment] = field(default_factory=dict)
+    cached_digests: Mapping[str, Mapping[str, str]] | None = None
     directory_paths: Mapping[str, str] = field(default_factory=dict)
     ports: Mapping[int, Port] = field(default_factory=dict)
     saved_addresses: Mapping[str, Sequence[str]] | None = None
@@ -68,6 +58,19 @@ class Server:
     def has_failed(self) -> bool:
         """Whether this run tried to discover the server, and could not."""
         return self.in_run and self.facts is None
+
+    @property
+    def host_ip(self) -> str | None:
+        return self.facts.host_ip if self.facts else None
+
+    def deployment(self, job: str) -> Deployment:
+        """An empty one if the server has no file of the job."""
+        return self.deployed.get(job, _NOTHING_DEPLOYED)
+
+    def busy_npus(self) -> set[int]:
+        """The physical ids of the NPUs that are known to have processes."""
+        devices = self.facts.devices if self.facts else ()
+        return {device.physical_id for device in devices if device.processes and device.physical_id is not None}
 
     def directory_path(self, job: str) -> str:
         """The job's directory, as a shell on the server finds it."""

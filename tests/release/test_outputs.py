@@ -63,6 +63,16 @@ def comparable_facts(facts):
     }
 
 
+def without_processes(facts, recorded):
+    """Every run now reads the processes. The release did so only where it set the network."""
+    for host, values in facts.items():
+        if "processes" not in recorded[host]["subsets"]:
+            values["subsets"].remove("processes")
+            values["unknown"] = [one for one in values["unknown"] if one["fact"] != "processes"]
+            values["devices"] = [{**device, "processes": None} for device in values["devices"]]
+    return facts
+
+
 def comparable_report(report):
     def identity(finding):
         return [str(finding.get(key)) for key in ("severity", "rule", "job", "host", "hosts", "device")]
@@ -74,7 +84,8 @@ def comparable_report(report):
 
 
 def assert_same_files(written, recorded):
-    assert sorted(written) == sorted(recorded)
+    records = [name.replace("/hccl.json", "/job.json") for name in recorded if re.search("/npuops/.*/hccl.json", name)]
+    assert sorted(written) == sorted([*recorded, *records])
     for name, entry in recorded.items():
         text = written[name].text
         if name.endswith("/run.sh"):
@@ -89,12 +100,13 @@ def test_the_playbooks_write_the_recorded_files_npu_settings_and_facts(fresh, re
     assert (run.status, run.changed) == (0, True), run.output
     assert_same_files(fresh.written(), recorded.entries)
     assert fresh.set_calls() == recorded.set_calls
-    assert list(lost_values(comparable_facts(recorded.facts), comparable_facts(fresh.cached_facts()))) == []
+    facts = without_processes(fresh.cached_facts(), recorded.facts)
+    assert list(lost_values(comparable_facts(recorded.facts), comparable_facts(facts))) == []
 
 
 @each_of(BROUGHT_UP)
-def test_servers_that_hold_the_recorded_files_need_only_a_new_env_sh_and_show_no_drift(restored, recorded):
-    run = restored.run(*restored.scenario["playbooks"], "check")
+def test_servers_that_hold_the_recorded_files_pass_check_and_need_only_a_new_env_sh_and_a_record(restored, recorded):
+    run = restored.run("check", *restored.scenario["playbooks"], "check")
     assert (run.status, run.changed) == (0, True), run.output
     assert_same_files(restored.written(), recorded.entries)
     assert restored.set_calls() == recorded.set_calls

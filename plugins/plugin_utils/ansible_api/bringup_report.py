@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 from dataclasses import replace
 from typing import Any
 
 from ...module_utils.errors import OTHER_RUN
-from ..findings import Finding, error, join_names, plural
+from ..findings import Finding, error, join_names, plural, warning
+from ..launch.exports import slurm_nodes
 from ..plan.results import JobResult
 from .action import Result, failure_of
 from .output import write_here
@@ -19,7 +21,10 @@ _RUN_AGAIN = "Fix that cause, and run again."
 
 
 class BringupReport:
-    """After `collect`, `lines` is the summary, and `changed` and `diff` are about the controller's copies."""
+    """After `collect`, `lines` is the summary, and `changed` and `diff` are about the controller's copies.
+
+    `digests` are those that the run changed, by server and job.
+    """
 
     def __init__(self, play: Play, store: StoredPlan, output_dir: str, check_mode: bool, diff_mode: bool) -> None:
         self._play = play
@@ -33,6 +38,7 @@ class BringupReport:
         self.findings = list(self._summary.findings)
         self.changed = False
         self.diff: list[dict[str, Any]] = []
+        self.digests: dict[str, dict[str, dict[str, str]]] = {}
 
     def collect(self) -> None:
         self._add_settings()
@@ -49,7 +55,7 @@ class BringupReport:
                 self._add_blocked_job(job)
             else:
                 self._add_job(job, written, verified)
-        self._copy(self._summary.exports, "")
+        self._add_exports()
 
     def job_results(self) -> list[JobResult]:
         """As planned, but for the jobs whose changes were not made."""
@@ -80,6 +86,11 @@ class BringupReport:
         # A server's own failure to write says more than reading back does.
         failures = {**_verify_failures(job, verified), **_write_failures(job, written)}
         self.findings += failures.values()
+        if not self._check_mode:
+            for host, digests in job.to_write.items():
+                self.digests.setdefault(host, {})[job.name] = (
+                    dict.fromkeys(digests, "") if host in failures else digests
+                )
         lines = [job.outcome, *job.notes]
         if job.hosts:
             changed = sum(job.name in written[host].get("changed_jobs", ()) for host in job.to_write)
@@ -90,6 +101,22 @@ class BringupReport:
         self.lines += [f"{job.name}: {line}" for line in lines]
         if not job.hosts or len(failures) < len(job.hosts):
             self._copy(job.copies, f"{job.name}: ")
+
+    def _add_exports(self) -> None:
+        """Slurm's files list the play's servers, so a narrower play must not replace them."""
+        if not self._summary.exports:
+            return
+        listed: list[str] = []
+        with contextlib.suppress(OSError), open(os.path.join(self._output_dir, "nodes.conf"), "rb") as file:
+            listed = slurm_nodes(file.read())
+        outside = set(self._play.outside_play())
+        lost = [name for name in listed if name in outside]
+        if lost:
+            message = f"nodes.conf and gres.conf stay as they are, since this run would drop {join_names(lost)}."
+            fix = "Run without ascend_hosts. To list fewer servers, remove the two files first."
+            self.findings.append(warning("narrowed-export", message, fix))
+        else:
+            self._copy(self._summary.exports, "")
 
     def _copy(self, files: list[StoredFile], prefix: str) -> None:
         desired, contents = [], {}

@@ -16,6 +16,7 @@ from ..cluster import Server
 from ..findings import ERROR, WARNING, Finding, count_findings, errors, join_names, plural, short_repr
 from ..plan.results import FAILING_SEVERITIES, Failure, JobResult, assign_failures, host_results
 from .action import Arguments, Result
+from .cached_digests import Digests, as_fact
 from .compat import PRINT_RESULT, failed_hosts
 from .play import Play
 from .store import Key, Store
@@ -26,17 +27,18 @@ FAIL_ON_ARGUMENT: Arguments = {"fail_on": {"type": "str", "choices": list(FAILIN
 
 @dataclass(frozen=True)
 class _Run:
-    """`hosts` are those that run the role, and so can fail in it."""
+    """`hosts` are those that run the role, and so can fail in it. `digests` are as discovered, by server."""
 
     fail_on: str
     hosts: list[str]
+    digests: dict[str, Digests]
 
 
 @dataclass(frozen=True)
 class HostResult:
-    """`fact` becomes ansible_facts.ascend_result. `failure`, if any, is the result of the task that fails."""
+    """`facts` hold ascend_result. `failure`, if any, is the result of the task that fails."""
 
-    fact: dict[str, Any]
+    facts: dict[str, Any]
     failure: Result | None
 
 
@@ -75,15 +77,25 @@ def start_run(play: Play, store: Store, servers: Mapping[str, Server], fail_on: 
         if server.in_run and own != fail_on:
             difference = f"ascend_fail_on is {fail_on} for the play's first host, and {short_repr(own)} for {name}."
             raise AscendError(f"{difference} Set one value for the whole run.")
-    store.put(_RUN, _Run(fail_on, play.hosts_in_role))
+    digests: dict[str, Digests] = {}
+    for name, server in servers.items():
+        if server.in_run and server.facts:
+            digests[name] = {job: deployment.digests() for job, deployment in server.deployed.items()}
+    store.put(_RUN, _Run(fail_on, play.hosts_in_role, digests))
 
 
 def finish_run(
-    play: Play, store: Store, jobs: Sequence[JobResult], findings: Sequence[Finding], most: int | None = None
+    play: Play,
+    store: Store,
+    jobs: Sequence[JobResult],
+    findings: Sequence[Finding],
+    most: int | None = None,
+    written: Mapping[str, Digests] | None = None,
 ) -> list[Finding]:
     """Stores each host's result for the action _result. Returns the findings that no failing host will print.
 
     The task that calls this runs once, so it must not fail: that would fail every host, in the first one's name.
+    `written` holds the digests that the run changed, by server.
     """
     run = store.get(_RUN)
     severities = FAILING_SEVERITIES[run.fail_on]
@@ -94,7 +106,10 @@ def finish_run(
     printable = {id(finding) for finding in errors_first[:most]}
     for host, fact in host_results(jobs, findings, play.active_hosts).items():
         failure = _failed_result(failures[host], printable) if host in failures else None
-        store.put(HOST_RESULT, HostResult(fact, failure), host)
+        facts = {"ascend_result": fact}
+        if host in run.digests:
+            facts.update(as_fact({**run.digests[host], **(written or {}).get(host, {})}))
+        store.put(HOST_RESULT, HostResult(facts, failure), host)
     assigned: set[int] = set()
     for one in failures.values():
         assigned.update(map(id, one.findings))

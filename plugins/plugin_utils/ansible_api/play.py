@@ -11,13 +11,15 @@ from ...module_utils.errors import AscendError
 from ...module_utils.lists import words
 from ...module_utils.network.addressing import Addressing
 from ...module_utils.network.ports import Port
-from ..cluster import ExistingFile, Server
+from ..cluster import Server
+from ..deployment import read_deployment
 from ..findings import error
 from ..options import plain
 from ..plan.plan import LAUNCH, NETWORK, PARTS, TABLE, Plan
 from ..plan.planner import make_plan
 from ..stored_facts import read_facts
 from .action import Action, Result, failure_of
+from .cached_digests import read_cached_digests
 from .compat import local_tmp_directory
 from .hosts import HostPatterns, HostSettings
 from .store import Key, Store
@@ -110,15 +112,19 @@ class Play:
         self.refuse_batches()
         return self._servers(self.patterns.match(self._action.play_patterns), discovered=True)
 
+    def outside_play(self) -> list[str]:
+        """The servers of the group ascend that the play's hosts, such as ascend_hosts, leave out."""
+        in_play = set(self.patterns.match(self._action.play_patterns))
+        return [name for name in plain(self._task_vars["groups"].get("ascend", [])) if name not in in_play]
+
     def servers_from_facts(self, names: Iterable[str]) -> dict[str, Server]:
         return self._servers(names, discovered=False)
 
     def plan(self, servers: Mapping[str, Server], parts: Collection[str], protect_running_jobs: bool) -> Plan:
         """A refusal of the whole plan comes back as its only finding."""
         others: dict[str, Mapping[str, Any]] = {}
-        for name in plain(self._task_vars["groups"].get("ascend", [])):
-            if name not in servers:
-                others[name] = self._settings.read(self.variables_of(name)) if NETWORK in parts else {}
+        for name in self.outside_play():
+            others[name] = self._settings.read(self.variables_of(name)) if NETWORK in parts else {}
         try:
             return make_plan(servers, self.patterns.select, parts, others, protect_running_jobs)
         except AscendError as refusal:
@@ -138,6 +144,7 @@ class Play:
                 server = _from_discovery(name, plain(variables.get(_DISCOVERY)) or {}, name in in_role)
             else:
                 server = _from_facts(name, plain(variables.get("ansible_facts", {}).get("ascend")), name in in_run)
+                server = replace(server, cached_digests=read_cached_digests(variables))
             servers[name] = replace(server, variables=self._settings.read(variables))
         self._settings.refuse_wrong_names()
         return servers
@@ -149,13 +156,11 @@ def refused_plan(refusal: AscendError) -> Plan:
 
 def discovered_server(name: str, answer: Mapping[str, Any]) -> Server:
     """From the answer of the module _discover."""
-    existing = {}
-    for job, files in answer["directories"].items():
-        existing[job] = {file_name: ExistingFile(**file) for file_name, file in files.items()}
+    facts = read_facts(answer["ansible_facts"]["ascend"])
     return Server(
         name,
-        read_facts(answer["ansible_facts"]["ascend"]),
-        existing=existing,
+        facts,
+        deployed={job: read_deployment(one, facts.host_ip) for job, one in answer["directories"].items()},
         directory_paths=answer["directory_paths"],
         ports={int(npu): Port(**port) for npu, port in answer.get("ports", {}).items()},
         saved_addresses=answer.get("saved_addresses"),

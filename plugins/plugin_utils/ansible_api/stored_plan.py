@@ -13,6 +13,7 @@ from ..cluster import Server
 from ..findings import Finding
 from ..plan.changes import describe_networks
 from ..plan.plan import JobPlan, Plan, PlannedFile
+from ..plan.records import digests_after
 from ..plan.results import JobResult, planned_results
 from .action import Result, failure_of
 from .play import Play
@@ -58,14 +59,17 @@ class ExpectedFiles:
 
 @dataclass(frozen=True)
 class StoredJob:
-    """Of its `members`, `hosts` are in this run. Those in `to_write` change, and those in `to_verify` are read back."""
+    """Of its `members`, `hosts` are in this run. The servers in `to_verify` are read back.
+
+    `to_write` holds the servers that change, each with the digests that its files then have.
+    """
 
     name: str
     outcome: str
     notes: list[str]
     members: list[str]
     hosts: list[str]
-    to_write: list[str]
+    to_write: dict[str, dict[str, str]]
     to_verify: list[str]
     copies: list[StoredFile]
 
@@ -183,11 +187,12 @@ class StoredPlan(Store):
         expected: dict[str, list[ExpectedFiles]],
     ) -> StoredJob:
         """Adds the job's share to each server's `files` and `expected`."""
-        to_write = []
-        for host in job.files:
-            differing = self._differing_files(job, servers[host])
+        to_write = {}
+        planned = {**job.files, **job.leaving}
+        for host, own_files in planned.items():
+            differing = self._differing_files(job.name, own_files, servers[host])
             if differing:
-                to_write.append(host)
+                to_write[host] = digests_after(job, own_files, servers[host])
                 files.setdefault(host, []).extend(differing)
         # One server cannot differ from itself, and a job that is removed has nothing to read.
         to_verify = list(job.files) if to_write and job.job_files and len(job.files) > 1 else []
@@ -197,13 +202,13 @@ class StoredPlan(Store):
             expected.setdefault(host, []).append(ExpectedFiles(job.name, directory, checksums))
         members = job.members if job.job_files else []
         copies = [self._save_file(job.name, file) for file in job.copies]
-        return StoredJob(job.name, job.outcome, job.notes, members, list(job.files), to_write, to_verify, copies)
+        return StoredJob(job.name, job.outcome, job.notes, members, list(planned), to_write, to_verify, copies)
 
-    def _differing_files(self, job: JobPlan, server: Server) -> list[StoredFile]:
-        existing = server.existing.get(job.name, {})
+    def _differing_files(self, job: str, files: list[PlannedFile], server: Server) -> list[StoredFile]:
+        existing = server.deployment(job).files
         # The temporary files that a killed run left go first, to free their space.
         planned = {name: PlannedFile(name, None) for name in existing if name not in JOB_FILES}
-        for file in job.files[server.name]:
+        for file in files:
             planned[file.name] = file
         # A directory that is only empty for a moment must keep its owner and mode.
         ends_empty = not any(file.checksum for file in planned.values())
@@ -211,7 +216,7 @@ class StoredPlan(Store):
         for name, file in planned.items():
             if not file.is_like(existing.get(name)):
                 replaces = existing[name].checksum if name in existing else ""
-                stored = self._save_file(job.name, file)
+                stored = self._save_file(job, file)
                 differing.append(replace(stored, replaces=replaces, own_directory=ends_empty))
         return differing
 

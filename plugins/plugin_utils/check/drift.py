@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
-from ..cluster import ExistingFile, Server
+from ...module_utils.job_directories import RECORD_NAME, SCRIPTS
+from ..cluster import Server
+from ..deployment import Deployment, ExistingFile
 from ..findings import Finding, error, join_names, npus, warning
 from ..plan.plan import JobPlan, Plan, PlannedFile
 
@@ -20,28 +23,62 @@ def check_drift(plan: Plan, servers: Mapping[str, Server]) -> Iterator[Finding]:
 
 
 def _file_drift(job: JobPlan, servers: Mapping[str, Server]) -> Iterator[Finding]:
-    # A file that none of the job's servers has was never written, and that is not drift.
-    written: set[str] = set()
-    for host in job.files:
-        written.update(servers[host].existing.get(job.name, {}))
-
+    written = _written_names(job, servers)
     never_written = []
+    unchecked = []
     drifted = []
     for host, files in job.files.items():
-        existing = servers[host].existing.get(job.name, {})
-        differences = []
+        deployment = servers[host].deployment(job.name)
+        differences: list[str] = []
         for file in files:
-            if file.name not in written:
+            existing = deployment.files.get(file.name)
+            if file.is_like(existing):
+                continue
+            if _is_from_earlier_release(file, deployment):
+                unchecked.append(host)
+            elif file.name not in written:
                 never_written.append(file.name)
-            elif not file.is_like(existing.get(file.name)):
-                differences.append(f"{file.name} {_difference(file, existing.get(file.name))}")
+            elif file.name != RECORD_NAME or existing is None or not (differences or never_written):
+                # The record lists the other files, so it differs whenever one of them does.
+                differences.append(f"{file.name} {_difference(file, existing)}")
         if differences:
             drifted.append(error("file-drift", f"{'; '.join(differences)}.", _FIX, job=job.name, host=host))
 
     if never_written:
         names = join_names(dict.fromkeys(never_written))
         yield warning("not-brought-up", f"No server has the job's {names} yet.", _FIX, job=job.name)
+    if unchecked:
+        hosts = join_names(dict.fromkeys(unchecked))
+        message = f"The scripts on {hosts} are from an earlier release, so only the ranks in them were checked."
+        yield warning("not-checked", message, _FIX, job=job.name)
     yield from drifted
+
+
+def _written_names(job: JobPlan, servers: Mapping[str, Server]) -> set[str]:
+    """The files that any of the job's servers has or has had. One that was never written is not drift."""
+    names: set[str] = set()
+    for host in job.members:
+        deployment = servers[host].deployment(job.name)
+        names.update(deployment.files, deployment.record.files, (servers[host].cached_digests or {}).get(job.name, ()))
+        if "env.sh" in deployment.ours and not deployment.is_before_records:
+            names.add(RECORD_NAME)
+    return names
+
+
+def _is_from_earlier_release(desired: PlannedFile, deployment: Deployment) -> bool:
+    """Whether the file may differ only because a release without records wrote the directory."""
+    if not deployment.is_before_records:
+        return False
+    if desired.name == RECORD_NAME:
+        return True
+    existing = deployment.files.get(desired.name)
+    if (
+        desired.name not in SCRIPTS
+        or existing is None
+        or not desired.is_like(replace(existing, checksum=desired.checksum))
+    ):
+        return False
+    return bool(deployment.table_digest) and deployment.digests().get(desired.name) == deployment.table_digest
 
 
 def _difference(desired: PlannedFile, existing: ExistingFile | None) -> str:

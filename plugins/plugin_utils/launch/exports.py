@@ -70,6 +70,11 @@ def slurm_files(servers: Mapping[str, Server]) -> dict[str, bytes]:
     return {"gres.conf": _as_file(gres), "nodes.conf": _as_file(nodes)}
 
 
+def slurm_nodes(nodes_conf: bytes) -> list[str]:
+    """The servers in a nodes.conf that `slurm_files` wrote."""
+    return re.findall(r"(?m)^NodeName=(\S+)", nodes_conf.decode("utf-8", "replace"))
+
+
 def _is_known(facts: Facts | None) -> bool:
     if not facts or not facts.cpus or facts.why_unreadable():
         return False

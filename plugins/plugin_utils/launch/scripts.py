@@ -56,6 +56,11 @@ def env_script(place: Placement, directory: str) -> bytes:
     )
 
 
+def left_script(job: str) -> bytes:
+    """The env.sh of a server that has left the job. It fails, and so run.sh starts nothing."""
+    return _render(_template("left.sh.j2"), job=job)
+
+
 def run_script(place: Placement) -> bytes:
     """run.sh, which starts the job's framework on this server."""
     name = place.job.framework

@@ -56,7 +56,7 @@ def _env_checksum(job: JobPlan, server: JobServer) -> str:
 def _check_servers(job: JobPlan, job_servers: list[JobServer], servers: Mapping[str, Server]) -> Iterator[Finding]:
     stale, busy = [], []
     for server in job_servers:
-        existing = servers[server.name].existing.get(job.name, {}).get("env.sh")
+        existing = servers[server.name].deployment(job.name).files.get("env.sh")
         if existing is None or existing.checksum != _env_checksum(job, server):
             stale.append(server.name)
         if any(device.processes for device in server.devices.values()):

@@ -5,17 +5,19 @@ from __future__ import annotations
 import posixpath
 from collections.abc import Collection, Iterator, Mapping
 
+from ...module_utils.hccn_tool import ip_of
 from ...module_utils.job_directories import TABLE_NAME
 from ...module_utils.lists import format_ids
-from ..cluster import ExistingFile, JobServer, Server, table_path
+from ..cluster import JobServer, Server, table_path
+from ..deployment import TablePart
 from ..findings import Finding, join_names, npus, warning
 from ..jobs.job import DeclaredJobs, Job
 from ..network.planning import ServerNetwork
-from .plan import CPUS, MEMORY, JobFiles, JobPlan
+from .plan import ABSENT, OPTIONAL_FILES, PART_OF_FILE, JobFiles, JobPlan, Plan
+from .records import is_current, own_digests
 
 _MOST_SERVERS_NAMED = 32
-# The files that a job has only with some settings, and the part that writes each.
-_OPTIONAL_FILES = {"cpu_binding.json": CPUS, "ge_options.json": MEMORY, "numa_config.json": MEMORY}
+_BRING_UP = "Run bringup before you start the job."
 
 
 def describe_moves(job: Job, job_servers: list[JobServer], servers: Mapping[str, Server]) -> Iterator[str]:
@@ -27,7 +29,7 @@ def describe_moves(job: Job, job_servers: list[JobServer], servers: Mapping[str,
     for host, ranks in _ranks_by_server(job_servers).items():
         if ranks != listed_ranks[host]:
             regrouped.append(f"{host} has {ranks}, not {listed_ranks[host]}")
-        table = _existing_table(servers[host], job.name)
+        table = servers[host].deployment(job.name).table
         if table and table.ranks and table.ranks != ranks:
             moved.append(f"{host} from {table.ranks} to {ranks}")
     if regrouped:
@@ -56,7 +58,9 @@ def find_leftovers(
     declared_names = set(declared.names)
     undeclared: dict[str, list[str]] = {}
     for server in servers.values():
-        for name in server.existing:
+        for name, deployment in server.deployed.items():
+            if not deployment.ours:
+                continue
             if name not in declared_names:
                 undeclared.setdefault(name, []).append(server.name)
             elif name in hosts_of and server.name not in hosts_of[name]:
@@ -69,29 +73,99 @@ def find_leftovers(
         yield warning("leftover-table", message, fix, job=name)
 
 
+def find_unreached_servers(job_files: JobFiles, servers: Mapping[str, Server]) -> Iterator[Finding]:
+    """Warns of the servers that the job's old tables list, and that this run cannot take out of the job."""
+    old_tables = {}
+    for server in servers.values():
+        deployment = server.deployment(job_files.job.name)
+        if deployment.table and deployment.can_start:
+            old_tables[deployment.table_digest] = deployment.table
+    old_tables.pop(job_files.digests.get(TABLE_NAME, ""), None)
+    known = {server.host_ip for server in job_files.job_servers}
+    known.update(server.host_ip for server in servers.values() if server.in_run)
+    names = {server.host_ip: server.name for server in servers.values()}
+    unreached: dict[str, None] = {}
+    for table in old_tables.values():
+        for address in table.server_addresses():
+            if address not in known:
+                unreached[names.get(address, address)] = None
+    if unreached:
+        message = f"This run does not reach {join_names(unreached)}, whose old run.sh can still join the job."
+        yield warning("leftover-table", message, "Before anything starts there, run bringup on it too.")
+
+
 def find_stale_files(job_files: JobFiles, servers: Mapping[str, Server], parts: Collection[str]) -> Iterator[Finding]:
     """Warns of files that the job's settings no longer ask for."""
-    for name, part in _OPTIONAL_FILES.items():
+    for name, part in OPTIONAL_FILES.items():
         if part not in parts:
             continue
         hosts = []
         for host, planned in job_files.files.items():
-            if name not in planned and name in servers[host].existing.get(job_files.job.name, {}):
+            if name not in planned and name in servers[host].deployment(job_files.job.name).ours:
                 hosts.append(host)
         if hosts:
             message = f"The job no longer has a {name}, but one is still on {join_names(hosts)}."
             yield warning("leftover-file", message, "Remove it there.")
 
 
-def find_outdated_tables(networks: Mapping[str, ServerNetwork], servers: Mapping[str, Server]) -> Iterator[Finding]:
-    """For a run that writes no table: warns of the tables that new addresses make wrong."""
-    jobs: list[str] = []
-    for host, network in networks.items():
-        if network.new_addresses:
-            jobs.extend(servers[host].existing)
-    if jobs:
-        message = f"NPU addresses change on servers that hold tables of {join_names(dict.fromkeys(jobs))}."
-        yield warning("outdated-table", message, "Run bringup before you start these jobs.")
+def find_outdated_files(
+    job_files: JobFiles, servers: Mapping[str, Server], parts: Collection[str]
+) -> Iterator[Finding]:
+    """For a run of some parts alone: warns of the other parts' files that no longer fit the job."""
+    job = job_files.job
+    kept_names: set[str] = set()
+    for server in servers.values():
+        kept_names.update(name for name in server.deployment(job.name).record.files if PART_OF_FILE[name] not in parts)
+    names: set[str] = set()
+    hosts: dict[str, None] = {}
+    for job_server in job_files.job_servers:
+        if job_server.name not in job_files.files:
+            continue
+        existing = servers[job_server.name].deployment(job.name).digests()
+        digests = own_digests(job_files, job_server)
+        for name in kept_names.intersection(digests):
+            if not is_current(name, existing.get(name, ""), digests):
+                names.add(name)
+                hosts[job_server.name] = None
+    if names:
+        message = f"The job is not ready. Old or missing on {join_names(hosts)}: {join_names(sorted(names))}."
+        yield warning("outdated-file", message, _BRING_UP)
+
+
+def find_outdated_tables(plan: Plan, servers: Mapping[str, Server], declared: Collection[str]) -> Iterator[Finding]:
+    """Warns of the tables that this run keeps, and whose NPU addresses are wrong after it."""
+    replaced = set()
+    for job in plan.jobs:
+        if job.outcome == ABSENT or any(copy.name == TABLE_NAME for copy in job.copies):
+            replaced.add(job.name)
+    hosts_of: dict[str, list[str]] = {}
+    for host, server in servers.items():
+        new_addresses = plan.networks[host].new_addresses if host in plan.networks else {}
+        for name, deployment in server.deployed.items():
+            if name in replaced or not deployment.table or deployment.record.left:
+                continue
+            if _has_wrong_address(deployment.table, server, new_addresses):
+                hosts_of.setdefault(name, []).append(host)
+    for name, hosts in hosts_of.items():
+        message = f"The job is not ready: its table has the old addresses of NPUs on {join_names(hosts)}."
+        fix = _BRING_UP if name in declared else "Before you start the job, declare it again and run bringup."
+        yield warning("outdated-table", message, fix, job=name)
+
+
+def _has_wrong_address(table: TablePart, server: Server, new_addresses: Mapping[int, str]) -> bool:
+    devices = server.facts.devices if server.facts else ()
+    for device in devices:
+        if device.physical_id is None or not table.addresses.get(device.physical_id):
+            continue
+        in_table = table.addresses[device.physical_id]
+        # A table for one super pod may hold vNIC addresses, which not every run reads.
+        may_be_vnic = in_table == device.vnic_ip or (device.vnic_ip is None and device.super_device_id is not None)
+        if may_be_vnic and in_table != device.ip:
+            continue
+        address = ip_of(new_addresses[device.physical_id]) if device.physical_id in new_addresses else device.ip
+        if address and address != in_table:
+            return True
+    return False
 
 
 def find_narrowed_jobs(
@@ -109,15 +183,11 @@ def find_narrowed_jobs(
 
 def _replaces_table(job: JobPlan, servers: Mapping[str, Server]) -> bool:
     for host, files in job.files.items():
-        table = _existing_table(servers[host], job.name)
+        table = servers[host].deployment(job.name).files.get(TABLE_NAME)
         for file in files:
             if table and file.name == TABLE_NAME and file.checksum != table.checksum:
                 return True
     return False
-
-
-def _existing_table(server: Server, job_name: str) -> ExistingFile | None:
-    return server.existing.get(job_name, {}).get(TABLE_NAME)
 
 
 def _ranks_by_server(job_servers: list[JobServer]) -> dict[str, str]:

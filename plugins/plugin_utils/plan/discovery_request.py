@@ -38,9 +38,7 @@ def discovery_request(
     if inspect:
         port_settings.extend(PORT_SETTINGS)
 
-    subsets = ["network", "super_pod"]
-    if port_settings or "hccl_test" in parts:
-        subsets.append("processes")
+    subsets = ["network", "super_pod", "processes"]
     if CPUS in parts or LAUNCH in parts or MEMORY in parts:
         subsets.append("numa")
     if inspect or (not set(parts).isdisjoint(FILE_PARTS) and _may_use_vnic(as_written)):

@@ -19,6 +19,7 @@ from ..rank_table.build import plan_table
 from ..rank_table.framework_rules import check_mindie_path, check_mode
 from ..rank_table.repair import serialise
 from .plan import CPUS, LAUNCH, MEMORY, TABLE, JobFiles
+from .records import shared_digests
 
 CONFIG_MAP = "configmap.yaml"
 
@@ -42,8 +43,10 @@ class JobFilesBuilder:
             if self._servers[job_server.name].in_run:
                 job_files.files[job_server.name] = {}
 
-        if TABLE in self._parts and job_files.table:
-            self._add_table(job_files, serialise(job_files.table))
+        table = self._serialise_table(job_files)
+        job_files.digests.update(shared_digests(job, table))
+        if TABLE in self._parts and table:
+            self._add_table(job_files, table)
         shares = {}
         if job.cpu_binding and (CPUS in self._parts or LAUNCH in self._parts):
             shares = self._bind_cpus(job_files)
@@ -57,7 +60,7 @@ class JobFilesBuilder:
 
     def _resolve_servers(self, job: Job) -> JobFiles:
         """Finds the job's NPUs on each server, and plans the table if any part needs it."""
-        if TABLE in self._parts or LAUNCH in self._parts or (MEMORY in self._parts and job.numa_config):
+        if self._needs_table(job):
             planned = plan_table(job, self._servers)
             return JobFiles(job, planned.job_servers, planned.table, planned.findings)
         job_files = JobFiles(job, [], None, [])
@@ -67,6 +70,17 @@ class JobFilesBuilder:
             if job_server:
                 job_files.job_servers.append(job_server)
         return job_files
+
+    def _needs_table(self, job: Job) -> bool:
+        return TABLE in self._parts or LAUNCH in self._parts or (MEMORY in self._parts and job.numa_config)
+
+    def _serialise_table(self, job_files: JobFiles) -> bytes | None:
+        """A part that needs no table still compares it with the deployed one, if the job can have a table."""
+        job = job_files.job
+        table = job_files.table
+        if not self._needs_table(job) and any(self._servers[host].deployment(job.name).table for host in job.hosts):
+            table = plan_table(job, self._servers).table
+        return serialise(table) if table else None
 
     def _add_table(self, job_files: JobFiles, table: bytes) -> None:
         job_files.add(TABLE_NAME, dict.fromkeys(job_files.files, table))

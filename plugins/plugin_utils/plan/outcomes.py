@@ -1,65 +1,138 @@
-"""A job's plan for each outcome: its files are written, it is refused, or its files are removed."""
+"""Decides each job's outcome: its files are written or removed, or it is refused or skipped."""
 
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
 from functools import cache
 
 from ...module_utils.facts import ROCE_GENERATIONS
-from ...module_utils.job_directories import TABLE_NAME
+from ...module_utils.job_directories import RECORD_NAME, TABLE_NAME
 from ...module_utils.packing import checksum
 from ..cluster import JobServer, Server
 from ..findings import Finding, error, errors, join_names, plural, warning
 from ..jobs.job import Job
-from .changes import describe_moves
+from .changes import describe_moves, find_outdated_files, find_stale_files, find_unreached_servers
+from .deployed import Deployed, check_record_format, refuse_limit
 from .job_files import CONFIG_MAP
-from .plan import ABSENT, REFUSED, JobFiles, JobPlan, PlannedFile
+from .plan import ABSENT, LAUNCH, REFUSED, SKIPPED, JobFiles, JobPlan, PlannedFile
+from .records import plan_leaving, plan_records
 
 _SCRIPTS = ("run.sh", "docker.sh")
 # The rules that refuse a job because its servers are of different kinds.
 _MIXED = ("mixed-generations", "mixed-pods", "no-npu-network", "no-npu", "unsupported-generation", "fewer-npus")
 
-
-def plan_writing(job_files: JobFiles, servers: Mapping[str, Server]) -> tuple[JobPlan, list[Finding]]:
-    job = job_files.job
-    findings = list(job_files.findings)
-    outside = [host for host in job.hosts if not servers[host].in_run]
-    if outside:
-        message = f"These servers are outside --limit, so their cached facts were used: {join_names(outside)}."
-        findings.append(warning("cached-facts", message, "They get no files; if any changed, run without --limit."))
-    notes: list[str] = []
-    if TABLE_NAME in job_files.copies:
-        notes.extend(describe_moves(job, job_files.job_servers, servers))
-    files = _files_by_server(job_files)
-    copies = [PlannedFile.of(name, content, job.mode) for name, content in job_files.copies.items()]
-    return JobPlan(job.name, _describe_size(job_files), job.hosts, files, copies, notes, job_files), findings
+Outcome = tuple[JobPlan, list[Finding]]
 
 
-def plan_refusal(job_files: JobFiles, implicit: bool) -> tuple[JobPlan, list[Finding]]:
-    """`implicit` means that the job is the default one, of all servers, since ascend_jobs is not set."""
-    findings = list(job_files.findings)
-    if implicit and job_files.job_servers and any(finding.rule in _MIXED for finding in findings):
-        findings.append(_suggest_jobs(job_files.job_servers))
-    return JobPlan(job_files.job.name, REFUSED, job_files.job.hosts, job_files=job_files), findings
+@dataclass(frozen=True)
+class Outcomes:
+    """Plans the valid jobs of one run. `implicit` means that the only job is the default one, of all servers."""
 
+    servers: Mapping[str, Server]
+    deployed: Deployed
+    parts: Collection[str]
+    implicit: bool
+    protect_running_jobs: bool
 
-def plan_removal(job: Job, servers: Mapping[str, Server]) -> tuple[JobPlan, list[Finding]]:
-    # Without `hosts`, the files are removed wherever they are, and a dead server may never have had them.
-    report = error if job.has_hosts_key else warning
-    findings = []
-    files = {}
-    for host in job.hosts:
-        server = servers[host]
-        if server.has_failed:
-            message = f"The job's files cannot be removed. {server.problem}"
-            findings.append(report("server-failed", message, "", host=host))
-        if job.name in server.existing:
-            files[host] = [PlannedFile(name, None) for name in server.existing[job.name]]
-    copies = []
-    if all(servers[host].in_run for host in job.hosts) and not errors(findings):
-        copies = [PlannedFile(TABLE_NAME, None), PlannedFile(CONFIG_MAP, None)]
-    return JobPlan(job.name, ABSENT, job.hosts, files, copies), findings
+    def plan(self, job: Job, built: Mapping[str, JobFiles]) -> Outcome:
+        if not any(self.servers[host].in_run for host in job.hosts):
+            return self._skip(job)
+        if job.state == "absent":
+            return self._remove(job)
+        if errors(built[job.name].findings):
+            return self._refuse(built[job.name])
+        return self._write(built[job.name])
+
+    def _write(self, job_files: JobFiles) -> Outcome:
+        job = job_files.job
+        files = _files_by_server(job_files)
+        records = plan_records(job_files, files, self.servers, self.parts, self.deployed.claims(job_files))
+        for member in job.members:
+            # The record goes last, so that a run which is killed leaves the old one.
+            if member.host in records:
+                record = PlannedFile.of(RECORD_NAME, records[member.host], job.mode)
+                files[member.host].append(replace(record, owner=member.owner, group=member.group))
+        copies = [PlannedFile.of(name, content, job.mode) for name, content in job_files.copies.items()]
+        notes: list[str] = []
+        if TABLE_NAME in job_files.copies:
+            notes.extend(describe_moves(job, job_files.job_servers, self.servers))
+        job_plan = JobPlan(job.name, _describe_size(job_files), job.hosts, files, copies, notes, job_files)
+        return self._with_leaving(job_plan, self._former_servers(job)), self._warnings(job_files)
+
+    def _warnings(self, job_files: JobFiles) -> list[Finding]:
+        findings = list(job_files.findings)
+        outside = [host for host in job_files.job.hosts if not self.servers[host].in_run]
+        if outside:
+            message = f"These servers are outside --limit, so their cached facts were used: {join_names(outside)}."
+            fix = "They get no files; if any changed, run without --limit."
+            findings.append(warning("cached-facts", message, fix))
+        findings.extend(find_stale_files(job_files, self.servers, self.parts))
+        findings.extend(find_outdated_files(job_files, self.servers, self.parts))
+        if self.protect_running_jobs:
+            findings.extend(self.deployed.find_unknown_processes(job_files))
+            findings.extend(find_unreached_servers(job_files, self.servers))
+        return findings
+
+    def _refuse(self, job_files: JobFiles) -> Outcome:
+        findings = list(job_files.findings)
+        if self.implicit and job_files.job_servers and any(finding.rule in _MIXED for finding in findings):
+            findings.append(_suggest_jobs(job_files.job_servers))
+        return JobPlan(job_files.job.name, REFUSED, job_files.job.hosts, job_files=job_files), findings
+
+    def _skip(self, job: Job) -> Outcome:
+        """None of the job's servers is in this run, but one that has left it may be."""
+        former = self._former_servers(job)
+        findings = []
+        for host in former:
+            if not self.deployed.has_moved_on(job.name, host):
+                message = "The server is no longer in the job, but the job's own servers may still count on it."
+                findings.append(refuse_limit(job, job.hosts, message, host))
+        return self._with_leaving(JobPlan(job.name, SKIPPED, job.hosts), [] if findings else former), findings
+
+    def _remove(self, job: Job) -> Outcome:
+        refusals = list(self.deployed.check_removal(job)) if self.protect_running_jobs else []
+        for host in job.hosts:
+            refusals.extend(check_record_format(job, self.servers[host]))
+        if refusals:
+            return JobPlan(job.name, REFUSED, job.hosts), refusals
+
+        # Without `hosts`, the files are removed wherever they are, and a dead server may never have had them.
+        report = error if job.has_hosts_key else warning
+        findings = []
+        files = {}
+        for host in job.hosts:
+            server = self.servers[host]
+            if server.has_failed:
+                message = f"The job's files cannot be removed. {server.problem}"
+                findings.append(report("server-failed", message, "", host=host))
+            deployment = server.deployment(job.name)
+            if not deployment.ours:
+                continue
+            # The record goes last: until then it tells which files are ours.
+            names = sorted(deployment.ours, key=lambda name: (name == RECORD_NAME, name))
+            files[host] = [PlannedFile(name, None) for name in names]
+            theirs = sorted(deployment.files.keys() - deployment.ours)
+            if theirs:
+                message = f"These files stay, since npuops.ascend did not write them: {join_names(theirs)}."
+                findings.append(warning("foreign-file", message, "", host=host))
+        copies = []
+        if all(self.servers[host].in_run for host in job.hosts) and not errors(findings):
+            copies = [PlannedFile(TABLE_NAME, None), PlannedFile(CONFIG_MAP, None)]
+        return JobPlan(job.name, ABSENT, job.hosts, files, copies), findings
+
+    def _former_servers(self, job: Job) -> list[str]:
+        writes_scripts = self.protect_running_jobs and LAUNCH in self.parts and job.state == "present"
+        return self.deployed.former_servers(job) if writes_scripts else []
+
+    def _with_leaving(self, job: JobPlan, former: list[str]) -> JobPlan:
+        """Adds the files that keep the `former` servers out of the job."""
+        if not former:
+            return job
+        leaving = {host: plan_leaving(job.name, self.servers[host].deployment(job.name)) for host in former}
+        note = f"run.sh no longer starts on the servers that left the job: {join_names(former)}"
+        return replace(job, leaving=leaving, notes=[*job.notes, note])
 
 
 def _files_by_server(job_files: JobFiles) -> dict[str, list[PlannedFile]]:

@@ -6,8 +6,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from ...module_utils.job_directories import SCRIPTS, TABLE_NAME
 from ...module_utils.packing import checksum
-from ..cluster import ExistingFile, JobServer
+from ..cluster import JobServer
+from ..deployment import ExistingFile
 from ..findings import Finding
 from ..jobs.job import Job
 from ..launch.environment import Placement
@@ -23,6 +25,9 @@ LAUNCH = "launch"
 
 FILE_PARTS = (TABLE, CPUS, MEMORY, LAUNCH)
 PARTS = (NETWORK, TUNING, *FILE_PARTS)
+# The part that writes each file. A job has the optional ones only with some settings.
+OPTIONAL_FILES = {"cpu_binding.json": CPUS, "ge_options.json": MEMORY, "numa_config.json": MEMORY}
+PART_OF_FILE = {TABLE_NAME: TABLE, **dict.fromkeys(SCRIPTS, LAUNCH), **OPTIONAL_FILES}
 
 # The outcomes of a job that gets no files. The report shows them as they are.
 REFUSED = "refused"
@@ -53,7 +58,7 @@ class JobPlan:
 
     `outcome` is REFUSED, ABSENT, SKIPPED, or the size of a job that is written. `members` names the job's servers,
     and is empty where an error in the job leaves them unknown. `files` is keyed by server, and `copies` go to the
-    controller. A refused job has neither.
+    controller. A refused job has neither. `leaving` holds the files for servers that have left the job.
     """
 
     name: str
@@ -63,6 +68,7 @@ class JobPlan:
     copies: list[PlannedFile] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     job_files: JobFiles | None = None
+    leaving: Mapping[str, list[PlannedFile]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -97,7 +103,7 @@ class JobFiles:
     """The contents of a job's files, before it is decided whether they are written.
 
     `files` is keyed by server and file name, and `copies` are for the controller. With a table, `job_servers` are in
-    rank order.
+    rank order. `digests` are as records.shared_digests gives them, also for the parts that do not run.
     """
 
     job: Job
@@ -107,6 +113,7 @@ class JobFiles:
     files: dict[str, dict[str, bytes]] = field(default_factory=dict)
     copies: dict[str, bytes] = field(default_factory=dict)
     places: list[Placement] = field(default_factory=list)
+    digests: dict[str, str] = field(default_factory=dict)
 
     def add(self, name: str, contents: Mapping[str, bytes]) -> None:
         """Adds a file whose `contents` are keyed by server. Servers outside --limit get none."""

@@ -11,11 +11,18 @@ from ..findings import Finding, error, errors, warning
 from ..jobs.declarations import Select, read_jobs, selected_names
 from ..jobs.job import DeclaredJobs
 from ..network.planning import NetworkPlan, check_planned_subnets, plan_network
-from .changes import find_leftovers, find_narrowed_jobs, find_outdated_tables, find_stale_files
+from .changes import find_leftovers, find_narrowed_jobs, find_outdated_tables
+from .deployed import Deployed, check_limit, check_users_files
 from .job_files import JobFilesBuilder
-from .outcomes import plan_refusal, plan_removal, plan_writing
-from .plan import FILE_PARTS, LAUNCH, NETWORK, REFUSED, SKIPPED, TABLE, TUNING, JobFiles, JobPlan, Plan
-from .safety import block_changes, check_between_jobs, check_unselected_jobs
+from .outcomes import Outcomes
+from .plan import FILE_PARTS, LAUNCH, NETWORK, REFUSED, TABLE, TUNING, JobFiles, JobPlan, Plan
+from .safety import (
+    block_changes,
+    check_between_jobs,
+    check_duplicate_members,
+    check_unselected_jobs,
+    find_duplicate_servers,
+)
 from .server_settings import desired_exports, plan_slurm, plan_tuning
 
 
@@ -32,40 +39,65 @@ def make_plan(
     """
     others = others or {}
 
-    # 1. Read the jobs from the inventory.
+    # 1. Read what is desired from the inventory, and what is deployed from the servers.
     variables = {name: server.variables for name, server in servers.items()}
     declared = read_jobs(variables, select)
     selected = selected_names(variables, declared)
     job_hosts = _hosts_of_selected_jobs(declared, selected)
     # Selecting some jobs also keeps the run off the other jobs' servers.
     targets = [name for name in servers if name in job_hosts or selected == declared.names]
+    deployed = Deployed(servers, declared, selected)
+    duplicates = find_duplicate_servers(servers)
+    duplicate_targets = [name for name in targets if name in duplicates]
+    targets = [name for name in targets if name not in duplicates]
 
     # 2. Plan each server's own settings. The network comes before the jobs, whose tables hold its addresses.
     network = plan_network(servers, targets if NETWORK in parts else (), others, protect_running_jobs)
     if protect_running_jobs:
         unselected = [job for job in declared.present if job.name not in selected]
         network.findings.extend(check_unselected_jobs(network.networks, servers, unselected))
+        network.findings.extend(deployed.check_network(network.accepted()))
     if TABLE not in parts and LAUNCH not in parts:
         network.findings.extend(check_planned_subnets(network, declared.present))
     tuning, tuning_findings = plan_tuning(servers, targets if TUNING in parts else ())
     plan = Plan([], [*tuning_findings, *network.findings], network.accepted(), tuning, declared=declared.present)
 
     if set(parts).isdisjoint(FILE_PARTS):
+        plan.findings.extend(duplicates[name] for name in duplicate_targets)
         plan.findings.extend(_failed_targets(servers, targets))
-        plan.findings.extend(find_outdated_tables(plan.networks, servers))
+        plan.findings.extend(find_outdated_tables(plan, servers, declared.names))
         return plan
 
     # 3. Build each job's files, and check the jobs against each other.
     exports = desired_exports(servers) if LAUNCH in parts else set()
     built = _build_jobs(declared, selected, network, parts, "kubernetes" in exports)
+    in_run = {name: job_files for name, job_files in built.items() if name in selected and deployed.is_in_run(name)}
+    for job_files in in_run.values():
+        job_files.findings.extend(check_duplicate_members(job_files, duplicates))
+        job_files.findings.extend(check_users_files(job_files, servers))
+    plan.findings.extend(duplicates[name] for name in duplicate_targets if name not in job_hosts)
 
-    # 4. Leave the servers of a refused job as they are. That may refuse more jobs.
+    # 4. Refuse what would break a deployed job. A refused job keeps what it has, and that may refuse more jobs.
     if protect_running_jobs:
-        plan = block_changes(plan, network.networks, servers, declared, selected, built)
+        for job_files in _without_errors(in_run).values():
+            job_files.findings.extend(check_limit(job_files, servers, deployed.former_servers(job_files.job)))
+            job_files.findings.extend(deployed.check_not_running(job_files, network.networks))
+        while True:
+            going_ahead = _without_errors(in_run)
+            for job_files in going_ahead.values():
+                job_files.findings.extend(deployed.check_npus_and_ports(job_files, going_ahead))
+            plan = block_changes(plan, network.networks, servers, declared, selected, built)
+            if len(_without_errors(in_run)) == len(going_ahead):
+                break
 
     # 5. Decide for each job whether it is written, removed, refused or skipped.
     _add_faulty_jobs(plan, declared, selected)
-    _add_valid_jobs(plan, declared, selected, built, servers, parts)
+    outcomes = Outcomes(servers, deployed, parts, declared.implicit, protect_running_jobs)
+    for job in declared.jobs:
+        if job.name in selected:
+            job_plan, findings = outcomes.plan(job, built)
+            plan.jobs.append(job_plan)
+            plan.findings.extend(replace(finding, job=job.name) for finding in findings)
     if "slurm" in exports:
         slurm_files, slurm_findings = plan_slurm(servers)
         plan.exports.extend(slurm_files)
@@ -75,8 +107,7 @@ def make_plan(
     plan.findings.extend(_failed_servers_without_job(servers, job_hosts))
     plan.findings.extend(find_leftovers(declared, selected, servers))
     plan.findings.extend(find_narrowed_jobs(plan.jobs, servers, others))
-    if TABLE not in parts:
-        plan.findings.extend(find_outdated_tables(plan.networks, servers))
+    plan.findings.extend(find_outdated_tables(plan, servers, declared.names))
     return plan
 
 
@@ -118,30 +149,8 @@ def _add_faulty_jobs(plan: Plan, declared: DeclaredJobs, selected: Collection[st
             plan.findings.extend(findings)
 
 
-def _add_valid_jobs(
-    plan: Plan,
-    declared: DeclaredJobs,
-    selected: Collection[str],
-    built: Mapping[str, JobFiles],
-    servers: Mapping[str, Server],
-    parts: Collection[str],
-) -> None:
-    for job in declared.jobs:
-        if job.name not in selected:
-            continue
-        findings: list[Finding] = []
-        if not any(servers[host].in_run for host in job.hosts):
-            job_plan = JobPlan(job.name, SKIPPED, job.hosts)
-        elif job.state == "absent":
-            job_plan, findings = plan_removal(job, servers)
-        elif errors(built[job.name].findings):
-            job_plan, findings = plan_refusal(built[job.name], declared.implicit)
-        else:
-            job_plan, findings = plan_writing(built[job.name], servers)
-            findings.extend(find_stale_files(built[job.name], servers, parts))
-        plan.jobs.append(job_plan)
-        for finding in findings:
-            plan.findings.append(replace(finding, job=job.name))
+def _without_errors(built: Mapping[str, JobFiles]) -> dict[str, JobFiles]:
+    return {name: job_files for name, job_files in built.items() if not errors(job_files.findings)}
 
 
 def _failed_servers_without_job(servers: Mapping[str, Server], job_hosts: Collection[str]) -> Iterator[Finding]:

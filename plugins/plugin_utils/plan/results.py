@@ -14,7 +14,7 @@ from .plan import ABSENT, REFUSED, SKIPPED, JobPlan, Plan
 # For each value of ascend_fail_on, the severities that fail a run.
 FAILING_SEVERITIES = {"error": (ERROR,), "warning": (ERROR, WARNING), "never": ()}
 # Only warnings, but the job cannot start.
-_NOT_READY_RULES = ("not-brought-up", "outdated-table")
+_NOT_READY_RULES = ("not-brought-up", "outdated-table", "outdated-file")
 # Without a job or a server, these are about the controller's own files, which no job needs.
 _CONTROLLER_RULES = ("write-failed", "export-refused")
 

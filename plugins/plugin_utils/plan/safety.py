@@ -15,6 +15,29 @@ from ..network.planning import NetworkPlan, ServerNetwork
 from .plan import JobFiles, Plan
 
 
+def find_duplicate_servers(servers: Mapping[str, Server]) -> dict[str, Finding]:
+    """The inventory names that lead to one server. Containers that share its address and no NPU are not the same."""
+    by_address: dict[str, list[Server]] = {}
+    for server in servers.values():
+        if server.in_run and server.host_ip:
+            by_address.setdefault(server.host_ip, []).append(server)
+    findings = {}
+    for address, same_address in by_address.items():
+        for server, other in permutations(same_address, 2):
+            if server.name not in findings and _npu_ids(server) & _npu_ids(other):
+                message = f"The server has the same address as {other.name}, {address}."
+                fix = "List each server once, or correct ascend_host_ip."
+                findings[server.name] = error("duplicate-host-address", message, fix, host=server.name)
+    return findings
+
+
+def check_duplicate_members(job_files: JobFiles, duplicates: Mapping[str, Finding]) -> list[Finding]:
+    # A job that holds both names of a server has the finding from its table already.
+    if any(finding.rule == "duplicate-host-address" for finding in job_files.findings):
+        return []
+    return [duplicates[host] for host in job_files.job.hosts if host in duplicates]
+
+
 def check_unselected_jobs(
     networks: Mapping[str, ServerNetwork], servers: Mapping[str, Server], unselected: Sequence[Job]
 ) -> Iterator[Finding]:
@@ -77,6 +100,10 @@ def block_changes(
         tuning={host: state for host, state in plan.tuning.items() if host not in untuned_hosts},
         notes=notes,
     )
+
+
+def _npu_ids(server: Server) -> set[int | None]:
+    return {device.physical_id for device in server.facts.devices} if server.facts else set()
 
 
 def _check_overlaps(jobs: Iterable[Job]) -> Iterator[Finding]:

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from benchmarks.facts import servers_of
 from plugins.module_utils.network.ports import Port
-from plugins.plugin_utils.cluster import ExistingFile
+from plugins.plugin_utils.deployment import Deployment, TablePart
 from plugins.plugin_utils.network.planning import plan_network
 from tests.support.plans import plan
 
@@ -233,8 +233,8 @@ def test_the_table_alone_uses_the_declared_family(cluster):
 )
 def test_new_addresses_without_a_new_table_get_a_warning(parts, expected):
     server = servers_of([{**BARE, "visible": [0]}], ascend_network=NETWORK)["node1"]
-    existing = {"default": {"hccl.json": ExistingFile("x")}}
-    server = replace(server, ports={0: Port({})}, saved_addresses={}, existing=existing)
+    deployed = {"default": Deployment(table=TablePart("", 1, 1, 0, "0", {0: "10.99.0.1"}))}
+    server = replace(server, ports={0: Port({})}, saved_addresses={}, deployed=deployed)
     planned = plan({"node1": server}, parts=parts, protect_running_jobs=False)
     assert planned.errors == []
     assert ("outdated-table" in [finding.rule for finding in planned.warnings]) == expected

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from benchmarks.facts import servers_of
 from plugins.module_utils.errors import AscendError
-from plugins.plugin_utils.cluster import ExistingFile
+from plugins.plugin_utils.deployment import Deployment, TablePart
 from plugins.plugin_utils.options import Unevaluable, job_keys
 from plugins.plugin_utils.plan.plan import ABSENT, REFUSED, SKIPPED
 from tests.support.data import REPOSITORY
@@ -194,9 +194,7 @@ def test_one_variable_selects_jobs():
 
 
 def test_leftover_tables_are_reported_and_stay():
-    leftovers = {
-        "existing": {"a": {"hccl.json": ExistingFile("x", "0-7")}, "old": {"hccl.json": ExistingFile("y", None)}}
-    }
+    leftovers = {"deployed": dict.fromkeys(["a", "old"], Deployment(ours=frozenset(["hccl.json"])))}
     planned = jobs({"a": {"hosts": "rack1"}}, changes={"node3": leftovers})
     assert [(one.rule, one.job) for one in planned.warnings] == [("leftover-table", "a"), ("leftover-table", "old")]
     assert "remove /etc/npuops/a." in planned.text
@@ -212,7 +210,7 @@ def test_a_spare_in_a_dead_servers_place_moves_no_other_rank():
 
 def test_the_plan_says_which_ranks_a_spare_from_another_pod_moves():
     tables = {
-        f"node{n}": {"existing": {"j": {"hccl.json": ExistingFile("x", ranks)}}}
+        f"node{n}": {"deployed": {"j": Deployment(table=TablePart("", 4, 64, ranks=ranks))}}
         for n, ranks in ((1, "0-15"), (3, "32-47"), (4, "48-63"))
     }
     planned = jobs({"j": {"hosts": ["node1", "node5", "node3", "node4"]}}, pods(0, 0, 0, 1, 1), tables)

@@ -1,0 +1,130 @@
+"""Plans job.json: what each of a job's files is made for, and each server's place."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+
+from ...module_utils.errors import AscendError
+from ...module_utils.job_directories import RECORD_NAME, SCRIPTS, TABLE_NAME
+from ...module_utils.packing import checksum
+from ..cluster import JobServer, Server
+from ..deployment import Deployment, Place, RecordedFile
+from ..jobs.job import Job
+from ..launch.environment import Placement
+from ..launch.planning import claim_ports
+from ..launch.scripts import left_script
+from ..memory.pools import options_file, read_group
+from .plan import OPTIONAL_FILES, JobFiles, JobPlan, PlannedFile
+
+_CPU_BINDING = "cpu_binding.json"
+
+
+def shared_digests(job: Job, table: bytes | None) -> dict[str, str]:
+    """For each file that the job's servers must agree on, a digest of what it is made for.
+
+    They need none of the other parts' plans, so a run of one part alone can tell which files it leaves outdated.
+    """
+    digests = {}
+    if table:
+        table_digest = checksum(table)
+        digests[TABLE_NAME] = table_digest
+        settings = [table_digest, job.framework, job.model, job.numa_config, _common_env(job)]
+        digests.update(dict.fromkeys(SCRIPTS, _digest(settings)))
+        if job.numa_config:
+            digests["numa_config.json"] = table_digest
+    if job.memory_pools is not None:
+        # The part memory_group reports invalid pools.
+        with contextlib.suppress(AscendError):
+            digests["ge_options.json"] = checksum(options_file(read_group(job.memory_pools)))
+    return digests
+
+
+def own_digests(job_files: JobFiles, job_server: JobServer) -> dict[str, str]:
+    """`shared_digests`, and those of the files that concern only this server."""
+    if not job_files.job.cpu_binding:
+        return job_files.digests
+    return {**job_files.digests, _CPU_BINDING: _digest(list(job_server.devices))}
+
+
+def is_current(name: str, made_for: str, digests: Mapping[str, str]) -> bool:
+    """Whether a deployed file fits the plan. Of a file that had no record, only its table is known."""
+    return bool(made_for) and made_for in (digests.get(name), digests.get(TABLE_NAME))
+
+
+def plan_records(
+    job_files: JobFiles,
+    files: Mapping[str, list[PlannedFile]],
+    servers: Mapping[str, Server],
+    parts: Collection[str],
+    claims: Mapping[str, int],
+) -> dict[str, bytes]:
+    """Each server's job.json once `files` are written. It keeps what the parts of other runs wrote."""
+    name = job_files.job.name
+    places = {place.job_server.name: place for place in job_files.places}
+    records = {}
+    for job_server in job_files.job_servers:
+        host = job_server.name
+        if host not in files:
+            continue
+        deployment = servers[host].deployment(name)
+        digests = own_digests(job_files, job_server)
+        recorded = {}
+        for file_name, file in deployment.record.files.items():
+            if file_name in deployment.ours or OPTIONAL_FILES.get(file_name) not in parts:
+                recorded[file_name] = file
+        for planned in files[host]:
+            recorded[planned.name] = RecordedFile(planned.checksum or "", digests[planned.name])
+        record = replace(deployment.record, files=recorded)
+        if TABLE_NAME in job_files.files[host]:
+            record = replace(record, claim=claims[host], left=False)
+        if "env.sh" in job_files.files[host]:
+            record = replace(record, place=_place(places[host]))
+        records[host] = record.as_file(name)
+    return records
+
+
+def plan_leaving(job: str, deployment: Deployment) -> list[PlannedFile]:
+    """The files that keep a server out of a job that it has left. They keep the owner and mode of its env.sh."""
+    script = left_script(job)
+    files = {**deployment.record.files, "env.sh": RecordedFile(checksum(script), "")}
+    contents = {"env.sh": script}
+    if RECORD_NAME in deployment.ours or RECORD_NAME not in deployment.files:
+        contents[RECORD_NAME] = replace(deployment.record, files=files, left=True).as_file(job)
+    old = deployment.files["env.sh"]
+    owner = next(iter(old.owners), None)
+    group = next(iter(old.groups), None)
+    mode = f"{(old.mode or 0o640) & 0o666:04o}"
+    return [PlannedFile(name, content, owner, group, mode, checksum(content)) for name, content in contents.items()]
+
+
+def digests_after(job: JobPlan, files: list[PlannedFile], server: Server) -> dict[str, str]:
+    """What Deployment.digests will say of the files that servers share, once `files` are written on this one."""
+    digests = server.deployment(job.name).digests()
+    planned = job.job_files.digests if job.job_files and server.name in job.files else {}
+    for file in files:
+        if file.content is None:
+            return {}
+        if file.name in digests or file.name in planned:
+            digests[file.name] = planned.get(file.name, "")
+    return digests
+
+
+def _place(placement: Placement) -> Place:
+    server = placement.job_server
+    ports = tuple(claim.ports for claim in claim_ports([placement]))
+    return Place(server.facts.host_ip, placement.node_rank, frozenset(server.devices), ports)
+
+
+def _common_env(job: Job) -> list[tuple[str, str]]:
+    """The variables that the job's `env` gives all of its servers."""
+    envs = []
+    for member in job.members:
+        envs.append({(str(name), str(value)) for name, value in member.env or ()})
+    return sorted(set.intersection(*envs))
+
+
+def _digest(value: object) -> str:
+    return checksum(json.dumps(value, default=str, skipkeys=True).encode())
