@@ -29,7 +29,7 @@ export NPUOPS_TORCH_PYTHON := $(CURDIR)/.build/torch/bin/python
 export PIP_DISABLE_PIP_VERSION_CHECK := 1
 
 .PHONY: demo test lint docs-check sanity sanity-full pytest molecule test-matrix matrix-2.15 matrix-2.17 matrix-2.19 \
-	matrix-2.22 dist test-dist test-peers test-faults fuzz bench copy clean
+	matrix-2.22 dist test-dist test-peers test-faults test-histories fuzz bench copy clean
 .NOTPARALLEL:
 
 demo: .venv/demo.installed $(LINKED)
@@ -96,6 +96,9 @@ test-peers: .venv/test.installed .build/peers/installed .build/torch/installed $
 
 test-faults: .venv/test.installed $(LINKED)
 	NPUOPS_FAULT_RUNS=all $(BIN)/pytest -q -n 2 tests/faults
+
+test-histories: .venv/test.installed $(LINKED)
+	NPUOPS_HISTORIES=all $(BIN)/pytest -q -n auto tests/histories
 
 fuzz: .build/fuzz/installed
 	.build/fuzz/bin/python -m fuzz $(if $(SECONDS_EACH),--seconds $(SECONDS_EACH)) $(ONLY)

@@ -71,6 +71,11 @@ def test_limit_never_gives_a_smaller_table(cluster):
     assert limited.status == 0 and "cached facts were used: node1, node3" in limited
     assert (made.table("node2")["server_count"], made.file().exists()) == ("3", False)
 
+    # Only the cache knows that node2 now has a table.
+    split = made.bringup("--limit", "node1", ascend_device_port=17000)
+    assert split.status != 0 and "Run without --limit, or add to it: node2" in split
+    assert not made.file().exists()
+
 
 @pytest.mark.parametrize(("keywords", "fix"), [({"serial": 1}, "Remove serial"), ({"strategy": "free"}, "linear")])
 def test_batches_are_refused(cluster, keywords, fix):
@@ -87,11 +92,13 @@ def test_no_matching_host_is_an_error(cluster, arguments):
 
 
 def test_ascend_hosts_picks_the_servers_and_their_order(cluster):
-    made = cluster({**A2, "count": 3})
+    made = cluster({**A2, "count": 3}, ascend_exports=["slurm"])
     assert made.bringup("-e", "ascend_hosts=node3,node1").status == 0
     assert [server["server_id"] for server in made.table()["server_list"]] == ["10.0.0.13", "10.0.0.11"]
     assert not made.file("node2").exists()
-    assert "the play's servers only, without node2, node3" in made.bringup("-e", "ascend_hosts=node1")
+    narrowed = made.bringup("-e", "ascend_hosts=node1")
+    assert "the play's servers only, without node2, node3" in narrowed and "this run would drop node3" in narrowed
+    assert "NodeName=node3" in (made.directory / "ascend-out/nodes.conf").read_text()
 
 
 def test_each_servers_own_variables_and_templates_count(cluster):
@@ -136,6 +143,7 @@ def test_files_go_only_when_asked_and_leftovers_are_reported(cluster):
     assert "job a, node2: The server is not in the job, but still holds" in swapped
     assert "job b: No such job is declared" in swapped
     assert made.file("node2", "a").exists() and made.file("node3", "b").exists()
+    assert "no longer in the job" in made.file("node2", "a", "env.sh").read_text()
 
     absent = {"a": {"state": "absent"}}
     assert made.bringup("--check", ascend_jobs=absent).changed and made.file("node2", "a").exists()
