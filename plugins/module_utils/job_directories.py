@@ -20,7 +20,7 @@ from .host import Host, as_text
 from .lists import format_ids
 from .packing import checksum, pack
 from .safe_paths import READ_FLAGS, check_links, open_directory
-from .table_limits import READ_MAX_BYTES
+from .table_limits import READ_MAX_BYTES, size_problem
 
 TABLE_NAME = "hccl.json"
 RECORD_NAME = "job.json"
@@ -73,6 +73,8 @@ def _read_directory(directory: str, host_ip: str | None, login_uid: int | None) 
                 os.lstat(name, dir_fd=handle)
                 files[name], contents[name] = _read_file(handle, name, login_uid)
     table = contents.get(TABLE_NAME, b"")
+    if size_problem(table):
+        table = b""
     if "hostfile" in files and _is_hostfile_of(table, contents["hostfile"]):
         files["hostfile"]["looks"] = "ours"
     return {

@@ -14,11 +14,11 @@ from tests.histories.worlds import HOST_IPS, HOSTS, AnsibleWorld, PlannedWorld
 
 NAMES = st.sampled_from(["a", "b", "c"])
 HOST = st.sampled_from(HOSTS)
-HOST_LISTS = st.lists(HOST, min_size=1, max_size=3, unique=True)
+HOST_LISTS = st.builds(lambda hosts, count: hosts[:count], st.permutations(HOSTS).map(list), st.sampled_from([2, 3, 1]))
 DEVICES = st.sampled_from([[0, 1], [2, 3], [0, 1], [2, 3], [0], [0, 1, 2, 3]])
 FILES = st.sampled_from(["hccl.json", "env.sh", "run.sh", "job.json", "cpu_binding.json"])
 ROLES = st.sampled_from(["bringup"] * 8 + ["rank_table", "launch", "cpu_binding", "npu_network"])
-RUNS = st.tuples(ROLES, st.one_of(st.just(HOSTS), HOST_LISTS), st.one_of(st.none(), st.none(), NAMES))
+RUNS = st.tuples(ROLES, st.one_of(HOST_LISTS, st.just(HOSTS)), st.one_of(st.none(), st.none(), NAMES))
 MAYBE_RUN = st.one_of(RUNS, st.none(), RUNS)
 # How many histories and runs there were, by role and outcome.
 COUNTS = Counter()
@@ -34,6 +34,8 @@ class History(RuleBasedStateMachine):
         self.directory = Path(tempfile.mkdtemp(prefix="npuops-history-"))
         self.world = self.world_class(self.directory)
         self.running = {}
+        # The jobs whose processes have come up only on their first server.
+        self.starting = set()
         # By server and NPU, the job whose files were last given it.
         self.last_job = {}
         self.has_old_cache = False
@@ -43,7 +45,7 @@ class History(RuleBasedStateMachine):
         hosts=HOST_LISTS,
         other_hosts=HOST_LISTS,
         as_released=st.sampled_from([False, False, True]),
-        started=st.sets(NAMES),
+        started=st.dictionaries(NAMES, st.booleans()),
     )
     def deploy(self, hosts, other_hosts, as_released, started):
         self.world.jobs = {"a": {"hosts": hosts, "devices": [0, 1]}, "b": {"hosts": other_hosts, "devices": [2, 3]}}
@@ -51,8 +53,8 @@ class History(RuleBasedStateMachine):
         if as_released:
             self.world.as_released()
             self.has_old_cache = True
-        for name in sorted(started):
-            self.start_or_stop(name)
+        for name, slowly in started.items():
+            self.start_or_stop(name, slowly)
 
     @rule(name=NAMES, hosts=HOST_LISTS, devices=DEVICES, then=MAYBE_RUN)
     def declare(self, name, hosts, devices, then):
@@ -110,8 +112,9 @@ class History(RuleBasedStateMachine):
             self.kill_server(host)
         self.run(then)
 
-    @rule(name=NAMES)
-    def start_or_stop(self, name):
+    @rule(name=NAMES, slowly=st.booleans())
+    def start_or_stop(self, name, slowly):
+        self.starting = self.starting | {name} if slowly else self.starting - {name}
         if name in self.running:
             del self.running[name]
         else:
@@ -196,7 +199,9 @@ class History(RuleBasedStateMachine):
         for one, npus in places.items():
             if one in self.world.dead or now.table(one, name) != table or now.npus(one, name) != npus:
                 return
-            if npus & self.world.busy[one] or any(self.last_job.get((one, npu)) != name for npu in npus):
+            if any(npus & other.get(one, set()) for other in self.running.values()) or any(
+                self.last_job.get((one, npu)) != name for npu in npus
+            ):
                 return
             if any((one, port) in ports for port in now.ports(one, name)):
                 return
@@ -205,8 +210,13 @@ class History(RuleBasedStateMachine):
             COUNTS["starts"] += 1
 
     def update_processes(self):
-        for host in HOSTS:
-            self.world.busy[host] = {npu for places in self.running.values() for npu in places.get(host, ())}
+        self.world.busy = {host: set() for host in HOSTS}
+        for name, places in self.running.items():
+            for host in self.hosts_with_processes(name):
+                self.world.busy[host].update(places[host])
+
+    def hosts_with_processes(self, name):
+        return list(self.running[name])[: 1 if name in self.starting else None]
 
     def run(self, choice):
         if choice is None:
@@ -217,8 +227,15 @@ class History(RuleBasedStateMachine):
         before = Snapshot.of(self.world)
         outcome = self.world.run(role, limit, [only] if only in jobs else [])
         after = Snapshot.of(self.world)
-        run = Run(role, set(limit) - self.world.dead, selected, jobs, self.running, outcome, before, after)
+        reached = set(limit) - self.world.dead
+        seen = {name: one for name, one in self.running.items() if reached & set(self.hosts_with_processes(name))}
+        run = Run(role, reached, selected, jobs, seen, outcome, before, after)
         assert list(broken_promises(run, self.has_old_cache)) == [], outcome.text
+        for name, places in list(self.running.items()):
+            # No run can protect a job whose processes are all outside --limit.
+            if name not in seen and reached.intersection(places):
+                del self.running[name]
+        self.update_processes()
         COUNTS[role, "exit 0" if outcome.ok else "refused"] += 1
 
         for (host, name), files in after.files.items():
