@@ -29,7 +29,7 @@ export NPUOPS_TORCH_PYTHON := $(CURDIR)/.build/torch/bin/python
 export PIP_DISABLE_PIP_VERSION_CHECK := 1
 
 .PHONY: demo test lint docs-check sanity sanity-full pytest molecule test-matrix matrix-2.15 matrix-2.17 matrix-2.19 \
-	matrix-2.22 dist test-dist test-peers test-faults test-histories fuzz bench copy clean
+	matrix-2.22 dist test-dist test-peers test-consumers test-faults test-histories fuzz bench copy clean
 .NOTPARALLEL:
 
 demo: .venv/demo.installed $(LINKED)
@@ -94,6 +94,9 @@ test-dist: .venv/test.installed .build/packaging/installed dist
 test-peers: .venv/test.installed .build/peers/installed .build/torch/installed $(LINKED)
 	NPUOPS_PEER_PYTHON=.build/peers/bin/python $(BIN)/pytest -q tests/peers
 
+test-consumers: .venv/test.installed .build/consumers/installed $(LINKED)
+	NPUOPS_CONSUMER_BIN=$(CURDIR)/.build/consumers/bin $(BIN)/pytest -q tests/consumers
+
 test-faults: .venv/test.installed $(LINKED)
 	NPUOPS_FAULT_RUNS=all $(BIN)/pytest -q -n 2 tests/faults
 
@@ -117,9 +120,9 @@ clean:
 	$(BIN)/python -m pip install -q -r $<
 	@touch $@
 
-.build/peers/installed: requirements/peers.txt
-	$(PYTHON) -m venv .build/peers
-	.build/peers/bin/python -m pip install -q --no-deps -r $<
+.build/peers/installed .build/consumers/installed: .build/%/installed: requirements/%.txt
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install -q --no-deps -r $<
 	@touch $@
 
 .build/fuzz/installed: requirements/demo.txt requirements/pins.txt

@@ -1,0 +1,65 @@
+"""Prints what the real parser of vLLM or SGLang makes of command lines. It runs in the Python of .build/consumers.
+
+Standard input is a JSON list of command lines, all of one program. The last line of output is a JSON list of results.
+"""
+
+import importlib.machinery
+import json
+import sys
+from unittest.mock import MagicMock
+
+
+class Absent:
+    """Stands in for torchvision, which needs a GPU build of torch. SGLang imports it, but its parser never calls it."""
+
+    def find_spec(self, name, path, target=None):
+        if name.partition(".")[0] == "torchvision":
+            return importlib.machinery.ModuleSpec(name, self, is_package=True)
+
+    def create_module(self, spec):
+        return MagicMock(__path__=[], __spec__=spec)
+
+    def exec_module(self, module):
+        pass
+
+
+def vllm(lines):
+    import vllm.platforms
+    from vllm.platforms.cpu import CpuPlatform
+
+    # The CUDA wheel finds no platform without a GPU.
+    vllm.platforms.current_platform = CpuPlatform()
+    from vllm.entrypoints.cli import serve
+    from vllm.utils.argparse_utils import FlexibleArgumentParser
+
+    # Every rule of the `serve` command runs, up to where it would load the model.
+    for name in ("run_headless", "run_multi_api_server", "run_server", "uvloop"):
+        setattr(serve, name, MagicMock())
+    command = serve.ServeSubcommand()
+    parser = FlexibleArgumentParser()
+    command.subparser_init(parser.add_subparsers(dest="subparser"))
+    for line in lines:
+        parsed = parser.parse_args(line[1:])
+        command.validate(parsed)
+        command.cmd(parsed)
+        yield vars(parsed)
+
+
+def sglang(lines):
+    from transformers.utils import is_torchvision_available
+
+    # transformers remembers the answer, and so does not take the stand-in for the real one.
+    is_torchvision_available()
+    sys.meta_path.insert(0, Absent())
+    from sglang.cli.serve import _normalize_positional_model_path
+    from sglang.srt.server_args import prepare_server_args
+
+    names = "model_path device attention_backend tp_size attn_dp_size nnodes node_rank dist_init_addr host port".split()
+    for line in lines:
+        parsed = prepare_server_args(_normalize_positional_model_path(line[2:])[0])
+        yield {name: getattr(parsed, name) for name in names}
+
+
+if __name__ == "__main__":
+    given = json.load(sys.stdin)
+    print(json.dumps(list({"vllm": vllm, "sglang": sglang}[given[0][0]](given)), default=str))
