@@ -10,6 +10,7 @@ import contextlib
 import json
 import math
 import re
+import shlex
 from collections import UserString
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -41,6 +42,9 @@ MAX_JSON_VALUES = 2_000_000
 
 # A program wrote any longer text, so it is JSON. YAML is far slower to read.
 _MAX_YAML_LENGTH = 65536
+# The job's keys that are lists of text for a script.
+_TEXT_LISTS = ("setup", "command", "volumes", "container_options")
+_QUOTED_OR_ESCAPED = re.compile(r"""(?s)'[^']*'|"(?:\\.|[^"\\])*"|\\.""")
 
 
 @dataclass(frozen=True)
@@ -75,6 +79,8 @@ def read_setting(key: str, value: Any, label: str) -> Any:
 
     Devices come back as a tuple of ids, None for all, or a mapping from server names to these.
     """
+    if key in _TEXT_LISTS:
+        return _read_text_list(key, value, label)
     schema_file = "jobs" if key in load_schema("jobs")["definitions"] else "variables"
     # GE's own syntax is strict, so the pools stay as they were typed.
     if isinstance(value, str) and key != "memory_pools":
@@ -93,7 +99,17 @@ def read_setting(key: str, value: Any, label: str) -> Any:
         return str(float(value))
     if key in ("owner", "group"):
         return str(value)
+    if key == "workdir":
+        _check_fits_script(value, label)
     return value
+
+
+def split_command(text: str, label: str) -> list[str]:
+    """The words of a command line, as a shell splits it. Nothing is expanded, and ; | > and # are ordinary text."""
+    try:
+        return shlex.split(_QUOTED_OR_ESCAPED.sub(_without_shell_escapes, text))
+    except ValueError:
+        raise AscendError(f"{label} has an open quote, or ends in a backslash. Correct it, or write a list.") from None
 
 
 def job_keys() -> list[str]:
@@ -305,6 +321,34 @@ def _parse_structure(text: str) -> Any:
         if len(text) <= _MAX_YAML_LENGTH and not any(isinstance(token, marks) for token in yaml.scan(text)):
             return plain(yaml.safe_load(text))
     return text
+
+
+def _read_text_list(key: str, value: Any, label: str) -> tuple[str, ...]:
+    # In a shell line, "[ " and "{ " start a test and a group, not a list and a mapping.
+    if not (key == "setup" and isinstance(value, str) and re.match(r"\s*(\[\[?|\{)\s", value)):
+        value = evaluated(value, label)
+    if isinstance(value, str) and key == "volumes":
+        # A mount's own options have commas too: /a:/a:ro,z
+        value = re.split(r"\s*[,\uff0c]\s*(?=[^,:]*:)", value.strip())
+    elif isinstance(value, str):
+        value = [value] if key == "setup" else split_command(value, label)
+    texts = tuple(map(str, read_with_schema(value, "jobs", key, label)))
+    for text in texts:
+        _check_fits_script(text, label)
+    return texts
+
+
+def _without_shell_escapes(match: re.Match[str]) -> str:
+    """Unlike shlex, a shell joins continued lines, and takes \\$ and \\` between double quotes as escapes."""
+    text = match[0]
+    if text.startswith('"'):
+        return re.sub(r"\\\n|\\([$`])|(\\.)", r"\1\2", text)
+    return "" if text == "\\\n" else text
+
+
+def _check_fits_script(text: str, label: str) -> None:
+    if re.search("[\0\ud800-\udfff]", text):
+        raise AscendError(f"{label} holds a NUL character, or bytes that are not UTF-8. Remove them.")
 
 
 def _read_npu_ids(value: Any, label: str) -> tuple[int, ...] | None:

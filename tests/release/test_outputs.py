@@ -7,13 +7,10 @@ import pytest
 
 from tests.release.recording import CHECKOUT, RELEASES, load
 from tests.release.scenario import CONTROLLER, Cluster, read_scenario
+from tests.release.scripts import SCRIPTS, lost_behaviour
 
 RECORDED = [path.parent for release in RELEASES for path in sorted(release.glob("*/report.json"))]
 BROUGHT_UP = [path for path in RECORDED if read_scenario(path.name)["playbooks"]]
-# env.sh has gained three paragraphs, with which the next job's env.sh undoes it. Every other byte is as released.
-UNDOING = re.compile(r"(?m)^\n# (Undo the env\.sh|Save the values|Save this job's values).*\n(.+\n)+")
-# vLLM's run.sh has gained one `if`, so that installed operators outrank those of vllm-ascend.
-OPERATORS_FIRST = re.compile(r"(?ms)^# vllm-ascend puts its own operators.*?^fi\n")
 
 
 def each_of(recordings):
@@ -87,10 +84,10 @@ def assert_same_files(written, recorded):
     records = [name.replace("/hccl.json", "/job.json") for name in recorded if re.search("/npuops/.*/hccl.json", name)]
     assert sorted(written) == sorted([*recorded, *records])
     for name, entry in recorded.items():
-        text = written[name].text
-        if name.endswith("/run.sh"):
-            text = OPERATORS_FIRST.sub("", text)
-        assert (UNDOING.sub("", text) if name.endswith("/env.sh") else text) == entry.text, name
+        if name.rpartition("/")[2] in SCRIPTS:
+            assert lost_behaviour(name, recorded, written) == []
+        else:
+            assert written[name].text == entry.text, name
         assert written[name].mode == entry.mode, name
 
 
@@ -105,7 +102,7 @@ def test_the_playbooks_write_the_recorded_files_npu_settings_and_facts(fresh, re
 
 
 @each_of(BROUGHT_UP)
-def test_servers_that_hold_the_recorded_files_pass_check_and_need_only_a_new_env_sh_and_a_record(restored, recorded):
+def test_servers_that_hold_the_recorded_files_pass_check_and_need_only_new_scripts_and_a_record(restored, recorded):
     run = restored.run("check", *restored.scenario["playbooks"], "check")
     assert (run.status, run.changed) == (0, True), run.output
     assert_same_files(restored.written(), recorded.entries)

@@ -37,6 +37,13 @@ class Job:
     model: Any = None
     numa_config: bool = False
     logical_super_pods: tuple[tuple[str, tuple[str, ...]], ...] = ()
+    setup: tuple[str, ...] = ()
+    command: tuple[str, ...] = ()
+    workdir: str | None = None
+    image: str | None = None
+    volumes: tuple[str, ...] = ()
+    container_options: tuple[str, ...] = ()
+    on_boot: bool = False
 
     @property
     def hosts(self) -> list[str]:

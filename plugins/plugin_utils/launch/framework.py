@@ -12,6 +12,7 @@ from __future__ import annotations
 
 import importlib
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
@@ -23,6 +24,14 @@ from ..schemas import load_schema
 from .environment import Placement, common_variables, cpu_affinity_conf
 
 
+@dataclass(frozen=True)
+class Service:
+    """Where a server answers requests. It is ready once `health_url` answers."""
+
+    url: str
+    health_url: str
+
+
 class Framework:
     """Everything in which the launch files of one framework differ. A subclass must set only `run_script`."""
 
@@ -30,6 +39,8 @@ class Framework:
     run_script: str
     # The key of its settings in models.frameworks.FRAMEWORKS. With None, a job that has `model` is refused.
     model_settings: str | None = None
+    # Whether run.sh can start nothing without the job's `command`.
+    needs_command: bool = True
 
     def script_values(self, place: Placement) -> dict[str, Any]:
         """The values that `run_script` uses."""
@@ -54,6 +65,10 @@ class Framework:
     def service_ports(self, place: Placement) -> range:
         """The ports on which it answers requests."""
         return range(0)
+
+    def service(self, place: Placement) -> Service | None:
+        """What this server answers on, or None if it has no endpoint."""
+        return None
 
     def check(self, places: Sequence[Placement]) -> Iterable[Finding]:
         """The reasons why it cannot run on these servers."""

@@ -79,7 +79,7 @@ def launch_files(place: Placement, server: Server) -> dict[str, bytes]:
     directory = posixpath.dirname(table_path(server, place.job.name))
     return {
         "env.sh": env_script(place, directory),
-        "run.sh": run_script(place),
+        "run.sh": run_script(place, directory, server.container),
         "docker.sh": docker_script(place, directory, server.container),
     }
 

@@ -61,11 +61,21 @@ def left_script(job: str) -> bytes:
     return _render(_template("left.sh.j2"), job=job)
 
 
-def run_script(place: Placement) -> bytes:
+def run_script(place: Placement, directory: str, container: Mapping[str, Sequence[str]]) -> bytes:
     """run.sh, which starts the job's framework on this server."""
-    name = place.job.framework
-    values = find_framework(name).script_values(place)
-    return _render(_run_template(name), job=place.job.name, framework=name, **values)
+    job = place.job
+    return _render(
+        _run_template(job.framework),
+        job=job.name,
+        framework=job.framework,
+        directory=directory,
+        command=list(job.command),
+        setup="\n".join(job.setup),
+        install_directories=_install_directories(container),
+        user_names=list(place.user_env),
+        workdir=job.workdir,
+        **find_framework(job.framework).script_values(place),
+    )
 
 
 def docker_script(place: Placement, directory: str, container: Mapping[str, Sequence[str]]) -> bytes:
@@ -79,12 +89,20 @@ def docker_script(place: Placement, directory: str, container: Mapping[str, Sequ
         config_dir=posixpath.dirname(directory),
         devices=[f"--device={node}" for node in nodes],
         mounts=[f"--volume={path}:{path}:ro" for path in container.get("mounts", ())],
+        image=place.job.image,
+        options=[*(f"--volume={volume}" for volume in place.job.volumes), *place.job.container_options],
     )
 
 
 def variable_reference(name: str) -> str:
     """A value for a template, which the shell replaces by that of this variable."""
     return _ShellCode(f'"${name}"')
+
+
+def _install_directories(container: Mapping[str, Sequence[str]]) -> list[str]:
+    """Where CANN may be: beside the driver, or in the default directory."""
+    drivers = [path for path in container.get("mounts", ()) if path.endswith("/driver")]
+    return list(dict.fromkeys([*map(posixpath.dirname, drivers), "/usr/local/Ascend"]))
 
 
 def _render(template: jinja2.Template, **values: Any) -> bytes:

@@ -20,6 +20,7 @@ from ..memory.pools import options_file, read_group
 from .plan import OPTIONAL_FILES, JobFiles, JobPlan, PlannedFile
 
 _CPU_BINDING = "cpu_binding.json"
+_RUN_KEYS = ("setup", "command", "workdir", "image", "volumes", "container_options")
 
 
 def shared_digests(job: Job, table: bytes | None) -> dict[str, str]:
@@ -32,6 +33,8 @@ def shared_digests(job: Job, table: bytes | None) -> dict[str, str]:
         table_digest = checksum(table)
         digests[TABLE_NAME] = table_digest
         settings = [table_digest, job.framework, job.model, job.numa_config, _common_env(job)]
+        # Only where set, so that a job without them keeps the digest that its record has.
+        settings += [(key, getattr(job, key)) for key in _RUN_KEYS if getattr(job, key)]
         digests.update(dict.fromkeys(SCRIPTS, _digest(settings)))
         if job.numa_config:
             digests["numa_config.json"] = table_digest

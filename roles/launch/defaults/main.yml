@@ -1,4 +1,11 @@
 ---
 ascend_env: {}
 ascend_model:
+ascend_setup: []
+ascend_command: []
+ascend_workdir:
+ascend_image:
+ascend_volumes: []
+ascend_container_options: []
+ascend_on_boot: false
 ascend_exports: []

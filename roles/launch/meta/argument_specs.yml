@@ -19,6 +19,46 @@ argument_specs:
           The model that a job must fit, and is split for, as a mapping with C(config) and the other keys in the
           collection's C(docs/model-planning.md); the default for the job key C(model).
         type: raw
+      ascend_setup:
+        description: >-
+          Shell lines that C(run.sh) runs before it starts the program;
+          the default for the job key C(setup).
+        type: raw
+        default: []
+      ascend_command:
+        description: >-
+          The arguments of C(run.sh), as a list or as text that is split as a shell would;
+          the default for the job key C(command).
+        type: raw
+        default: []
+      ascend_workdir:
+        description: >-
+          The absolute path of the directory in which the program starts;
+          the default for the job key C(workdir).
+        type: raw
+      ascend_image:
+        description: >-
+          The container image in which the job runs;
+          the default for the job key C(image).
+        type: raw
+      ascend_volumes:
+        description: >-
+          The mounts of that container, a list such as C([/data:/data]);
+          the default for the job key C(volumes).
+        type: raw
+        default: []
+      ascend_container_options:
+        description: >-
+          Further arguments of C(docker run) for that container;
+          the default for the job key C(container_options).
+        type: raw
+        default: []
+      ascend_on_boot:
+        description: >-
+          Whether a job starts when its servers boot;
+          the default for the job key C(on_boot).
+        type: raw
+        default: false
       ascend_exports:
         description: The schedulers to write files for on the controller, a list of V(slurm) and V(kubernetes).
         type: raw

@@ -170,7 +170,7 @@ def test_docker_gets_the_jobs_npus_the_driver_and_the_directory(cluster):
     nodes = ("davinci4", "davinci5", "davinci_manager", "devmm_svm", "hisi_hdc")
     mounts = ("/usr/local/Ascend/driver", "/usr/local/bin/npu-smi", "/etc/ascend_install.info", "/etc/hccn.conf")
     assert launch(made, "-it", "image", script="docker.sh")[0] == [
-        *("docker", "run", "--net=host", "--shm-size=1g"),
+        *("docker", "run", "--net=host", "--shm-size=512g"),
         *(f"--device=/dev/{node}" for node in nodes),
         *(f"--volume={path}:{path}:ro" for path in mounts),
         f"--volume={made.file().parent}:/etc/npuops/default:ro",
