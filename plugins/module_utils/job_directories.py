@@ -103,6 +103,7 @@ def _read_file(directory: int, name: str, login_uid: int | None) -> tuple[dict[s
         "mode": stat.S_IMODE(found.st_mode),
         "owners": _owner_spellings(found.st_uid, login_uid),
         "groups": _group_spellings(found.st_gid, found.st_uid),
+        "stamp": f"{found.st_ino}:{found.st_ctime_ns}",
     }
     return description, data
 

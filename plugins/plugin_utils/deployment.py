@@ -26,7 +26,8 @@ class ExistingFile:
     """A file in a job's directory.
 
     `looks` is what its content says: "ours", "theirs", "other", or "unread" for a link, a directory or a read error.
-    `owners` and `groups` hold every way to name the file's owner and group; None means the default.
+    `owners` and `groups` hold every way to name the file's owner and group; None means the default. `stamp` is the
+    same on servers that see one file over NFS, and differs for a copy.
     """
 
     checksum: str | None
@@ -34,6 +35,7 @@ class ExistingFile:
     mode: int | None = None
     owners: Sequence[str | None] = ()
     groups: Sequence[str | None] = ()
+    stamp: str = ""
 
 
 @dataclass(frozen=True)
@@ -108,8 +110,8 @@ class Deployment:
     """One job's directory on one server.
 
     `ours` names the `files` that we may replace or remove. `is_here` is false for the directory of another server,
-    seen over NFS. `is_before_records` means scripts from a release that wrote no record, and `is_too_new` a record
-    from a later release than this one.
+    seen over NFS, and `is_shared` means that another server sees this one. `is_before_records` means scripts from a
+    release that wrote no record, and `is_too_new` a record from a later release than this one.
     """
 
     files: Mapping[str, ExistingFile] = field(default_factory=dict)
@@ -119,6 +121,7 @@ class Deployment:
     is_here: bool = True
     is_before_records: bool = False
     is_too_new: bool = False
+    is_shared: bool = False
 
     @property
     def devices(self) -> frozenset[int]:
@@ -181,6 +184,9 @@ def read_deployment(answer: Mapping[str, Any], host_ip: str | None) -> Deploymen
     if not record.place and "NODE_RANK" in env:
         is_listed = table is None or table.node_rank is not None
         record = replace(record, place=_place_from_env(env, host_ip if is_listed else None))
+    if "NODE_RANK" in env:
+        # An env.sh that came back, as from a backup, joins the job again.
+        record = replace(record, left=False)
     is_here = record.place is None or record.place.server == host_ip
     return Deployment(files, frozenset(ours), record, table, is_here, is_before_records, is_too_new)
 

@@ -88,6 +88,9 @@ class PlannedWorld(World):
     def addresses(self, host):
         return {npu: address.partition("/")[0] for npu, address in self._addresses[host].items()}
 
+    def change_host_address(self, host, address):
+        self._facts[host] = replace(self._facts[host], host_ip=address)
+
     def as_released(self):
         super().as_released()
         self.cache = {host: (facts, None) for host, (facts, _digests) in self.cache.items()}
@@ -143,8 +146,9 @@ class PlannedWorld(World):
         return servers
 
     def _live_server(self, host):
-        found = job_directories(Host(str(self._directory / host)), "/etc/npuops", HOST_IPS[host], os.geteuid())
-        deployed = {job: read_deployment(one, HOST_IPS[host]) for job, one in json.loads(json.dumps(found)).items()}
+        host_ip = self._facts[host].host_ip
+        found = job_directories(Host(str(self._directory / host)), "/etc/npuops", host_ip, os.geteuid())
+        deployed = {job: read_deployment(one, host_ip) for job, one in json.loads(json.dumps(found)).items()}
         ports = {npu: Port({"address": one}, {"address": one}) for npu, one in self._addresses[host].items()}
         return Server(host, self._live_facts(host), deployed=deployed, ports=ports, saved_addresses={})
 

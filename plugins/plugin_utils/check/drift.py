@@ -17,6 +17,7 @@ _FIX = "Run bringup."
 def check_drift(plan: Plan, servers: Mapping[str, Server]) -> Iterator[Finding]:
     for job in plan.jobs:
         yield from _file_drift(job, servers)
+        yield from _former_server_drift(job, servers)
     yield from _network_drift(plan)
     for host in plan.tuning:
         yield from _tuning_drift(servers[host])
@@ -52,6 +53,14 @@ def _file_drift(job: JobPlan, servers: Mapping[str, Server]) -> Iterator[Finding
         message = f"The scripts on {hosts} are from an earlier release, so only the ranks in them were checked."
         yield warning("not-checked", message, _FIX, job=job.name)
     yield from drifted
+
+
+def _former_server_drift(job: JobPlan, servers: Mapping[str, Server]) -> Iterator[Finding]:
+    for host in job.leaving:
+        # An earlier release left such scripts behind, and its check passed with the warning leftover-table.
+        if not servers[host].deployment(job.name).is_before_records:
+            message = "The server is no longer in the job, but its run.sh can still join it."
+            yield error("file-drift", message, _FIX, job=job.name, host=host)
 
 
 def _written_names(job: JobPlan, servers: Mapping[str, Server]) -> set[str]:

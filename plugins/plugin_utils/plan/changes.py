@@ -63,7 +63,7 @@ def find_leftovers(
                 continue
             if name not in declared_names:
                 undeclared.setdefault(name, []).append(server.name)
-            elif name in hosts_of and server.name not in hosts_of[name]:
+            elif name in hosts_of and server.name not in hosts_of[name] and not deployment.is_shared:
                 message = "The server is not in the job, but still holds its files."
                 fix = f"If nothing there still uses it, remove {posixpath.dirname(table_path(server, name))}."
                 yield warning("leftover-table", message, fix, job=name, host=server.name)
@@ -73,22 +73,26 @@ def find_leftovers(
         yield warning("leftover-table", message, fix, job=name)
 
 
-def find_unreached_servers(job_files: JobFiles, servers: Mapping[str, Server]) -> Iterator[Finding]:
+def find_unreached_servers(
+    job_files: JobFiles, with_files: Mapping[str, Server], by_address: Mapping[str, Server]
+) -> Iterator[Finding]:
     """Warns of the servers that the job's old tables list, and that this run cannot take out of the job."""
     old_tables = {}
-    for server in servers.values():
+    known = {server.host_ip for server in job_files.job_servers}
+    for server in with_files.values():
         deployment = server.deployment(job_files.job.name)
+        if deployment.is_here and deployment.record.place:
+            # The server's address may have changed since.
+            known.add(deployment.record.place.server)
         if deployment.table and deployment.can_start:
             old_tables[deployment.table_digest] = deployment.table
     old_tables.pop(job_files.digests.get(TABLE_NAME, ""), None)
-    known = {server.host_ip for server in job_files.job_servers}
-    known.update(server.host_ip for server in servers.values() if server.in_run)
-    names = {server.host_ip: server.name for server in servers.values()}
     unreached: dict[str, None] = {}
     for table in old_tables.values():
         for address in table.server_addresses():
-            if address not in known:
-                unreached[names.get(address, address)] = None
+            listed = by_address.get(address)
+            if address not in known and not (listed and listed.in_run):
+                unreached[listed.name if listed else address] = None
     if unreached:
         message = f"This run does not reach {join_names(unreached)}, whose old run.sh can still join the job."
         yield warning("leftover-table", message, "Before anything starts there, run bringup on it too.")
@@ -109,12 +113,12 @@ def find_stale_files(job_files: JobFiles, servers: Mapping[str, Server], parts: 
 
 
 def find_outdated_files(
-    job_files: JobFiles, servers: Mapping[str, Server], parts: Collection[str]
+    job_files: JobFiles, servers: Mapping[str, Server], with_files: Mapping[str, Server], parts: Collection[str]
 ) -> Iterator[Finding]:
     """For a run of some parts alone: warns of the other parts' files that no longer fit the job."""
     job = job_files.job
     kept_names: set[str] = set()
-    for server in servers.values():
+    for server in with_files.values():
         kept_names.update(name for name in server.deployment(job.name).record.files if PART_OF_FILE[name] not in parts)
     names: set[str] = set()
     hosts: dict[str, None] = {}

@@ -34,13 +34,20 @@ class Deployed:
         self._declared_names = {*self._jobs, *declared.faulty}
         self._holders = {name: self._find_holders(server) for name, server in servers.items()}
         self._running: dict[tuple[str, str], dict[str, None]] = {}
+        self._servers_with: dict[str, dict[str, Server]] = {}
         for host, server in servers.items():
+            for name in server.deployed:
+                self._servers_with.setdefault(name, {})[host] = server
             for npu in server.busy_npus().intersection(self._holders[host]):
                 self._running.setdefault(self._identity(host, self._holders[host][npu]), {})[host] = None
 
     def is_in_run(self, job: str) -> bool:
         """Whether --limit leaves the run any server of a declared job. A job with an error may have any."""
         return job not in self._jobs or any(self._servers[host].in_run for host in self._hosts_of[job])
+
+    def servers_with(self, job: str) -> Mapping[str, Server]:
+        """The servers that have files of the job."""
+        return self._servers_with.get(job, {})
 
     def running_on(self, host: str, job: str) -> list[str]:
         """The servers on which processes run, of those that were deployed together with this one."""
@@ -66,9 +73,10 @@ class Deployed:
         # One server may be known by a second name.
         addresses = {self._servers[host].host_ip for host in job.hosts} - {None}
         former = []
-        for host, server in self._servers.items():
+        for host, server in self.servers_with(job.name).items():
             is_member = host in self._hosts_of[job.name] or server.host_ip in addresses
-            if not is_member and server.deployment(job.name).can_start:
+            deployment = server.deployment(job.name)
+            if not is_member and deployment.can_start and not deployment.is_shared:
                 former.append(host)
         return former
 

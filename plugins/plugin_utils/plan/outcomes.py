@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, cached_property
 
 from ...module_utils.facts import ROCE_GENERATIONS
 from ...module_utils.job_directories import RECORD_NAME, TABLE_NAME
@@ -45,6 +45,12 @@ class Outcomes:
             return self._refuse(built[job.name])
         return self._write(built[job.name])
 
+    @cached_property
+    def _by_address(self) -> dict[str, Server]:
+        """Of two servers with one address, the one in this run."""
+        in_run_last = sorted(self.servers.values(), key=lambda server: server.in_run)
+        return {server.host_ip: server for server in in_run_last if server.host_ip}
+
     def _write(self, job_files: JobFiles) -> Outcome:
         job = job_files.job
         files = _files_by_server(job_files)
@@ -69,10 +75,11 @@ class Outcomes:
             fix = "They get no files; if any changed, run without --limit."
             findings.append(warning("cached-facts", message, fix))
         findings.extend(find_stale_files(job_files, self.servers, self.parts))
-        findings.extend(find_outdated_files(job_files, self.servers, self.parts))
+        with_files = self.deployed.servers_with(job_files.job.name)
+        findings.extend(find_outdated_files(job_files, self.servers, with_files, self.parts))
         if self.protect_running_jobs:
             findings.extend(self.deployed.find_unknown_processes(job_files))
-            findings.extend(find_unreached_servers(job_files, self.servers))
+            findings.extend(find_unreached_servers(job_files, with_files, self._by_address))
         return findings
 
     def _refuse(self, job_files: JobFiles) -> Outcome:
@@ -83,9 +90,10 @@ class Outcomes:
 
     def _skip(self, job: Job) -> Outcome:
         """None of the job's servers is in this run, but one that has left it may be."""
-        former = self._former_servers(job)
-        findings = []
+        former = self._former_servers(job) if self.protect_running_jobs else []
+        findings: list[Finding] = []
         for host in former:
+            findings.extend(check_record_format(job, self.servers[host]))
             if not self.deployed.has_moved_on(job.name, host):
                 message = "The server is no longer in the job, but the job's own servers may still count on it."
                 findings.append(refuse_limit(job, job.hosts, message, host))
@@ -123,7 +131,7 @@ class Outcomes:
         return JobPlan(job.name, ABSENT, job.hosts, files, copies), findings
 
     def _former_servers(self, job: Job) -> list[str]:
-        writes_scripts = self.protect_running_jobs and LAUNCH in self.parts and job.state == "present"
+        writes_scripts = LAUNCH in self.parts and job.state == "present"
         return self.deployed.former_servers(job) if writes_scripts else []
 
     def _with_leaving(self, job: JobPlan, former: list[str]) -> JobPlan:

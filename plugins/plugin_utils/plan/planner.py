@@ -12,7 +12,7 @@ from ..jobs.declarations import Select, read_jobs, selected_names
 from ..jobs.job import DeclaredJobs
 from ..network.planning import NetworkPlan, check_planned_subnets, plan_network
 from .changes import find_leftovers, find_narrowed_jobs, find_outdated_tables
-from .deployed import Deployed, check_limit, check_users_files
+from .deployed import Deployed, check_limit, check_record_format, check_users_files
 from .job_files import JobFilesBuilder
 from .outcomes import Outcomes
 from .plan import FILE_PARTS, LAUNCH, NETWORK, REFUSED, TABLE, TUNING, JobFiles, JobPlan, Plan
@@ -24,6 +24,7 @@ from .safety import (
     find_duplicate_servers,
 )
 from .server_settings import desired_exports, plan_slurm, plan_tuning
+from .shared_directories import resolve_directories
 
 
 def make_plan(
@@ -40,6 +41,7 @@ def make_plan(
     others = others or {}
 
     # 1. Read what is desired from the inventory, and what is deployed from the servers.
+    servers = resolve_directories(servers)
     variables = {name: server.variables for name, server in servers.items()}
     declared = read_jobs(variables, select)
     selected = selected_names(variables, declared)
@@ -80,7 +82,10 @@ def make_plan(
     # 4. Refuse what would break a deployed job. A refused job keeps what it has, and that may refuse more jobs.
     if protect_running_jobs:
         for job_files in _without_errors(in_run).values():
-            job_files.findings.extend(check_limit(job_files, servers, deployed.former_servers(job_files.job)))
+            former = deployed.former_servers(job_files.job)
+            for host in former:
+                job_files.findings.extend(check_record_format(job_files.job, servers[host]))
+            job_files.findings.extend(check_limit(job_files, servers, former))
             job_files.findings.extend(deployed.check_not_running(job_files, network.networks))
         while True:
             going_ahead = _without_errors(in_run)

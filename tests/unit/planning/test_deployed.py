@@ -167,6 +167,62 @@ def test_a_swapped_out_server_that_comes_back_cannot_join(world, as_released, li
     assert b"export NODE_RANK=2" in world.files("node3", "a")["env.sh"]
 
 
+@pytest.mark.parametrize("as_released", [False, True])
+def test_a_server_that_comes_back_with_another_address_cannot_join(world, as_released):
+    if as_released:
+        world.as_released()
+    world.dead = {"node3"}
+    world.jobs["a"]["hosts"][2] = "node4"
+    world.change_host_address("node4", HOST_IPS["node3"])
+    assert world.run().ok
+    world.dead = set()
+    world.change_host_address("node3", "10.0.0.99")
+    assert world.run().ok
+    assert b"NODE_RANK" not in world.files("node3", "a")["env.sh"]
+
+
+def test_a_new_host_address_does_not_hide_a_running_job(world):
+    world.change_host_address("node1", "10.0.0.99")
+    world.busy["node1"] = {0}
+    assert "Processes run on the job's NPUs on node1" in refusal(world)
+    world.busy["node1"] = set()
+    assert world.run().text == ""
+
+
+def test_jobs_of_one_server_work_and_move_in_a_shared_directory(tmp_path):
+    world = PlannedWorld(tmp_path)
+    for host in ("node2", "node3"):
+        (tmp_path / host).rmdir()
+        (tmp_path / host).symlink_to(tmp_path / "node1")
+    world.jobs = {"a": {"hosts": ["node1"]}, "b": {"hosts": ["node2"]}}
+    assert world.run().ok
+    whole = world.all_files()
+    for limit in (["node1"], ["node1", "node4"], ["node1", "node2", "node3"]):
+        assert world.run(limit=limit).ok
+        assert world.all_files() == whole
+    world.jobs["a"]["hosts"] = ["node3"]
+    assert world.run().text == ""
+    assert b"export MASTER_ADDR=10.0.0.13" in world.files("node3", "a")["env.sh"]
+
+
+def test_an_env_sh_that_is_restored_on_a_server_that_left_is_found_and_replaced(world):
+    script = world.config_dir("node3") / "a/env.sh"
+    backup = script.read_bytes()
+    world.jobs["a"]["hosts"].pop()
+    assert world.run().ok
+    assert world.drift() == []
+    script.write_bytes(backup)
+    assert rules(world.drift()) == [("file-drift", "node3")]
+    assert world.run().ok
+    assert b"NODE_RANK" not in script.read_bytes()
+
+
+def test_a_record_of_a_later_release_is_left_alone_on_a_server_that_leaves(world):
+    (world.config_dir("node3") / "a/job.json").write_text('{"format": 2, "written_by": "npuops.ascend"}')
+    world.jobs["a"]["hosts"].pop()
+    assert "node3: The job's job.json is from a later release" in refusal(world)
+
+
 def test_limit_to_a_server_that_the_job_still_counts_on_is_refused(world):
     world.jobs["a"]["hosts"][2] = "node4"
     assert "or add to it: node1,node2,node4" in refusal(world, limit=["node3"])
