@@ -3,7 +3,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 COLLECTIONS := .build/collections
 LINKED := $(COLLECTIONS)/ansible_collections/npuops/ascend
-COPY := .build/copy/ansible_collections/npuops/ascend
+COPY_ROOT ?= .build/copy
+COPY := $(COPY_ROOT)/ansible_collections/npuops/ascend
 SHIPPED := galaxy.yml README.md CHANGELOG.md CONTRIBUTING.md LICENSE docs meta playbooks plugins roles schemas scripts \
 	templates
 # Galaxy refuses a collection without an address, and the project has none yet. This domain is reserved.
@@ -13,7 +14,7 @@ SANITY := action-plugin-docs compile empty-init ignores line-endings no-assert n
 	no-illegal-filenames no-smart-quotes replace-urlopen shebang symlinks use-argspec-type-path use-compat-six
 # What the other versions of ansible-core run: the unit tests, the main job, and a pass through the other plugins.
 MATRIX_TESTS ?= tests/unit $(addprefix tests/integration/test_, \
-	versions.py adoption.py all_reduce.py ansible_doc.py facts.py table_modules.py \
+	versions.py roles.py adoption.py all_reduce.py ansible_doc.py facts.py table_modules.py \
 	bringup.py::test_a_failed_write_names_the_server_and_spares_other_jobs \
 	bringup.py::test_a_role_under_a_false_condition_is_skipped handing_out.py \
 	guides_capture.py::test_a_capture_holds_every_call_and_replays_to_the_same_facts \
@@ -141,5 +142,5 @@ $(LINKED): Makefile
 
 # ansible-test and antsibull-docs need real files. The empty repository hides our .gitignore from ansible-test.
 copy:
-	@rm -rf .build/copy && mkdir -p $(COPY)
+	@rm -rf $(COPY_ROOT) && mkdir -p $(COPY)
 	@tar -c --exclude __pycache__ $(SHIPPED) | tar -x -C $(COPY)

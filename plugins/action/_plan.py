@@ -16,6 +16,8 @@ class ActionModule(Action, connects=False):
 
     def perform(self, options: dict[str, Any], task_vars: dict[str, Any]) -> Result:
         play = Play(self, task_vars)
+        # Without one plan for all servers, no later task could fail them.
+        play.refuse_batches()
         try:
             servers = play.discovered_servers()
             plan = play.plan(servers, play.selected_parts(options["parts"]), protect_running_jobs=True)

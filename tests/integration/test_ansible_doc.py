@@ -14,7 +14,7 @@ SOURCES = {
     "module": "plugins/modules/[a-z]*.py",
     "filter": "plugins/filter/*.yml",
     "inventory": "plugins/inventory/*.py",
-    "role": "roles/*",
+    "role": "roles/[a-z]*",
 }
 PREFIX = "npuops.ascend."
 PUBLIC = {kind: sorted(PREFIX + path.stem for path in REPOSITORY.glob(pattern)) for kind, pattern in SOURCES.items()}

@@ -49,7 +49,7 @@ def test_a_role_alone_writes_only_its_file_in_one_call_for_all_jobs(cluster, rol
         made.play([], "-vvv", roles=[f"npuops.ascend.{role}"]).output.count("Using module file") for _run in range(2)
     ]
     assert calls == [4, 2]
-    assert [path.name for path in made.root("node2").glob("etc/npuops/*/*")] == [file] * 3
+    assert sorted(path.name for path in made.root("node2").glob("etc/npuops/*/*")) == [file] * 3 + ["job.json"] * 3
 
 
 def test_a_bad_part_keeps_the_whole_job_unwritten(cluster):

@@ -27,7 +27,8 @@ def failed_hosts(run):
 
 
 def files(made):
-    return sorted(path.name for path in made.file().parent.glob("*"))
+    """Every part also writes the record."""
+    return sorted(path.name for path in made.file().parent.glob("*") if path.name != "job.json")
 
 
 def test_a_dead_server_fails_alone_and_every_host_has_its_result(cluster):

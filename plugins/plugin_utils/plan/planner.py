@@ -140,6 +140,12 @@ def _build_jobs(
         # For launch files, unselected jobs are built too, since their ports count.
         if job.state == "present" and (job.name in selected or LAUNCH in parts):
             built[job.name] = builder.build(job)
+    refused_hosts = network.refused_hosts()
+    for job_files in built.values():
+        # Where the network is refused, that is the cause, and a missing address only follows from it.
+        job_files.findings[:] = [
+            one for one in job_files.findings if one.rule != "missing-address" or one.host not in refused_hosts
+        ]
     for finding in check_between_jobs(declared, built, network):
         if finding.job in built:
             built[finding.job].findings.append(finding)
