@@ -37,6 +37,7 @@ demo: .venv/demo.installed $(LINKED)
 	@$(BIN)/python -m simulator build simulator/demo$(if $(FAULTS),-faults).yml .build/demo >/dev/null
 	$(BIN)/ansible-playbook -i .build/demo/inventory.yml npuops.ascend.bringup
 	$(if $(FAULTS),! ,)$(BIN)/ansible-playbook -i .build/demo/inventory.yml npuops.ascend.check
+	$(if $(FAULTS),,$(BIN)/ansible-playbook -i .build/demo/inventory.yml $(addprefix npuops.ascend.,start status stop))
 	@echo "The report is ascend-out/report.html."
 	@echo "The rank table is ascend-out/default/hccl.json."
 	@echo "Each server has it in .build/demo/servers/NAME/etc/npuops/default."

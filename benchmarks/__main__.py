@@ -15,7 +15,7 @@ _EMBEDDED = {
     "check_scale": scaling.check,
     "placement": placement.run,
 }
-_OVER_SSH = {"ssh": over_ssh.run, "bringup_scale": scaling.bringup, "settings": settings.run}
+_OVER_SSH = {"ssh": over_ssh.run, "jobs": over_ssh.jobs, "bringup_scale": scaling.bringup, "settings": settings.run}
 BENCHMARKS = {**_EMBEDDED, **_OVER_SSH, "thousand": scaling.thousand}
 
 

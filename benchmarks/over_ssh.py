@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import json
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 from .facts import a3_pods
@@ -29,6 +30,17 @@ def run() -> Iterator[Result]:
         bed.play("npuops.ascend.bringup")
         seconds = medians({"ping": lambda: bed.play(_PING), "check": lambda: bed.play("npuops.ascend.check")}, _ROUNDS)
         yield ratio("check / ping", seconds["check"], seconds["ping"], 6)
+
+
+def jobs() -> Iterator[Result]:
+    """Each round of start has a job that has stopped, and each of status one that runs."""
+    with cluster_of(a3_pods(16, 8), over_ssh=True) as bed:
+        job = json.dumps({"ascend_framework": "custom", "ascend_command": "sleep 600", "ascend_wait": "none"})
+        bed.play("npuops.ascend.bringup", f"-e{job}")
+        steps = {name: partial(bed.play, f"npuops.ascend.{name}", f"-e{job}") for name in ("start", "status", "stop")}
+        seconds = medians({"ping": partial(bed.play, _PING), **steps}, _ROUNDS)
+        yield ratio("start without waiting / ping", seconds["start"], seconds["ping"], 3)
+        yield ratio("status / ping", seconds["status"], seconds["ping"], 1.5)
 
 
 def _instant_tools(bed: Bed) -> Iterator[Result]:

@@ -1,5 +1,8 @@
 ---
-# Four A3 servers in two super pods.
+# Four A3 servers in two super pods, and a small job for them.
 servers:
   - {hardware: a3, super_pod: 0, count: 2}
   - {hardware: a3, super_pod: 1, count: 2}
+vars:
+  ascend_framework: custom
+  ascend_command: [sh, -c, 'echo "Server $NODE_RANK of $NNODES has the NPUs $ASCEND_RT_VISIBLE_DEVICES."; sleep 120']

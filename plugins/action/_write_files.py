@@ -1,4 +1,4 @@
-"""Gives one server its planned files."""
+"""Gives one server its planned files and systemd units."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import posixpath
 from typing import Any
 
 from ..module_utils.managed_file import DIFF_MAX_BYTES
-from ..plugin_utils.ansible_api.action import PLAN_ARGUMENT, Action, Result
+from ..plugin_utils.ansible_api.action import PLAN_ARGUMENT, Action, Result, failure_of
 from ..plugin_utils.ansible_api.play import Play
 from ..plugin_utils.ansible_api.stored_plan import StoredFile, StoredPlan
 
@@ -21,7 +21,22 @@ class ActionModule(Action):
 
     def perform(self, options: dict[str, Any], task_vars: dict[str, Any]) -> Result:
         store = StoredPlan(options["plan"])
-        files = store.files_of(task_vars["inventory_hostname"], Play(self, task_vars))
+        host, play = task_vars["inventory_hostname"], Play(self, task_vars)
+        result = self._write(store, store.files_of(host, play), options, task_vars)
+        launches = store.boot_launches_of(host, play)
+        if not launches:
+            return result
+        answer = self.call("_boot_units", {"root": options["root"], "launches": launches, **self.login()}, task_vars)
+        return {
+            **result,
+            "changed": result.get("changed", False) or answer.get("changed", False),
+            "diff": result.get("diff", []) + answer.get("diff", []),
+            "boot_failures": answer.get("failures", dict.fromkeys(launches, f"{failure_of(answer)}.")),
+        }
+
+    def _write(
+        self, store: StoredPlan, files: list[StoredFile], options: dict[str, Any], task_vars: dict[str, Any]
+    ) -> Result:
         if not files:
             return {"changed": False}
         desired, contents = [], {}

@@ -20,6 +20,8 @@ from .network.addressing import read_addressing
 from .network.conf_file import CONF, end_last_line
 from .network.ports import read_conf, read_ports, saved_addresses
 from .packing import pack
+from .runs.logs import BOOT_DIRECTORY, Logs
+from .sysfs import listening_ports
 from .tools import Tools
 
 _CONTROL_NODES = ("/dev/davinci_manager", "/dev/devmm_svm", "/dev/hisi_hdc")
@@ -41,6 +43,8 @@ def read_server_state(host: Host, options: Mapping[str, Any], login_uid: int | N
         "inspection": _inspect(host, options),
         "addressing": read_addressing(host, facts, with_host_subnet=bool(ports)).as_plain(),
         **ports,
+        # Last, so that any process or port of a job that starts meanwhile is seen with its run.
+        **_runs(host, options.get("log_dir"), login_uid),
     }
 
 
@@ -98,9 +102,21 @@ def _container_needs(host: Host) -> dict[str, list[str]]:
     }
 
 
+def _runs(host: Host, log_dir: str | None, login_uid: int | None) -> dict[str, Any]:
+    if log_dir is None:
+        return {}
+    found = {"runs": Logs(host, log_dir, login_uid).describe(ask_health=False)}
+    if host.names(BOOT_DIRECTORY):
+        # Imported late, as in _inspect.
+        from .runs.boot import installed_launches
+
+        found["boot_launches"] = installed_launches(host)
+    return found
+
+
 def _inspect(host: Host, options: Mapping[str, Any]) -> dict[str, Any]:
     if not options["inspect"]:
-        return {}
+        return {"listening": listening_ports(host)} if options.get("listening") else {}
     # Imported late: a server compiles what it imports on every call, and this is a third of it.
     from .inspection import inspect_server
 

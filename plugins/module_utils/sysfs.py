@@ -1,7 +1,8 @@
-"""NPUs, NUMA nodes and CPUs as the kernel shows them in /dev and /sys."""
+"""NPUs, NUMA nodes, CPUs and open ports as the kernel shows them in /dev, /sys and /proc."""
 
 from __future__ import annotations
 
+import contextlib
 import platform
 import re
 
@@ -13,6 +14,7 @@ from .lists import HIGHEST_CPU, format_ids, is_cpu_list, parse_ids
 _PCI = "/sys/bus/pci/devices"
 _NODES = "/sys/devices/system/node"
 _CPUS = "/sys/devices/system/cpu"
+_LISTENING = "0A"
 _MOUNT_FIX = "Check that all of /sys is mounted."
 _NUMBER = re.compile("[0-9]{1,9}")
 # Huawei's bridges, NICs and BMC share its vendor id, so the device id decides.
@@ -130,3 +132,13 @@ def _cpu_list(host: Host, path: str) -> list[int]:
         return parse_ids(host.read(path) or "", HIGHEST_CPU)
     except ValueError as error:
         raise UnreadableError(f"{path} cannot be read: {error}", _MOUNT_FIX) from None
+
+
+def listening_ports(host: Host) -> list[int]:
+    ports = set()
+    for name in ("tcp", "tcp6"):
+        for row in map(str.split, (host.read(f"/proc/net/{name}") or "").splitlines()[1:]):
+            with contextlib.suppress(IndexError, ValueError):
+                if row[3] == _LISTENING:
+                    ports.add(int(row[1].rpartition(":")[2], 16))
+    return sorted(ports)

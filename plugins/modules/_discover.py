@@ -20,6 +20,13 @@ options:
     description: The directory that holds the jobs' directories.
     type: str
     required: true
+  log_dir:
+    description: The directory that holds each job's runs.
+    type: str
+  listening:
+    description: Read the ports on which something listens.
+    type: bool
+    default: false
   port_settings:
     description: What to read from each NPU's port.
     type: list
@@ -65,6 +72,8 @@ def main() -> None:
         **facts_arguments(),
         **login_arguments(),
         "config_dir": {"type": "str", "required": True},
+        "log_dir": {"type": "str"},
+        "listening": {"type": "bool", "default": False},
         "port_settings": {"type": "list", "elements": "str", "default": []},
         "model_paths": {"type": "list", "elements": "str", "default": []},
         "accounts": {"type": "dict", "default": {}},

@@ -22,6 +22,7 @@ from ..module_utils.network.ports import Port
 from .deployment import Deployment
 from .findings import Finding, error, npus, plural, short_repr
 from .options import evaluated, is_unset
+from .runs import ServerRun
 
 UNFIT_HEALTH = ("critical", "unknown")
 _NOTHING_DEPLOYED = Deployment()
@@ -34,8 +35,8 @@ class Server:
     """A host of the play, with its variables and what discovery read on it.
 
     Without `facts`, `problem` says why, with the fix. A server outside --limit is not `in_run`, and has cached facts at
-    most, and in `cached_digests` what an earlier run saw of `deployed`. Both are keyed by job. `saved_addresses` is
-    None where hccn.conf cannot be read.
+    most, and in `cached_digests` what an earlier run saw of `deployed`. These, `runs` and `boot_launches` are keyed by
+    job. `saved_addresses` is None where hccn.conf cannot be read.
     """
 
     name: str
@@ -45,6 +46,8 @@ class Server:
     variables: Mapping[str, Any] = field(default_factory=dict)
     deployed: Mapping[str, Deployment] = field(default_factory=dict)
     cached_digests: Mapping[str, Mapping[str, str]] | None = None
+    runs: Mapping[str, ServerRun] = field(default_factory=dict)
+    boot_launches: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     directory_paths: Mapping[str, str] = field(default_factory=dict)
     ports: Mapping[int, Port] = field(default_factory=dict)
     saved_addresses: Mapping[str, Sequence[str]] | None = None
@@ -66,6 +69,10 @@ class Server:
     def deployment(self, job: str) -> Deployment:
         """An empty one if the server has no file of the job."""
         return self.deployed.get(job, _NOTHING_DEPLOYED)
+
+    def is_running(self, job: str) -> bool:
+        """Whether anything that the playbook start began for the job is left."""
+        return job in self.runs and self.runs[job].is_active
 
     def busy_npus(self) -> set[int]:
         """The physical ids of the NPUs that are known to have processes."""

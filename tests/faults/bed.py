@@ -91,10 +91,10 @@ class Bed(Cluster):
         places = [self.seen(name, place) for name in NAMES for place in ("/run/tmp", "/run/home/operator/.ansible/tmp")]
         return ours, [path.name for place in (*places, self.directory / "home/tmp") for path in place.glob("*")]
 
-    def processes(self):
+    def processes(self, names=NAMES):
         """All but sshd, which keeps a session open for as long as its client may come back."""
         found = []
-        for path in (path for name in NAMES for path in self.seen(name, "/proc").glob("[0-9]*/cmdline")):
+        for path in (path for name in names for path in self.seen(name, "/proc").glob("[0-9]*/cmdline")):
             try:
                 found.append(path.read_text().replace("\0", " "))
             except OSError:

@@ -23,37 +23,30 @@ dist.destroy_process_group()
 """
 
 
-def start(made, job, names):
+def results(made, job):
+    """What each server's ranks printed."""
+    consoles = [made.root(name) / f"var/log/npuops/{job}/000001/console.log" for name in ("node1", "node2", "node3")]
+    return [sorted(re.findall(r"RESULT (\d+) (\d+) (\d+)", console.read_text())) for console in consoles]
+
+
+def torch_job():
+    """The checkout, and so torch, may lie in root's home."""
     torch = Path(os.environ["NPUOPS_TORCH_PYTHON"]).absolute().parent
-    command = f"PATH='{torch}':$PATH OMP_NUM_THREADS=1 timeout 400 /etc/npuops/{job}/run.sh /usr/local/all_reduce.py"
-    return [made.start_on(name, command) for name in names]
+    return {"command": "/usr/local/all_reduce.py", "setup": [f"PATH='{torch}':$PATH"], "owner": 0}
 
 
-def results(processes):
-    outputs = [process.communicate()[0] for process in processes]
-    assert [process.returncode for process in processes] == [0] * len(processes), outputs
-    return [sorted(line.split()[1:] for line in output.splitlines() if line.startswith("RESULT")) for output in outputs]
-
-
-def test_torchrun_completes_an_all_reduce_with_the_ranks_of_the_table(ssh_cluster):
-    servers = [
-        {"hardware": "a3", "super_pod": pod, "files": {"usr/local/all_reduce.py": ALL_REDUCE}} for pod in (0, 1, 0)
-    ]
-    made = ssh_cluster(*servers, ascend_devices="10-11")
+def test_two_jobs_that_share_servers_complete_an_all_reduce_with_the_ranks_of_their_tables(ssh_cluster):
+    files = {"usr/local/all_reduce.py": ALL_REDUCE}
+    jobs = {
+        "a": {**torch_job(), "devices": "10-11"},
+        "b": {**torch_job(), "devices": 4, "hosts": ["node2", "node1", "node3"]},
+    }
+    servers = [{"hardware": "a3", "super_pod": pod, "files": files} for pod in (0, 1, 0)]
+    made = ssh_cluster(*servers, ascend_jobs=jobs, ascend_env={"OMP_NUM_THREADS": 1})
     assert made.bringup().status == 0
-    ranks = [(0, 1), (4, 5), (2, 3)]
-    assert results(start(made, "default", ["node1", "node2", "node3"])) == [
-        [[str(n), str(n), "21"] for n in own] for own in ranks
-    ]
-
-
-def test_two_jobs_that_share_servers_run_at_once(ssh_cluster):
-    jobs = {"a": {"devices": 0}, "b": {"devices": 4, "hosts": ["node1", "node3", "node2"]}}
-    made = ssh_cluster({**A2, "count": 3, "files": {"usr/local/all_reduce.py": ALL_REDUCE}}, ascend_jobs=jobs)
-    assert made.bringup().status == 0
-    # The first servers start first, so both jobs' ports are bound before either job can end.
-    started = [start(made, job, [name])[0] for name in ("node1", "node2", "node3") for job in "ab"]
-    assert results(started) == [[[str(rank), str(rank), "6"]] for rank in (0, 0, 1, 2, 2, 1)]
+    assert made.bringup(playbook="start", ascend_wait="exit").status == 0
+    assert results(made, "a") == [[(str(n), str(n), "21") for n in own] for own in ((0, 1), (4, 5), (2, 3))]
+    assert results(made, "b") == [[(str(rank), str(rank), "6")] for rank in (1, 0, 2)]
 
 
 def slurmd(made, gres):

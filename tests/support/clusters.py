@@ -66,12 +66,18 @@ class Cluster:
         """What the planner gets from discovery, without Ansible."""
         servers = {}
         for one in self.described.servers:
-            variables = {"ascend_config_dir": "/etc/npuops", **self.variables, **one.vars}
+            variables = {
+                "ascend_config_dir": "/etc/npuops",
+                "ascend_log_dir": "/var/log/npuops",
+                **self.variables,
+                **one.vars,
+            }
             server = Server(one.name, None, "The server is unreachable.")
             if not one.unreachable:
                 options = {
                     "host_ip": variables.get("ascend_host_ip") if inspect else None,
                     "config_dir": "/etc/npuops",
+                    "log_dir": "/var/log/npuops",
                     "ask_tls": variables.get("ascend_ask_tls"),
                 }
                 options.update(discovery_request(parts, variables, variables, inspect))

@@ -55,6 +55,7 @@ class BringupReport:
                 self._add_blocked_job(job)
             else:
                 self._add_job(job, written, verified)
+        self._add_units()
         self._add_exports()
 
     def job_results(self) -> list[JobResult]:
@@ -101,6 +102,19 @@ class BringupReport:
         self.lines += [f"{job.name}: {line}" for line in lines]
         if not job.hosts or len(failures) < len(job.hosts):
             self._copy(job.copies, f"{job.name}: ")
+
+    def _add_units(self) -> None:
+        changed = 0
+        for host, result in self._play.results("_ascend_written", self._summary.boot_hosts).items():
+            planned = self._store.boot_launches_of(host, self._play)
+            failures = result.get("boot_failures", dict.fromkeys(planned, f"{failure_of(result)}."))
+            changed += len(failures) < len(planned)
+            for job, cause in failures.items():
+                self.findings.append(
+                    error("write-failed", f"Its systemd unit is not set: {cause}", "", job=job, host=host)
+                )
+        if changed:
+            self.lines.append(f"systemd units {self._verb} on {plural(changed, 'server')}")
 
     def _add_exports(self) -> None:
         """Slurm's files list the play's servers, so a narrower play must not replace them."""

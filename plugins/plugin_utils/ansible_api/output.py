@@ -70,8 +70,13 @@ def summary_result(summary: list[str], findings: Sequence[Finding], most: int | 
     return result
 
 
-def start_run(play: Play, store: Store, servers: Mapping[str, Server], fail_on: str) -> None:
-    """Stores what `finish_run` needs. `fail_on` is the first host's value, so the other servers must agree."""
+def start_run(
+    play: Play, store: Store, servers: Mapping[str, Server], fail_on: str, hosts: list[str] | None = None
+) -> None:
+    """Stores what `finish_run` needs. `fail_on` is the first host's value, so the other servers must agree.
+
+    A role without discovery gives the `hosts` that run it.
+    """
     for name, server in servers.items():
         own = server.variables.get("ascend_fail_on", fail_on)
         if server.in_run and own != fail_on:
@@ -81,7 +86,7 @@ def start_run(play: Play, store: Store, servers: Mapping[str, Server], fail_on: 
     for name, server in servers.items():
         if server.in_run and server.facts:
             digests[name] = {job: deployment.digests() for job, deployment in server.deployed.items()}
-    store.put(_RUN, _Run(fail_on, play.hosts_in_role, digests))
+    store.put(_RUN, _Run(fail_on, hosts or play.hosts_in_role, digests))
 
 
 def finish_run(

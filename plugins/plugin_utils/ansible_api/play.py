@@ -14,9 +14,12 @@ from ...module_utils.network.ports import Port
 from ..cluster import Server
 from ..deployment import read_deployment
 from ..findings import error
+from ..jobs.declarations import choose_jobs
+from ..jobs.job import JobChoice
 from ..options import plain
 from ..plan.plan import LAUNCH, NETWORK, PARTS, TABLE, Plan
 from ..plan.planner import make_plan
+from ..runs import ServerRuns
 from ..stored_facts import read_facts
 from .action import Action, Result, failure_of
 from .cached_digests import read_cached_digests
@@ -112,6 +115,17 @@ class Play:
         self.refuse_batches()
         return self._servers(self.patterns.match(self._action.play_patterns), discovered=True)
 
+    def job_choice(self) -> JobChoice:
+        """For a role that discovers nothing."""
+        self.refuse_batches()
+        settings = {}
+        for name in self.patterns.match(self._action.play_patterns):
+            variables = self.variables_of(name)
+            self._settings.check_names(name, variables)
+            settings[name] = self._settings.read(variables)
+        self._settings.refuse_wrong_names()
+        return choose_jobs(settings, self.patterns.select)
+
     def outside_play(self) -> list[str]:
         """The servers of the group ascend that the play's hosts, such as ascend_hosts, leave out."""
         in_play = set(self.patterns.match(self._action.play_patterns))
@@ -161,6 +175,8 @@ def discovered_server(name: str, answer: Mapping[str, Any]) -> Server:
         name,
         facts,
         deployed={job: read_deployment(one, facts.host_ip) for job, one in answer["directories"].items()},
+        runs=ServerRuns.from_answer(answer.get("runs", {})).runs,
+        boot_launches=answer.get("boot_launches", {}),
         directory_paths=answer["directory_paths"],
         ports={int(npu): Port(**port) for npu, port in answer.get("ports", {}).items()},
         saved_addresses=answer.get("saved_addresses"),

@@ -84,6 +84,7 @@ class Summary:
     notes: list[str]
     to_configure: dict[str, list[str]]
     exports: list[StoredFile]
+    boot_hosts: list[str]
 
 
 @dataclass(frozen=True)
@@ -112,6 +113,7 @@ SUMMARY = Key[Summary]("summary")
 # The arguments of the module that applies each of a server's settings.
 SETTINGS = Key[dict[str, dict[str, Any]]]("settings")
 _FILES = Key[list[StoredFile]]("files")
+_BOOT = Key[dict[str, Any]]("boot")
 _EXPECTED = Key[list[ExpectedFiles]]("expected")
 _CONFIGURED = Key[dict[str, Configured]]("configured")
 _BLOCKED = Key[list[str]]("blocked")
@@ -126,6 +128,8 @@ class StoredPlan(Store):
             self.put(_FILES, own_files, host)
         for host, own_expected in expected.items():
             self.put(_EXPECTED, own_expected, host)
+        for host, launches in plan.boot.items():
+            self.put(_BOOT, launches, host)
 
         settings: dict[str, dict[str, dict[str, Any]]] = {}
         for host, network in plan.networks.items():
@@ -143,6 +147,7 @@ class StoredPlan(Store):
             notes=[*plan.notes, *describe_networks(plan.networks)],
             to_configure={host: list(own) for host, own in settings.items()},
             exports=[self._save_file("", file) for file in plan.exports],
+            boot_hosts=list(plan.boot),
         )
         self.put(SUMMARY, summary)
         return summary
@@ -151,6 +156,11 @@ class StoredPlan(Store):
         files = self.get_list(_FILES, host)
         blocked = self.blocked_jobs(play) if files else []
         return [file for file in files if file.job not in blocked]
+
+    def boot_launches_of(self, host: str, play: Play) -> dict[str, Any]:
+        launches = self.get(_BOOT, host) if self.has(_BOOT, host) else {}
+        blocked = self.blocked_jobs(play) if launches else []
+        return {job: launch for job, launch in launches.items() if job not in blocked}
 
     def expected_of(self, host: str, play: Play) -> list[ExpectedFiles]:
         expected = self.get_list(_EXPECTED, host)

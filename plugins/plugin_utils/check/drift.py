@@ -19,6 +19,10 @@ def check_drift(plan: Plan, servers: Mapping[str, Server]) -> Iterator[Finding]:
         yield from _file_drift(job, servers)
         yield from _former_server_drift(job, servers)
     yield from _network_drift(plan)
+    for host, launches in plan.boot.items():
+        for name in launches:
+            if servers[host].deployment(name).ours or name in servers[host].boot_launches:
+                yield error("file-drift", "The job's systemd unit is not as declared.", _FIX, job=name, host=host)
     for host in plan.tuning:
         yield from _tuning_drift(servers[host])
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import difflib
 import re
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 from ...module_utils.errors import AscendError
@@ -14,7 +14,7 @@ from ..cluster import Member
 from ..findings import Finding, error, join_names, short_repr, suggestion
 from ..options import evaluated, host_terms, is_unset, job_keys, read_setting, read_with_schema
 from .indentation import MisplacedKey, keys_indented_too_far, parent_of, separate_keys_from_jobs
-from .job import DEFAULT_JOB, DeclaredJobs, Job
+from .job import DEFAULT_JOB, DeclaredJobs, Job, JobChoice
 
 _NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 # Every other key of a job has a default in the variable ascend_<key>.
@@ -64,22 +64,43 @@ def read_jobs(variables: Variables, select: Select) -> DeclaredJobs:
 
 def selected_names(variables: Variables, declared: DeclaredJobs) -> list[str]:
     """The jobs that ascend_only_jobs names, or else all."""
+    selection = _named_jobs(variables)
+    if not selection:
+        return declared.names
+    unknown = selection.difference(declared.names)
+    if unknown:
+        raise AscendError(describe_unknown_job(min(unknown), declared.names))
+    return [name for name in declared.names if name in selection]
+
+
+def choose_jobs(variables: Variables, select: Select) -> JobChoice:
+    """An error in a job does not keep it from being stopped or shown."""
+    declared = read_jobs(variables, select)
+    members: dict[str, list[str]] = {name: [] for name in declared.names if _NAME.fullmatch(name)}
+    members.update({job.name: job.hosts for job in declared.present})
+    absent = {job.name for job in declared.jobs if job.state == "absent"}
+    named = sorted(_named_jobs(variables))
+    for name in named:
+        if not _NAME.fullmatch(name):
+            raise AscendError(describe_unknown_job(name, declared.names))
+    return JobChoice(list(variables), members, absent, named)
+
+
+def describe_unknown_job(name: str, declared: Collection[str]) -> str:
+    return (
+        f"ascend_only_jobs names {short_repr(name)}, which is not a declared job. "
+        f"{suggestion(name, declared)}The jobs are: {join_names(declared)}."
+    )
+
+
+def _named_jobs(variables: Variables) -> frozenset[str]:
     host_by_selection = {}
     for host, values in variables.items():
         value = evaluated(values.get("ascend_only_jobs"), f"{host}: ascend_only_jobs")
         host_by_selection[frozenset(words(value))] = host
     if len(host_by_selection) > 1:
         raise AscendError(f"ascend_only_jobs differs between {join_names(host_by_selection.values())}. Set it with -e.")
-    selection = next(iter(host_by_selection), None)
-    if not selection:
-        return declared.names
-    unknown = selection.difference(declared.names)
-    if unknown:
-        raise AscendError(
-            f"ascend_only_jobs names {short_repr(min(unknown))}, which is not a declared job. "
-            f"{suggestion(min(unknown), declared.names)}The jobs are: {join_names(declared.names)}."
-        )
-    return [name for name in declared.names if name in selection]
+    return next(iter(host_by_selection), frozenset())
 
 
 class JobReader:

@@ -71,3 +71,16 @@ class DeclaredJobs:
     @property
     def names(self) -> list[str]:
         return [job.name for job in self.jobs] + list(self.faulty)
+
+
+@dataclass(frozen=True)
+class JobChoice:
+    """What stop and status know of the jobs. `named` are those of ascend_only_jobs, which need not be declared.
+
+    `members` holds every declared job, and is empty for one that is `absent` or whose servers an error hides.
+    """
+
+    hosts: list[str]
+    members: dict[str, list[str]]
+    absent: set[str]
+    named: list[str]

@@ -40,6 +40,8 @@ class Deployed:
                 self._servers_with.setdefault(name, {})[host] = server
             for npu in server.busy_npus().intersection(self._holders[host]):
                 self._running.setdefault(self._identity(host, self._holders[host][npu]), {})[host] = None
+            for job in filter(server.is_running, server.runs):
+                self._running.setdefault(self._identity(host, job), {})[host] = None
 
     def is_in_run(self, job: str) -> bool:
         """Whether --limit leaves the run any server of a declared job. A job with an error may have any."""
@@ -126,10 +128,24 @@ class Deployed:
                 running.update(hosts)
         yield from self._refuse_running(job.name, running, "its table must not change")
 
+    def check_not_started(self, job_files: JobFiles, networks: Mapping[str, ServerNetwork]) -> Iterator[Finding]:
+        """A job that the playbook start runs keeps all of its settings, so that its files say what runs."""
+        job = job_files.job
+        if any(networks[host].force and networks[host].new_addresses for host in job.hosts if host in networks):
+            return
+        names = set(job_files.digests).intersection(next(iter(job_files.files.values())))
+        changing = []
+        for host, server in self._servers.items():
+            made_for = {name: server.deployment(job.name).made_for(name) for name in names}
+            is_same = all(is_current(name, one, job_files.digests) for name, one in made_for.items() if one)
+            if server.is_running(job.name) and not is_same:
+                changing.append(host)
+        yield from self._refuse_running(job.name, changing, "its settings must not change")
+
     def check_removal(self, job: Job) -> Iterator[Finding]:
         running: dict[str, None] = {}
         for host in job.hosts:
-            if job.name in self._servers[host].deployed:
+            if job.name in self._servers[host].deployed or self._servers[host].is_running(job.name):
                 running.update(dict.fromkeys(self.running_on(host, job.name)))
         yield from self._refuse_running(job.name, running, "its files must stay")
 
@@ -156,8 +172,8 @@ class Deployed:
                     # A job that has lost NPUs to this one cannot use the ports that go with them.
                     own_ports = ports.get(host, []) if held.isdisjoint(deployment.devices) else []
                     taken = _describe_shared(deployment, set(job_server.devices) - held, own_ports)
-                    reason = f"and processes run on its NPUs on {join_names(running)}"
-                    fix = "Stop them, or give this job other hosts, devices or ports."
+                    reason = f"and runs on {join_names(running)}"
+                    fix = "Stop it, or give this job other hosts, devices or ports."
                 else:
                     continue
                 if taken:
@@ -212,7 +228,11 @@ class Deployed:
         hosts = [host for host in running if not self._servers[host].deployment(job).record.left]
         if hosts:
             message = f"Processes run on the job's NPUs on {join_names(hosts)}, so {consequence}."
-            yield error("job-running", message, "Stop the job first.", job=job, hosts=hosts)
+            fix = "Stop the job first."
+            if any(self._servers[host].is_running(job) for host in hosts):
+                message = f"The job runs on {join_names(hosts)}, so {consequence}."
+                fix = f"Run stop with ascend_only_jobs={job} first."
+            yield error("job-running", message, fix, job=job, hosts=hosts)
 
 
 def check_limit(job_files: JobFiles, servers: Mapping[str, Server], former: Collection[str]) -> Iterator[Finding]:

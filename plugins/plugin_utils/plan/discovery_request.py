@@ -58,6 +58,7 @@ def discovery_request(
         "model_paths": model_paths,
         "accounts": {key: _unique_texts(_values_in_any_job(key, variables)) for key in ("owner", "group")},
         "inspect": inspect,
+        "listening": "start" in parts,
         "tuning": tuning,
     }
 

@@ -41,6 +41,7 @@ class Plan:
 
     `networks` and `tuning` hold each server's desired state. `exports` go to the controller's output directory.
     `jobs` are the selected jobs, and `declared` all jobs that claim NPUs, selected or not.
+    `boot` holds, by server and job, what each systemd unit that changes is to start. None removes the unit.
     """
 
     jobs: list[JobPlan]
@@ -50,6 +51,7 @@ class Plan:
     exports: list[PlannedFile] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     declared: list[Job] = field(default_factory=list)
+    boot: dict[str, dict[str, dict[str, Any] | None]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -25,6 +25,7 @@ from .safety import (
 )
 from .server_settings import desired_exports, plan_slurm, plan_tuning
 from .shared_directories import resolve_directories
+from .starting import check_on_boot, plan_boot
 
 
 def make_plan(
@@ -77,6 +78,7 @@ def make_plan(
     for job_files in in_run.values():
         job_files.findings.extend(check_duplicate_members(job_files, duplicates))
         job_files.findings.extend(check_users_files(job_files, servers))
+        job_files.findings.extend(check_on_boot(job_files.job))
     plan.findings.extend(duplicates[name] for name in duplicate_targets if name not in job_hosts)
 
     # 4. Refuse what would break a deployed job. A refused job keeps what it has, and that may refuse more jobs.
@@ -86,7 +88,8 @@ def make_plan(
             for host in former:
                 job_files.findings.extend(check_record_format(job_files.job, servers[host]))
             job_files.findings.extend(check_limit(job_files, servers, former))
-            job_files.findings.extend(deployed.check_not_running(job_files, network.networks))
+            started = list(deployed.check_not_started(job_files, network.networks))
+            job_files.findings.extend(started or deployed.check_not_running(job_files, network.networks))
         while True:
             going_ahead = _without_errors(in_run)
             for job_files in going_ahead.values():
@@ -103,6 +106,7 @@ def make_plan(
             job_plan, findings = outcomes.plan(job, built)
             plan.jobs.append(job_plan)
             plan.findings.extend(replace(finding, job=job.name) for finding in findings)
+    plan_boot(plan, servers)
     if "slurm" in exports:
         slurm_files, slurm_findings = plan_slurm(servers)
         plan.exports.extend(slurm_files)

@@ -5,6 +5,10 @@ ascend_host_ip:
 ascend_tool_timeout: 30
 ascend_ignored_variables: []
 
+# The roles start and stop document these.
+ascend_log_dir: /var/log/npuops
+ascend_stop_timeout: 30
+
 # The role bringup documents these.
 ascend_jobs: {}
 ascend_only_jobs: []

@@ -6,6 +6,7 @@
     host_ip: "{{ ascend_host_ip }}"
     timeout: "{{ ascend_tool_timeout }}"
     config_dir: "{{ ascend_config_dir }}"
+    log_dir: "{{ ascend_log_dir }}"
     parts: "{{ _ascend_parts }}"
     inspect: "{{ _ascend_inspect | default(false) }}"
     ask_tls: "{{ _ascend_ask_tls | default(false) }}"

@@ -85,7 +85,7 @@ def test_a_running_job_keeps_its_npus_until_it_stops(world, as_released):
         world.as_released()
     world.jobs = {"b": {"hosts": ["node2"], "devices": [1, 2]}}
     world.busy["node1"] = {0}
-    assert "node2: Job a is deployed with NPU 1, and processes run on its NPUs on node1." in refusal(world)
+    assert "node2: Job a is deployed with NPU 1, and runs on node1." in refusal(world)
     world.busy["node1"] = set()
     assert world.run().ok
     assert rules(world.planned.warnings) == [("leftover-table", None)]

@@ -1,0 +1,220 @@
+"""Plans the start of jobs, now and at boot. A job that is not ready, or whose NPUs or ports are taken, is refused."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from ...module_utils.job_directories import RECORD_NAME
+from ...module_utils.lists import format_ids
+from ..cluster import Server
+from ..findings import Finding, error, errors, join_names, npus
+from ..jobs.job import Job
+from ..launch.framework import find_framework
+from ..launch.planning import claim_ports
+from ..runs import READY, RUNNING, JobStatus, ServerRuns, job_status
+from .plan import ABSENT, REFUSED, SKIPPED, JobFiles, JobPlan, Plan
+
+# What module_utils/runs/control.py needs to start a job on one server.
+Launch = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class JobStart:
+    """`launches` is keyed by server, and empty for a job that runs already. `restarts` stops its last run first."""
+
+    name: str
+    hosts: list[str]
+    number: int
+    launches: Mapping[str, Launch] = field(default_factory=dict)
+    restarts: bool = False
+
+
+@dataclass(frozen=True)
+class StartPlan:
+    """`members` holds the servers of every job that has a status to report, refused ones too."""
+
+    jobs: list[JobStart]
+    members: dict[str, list[str]]
+    findings: list[Finding]
+    notes: list[str]
+
+
+def can_be_started(job: Job) -> bool:
+    return bool(job.command) or not find_framework(job.framework).needs_command
+
+
+def plan_start(plan: Plan, servers: Mapping[str, Server], restart: bool, jobs_are_named: bool) -> StartPlan:
+    """`plan` is what bringup would do now. With `jobs_are_named`, a job without a command is an error."""
+    start = StartPlan([], {}, [finding for finding in errors(plan.findings) if not finding.job], [])
+    if start.findings:
+        return start
+    seen = {name: ServerRuns(server.runs, _problem(server)) for name, server in servers.items()}
+    without_command = []
+    for job in plan.jobs:
+        if job.outcome in (ABSENT, SKIPPED):
+            continue
+        if job.job_files and not can_be_started(job.job_files.job):
+            without_command.append(job.name)
+            continue
+        start.members[job.name] = job.members
+        findings = [finding for finding in errors(plan.findings) if finding.job == job.name]
+        if job.job_files and job.outcome != REFUSED:
+            job_start, findings = _plan_job(
+                job, job.job_files, servers, job_status(job.name, job.members, seen), restart
+            )
+            if not findings:
+                start.jobs.append(job_start)
+        start.findings.extend(replace(finding, job=job.name) for finding in findings)
+
+    if without_command and (jobs_are_named or not start.members):
+        for name in without_command:
+            fix = "Set its command, and run bringup."
+            start.findings.append(error("no-command", "The job has no command.", fix, job=name))
+    elif not start.members:
+        message = "There is no job to start on these servers."
+        start.findings.append(error("no-command", message, "Check ascend_jobs, ascend_only_jobs and --limit."))
+    else:
+        start.notes.extend(f"{name}: skipped, since it has no command" for name in without_command)
+    return start
+
+
+def plan_boot(plan: Plan, servers: Mapping[str, Server]) -> None:
+    """Adds to the plan the units that differ from it."""
+    desired: dict[str, dict[str, Launch | None]] = {name: {} for name in servers}
+    taken = set()
+    for job in plan.jobs:
+        if job.outcome == ABSENT:
+            for host in job.members:
+                desired[host][job.name] = None
+        for host in job.leaving:
+            desired[host][job.name] = None
+        if job.outcome == REFUSED or not job.job_files or not job.job_files.places:
+            continue
+        launches = _launches(job.job_files, servers) if job.job_files.job.on_boot else {}
+        for host, server in servers.items():
+            if host in launches or job.name in server.boot_launches:
+                desired[host][job.name] = launches.get(host)
+        for job_server in job.job_files.job_servers:
+            for other, deployment in servers[job_server.name].deployed.items():
+                if not deployment.devices.isdisjoint(job_server.devices):
+                    taken.add(other)
+
+    # A job that is no longer declared must not come back at boot, on NPUs that another job has now.
+    taken.difference_update((job.name for job in plan.jobs), (job.name for job in plan.declared))
+    displaced = set()
+    for host, server in servers.items():
+        displaced.update(taken.intersection(server.boot_launches))
+        desired[host].update(dict.fromkeys(taken))
+        for name, launch in desired[host].items():
+            if launch != server.boot_launches.get(name):
+                plan.boot.setdefault(host, {})[name] = launch
+    plan.notes.extend(f"{name}: no longer starts at boot, since another job has its NPUs" for name in sorted(displaced))
+
+
+def check_on_boot(job: Job) -> Iterator[Finding]:
+    if job.on_boot and not can_be_started(job):
+        yield error("no-command", "The job has on_boot, but no command.", "Set its command.")
+
+
+def _problem(server: Server) -> str:
+    if not server.in_run:
+        return "The server is outside --limit."
+    return server.problem
+
+
+def _plan_job(
+    job: JobPlan, job_files: JobFiles, servers: Mapping[str, Server], status: JobStatus, restart: bool
+) -> tuple[JobStart, list[Finding]]:
+    active = [host for host, run in status.runs.items() if run.is_active]
+    last_number = max(
+        (server.runs[job.name].number for server in servers.values() if job.name in server.runs), default=0
+    )
+    findings = list(_check_ready(job, servers))
+    hosts = job.members
+    number = last_number + 1
+    if active and not restart:
+        number = status.number or 0
+        # Another start may be half way, or have lost its connection.
+        hosts = [host for host in job.members if host not in status.runs]
+        is_half_started = len(status.hosts_in(RUNNING)) == len(status.runs) and number == last_number
+        if status.state in (RUNNING, READY):
+            hosts = []
+        elif not findings and not (hosts and is_half_started):
+            message = f"The job still runs on {join_names(active)}, but not on all of its servers."
+            findings.append(error("job-running", message, "Run status to see why. Then set ascend_restart=true."))
+    findings.extend(_check_free(job_files, servers, set(hosts).difference(active)))
+    launches = {host: {**launch, "number": number} for host, launch in _launches(job_files, servers).items()}
+    chosen = {host: launches[host] for host in hosts if host in launches}
+    return JobStart(job.name, job.members, number, chosen, restarts=restart and bool(active)), findings
+
+
+def _check_ready(job: JobPlan, servers: Mapping[str, Server]) -> Iterator[Finding]:
+    outside = [host for host in job.members if not servers[host].in_run]
+    if outside:
+        fix = f"Run without --limit, or add to it: {join_names(outside, 64)}"
+        yield error("limit-splits-job", "A job starts on all of its servers at once.", fix)
+    names: dict[str, None] = {}
+    hosts: dict[str, None] = {}
+    for host, files in job.files.items():
+        existing = servers[host].deployment(job.name).files
+        for file in files:
+            # No script reads cpu_binding.json, and the record differs while that is missing.
+            is_needed = file.name != RECORD_NAME and (file.name != "cpu_binding.json" or file.name in existing)
+            if is_needed and not file.is_like(existing.get(file.name)):
+                names[file.name] = hosts[host] = None
+    if names:
+        message = f"The job is not ready. Old or missing on {join_names(hosts)}: {join_names(names)}."
+        yield error("not-ready", message, "Run bringup first, with the same variables.", hosts=list(hosts))
+
+
+def _check_free(job_files: JobFiles, servers: Mapping[str, Server], hosts: Collection[str]) -> Iterator[Finding]:
+    ports: dict[str, list[range]] = {}
+    for claim in claim_ports(job_files.places):
+        ports.setdefault(claim.host, []).append(claim.ports)
+    for job_server in job_files.job_servers:
+        server = servers[job_server.name]
+        if server.name not in hosts or not server.in_run:
+            continue
+        for other, run in server.runs.items():
+            shared = server.deployment(other).devices.intersection(job_server.devices)
+            if run.is_active and shared:
+                fix = f"Run stop with ascend_only_jobs={other}."
+                yield job_server.error("taken-by-job", sorted(shared), f"Job {other} runs on {npus(shared)}.", fix)
+        busy = sorted(server.busy_npus().intersection(job_server.devices))
+        if busy:
+            processes = {process for npu in busy for process in job_server.devices[npu].processes or ()}
+            names = join_names(sorted({f"{process.name or 'a process'} ({process.pid})" for process in processes}))
+            yield job_server.error("npu-in-use", busy, f"{npus(busy)}: in use by {names}.", "Stop what runs there.")
+        taken = [port for port in server.inspection["listening"] if any(port in one for one in ports[server.name])]
+        if taken:
+            message = f"Something listens on port {format_ids(taken)}, which the job needs."
+            yield job_server.error("port-in-use", [], message, "Find it with: ss -ltnp")
+
+
+def _launches(job_files: JobFiles, servers: Mapping[str, Server]) -> dict[str, Launch]:
+    """For each of the job's servers in this run."""
+    job = job_files.job
+    members = {member.host: member for member in job.members}
+    launches = {}
+    for place in job_files.places:
+        host = place.job_server.name
+        if host not in job_files.files:
+            continue
+        service = find_framework(job.framework).service(place)
+        launches[host] = {
+            "job": job.name,
+            "server": place.job_server.address,
+            "server_count": place.server_count,
+            "directory": servers[host].directory_path(job.name),
+            "log_dir": servers[host].variables.get("ascend_log_dir"),
+            "owner": members[host].owner,
+            "group": members[host].group,
+            # The console may show whatever env.sh holds.
+            "console_mode": int(job.mode, 8) & 0o644,
+            "docker_script": job_files.files[host]["docker.sh"].decode("utf-8", "replace") if job.image else None,
+            "url": service.url if service else None,
+            "health_url": service.health_url if service else None,
+        }
+    return launches

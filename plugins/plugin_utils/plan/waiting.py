@@ -1,0 +1,80 @@
+"""Judges a started job by what its servers say: wait, done, or failed."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+
+from ..findings import Finding, error, join_names, plural
+from ..runs import DEGRADED, FAILED, READY, RUNNING, SUCCEEDED, JobStatus, ServerRuns, describe_end
+
+# A job without a health endpoint is ready once it has run this long. A wrong path or option ends it sooner.
+SETTLE_S = 5
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """`line` says where the job is. With `wait_s`, judge it again within that time, even if no server has news."""
+
+    line: str
+    findings: list[Finding] = field(default_factory=list)
+    wait_s: float | None = None
+    must_stop: bool = False
+
+
+def judge(job: JobStatus, servers: Mapping[str, ServerRuns], wait: str, seconds_left: float) -> Verdict:
+    """`wait` is ascend_wait, and `seconds_left` what remains of ascend_start_timeout."""
+    state = job.state
+    if job.hosts_in(FAILED):
+        return Verdict("failed", list(_failures(job, servers)), must_stop=True)
+    if job.problems:
+        findings = []
+        for host, problem in job.problems.items():
+            findings.append(error("server-failed", problem, "Run status when it is back.", job=job.name, host=host))
+        return Verdict("a server does not answer, so the job is left as it is", findings)
+    if state == SUCCEEDED and not (job.url and wait == "ready"):
+        return Verdict(f"succeeded on {plural(len(job.runs), 'server')}")
+    if state not in (RUNNING, READY):
+        ended = [host for host in job.hosts if job.state_on(host) != RUNNING]
+        message = f"The job has ended early on {join_names(ended)}, or another run has stopped it."
+        finding = error("job-failed", message, f"See {_log(job)} there.", job=job.name, hosts=ended)
+        return Verdict("ended early", [finding], must_stop=state == DEGRADED)
+
+    running = f"running on {len(job.hosts_in(RUNNING))} of {plural(len(job.hosts), 'server')}"
+    if wait == "exit":
+        return Verdict(running, wait_s=float("inf"))
+    if state == READY:
+        return Verdict(f"ready at {job.url}")
+    unsettled = SETTLE_S - min(job.runs[host].seconds for host in job.hosts_in(RUNNING))
+    if wait == "none" or (not job.url and unsettled <= 0):
+        return Verdict(f"{running}; each has its console in {_log(job)}")
+    if not job.url:
+        return Verdict(running, wait_s=unsettled)
+    if seconds_left > 0:
+        return Verdict(f"{running}; {job.url} does not answer yet", wait_s=seconds_left)
+    message = f"{job.url} did not answer within ascend_start_timeout. The job is still running."
+    silent = [host for host, run in job.runs.items() if run.is_ready is False]
+    fix = f"See {_log(job)}. To wait longer, run start again."
+    return Verdict("not ready in time", [error("start-timeout", message, fix, job=job.name, hosts=silent)])
+
+
+def _failures(job: JobStatus, servers: Mapping[str, ServerRuns]) -> Iterator[Finding]:
+    """The server that ended first is the likely cause, and the others its echo. Servers' clocks do not matter."""
+
+    def ended_at(host: str) -> float:
+        ago = job.runs[host].ended_ago
+        return float("-inf") if ago is None else servers[host].time - ago
+
+    first, *later = sorted(job.hosts_in(FAILED), key=ended_at)
+    run = job.runs[first]
+    message = f"The job failed here, with {describe_end(run)}."
+    if later:
+        message += f" Then it failed on {join_names(f'{host} ({job.runs[host].exit_status})' for host in later)}."
+    lines = "".join(f"\n    {line}" for line in run.last_lines)
+    yield error(
+        "job-failed", message, f"See {run.log}{', which ends with:' if lines else ''}{lines}", job=job.name, host=first
+    )
+
+
+def _log(job: JobStatus) -> str | None:
+    return next((run.log for run in job.runs.values()), None)

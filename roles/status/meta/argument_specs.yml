@@ -1,0 +1,14 @@
+---
+argument_specs:
+  main:
+    short_description: Show the state of the jobs
+    description:
+      - Prints one table, and writes C(JOB/status.json) to C(ascend_output_dir). It changes no server.
+      - It does not fail for a job that failed, or for a server that does not answer.
+    options: {}
+    examples: |
+      - name: Show the jobs
+        hosts: ascend
+        become: true
+        gather_facts: false
+        roles: [npuops.ascend.status]

@@ -1,0 +1,91 @@
+"""start, status and stop, through ansible-playbook."""
+
+import json
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+
+from simulator import ssh
+from tests.support.guides import example
+from tests.support.processes import wait_until
+from tests.support.readers import Reader
+
+SMALL = {"hardware": "a2", "visible": [0, 1]}
+SERVICE = """
+import http.server, os, sys, time
+os.system("(setsid env -i sleep 600 &)")
+if "--headless" in sys.argv:
+    time.sleep(600)
+os.chdir("/usr/local")
+time.sleep(2)
+port = int(sys.argv[sys.argv.index("--port") + 1])
+http.server.HTTPServer(("", port), http.server.SimpleHTTPRequestHandler).serve_forever()
+"""
+
+
+def states(made, job):
+    status = json.loads((made.directory / "ascend-out" / job / "status.json").read_text())
+    return status["state"], [(server["state"], server["exit_status"]) for server in status["servers"]]
+
+
+def commands(made, name):
+    """What runs on a server, but for sshd."""
+    listing = 'for p in /proc/[0-9]*; do tr "\\0" " " <$p/cmdline; echo; done 2>/dev/null'
+    pid = ssh.process_of(made.directory / "cluster", name)
+    lines = subprocess.run(["nsenter", "-t", str(pid), "--mount", "sh", "-c", listing], capture_output=True, text=True)
+    return [line for line in lines.stdout.splitlines() if line and "sshd" not in line]
+
+
+def test_the_guides_job_starts_runs_and_stops(cluster):
+    made = cluster(SMALL, SMALL)
+    reader = Reader(made)
+    reader.save("group_vars/ascend.yml", example("docs/running.md", "ascend_jobs:") + "    on_boot: true\n")
+    _up, started, shown, stopped = runs = reader.type(example("docs/running.md", "npuops.ascend.start"))
+    assert [(run.status, run.changed) for run in runs] == [(0, True), (0, True), (0, False), (0, True)]
+    assert "train: running on 2 of 2 servers" in started and "train running 1 node1,node2 running" in shown
+    assert "train: stopped on 2 servers" in stopped and states(made, "train") == ("stopped", [("stopped", 143)] * 2)
+    assert (made.root("node2") / "var/log/npuops/train/000001/console.log").read_text() == "This is server 1\n"
+    assert (made.root("node2") / "etc/systemd/system/multi-user.target.wants/npuops-train.service").exists()
+
+
+def test_a_failure_beyond_the_forks_stops_the_others_and_spares_another_job(cluster):
+    fails = '[ "$NODE_RANK" != 2 ] || { sleep 2; echo "out of luck, $TOKEN"; exit 7; }; sleep 600'
+    jobs = {
+        "a": {"devices": 0, "command": ["sh", "-c", fails], "env": {"TOKEN": "hunter2"}},
+        "b": {"devices": 1, "hosts": "node1", "command": "sleep 3"},
+    }
+    made = cluster({**SMALL, "count": 3}, ascend_jobs=jobs, ascend_framework="custom")
+    made.write()
+    checked = made.bringup("--check", "--diff", playbook="start")
+    assert "a: would start on 3 servers" in checked and not (made.root() / "var/log/npuops").exists()
+    run = made.bringup("-f", "2", "-vvv", playbook="start", ascend_wait="exit")
+    assert run.status == 2 and "job a, node3: The job failed here, with exit status 7." in run
+    assert "out of luck, (hidden)" in run and "hunter2" not in run
+    assert states(made, "a") == ("failed", [("stopped", 143), ("stopped", 143), ("failed", 7)])
+    assert states(made, "b") == ("succeeded", [("succeeded", 0)])
+
+
+def test_a_service_over_ssh_with_two_starts_at_once_and_a_link_that_is_cut(ssh_cluster):
+    files = {"usr/local/bin/vllm": f"#!/usr/bin/python3{SERVICE}", "usr/local/health": ""}
+    jobs = {"serve": {"framework": "vllm", "command": "/data/model"}}
+    made = ssh_cluster({**SMALL, "count": 2, "files": files}, ascend_jobs=jobs, ascend_stop_timeout=1)
+    for name in ("node1", "node2"):
+        (made.root(name) / "usr/local/bin/vllm").chmod(0o755)
+    assert made.bringup().status == 0
+    with ThreadPoolExecutor() as pool:
+        runs = list(pool.map(lambda _n: made.bringup(playbook="start"), range(2)))
+    assert [(run.status, "serve: ready at http://10.0.0.11:8000" in run) for run in runs] == [(0, True)] * 2
+    assert [sum("vllm serve" in line for line in commands(made, name)) for name in ("node1", "node2")] == [1, 1]
+    assert (made.root() / "var/log/npuops/serve/000001/console.log").stat().st_uid == ssh.LOGIN_UID
+
+    inventory = made.inventory.read_text()
+    made.cut_off("node2")
+    made.change_host("node2", ansible_ssh_executable="ssh")
+    cut = made.bringup(playbook="stop")
+    assert cut.status == 2 and "job serve, node2: The job may still run here." in cut
+    assert states(made, "serve") == ("degraded", [("stopped", 143), ("unknown", None)])
+
+    made.inventory.write_text(inventory)
+    assert made.bringup(playbook="start", ascend_restart=True).status == 0
+    assert (states(made, "serve")[0], (made.root("node2") / "var/log/npuops/serve/000002").exists()) == ("ready", True)
+    assert made.bringup(playbook="stop").status == 0
+    wait_until(lambda: commands(made, "node1") + commands(made, "node2") == [])

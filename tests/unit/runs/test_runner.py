@@ -1,0 +1,256 @@
+"""The runner, with real processes."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+from plugins.module_utils.errors import AscendError
+from plugins.module_utils.host import Host
+from plugins.module_utils.runs.boot import installed_launches, set_unit
+from plugins.module_utils.runs.control import complete_launch, start_job, stop_job
+from plugins.module_utils.runs.logs import DEFAULT_LOG_DIR, Logs
+from tests.support.processes import is_alive, wait_until
+from tests.support.programs import need_namespaces, program
+
+# Each of these leaves the job's session, and one also its environment. All ignore TERM.
+ESCAPES = """trap '' TERM
+(setsid sleep 600 & echo $! >>pids)
+(setsid env -i sleep 600 & echo $! >>pids)
+echo $$ $PPID >main; echo $$ >>pids
+exec sleep 600"""
+
+
+class Server:
+    def __init__(self, root):
+        self.root = root
+        self.logs = Logs(Host(str(root)), DEFAULT_LOG_DIR, None)
+
+    def launch(self, script, job="a", **changes):
+        directory = self.root / job
+        directory.mkdir(exist_ok=True)
+        (directory / "env.sh").write_text("export NPUOPS_SET=NODE_RANK\nexport TOKEN=hunter2-secret\n")
+        (directory / "run.sh").write_text(f"#!/bin/sh\ncd '{directory}'\n{script}\n")
+        (directory / "run.sh").chmod(0o755)
+        launch = {"job": job, "server": "10.0.0.11", "server_count": 1, "directory": str(directory)}
+        launch.update(dict.fromkeys(["owner", "group", "docker_script", "url", "health_url"]))
+        return {**launch, "console_mode": 0o640, "log_dir": DEFAULT_LOG_DIR, **changes}
+
+    def start(self, script, job="a", number=1, check_mode=False, **changes):
+        launch = complete_launch(self.launch(script, job, number=number, grace=0.2, **changes), os.geteuid)
+        return start_job(self.logs, launch, check_mode)
+
+    def stop(self, job="a", grace=0.2, check_mode=False, **order):
+        return stop_job(self.logs, {"job": job, "up_to": None, "ordered_ago": 0, **order}, grace, check_mode)
+
+    def run(self, job="a"):
+        return self.logs.describe(ask_health=True)[job]
+
+    def ended(self, job="a"):
+        wait_until(lambda: not self.run(job)["is_active"])
+        return self.run(job)
+
+    def numbers(self, name, count, job="a"):
+        path = self.root / job / name
+        wait_until(lambda: path.exists() and len(path.read_text().split()) == count)
+        return list(map(int, path.read_text().split()))
+
+
+@pytest.fixture
+def server(tmp_path):
+    made = Server(tmp_path)
+    yield made
+    for job in "ab":
+        made.stop(job, grace=0)
+
+
+@pytest.mark.parametrize(
+    ("script", "state", "status"), [("true", "succeeded", 0), ("exit 3", "failed", 3), ("kill -9 $$", "failed", 137)]
+)
+def test_the_exit_status_is_recorded(server, script, state, status):
+    assert server.start(script)
+    assert (server.ended()["state"], server.run()["exit_status"]) == (state, status)
+
+
+def test_a_failed_run_gives_its_last_lines_without_secrets_or_control_characters(server):
+    server.start(r"seq 9999; printf 'a \033[2Jb\377\n'; echo token hunter2-secret >&2; exit 1")
+    lines = server.ended()["last_lines"]
+    assert (len(lines), lines[-3:]) == (20, ["9999", "a [2Jb\ufffd", "token (hidden)"])
+
+
+def test_the_job_gets_its_log_directory_and_nothing_of_the_callers(server, monkeypatch):
+    monkeypatch.setenv("SUDO_COMMAND", "secret")
+    server.start('echo "$SUDO_COMMAND|$ASCEND_PROCESS_LOG_PATH"; grep SigIgn /proc/self/status')
+    log = Path(server.ended()["log"])
+    assert log == server.root / "var/log/npuops/a/000001/console.log"
+    assert log.read_text().split() == [f"|{log.parent}/cann", "SigIgn:", "0" * 16]
+
+
+def test_the_job_runs_as_its_owner_who_cannot_edit_the_state(server, as_root):
+    for directory in (server.root, *server.root.parents[:2]):
+        directory.chmod(0o755)
+    script = 'id -u; id -G; touch "$ASCEND_PROCESS_LOG_PATH/x" && echo >>"$ASCEND_PROCESS_LOG_PATH/../state.json"'
+    server.start(script, owner="4321", group="4322")
+    lines = server.ended()["last_lines"]
+    assert lines[:2] == ["4321", "4322"] and "state.json: Permission denied" in lines[2]
+
+
+def test_check_mode_and_a_second_call_change_nothing(server):
+    assert server.start("sleep 600", check_mode=True) and not (server.root / "var").exists()
+    assert [server.start("sleep 600"), server.start("sleep 600"), server.start("sleep 600", number=2)] == [
+        True,
+        False,
+        False,
+    ]
+    assert server.stop(check_mode=True) and server.run()["state"] == "running"
+    assert [server.stop(), server.stop(), server.run()["state"]] == [True, False, "stopped"]
+
+
+def test_starts_at_once_start_one_job(server):
+    launch = complete_launch(server.launch("echo $$ >>pids; exec sleep 600", number=1, grace=1), os.geteuid)
+    with ThreadPoolExecutor(4) as pool:
+        assert sum(pool.map(lambda _n: start_job(server.logs, launch, False), range(4))) == 1
+    assert len(server.numbers("pids", 1)) == 1
+
+
+@pytest.mark.parametrize("kill_runner", [False, True])
+def test_stop_ends_all_that_the_job_started_and_spares_another_job(server, kill_runner):
+    server.start(ESCAPES)
+    server.start(ESCAPES, "b")
+    ours, theirs = server.numbers("pids", 3), server.numbers("pids", 3, "b")
+    if kill_runner:
+        os.kill(server.numbers("main", 2)[1], signal.SIGKILL)
+    assert server.run()["state"] == "running"
+    assert server.stop()
+    assert (list(map(is_alive, ours)), list(map(is_alive, theirs))) == ([False] * 3, [True] * 3)
+    assert (server.run()["state"], server.run("b")["state"]) == ("stopped", "running")
+
+
+def test_stop_gives_the_job_time_after_term(server):
+    server.start("trap 'sleep 0.3; echo saved; exit' TERM; echo $$ >pids; sleep 600 & wait")
+    server.numbers("pids", 1)
+    server.stop(grace=60)
+    assert (server.run()["state"], Path(server.run()["log"]).read_text()) == ("stopped", "saved\n")
+
+
+def test_what_a_job_leaves_behind_ends_with_it(server):
+    server.start(ESCAPES)
+    pids = server.numbers("pids", 3)
+    os.kill(server.numbers("main", 2)[0], signal.SIGKILL)
+    assert (server.ended()["exit_status"], list(map(is_alive, pids))) == (137, [False] * 3)
+
+
+def test_after_a_reboot_nothing_reads_as_running_and_no_stranger_is_stopped(server):
+    server.start("echo $PPID $$ >main; exec sleep 600")
+    for pid in server.numbers("main", 2):
+        os.kill(pid, signal.SIGKILL)
+    assert (server.ended()["state"], server.run()["exit_status"]) == ("failed", None)
+    # The state names no process, so a new one with the same id cannot be taken for the job.
+    state = json.loads(Path(server.run()["log"]).with_name("state.json").read_text())
+    assert set(server.numbers("main", 2)).isdisjoint(state.values())
+    assert not server.stop()
+
+
+def test_a_failure_during_a_stop_counts_as_stopped_and_an_earlier_one_does_not(server):
+    server.start("exit 1")
+    server.ended()
+    assert (server.stop(), server.run()["state"]) == (False, "failed")
+    assert (server.stop(ordered_ago=600), server.run()["state"]) == (True, "stopped")
+
+
+def test_a_restarts_stop_spares_the_run_that_another_restart_began(server):
+    server.start("sleep 600", number=2)
+    assert (server.stop(up_to=1), server.run()["state"]) == (False, "running")
+
+
+def test_ten_runs_are_kept_and_nothing_else_is_removed(server):
+    server.start("true")
+    server.ended()
+    runs = server.root / "var/log/npuops/a"
+    for number in range(2, 12):
+        subprocess.run(["cp", "-r", runs / "000001", runs / f"{number:06}"], check=True)
+    (runs / "000000").mkdir()
+    server.start("true", number=12)
+    assert sorted(map(int, os.listdir(runs))) == [0, *range(3, 13)]
+
+
+def test_servers_that_share_a_log_directory_are_refused(server):
+    server.start("sleep 600")
+    with pytest.raises(AscendError, match="its own ascend_log_dir"):
+        server.start("sleep 600", server="10.0.0.12")
+
+
+def test_a_full_log_disk_hides_no_exit_status_and_keeps_no_job_from_stopping(tmp_path):
+    need_namespaces()
+    script = f"""
+from tests.unit.runs.test_runner import *
+server = Server(Path({str(tmp_path)!r}))
+server.start("echo $$ >pids; sleep 600", "b")
+server.start("exec cat /dev/zero")
+print(server.ended()["exit_status"], server.stop("b"), server.run("b")["state"])
+try:
+    server.start("true", number=2)
+except AscendError as error:
+    print(error)
+"""
+    (tmp_path / "var").mkdir()
+    mount = f'mount -t tmpfs -o size=64k tmpfs "{tmp_path}/var" && exec "$@"'
+    done = subprocess.run(
+        ["unshare", "--mount", "sh", "-c", mount, "sh", sys.executable, "-c", script], capture_output=True, text=True
+    )
+    assert done.stdout.startswith("1 True stopped\n") and "No space left" in done.stdout, done.stderr
+
+
+def test_a_service_is_ready_when_its_endpoint_answers_200(server):
+    service = "import http.server as h; s = h.HTTPServer(('127.0.0.1', 0), h.SimpleHTTPRequestHandler)"
+    server.start(f"""{sys.executable} -c "{service}; print(s.server_port, flush=True); s.serve_forever()" >port""")
+    with server.logs.last_run("a") as (run, _path):
+        run.update(health_url=f"http://127.0.0.1:{server.numbers('port', 1)[0]}/health")
+    assert server.run()["is_ready"] is False
+    (server.root / "a/health").touch()
+    assert server.run()["is_ready"] is True
+
+
+def test_a_container_gets_the_planned_script_and_is_stopped_by_its_name(server, monkeypatch):
+    docker = server.root / "docker"
+    docker.write_text(f'#!/bin/sh\necho "$@" >>{server.root}/calls\n[ "$1" != run ] || exec sleep 600\n')
+    docker.chmod(0o755)
+    monkeypatch.setenv("DOCKER", str(docker))
+    server.start("exit 9", docker_script='exec "$DOCKER" run "$@" image')
+    wait_until((server.root / "calls").exists)
+    assert server.stop(grace=1)
+    run, stop, *later = (server.root / "calls").read_text().splitlines()
+    assert run.startswith(f"run --rm --name=npuops-a-1 --user={os.geteuid()}:")
+    assert stop == "stop -t 1 npuops-a-1" and "rm --force npuops-a-1" in later
+
+
+def test_a_unit_is_installed_once_starts_the_job_and_is_removed(server):
+    host, planned = Host(str(server.root)), server.launch("echo $$ >pids; exec sleep 600")
+    unit = server.root / "etc/systemd/system/multi-user.target.wants/npuops-a.service"
+
+    def change(launch, check_mode=False):
+        return set_unit(host, "a", launch, os.geteuid, check_mode)
+
+    assert "WantedBy" in change(planned, check_mode=True)[0]["after"] and not unit.exists()
+    assert (len(change(planned)), change(planned), installed_launches(host)) == (1, [], {"a": planned})
+    verified = subprocess.run([program("systemd-analyze"), "verify", unit.resolve()], capture_output=True, text=True)
+    assert (verified.returncode, "npuops-a" in verified.stderr) == (0, False), verified.stderr
+
+    (line,) = (line for line in unit.read_text().splitlines() if line.startswith("ExecStart="))
+    argv = line.removeprefix("ExecStart=").replace(" /usr/local/npuops", f" {server.root}/usr/local/npuops").split()
+    with subprocess.Popen(argv, stdout=subprocess.DEVNULL) as runner:
+        (pid,) = server.numbers("pids", 1)
+        assert (server.run()["state"], server.run()["by_boot"]) == ("running", True)
+        time.sleep(0.1)
+        runner.terminate()
+    assert (runner.returncode, server.run()["state"], is_alive(pid)) == (0, "stopped", False)
+
+    unit.unlink()
+    assert (installed_launches(host), len(change(None)), change(None)) == ({"a": {}}, 1, [])
+    assert not list((server.root / "etc").rglob("*.service"))
