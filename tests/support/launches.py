@@ -19,7 +19,7 @@ def fake_launcher(path):
 
 def launch(made, *arguments, name="node1", job="default", script="run.sh", prefix=(), **environ):
     """Runs one of a job's scripts, and returns the arguments and the environment that the launcher got."""
-    for launcher in ("torchrun", "msrun", "vllm", "docker"):
+    for launcher in ("torchrun", "msrun", "vllm", "sglang", "docker"):
         fake_launcher(made.directory / "bin" / launcher)
     environ = {"PATH": f"{made.directory}/bin:{os.environ['PATH']}", "LC_ALL": "C.UTF-8", **environ}
     done = subprocess.run(

@@ -70,6 +70,10 @@ class Framework:
         """What this server answers on, or None if it has no endpoint."""
         return None
 
+    def other_ports(self, place: Placement) -> Iterable[tuple[str, range]]:
+        """Further ports on which it listens on this server, each with its name for messages."""
+        return ()
+
     def check(self, places: Sequence[Placement]) -> Iterable[Finding]:
         """The reasons why it cannot run on these servers."""
         return ()

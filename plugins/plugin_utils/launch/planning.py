@@ -167,6 +167,7 @@ def _listening_ports(place: Placement) -> Iterator[tuple[str, range]]:
     is_master = place.node_rank == 0
     if is_master:
         yield "service", find_framework(place.job.framework).service_ports(place)
+    yield from find_framework(place.job.framework).other_ports(place)
     host_ranges = re.findall("([0-9]{1,5})(?:-([0-9]{1,5}))?", env.get(_HOST_PORT_RANGE, ""))
     for low, high in host_ranges:
         yield _HOST_PORT_RANGE, range(int(low), int(high or low) + 1)

@@ -8,7 +8,8 @@ from typing import Any
 from ....module_utils.tuning import HCCL_PORTS
 from ...findings import Finding, minority
 from ..environment import Placement
-from ..framework import Framework, job_variables
+from ..framework import Framework, Service, job_variables
+from ..http_service import check_http_port, http_port, http_service, option_value
 from ..scripts import variable_reference
 
 _FIRST_SERVICE_PORT = 8000
@@ -21,9 +22,9 @@ _RUN_SCRIPT = r"""{% extends "run.sh.j2" %}
 arguments={{ arguments }}
 replicas={{ replicas }}
 
-model=${1:?Give the model and any further options: run.sh MODEL [OPTION...]}
-shift
-if [[ " ${*//_/-} " =~ .*\ (--data-parallel-size-local|-dpl)[\ =]([0-9]+) ]]; then
+{% include "config_option.sh.j2" %}
+given=" ${configured//_/-} ${*//_/-} "
+if [[ $given =~ .*\ (--data-parallel-size-local|-dpl)[\ =]([0-9]+) ]]; then
     replicas=${BASH_REMATCH[2]}
 fi
 if [ "$NODE_RANK" != 0 ] && [ "$replicas" != 0 ]; then
@@ -35,7 +36,7 @@ fi
 
 # Only one CPU binder may be active. vLLM's stays on if the caller's own configuration leaves it on, and if a server
 # may hold several data-parallel ranks: each of those numbers its NPUs from 0, so all would take the same CPUs.
-case " ${*//_/-} " in
+case $given in
 *' --data-parallel-size'* | *' -dp'*) unset CPU_AFFINITY_CONF ;;
 *enable-cpu-binding\":\ false* | *enable-cpu-binding\":false*) ;;
 *' --additional-config'*) unset CPU_AFFINITY_CONF ;;
@@ -43,8 +44,6 @@ case " ${*//_/-} " in
 esac
 # vllm-ascend puts its own operators before the installed ones, unless they are on the path already.
 if [ -n "${ASCEND_CUSTOM_OPP_PATH:-}" ]; then
-    python=$(dirname -- "$(readlink -f -- "$(command -v vllm)")")/python3
-    [ -x "$python" ] || python=python3
     find='import sys; sys.path = list(filter(None, sys.path))
 import importlib.util; print(importlib.util.find_spec("vllm_ascend").origin)'
     if found=$("$python" -c "$find" 2>/dev/null) && [ -f "$found" ]; then
@@ -54,8 +53,13 @@ import importlib.util; print(importlib.util.find_spec("vllm_ascend").origin)'
         echo "$python cannot find vllm_ascend, so its own operators may outrank the installed ones." >&2
     fi
 fi
+drop_configured
+# All servers get the same options, but vLLM refuses this one where it is headless.
+if [ "$NODE_RANK" != 0 ] && [[ $given =~ \ (--api-server-count|-asc)[\ =] ]]; then
+    set -- "$@" --api-server-count 0
+fi
 # Of two values for an option the last counts, so the caller's win.
-exec vllm serve "$model" "${arguments[@]}" "$@"
+exec vllm serve "${model[@]}" "${arguments[@]}" "$@"
 {% endblock %}
 """
 
@@ -77,12 +81,14 @@ class Vllm(Framework):
             for option, name in (("--master-addr", "MASTER_ADDR"), ("--master-port", "MASTER_PORT")):
                 # A value of `env` is written only to env.sh.
                 arguments += [option, variable_reference(name) if name in place.user_env else env[name]]
-        return {"arguments": arguments, "replicas": replicas}
+        return {"arguments": arguments, "replicas": replicas, "program": "vllm", "aliases": {}}
 
     def variables(self, place: Placement) -> dict[str, str]:
         # Without a rank table, HCCL would give every job the same port on the NPUs.
         npu_port = _FIRST_NPU_PORT + HCCL_PORTS * place.first_npu
         return {
+            # Otherwise vLLM advertises the address of the default route, or 0.0.0.0.
+            "VLLM_HOST_IP": place.job_server.address,
             "NPUOPS_RPC_PORT": str(_FIRST_RPC_PORT + place.master_first_npu),
             "HCCL_NPU_SOCKET_PORT_RANGE": f"{npu_port}-{npu_port + HCCL_PORTS - 1}",
         }
@@ -98,10 +104,18 @@ class Vllm(Framework):
         return ()
 
     def service_ports(self, place: Placement) -> range:
-        port = _FIRST_SERVICE_PORT + place.first_npu
+        port = http_port(place, _FIRST_SERVICE_PORT + place.first_npu)
         return range(port, port + 1)
 
+    def service(self, place: Placement) -> Service | None:
+        # The other servers are headless, and with --uds the first opens no port either.
+        if place.node_rank != 0 or option_value(place.job.command, "--uds"):
+            return None
+        return http_service(place, self.service_ports(place).start, "/health")
+
     def check(self, places: Sequence[Placement]) -> Iterator[Finding]:
+        for place in places[:1]:
+            yield from check_http_port(place)
         for place, usual in minority(places, lambda place: place.npu_count):
             message = f"vLLM needs as many NPUs here as on {usual.job_server.name}."
             yield place.job_server.error("uneven-servers", [], message, "Give every server of the job the same number.")

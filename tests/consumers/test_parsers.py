@@ -1,0 +1,82 @@
+"""The real parsers of vLLM and SGLang take the command lines of run.sh."""
+
+import json
+import subprocess
+from pathlib import Path
+
+from tests.support.launches import launch
+from tests.support.programs import need_namespaces
+
+A2 = {"hardware": "a2"}
+HOSTS = ("node1", "node2")
+# 140 GB of weights, which one server's two NPUs cannot hold.
+LARGE = {
+    "architectures": ["LlamaForCausalLM"],
+    "model_type": "llama",
+    "hidden_size": 8192,
+    "intermediate_size": 28672,
+    "num_hidden_layers": 80,
+    "num_attention_heads": 64,
+    "num_key_value_heads": 8,
+    "vocab_size": 128256,
+    "torch_dtype": "bfloat16",
+}
+
+
+def parse(consumer_bin, lines):
+    """Without a network: both programs may look a model up on a hub."""
+    need_namespaces()
+    argv = ["unshare", "--net", consumer_bin / "python", Path(__file__).with_name("parsers.py")]
+    done = subprocess.run(argv, input=json.dumps(lines), capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout.splitlines()[-1])
+
+
+def pick(parsed, names):
+    return [parsed[name] for name in names.split()]
+
+
+def test_vllm_takes_our_command_lines(cluster, consumer_bin, tmp_path):
+    config = tmp_path / "options.yaml"
+    config.write_text("model: /m\ntensor_parallel_size: 2\ndata-parallel-size: 4\ndata-parallel-size-local: 2\n")
+    jobs = {
+        "plain": {"devices": "0-1", "command": "/m --api-server-count 2 --port 9000"},
+        "spanning": {"devices": "2-3", "command": "/m", "model": "/data/m"},
+        "configured": {"devices": "4-7", "command": ["--config", str(config)]},
+    }
+    made = cluster(A2, A2, ascend_jobs=jobs, ascend_framework="vllm")
+    for host in HOSTS:
+        (made.root(host) / "data/m").mkdir(parents=True)
+        (made.root(host) / "data/m/config.json").write_text(json.dumps(LARGE))
+    made.write()
+    lines = [launch(made, job=job, name=host)[0] for job in jobs for host in HOSTS]
+    plain1, plain2, spanning1, spanning2, configured1, configured2 = parse(consumer_bin, lines)
+
+    split = "tensor_parallel_size data_parallel_size data_parallel_size_local data_parallel_start_rank headless"
+    assert (pick(plain1, split), pick(plain2, split)) == ([2, 2, 1, None, False], [2, 2, 1, 1, True])
+    assert (pick(configured1, split), pick(configured2, split)) == ([2, 4, 2, None, False], [2, 4, 2, 2, True])
+    assert pick(plain1, "model port api_server_count") == ["/m", 9000, 2]
+    assert pick(configured1, "model port") == ["/m", 8004]
+    assert pick(plain2, "data_parallel_address data_parallel_rpc_port") == ["10.0.0.11", 13389]
+    assert plain2["additional_config"] == {"enable_cpu_binding": False}
+    nodes = "nnodes node_rank master_addr master_port"
+    assert (pick(spanning1, nodes), pick(spanning2, nodes)) == ([2, 0, "10.0.0.11", 29502], [2, 1, "10.0.0.11", 29502])
+
+
+def test_sglang_takes_our_command_lines(cluster, consumer_bin, tmp_path):
+    config = tmp_path / "options.yaml"
+    config.write_text("model-path: /m\ntensor-parallel-size: 2\n")
+    jobs = {
+        "wide": {"devices": "0-3", "command": "/m --attn-dp-size 2"},
+        "small": {"hosts": "node1", "devices": "4-7", "command": ["--config", str(config), "--port", "9000"]},
+    }
+    made = cluster(A2, A2, ascend_jobs=jobs, ascend_framework="sglang")
+    made.write()
+    lines = [launch(made, job="wide", name=host)[0] for host in HOSTS] + [launch(made, job="small")[0]]
+    first, second, small = parse(consumer_bin, lines)
+
+    assert pick(first, "model_path device attention_backend attn_dp_size") == ["/m", "npu", "ascend", 2]
+    names = "tp_size nnodes node_rank dist_init_addr host port"
+    assert pick(first, names) == [8, 2, 0, "10.0.0.11:28500", "10.0.0.11", 30000]
+    assert pick(second, names) == [8, 2, 1, "10.0.0.11:28500", "10.0.0.12", 30000]
+    assert pick(small, f"model_path {names}") == ["/m", 2, 1, 0, None, "10.0.0.11", 9000]
