@@ -53,15 +53,13 @@ class Jobs:
         self.sessions = {}
         for name, job in jobs.items():
             job["command"] = ["python3", "-c", DRIVER, str(directory / f"{name}.seen"), str(job.pop("status", 0))]
+            # Simulated servers share /tmp. This path is as long as the longest default, for the sake of Ray's sockets.
+            job.setdefault("env", {})["RAY_TMPDIR"] = f"/run/{name}".ljust(28, "x")
         setup = [f"PATH={shlex.quote(str(consumer_bin))}:$PATH"]
         self.made = ssh_cluster(A2, A2, ascend_jobs=jobs, ascend_framework="ray", ascend_setup=setup)
-        self.made.write()
         for host in HOSTS:
-            # Simulated servers share the machine's /tmp and name server, which real ones do not.
             (self.made.root(host) / "etc/resolv.conf").write_text("nameserver 127.0.0.1\n")
-            for name in jobs:
-                own = self.made.file(host, name, "env.sh")
-                own.write_text(own.read_text().replace(f"/tmp/npuops-{name}", f"/run/npuops-{name}"))
+        assert self.made.bringup().status == 0
 
     def start(self, job, hosts=HOSTS):
         for host in hosts:

@@ -4,7 +4,6 @@ import json
 import shlex
 import subprocess
 
-
 import pytest
 import yaml
 from hypothesis import given

@@ -50,7 +50,7 @@ export RAY_ADDRESS=$MASTER_ADDR:$NPUOPS_RPC_PORT
 IFS= read -r -d '' node <<'PYTHON' || true
 """Runs this server's part of the cluster, and ends it by its process id.
 
-The head tells the others, a line each on a connection of our own, that the cluster has formed and how the command ended.
+The head tells the others, on a connection of our own, that the cluster has formed and how the command ended.
 """
 import json, os, re, select, signal, socket, subprocess, sys, time
 
