@@ -55,6 +55,7 @@ class Jobs:
             job["command"] = ["python3", "-c", DRIVER, str(directory / f"{name}.seen"), str(job.pop("status", 0))]
             # Simulated servers share /tmp. This path is as long as the longest default, for the sake of Ray's sockets.
             job.setdefault("env", {})["RAY_TMPDIR"] = f"/run/{name}".ljust(28, "x")
+            job["env"].setdefault("RAY_AUTH_TOKEN", f"made-up-for-{name}")
         setup = [f"PATH={shlex.quote(str(consumer_bin))}:$PATH"]
         self.made = ssh_cluster(A2, A2, ascend_jobs=jobs, ascend_framework="ray", ascend_setup=setup)
         for host in HOSTS:
@@ -154,3 +155,10 @@ def test_a_server_whose_head_never_comes_gives_up(jobs):
     ray.start("a", ["node2"])
     assert ray.sessions["a", "node2"].wait(300) == 1
     assert "Ray's head does not answer." in ray.log("a", "node2")
+
+
+def test_without_a_token_ray_refuses_and_the_message_says_where_it_goes(jobs):
+    ray = jobs(a={"devices": "0", "hosts": "node1", "env": {"RAY_AUTH_TOKEN": ""}})
+    ray.start("a", ["node1"])
+    assert ray.sessions["a", "node1"].wait(300) == 1
+    assert "set RAY_AUTH_TOKEN in the job's env" in ray.log("a", "node1")

@@ -122,6 +122,8 @@ def run_head():
     while count < total:
         pause("Only %d of the job's %d NPUs have joined Ray." % (count, total))
         if ray.poll() is not None:
+            if not count and not env.get("RAY_AUTH_TOKEN"):
+                say("If Ray asks for a token, set RAY_AUTH_TOKEN in the job's env.")
             sys.exit("Ray's head ended with status %d. Its logs are in %s." % (ray.returncode, env["RAY_TMPDIR"]))
         before, count = count, count_npus() or count
         if count != before:
