@@ -28,12 +28,17 @@ def ranks(table):
     return [[(one["device_id"], one["rank_id"]) for one in server["device"]] for server in table["server_list"]]
 
 
-def test_the_readme_brings_up_two_servers_that_pass_their_check(cluster):
+def test_the_readme_takes_two_servers_to_a_job_that_runs(cluster):
     made = cluster(A2, A2)
-    assert statuses(Reader(made).type(example("README.md", "npuops.ascend.bringup"))) == [0, 0]
+    fake_launcher(made.directory / "bin/torchrun")
+    made.environment["PATH"] = f"{made.directory}/bin:{os.environ['PATH']}"
+    reader = Reader(made)
+    reader.save("group_vars/ascend.yml", example("README.md", "ascend_command:"))
+    assert statuses(reader.type(example("README.md", "npuops.ascend.bringup"))) == [0] * 5
+    assert load(made.directory / "ascend-out/default/status.json")["state"] == "succeeded"
     for rank, name in enumerate(("node1", "node2")):
-        argv, env = launch(made, "train.py", name=name)
-        assert (argv[0], argv[-1], env["NODE_RANK"], env["WORLD_SIZE"]) == ("torchrun", "train.py", str(rank), "16")
+        argv, env = load(made.root(name) / "var/log/npuops/default/000001/console.log")
+        assert (argv[-3:], env["NODE_RANK"], env["WORLD_SIZE"]) == (["/data/train.py", "--epochs", "3"], str(rank), "16")
         assert made.file(name).read_bytes() == (made.directory / "ascend-out/default/hccl.json").read_bytes()
     assert load(made.directory / "ascend-out/report.json")["findings"] == []
 
