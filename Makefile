@@ -96,7 +96,7 @@ test-dist: .venv/test.installed .build/packaging/installed dist
 test-peers: .venv/test.installed .build/peers/installed .build/torch/installed $(LINKED)
 	NPUOPS_PEER_PYTHON=.build/peers/bin/python $(BIN)/pytest -q tests/peers
 
-test-consumers: .venv/test.installed .build/consumers/installed $(LINKED)
+test-consumers: .venv/test.installed .build/consumers/installed .build/msrun/run.py $(LINKED)
 	NPUOPS_CONSUMER_BIN=$(CURDIR)/.build/consumers/bin $(BIN)/pytest -q tests/consumers
 
 test-faults: .venv/test.installed $(LINKED)
@@ -126,6 +126,13 @@ clean:
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/python -m pip install -q --no-deps -r $<
 	@touch $@
+
+# Only msrun's parser: the whole of MindSpore takes 2.4 GiB.
+.build/msrun/run.py: | .venv/test.installed
+	$(BIN)/python -m pip download -q --no-deps -d $(@D) mindspore==2.10.0
+	$(BIN)/python -c 'import sys, zipfile; open("$@", "wb").write(zipfile.Path(*sys.argv[1:]).read_bytes())' \
+		$(@D)/*.whl mindspore/parallel/cluster/run.py || { rm -f $@; exit 1; }
+	rm $(@D)/*.whl
 
 .build/fuzz/installed: requirements/demo.txt requirements/pins.txt
 

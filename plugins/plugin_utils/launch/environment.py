@@ -21,7 +21,13 @@ PORT_COUNTS = {"MASTER_PORT": 1, "NPUOPS_RPC_PORT": 1, "HCCL_IF_BASE_PORT": HCCL
 # Only a job's first server listens on these. The others connect to it.
 MASTER_PORTS = ("MASTER_PORT", "NPUOPS_RPC_PORT")
 
+# Our values of these are only defaults: one that the caller's shell has stays.
+DEFAULTS = ("HCCL_CONNECT_TIMEOUT", "HCCL_HOST_SOCKET_PORT_RANGE", "HCCL_NPU_SOCKET_PORT_RANGE", "VLLM_HOST_IP")
+
 _FIRST_MASTER_PORT = 29500
+_FIRST_NPU_PORT = 16666
+# With a rank table, ranks do not wait for each other before they connect. torch_npu wants 300 s or more; HCCL has 120.
+_CONNECT_TIMEOUT = 600
 _DERIVED = ("NNODES", "NODE_RANK", "NPUS_PER_NODE", "WORLD_SIZE", "ASCEND_RT_VISIBLE_DEVICES", "NPUOPS_JOB_DIR")
 _USED_BY_ENV_SH = re.compile(r"NPUOPS_(SET|SAVED|BEFORE_.*|AFTER_.*)|npuops_names?")
 _READ_ONLY_IN_BASH = ("UID", "EUID", "PPID", "BASHOPTS", "BASH_VERSINFO", "SHELLOPTS")
@@ -73,6 +79,14 @@ def common_variables(place: Placement) -> dict[str, str]:
         "HCCL_IF_IP": server.address,
         "HCCL_IF_BASE_PORT": str(HCCL_BASE_PORT + HCCL_PORTS * place.first_npu),
     }
+    if place.server_count > 1:
+        env["HCCL_CONNECT_TIMEOUT"] = str(_CONNECT_TIMEOUT)
+    # Without ranges, an NPU has one port, which only one of its processes can take. Older chips have no ranges.
+    if server.generation in ("a2", "a3"):
+        env["HCCL_NPU_SOCKET_PORT_RANGE"] = _port_range(_FIRST_NPU_PORT + HCCL_PORTS * place.first_npu)
+        # The range would outrank the user's base port.
+        if "HCCL_IF_BASE_PORT" not in place.user_env:
+            env["HCCL_HOST_SOCKET_PORT_RANGE"] = _port_range(int(env["HCCL_IF_BASE_PORT"]))
     interface = server.facts.host_interface
     if interface and server.address == server.facts.host_ip:
         # HCCL matches by prefix unless the name starts with "=": eth1 would match eth10.
@@ -101,6 +115,10 @@ def read_env(env: Mapping[Any, Any]) -> dict[str, str]:
         _check_name(name)
         texts[name] = _read_value(name, value)
     return texts
+
+
+def _port_range(first: int) -> str:
+    return f"{first}-{first + HCCL_PORTS - 1}"
 
 
 # Servers of one kind have the same CPU lists.

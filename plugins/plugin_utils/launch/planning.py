@@ -168,11 +168,11 @@ def _listening_ports(place: Placement) -> Iterator[tuple[str, range]]:
     if is_master:
         yield "service", find_framework(place.job.framework).service_ports(place)
     yield from find_framework(place.job.framework).other_ports(place)
-    host_ranges = re.findall("([0-9]{1,5})(?:-([0-9]{1,5}))?", env.get(_HOST_PORT_RANGE, ""))
+    host_ranges = re.findall("([0-9]{1,5})(?:-([0-9]{1,5}))?", place.user_env.get(_HOST_PORT_RANGE, ""))
     for low, high in host_ranges:
         yield _HOST_PORT_RANGE, range(int(low), int(high or low) + 1)
     if host_ranges:
-        # HCCL uses these ranges instead of its base port.
+        # HCCL uses these ranges instead of its base port. Our own range is the same ports as the base port's.
         del env["HCCL_IF_BASE_PORT"]
     for name, count in PORT_COUNTS.items():
         if name in env and (is_master or name not in MASTER_PORTS):

@@ -21,7 +21,7 @@ from typing import Any
 
 import jinja2
 
-from .environment import Placement
+from .environment import DEFAULTS, Placement
 from .framework import file_variables, find_framework, job_variables
 
 _TEMPLATES = Path(__file__).resolve().parents[3] / "templates" / "launch"
@@ -53,6 +53,7 @@ def env_script(place: Placement, directory: str) -> bytes:
         files=files,
         stale=[name for name in _STALE if name not in files and name not in variables],
         variables={"NPUOPS_SET": " ".join(our_names), **variables},
+        defaults=[name for name in our_names if name in DEFAULTS],
     )
 
 

@@ -25,6 +25,7 @@ def test_jobs_on_one_server_get_different_ports_that_never_move(cluster):
         "MASTER_PORT": "29504",
         "NPUOPS_RPC_PORT": "13393",
         "HCCL_IF_BASE_PORT": "60064",
+        "HCCL_HOST_SOCKET_PORT_RANGE": "60064-60095",
         "HCCL_NPU_SOCKET_PORT_RANGE": "16730-16761",
     }
 

@@ -129,6 +129,8 @@ def test_cann_and_atb_are_loaded_once_and_see_no_arguments(cluster, part):
     made = job(cluster)
     base = made.root() / "usr/local/Ascend"
     homes = [install(base, part, CANN), install(base, "nnal/atb", ATB)]
+    # MindIE 3.0's would empty /dev/shm.
+    install(base, "mindie", "exit 1")
     argv, env = launch(made, "torchrun", "--cxx_abi=0")
     assert [argv, env["SEEN"], env["ATB_SAW"]] == [["torchrun", "--cxx_abi=0"], "", ""]
     assert [env["ASCEND_HOME_PATH"], env["ATB_HOME_PATH"]] == homes

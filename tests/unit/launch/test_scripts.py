@@ -228,3 +228,44 @@ def test_mindie_keeps_nothing_of_an_earlier_job(cluster):
     server = json.loads((service / "conf/config.json").read_text())["ServerConfig"]
     assert (server["ipAddress"], server["port"], server["managementPort"]) == ("127.0.0.1", 1025, 9000)
     assert not {"HCCL_EXEC_TIMEOUT", "HOST_IP", "RANKTABLEFILE"} & small.keys()
+
+
+@pytest.mark.parametrize("framework", ["torch", "mindspore", "custom"])
+def test_ranks_on_several_servers_get_time_to_connect_unless_the_user_says_otherwise(cluster, framework):
+    made = written(cluster, A2, A2, ascend_framework=framework)
+    assert launch(made, "vllm")[1]["HCCL_CONNECT_TIMEOUT"] == "600"
+    assert launch(made, "vllm", HCCL_CONNECT_TIMEOUT="150")[1]["HCCL_CONNECT_TIMEOUT"] == "150"
+    made = written(cluster, A2, A2, ascend_framework=framework, ascend_env={"HCCL_CONNECT_TIMEOUT": 200})
+    assert launch(made, "vllm", HCCL_CONNECT_TIMEOUT="150")[1]["HCCL_CONNECT_TIMEOUT"] == "200"
+
+
+@pytest.mark.parametrize(
+    ("server", "variables", "ranges"),
+    [
+        (A2, {}, ["60064-60095", "16730-16761"]),
+        (A3, {"ascend_framework": "custom"}, ["60064-60095", "16730-16761"]),
+        (A2, {"ascend_env": {"HCCL_IF_BASE_PORT": 50000}}, [None, "16730-16761"]),
+        (A2, {"ascend_setup": "HCCL_IF_BASE_PORT=50000"}, [None, "16730-16761"]),
+        ({"hardware": "910a"}, {}, [None, None]),
+    ],
+)
+def test_port_ranges_are_for_a2_and_a3_and_outrank_no_port_of_the_users(cluster, server, variables, ranges):
+    env = launch(written(cluster, server, ascend_devices="2-3", **variables), "vllm")[1]
+    assert [env.get(f"HCCL_{side}_SOCKET_PORT_RANGE") for side in ("HOST", "NPU")] == ranges
+
+
+def test_msrun_waits_for_its_workers_and_logs_beside_cann(cluster):
+    argv = launch(written(cluster, A2, ascend_framework="mindspore"), "x.py", ASCEND_PROCESS_LOG_PATH="/a b")[0]
+    assert {"--join=True", "--log_dir=/a b/msrun"} <= set(argv)
+
+
+def test_msrun_is_refused_uneven_servers(cluster):
+    job = {"framework": "mindspore", "allow_uneven": True, "devices": {"node1": "all", "node2": "0-3"}}
+    planned = cluster(A2, A2, ascend_jobs={"default": job}).plan("rank_table", "launch")
+    assert planned.refusal("default") == [("uneven-servers", "node2", None)]
+
+
+def test_a_scripts_options_are_kept_from_the_launcher_and_the_launchers_are_not(cluster):
+    made = written(cluster, A2)
+    assert launch(made, "x.py", "--master", "1")[0][-4:] == ["--", "x.py", "--master", "1"]
+    assert "--" not in launch(made, "--max-restarts=1", "x.py")[0]

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Iterator, Sequence
 from typing import Any
 
+from ...findings import Finding, minority
 from ...models.frameworks import Settings
 from ..environment import Placement
 from ..framework import Framework
@@ -14,14 +16,16 @@ _RUN_SCRIPT = r"""{% extends "run.sh.j2" %}
 {{ cpus | shellcheck_note -}}
 cpus={{ cpus }}
 
-: "${1:?Give the script and its arguments: run.sh train.py [ARGUMENT...]}"
+{% include "script_arguments.sh.j2" %}
 # msrun matches the entries by position, and wants each named by the NPU's logic id.
 entries=''
 for index in "${!cpus[@]}"; do
     entries+=$(printf '%s"device%s":%s' "${entries:+,}" "${visible[index]}" "${cpus[index]}")
 done
+# Without --join, msrun exits 0 once it has spawned the workers. Without --log_dir, it writes in the working directory.
 exec msrun --worker_num="$WORLD_SIZE" --local_worker_num="$NPUS_PER_NODE" --node_rank="$NODE_RANK" \
     --master_addr="$MASTER_ADDR" --master_port="$MASTER_PORT" --rank_table_file="$RANK_TABLE_FILE" \
+    --join=True ${ASCEND_PROCESS_LOG_PATH:+"--log_dir=$ASCEND_PROCESS_LOG_PATH/msrun"} \
     ${entries:+"--bind_core={$entries}"} "$@"
 {% endblock %}
 """
@@ -40,6 +44,12 @@ class MindSpore(Framework):
 
     def model_variables(self, settings: Settings) -> dict[str, str]:
         return {"NPUOPS_MODEL_CONFIG": json.dumps(settings.config)}
+
+    def check(self, places: Sequence[Placement]) -> Iterator[Finding]:
+        # msrun numbers a worker as node rank x local count + index.
+        for place, usual in minority(places, lambda place: place.npu_count):
+            message = f"msrun needs as many NPUs here as on {usual.job_server.name}, or it gives workers wrong ranks."
+            yield place.job_server.error("uneven-servers", [], message, "Give every server of the job the same number.")
 
 
 def _cpu_ranges(cpus: str) -> str:

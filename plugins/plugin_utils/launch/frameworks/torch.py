@@ -7,7 +7,7 @@ from ..framework import Framework
 
 _RUN_SCRIPT = r"""{% extends "run.sh.j2" %}
 {% block start %}
-: "${1:?Give the script and its arguments: run.sh train.py [ARGUMENT...]}"
+{% include "script_arguments.sh.j2" %}
 exec torchrun --nnodes="$NNODES" --node_rank="$NODE_RANK" --nproc_per_node="$NPUS_PER_NODE" \
     --master_addr="$MASTER_ADDR" --master_port="$MASTER_PORT" "$@"
 {% endblock %}

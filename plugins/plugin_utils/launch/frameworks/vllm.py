@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from ....module_utils.tuning import HCCL_PORTS
 from ...findings import Finding, minority
 from ..environment import Placement
 from ..framework import Framework, Service, job_variables
@@ -14,7 +13,6 @@ from ..scripts import variable_reference
 
 _FIRST_SERVICE_PORT = 8000
 _FIRST_RPC_PORT = 13389
-_FIRST_NPU_PORT = 16666
 
 _RUN_SCRIPT = r"""{% extends "run.sh.j2" %}
 {% block start %}
@@ -84,13 +82,10 @@ class Vllm(Framework):
         return {"arguments": arguments, "replicas": replicas, "program": "vllm", "aliases": {}}
 
     def variables(self, place: Placement) -> dict[str, str]:
-        # Without a rank table, HCCL would give every job the same port on the NPUs.
-        npu_port = _FIRST_NPU_PORT + HCCL_PORTS * place.first_npu
         return {
             # Otherwise vLLM advertises the address of the default route, or 0.0.0.0.
             "VLLM_HOST_IP": place.job_server.address,
             "NPUOPS_RPC_PORT": str(_FIRST_RPC_PORT + place.master_first_npu),
-            "HCCL_NPU_SOCKET_PORT_RANGE": f"{npu_port}-{npu_port + HCCL_PORTS - 1}",
         }
 
     def cpu_variables(self, place: Placement) -> dict[str, str]:
