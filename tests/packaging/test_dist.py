@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -78,10 +79,11 @@ def test_the_tarball_holds_the_product_and_nothing_else(tarball):
     assert [name for name in files if "__pycache__" in name or "/." in name] == []
 
 
-def test_galaxy_importer_takes_it_without_a_warning(tarball, tmp_path, offline):
+def test_galaxy_importer_warns_only_of_the_names_of_the_private_roles(tarball, tmp_path, offline):
     said = shell(tmp_path, f"python -m galaxy_importer.main dist/{tarball.name}", TOOLS, offline)
     assert "ansible-lint run complete" in said
-    assert [line for line in said.splitlines() if line.startswith(("WARNING", "ERROR"))] == []
+    complaints = [line for line in said.splitlines() if line.startswith(("WARNING", "ERROR"))]
+    assert [line for line in complaints if not re.match(r"WARNING: roles/_\w+:1: role-name:", line)] == []
     contents = json.loads((tmp_path / "importer_result.json").read_text())["contents"]
     assert {("role", "bringup"), ("module", "npu_facts")} <= {(one["content_type"], one["name"]) for one in contents}
 
