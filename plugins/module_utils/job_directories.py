@@ -161,6 +161,7 @@ def _own_part_of_table(data: bytes, host_ip: str | None) -> dict[str, Any] | Non
         ids = [str(server["server_id"]) for server in servers]
         part: dict[str, Any] = {
             "packed_servers": pack(" ".join(ids).encode()),
+            "master": ascii(servers[0].get("container_ip"))[1:-1],
             "server_count": len(servers),
             "rank_count": sum(len(server["device"]) for server in servers),
         }
@@ -180,6 +181,10 @@ def _place_in_env(data: bytes) -> dict[str, Any]:
         number = re.search(rb"(?m)^export %s=([0-9]{1,9})$" % name.encode(), data)
         if number:
             place[name] = int(number[1])
+    # NPUOPS_SET lists it unless the job's `env` has replaced it.
+    master = re.search(rb"(?m)^export NPUOPS_SET='MASTER_ADDR .*\nexport MASTER_ADDR=([0-9a-f.:]{1,45})$", data)
+    if master:
+        place["master"] = master[1].decode()
     npus = re.search(rb"(?m)^npuops_job_npus='?([0-9 ]{1,200})", data)
     place["npus"] = list(map(int, npus[1].split())) if npus else []
     return place

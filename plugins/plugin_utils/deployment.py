@@ -40,7 +40,7 @@ class ExistingFile:
 
 @dataclass(frozen=True)
 class TablePart:
-    """What a deployed table says. The last three fields are about this server, and empty if the table lacks it."""
+    """What a deployed table says. `node_rank`, `ranks` and `addresses` are empty if it lacks this server."""
 
     packed_servers: str
     server_count: int
@@ -48,6 +48,7 @@ class TablePart:
     node_rank: int | None = None
     ranks: str | None = None
     addresses: Mapping[int, str] = field(default_factory=dict)
+    master: str | None = None
 
     def server_addresses(self) -> list[str]:
         return unpack(self.packed_servers).decode().split()
@@ -223,8 +224,7 @@ def _with_unrecorded_files(
 ) -> Record:
     """Adds our files that the record lacks. They count as made for the table beside them."""
     table_digest = (files[TABLE_NAME].checksum or "") if table else ""
-    ranks_in_env = [env.get(name) for name in ("NODE_RANK", "NNODES", "WORLD_SIZE")]
-    scripts_fit = table is not None and ranks_in_env == [table.node_rank, table.server_count, table.rank_count]
+    scripts_fit = table is not None and _fits(env, table)
     recorded = dict(record.files)
     for name in _RECORDED_FILES:
         if name in recorded:
@@ -242,6 +242,15 @@ def _with_unrecorded_files(
         elif name in written and name not in files:
             recorded[name] = RecordedFile("", "")
     return replace(record, files=recorded)
+
+
+def _fits(env: Mapping[str, Any], table: TablePart) -> bool:
+    ranks = [env.get(name) for name in ("NODE_RANK", "NNODES", "WORLD_SIZE")]
+    return (
+        ranks == [table.node_rank, table.server_count, table.rank_count]
+        and env.get("master", table.master) == table.master
+        and set(env["npus"]) == set(table.addresses)
+    )
 
 
 def _place_from_env(env: Mapping[str, Any], server: str | None) -> Place:

@@ -313,6 +313,15 @@ def test_check_of_a_released_directory_says_what_it_cannot_compare(world):
     assert rules(world.drift())[1:] == [("file-drift", "node2"), ("file-drift", "node3")]
 
 
+def test_a_released_script_with_the_right_rank_and_an_old_master_is_outdated(world):
+    world.as_released()
+    world.jobs["a"]["hosts"].reverse()
+    world.full_disks = {"node2"}
+    assert not world.run().ok
+    world.full_disks = set()
+    assert "Old or missing on node2: docker.sh, env.sh, run.sh." in world.run("rank_table").text
+
+
 def test_every_file_that_a_release_wrote_is_known_as_ours(tmp_path):
     checked = set()
     for recording in (path.parent for release in RELEASES for path in release.glob("*/report.json")):
