@@ -38,7 +38,11 @@ def test_the_readme_takes_two_servers_to_a_job_that_runs(cluster):
     assert load(made.directory / "ascend-out/default/status.json")["state"] == "succeeded"
     for rank, name in enumerate(("node1", "node2")):
         argv, env = load(made.root(name) / "var/log/npuops/default/000001/console.log")
-        assert (argv[-3:], env["NODE_RANK"], env["WORLD_SIZE"]) == (["/data/train.py", "--epochs", "3"], str(rank), "16")
+        assert (argv[-3:], env["NODE_RANK"], env["WORLD_SIZE"]) == (
+            ["/data/train.py", "--epochs", "3"],
+            str(rank),
+            "16",
+        )
         assert made.file(name).read_bytes() == (made.directory / "ascend-out/default/hccl.json").read_bytes()
     assert load(made.directory / "ascend-out/report.json")["findings"] == []
 

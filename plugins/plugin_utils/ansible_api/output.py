@@ -135,4 +135,4 @@ def _failed_result(failure: Failure, printable: set[int]) -> Result:
         message += f" (jobs: {jobs})"
     lines = [str(finding) for finding in failure.findings if id(finding) in printable]
     where = "'errors'" if len(lines) == len(failure.findings) else "'errors', and the report for the rest"
-    return {"failed": True, "msg": f"{message}; see {where}.", "errors": lines}
+    return {"failed": True, "msg": f"{message}; see {where}.", "errors": "\n".join(lines).splitlines(), **PRINT_RESULT}
