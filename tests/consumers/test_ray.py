@@ -56,6 +56,8 @@ class Jobs:
             # Simulated servers share /tmp. This path is as long as the longest default, for the sake of Ray's sockets.
             job.setdefault("env", {})["RAY_TMPDIR"] = f"/run/{name}".ljust(28, "x")
             job["env"].setdefault("RAY_AUTH_TOKEN", f"made-up-for-{name}")
+            # Ray starts a worker for each CPU, and a simulated server claims 192.
+            job["env"]["RAY_OVERRIDE_RESOURCES"] = '{"CPU": 1}'
         setup = [f"PATH={shlex.quote(str(consumer_bin))}:$PATH"]
         self.made = ssh_cluster(A2, A2, ascend_jobs=jobs, ascend_framework="ray", ascend_setup=setup)
         for host in HOSTS:
@@ -76,7 +78,7 @@ class Jobs:
         return path.read_text() if path.exists() else ""
 
     def wait_until(self, job, condition):
-        deadline = time.monotonic() + 600
+        deadline = time.monotonic() + 300
         while not condition():
             running = all(session.poll() is None for key, session in self.sessions.items() if key[0] == job)
             assert running and time.monotonic() < deadline, "\n".join(self.log(job, host) for host in HOSTS)
