@@ -1,4 +1,4 @@
-"""A server's /sys and /proc/sys."""
+"""A server's /sys and /proc."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ _SYSCTLS = {"vm/swappiness": "60", "kernel/numa_balancing": "1", "net/ipv4/ip_lo
 def kernel_files(server: Server) -> dict[str, str]:
     """The content of each file, by its path under the server's root."""
     files = {f"proc/sys/{name}": value for name, value in _SYSCTLS.items()}
+    files["proc/meminfo"] = "MemTotal:       1583620096 kB"
     return {**files, **_cpus(server.hardware), **_numa_nodes(server.hardware), **_pci_devices(server)}
 
 

@@ -62,6 +62,7 @@ def gather(host: Host, subsets: Collection[str], host_ip: str | None = None) -> 
             numa_nodes=unknowns.attempt("numa_nodes", partial(sysfs.numa_nodes, host)),
             cpus=unknowns.attempt("cpus", partial(sysfs.read_cpus, host)),
             pci_npus=sysfs.pci_npus(host),
+            host_memory_mb=unknowns.attempt("host_memory_mb", partial(sysfs.memory_mb, host)),
         )
     if links_future:
         facts = replace(facts, links=unknowns.attempt("links", links_future.result))

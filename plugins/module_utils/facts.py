@@ -110,6 +110,7 @@ class Facts:
     cpus: Cpus | None = None
     pci_npus: tuple[PciNpu, ...] | None = None
     links: Links | None = None
+    host_memory_mb: int | None = None
     unknown: tuple[Unknown, ...] = ()
 
     def why(self, fact: str, device: int | None = None) -> Unknown | None:

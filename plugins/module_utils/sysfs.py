@@ -1,4 +1,4 @@
-"""NPUs, NUMA nodes, CPUs and open ports as the kernel shows them in /dev, /sys and /proc."""
+"""NPUs, NUMA nodes, CPUs, memory and open ports as the kernel shows them in /dev, /sys and /proc."""
 
 from __future__ import annotations
 
@@ -92,6 +92,13 @@ def read_cpus(host: Host) -> Cpus:
         shared_cores=tuple(format_ids(core) for core in cores if len(core) > 1),
         sockets=tuple(map(format_ids, _groups(host, online, "core_siblings_list"))),
     )
+
+
+def memory_mb(host: Host) -> int:
+    total = re.search(r"^MemTotal:\s*([0-9]{1,12}) kB$", host.read("/proc/meminfo") or "", re.MULTILINE)
+    if not total:
+        raise UnreadableError("/proc/meminfo shows no MemTotal", "Check that /proc is mounted.", cause=UNSUPPORTED)
+    return int(total[1]) // 1024
 
 
 def _pci_value(host: Host, bus_id: str, name: str) -> str:

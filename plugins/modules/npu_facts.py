@@ -88,6 +88,9 @@ ansible_facts:
             - The C(architecture), and as range strings the C(online) CPUs, the C(sockets), and the C(shared_cores)
               that have several threads.
           type: dict
+        host_memory_mb:
+          description: The server's own memory in MiB, as C(MemTotal) gives it. It is gathered with the CPUs.
+          type: int
         pci_npus:
           description: The C(bus_id) and C(numa_node) of each NPU on the PCI bus, even one that a container cannot use.
           type: list

@@ -63,6 +63,7 @@ def read_facts(stored: Any) -> Facts:
         cpus=_cpus(stored.get("cpus")),
         pci_npus=_pci_npus(stored.get("pci_npus")),
         links=_links(stored.get("links")),
+        host_memory_mb=stored.get("host_memory_mb"),
         super_pod_id=stored.get("super_pod_id"),
         dead_cards=stored.get("dead_cards"),
         devices=tuple(map(_device, stored.get("devices") or ())),

@@ -88,3 +88,38 @@ def test_slurmd_accepts_our_gres_conf(cluster):
     assert (done.returncode, done.stdout.count("Gres Name=npu"), "error" in done.stdout) == (0, 8, False)
     assert "File=/dev/davinci0 Cores=144-191 CoreCnt=192" in done.stdout
     assert re.search("error|fatal", slurmd(made, gres.replace("144-191", "400-447")).stdout)
+
+
+# slurmctld and its clients talk over the loopback of a new network namespace. All of them end with its first process.
+ASK_SLURMCTLD = """
+ip link set lo up && ip address add 10.0.0.1/24 dev lo
+"$1" -D -i >slurmctld.log 2>&1 &
+for _ in $(seq 100); do "$2" ping 2>&1 | grep -q UP && break; sleep 0.2; done
+"$2" --oneliner show nodes
+for memory in 1000G 2000G; do "$3" --hold --nodes=2 --gres=npu:8 --mem=$memory --wrap=true; done
+"""
+
+
+def test_slurmctld_takes_our_nodes_and_a_job_that_fits_their_memory(cluster):
+    need_namespaces()
+    made = cluster(A2, A2, ascend_exports="slurm")
+    out = made.directory / "slurm"
+    out.mkdir()
+    for file in made.plan("rank_table", "launch").made.exports:
+        (out / file.name).write_bytes(file.content)
+    settings = (
+        "ClusterName=test SlurmctldHost=localhost AuthType=auth/none CredType=cred/none MailProg=/bin/true "
+        f"SelectType=select/cons_tres SelectTypeParameters=CR_Core_Memory StateSaveLocation={out} "
+        f"SlurmctldPidFile={out}/pid"
+    )
+    lines = [*settings.split(), f"Include {out}/nodes.conf", "PartitionName=all Nodes=ALL Default=YES", ""]
+    (out / "slurm.conf").write_text("\n".join(lines))
+    programs = map(program, ("slurmctld", "scontrol", "sbatch"))
+    argv = ["unshare", "--net", "--pid", "--fork", "--kill-child", "sh", "-c", ASK_SLURMCTLD, "sh", *programs]
+    environ = {"PATH": f"{os.environ['PATH']}:/usr/sbin:/sbin", "SLURM_CONF": str(out / "slurm.conf")}
+    done = subprocess.run(argv, cwd=out, env=environ, capture_output=True, text=True, timeout=120)
+    said = done.stdout + done.stderr + (out / "slurmctld.log").read_text()
+    nodes = re.findall(r"NodeName=(\w+) .*CPUTot=(\d+) .*Gres=(\S+) .*RealMemory=(\d+)", done.stdout)
+    assert nodes == [(name, "192", "npu:8", "1530880") for name in ("node1", "node2")], said
+    assert done.stdout.count("Submitted batch job") == 1, said
+    assert "Memory specification can not be satisfied" in done.stderr, said

@@ -91,11 +91,18 @@ def _cpu_layout(cpus: Cpus) -> _CpuLayout:
 def _node_line(name: str, facts: Facts, layout: _CpuLayout) -> str:
     sockets = len(layout.sockets)
     cpus = sockets * layout.cores_per_socket * layout.threads_per_core
+    memory = f" RealMemory={_real_memory(facts.host_memory_mb)}" if facts.host_memory_mb else ""
     return (
         f"NodeName={name} NodeAddr={facts.host_ip or name} CPUs={cpus} Sockets={sockets}"
         f" CoresPerSocket={layout.cores_per_socket} ThreadsPerCore={layout.threads_per_core}"
-        f" Gres=npu:{len(facts.devices)}"
+        f"{memory} Gres=npu:{len(facts.devices)}"
     )
+
+
+def _real_memory(memory_mb: int) -> int:
+    """Slurm drains a node that has less than its RealMemory, and MemTotal moves a little with each kernel and boot."""
+    usable = memory_mb * 99 // 100
+    return usable // 1024 * 1024 or usable
 
 
 def _gres_lines(name: str, facts: Facts, layout: _CpuLayout) -> Iterator[str]:

@@ -14,6 +14,7 @@ from ..cluster import JobServer, Server, table_path
 from ..cpu_binding import Share
 from ..findings import Finding, error, join_names, minority, warning
 from ..jobs.job import Job
+from ..rank_table.build import first_host_ports
 from .environment import MASTER_PORTS, PORT_COUNTS, Placement, read_env
 from .framework import find_framework, job_variables
 from .model import Model, fit_model
@@ -69,6 +70,7 @@ def place_job(
         if not servers[server.name].addressing.has_foreign_host_ip:
             findings.extend(_check_host_interface(place))
     findings.extend(find_framework(job.framework).check(places))
+    findings.extend(_check_retry_ports(places))
     for name in MASTER_PORTS:
         findings.extend(_check_same_value(places, name))
     return places, findings
@@ -160,6 +162,20 @@ def _check_same_value(places: Sequence[Placement], name: str) -> Iterator[Findin
     for place, usual in minority(places, lambda place: place.user_env.get(name, "")):
         message = f"env gives {name} another value here than on {usual.job_server.name}."
         yield place.job_server.error("setting-differs", [], message, "Give all of the job's servers the same.")
+
+
+def _check_retry_ports(places: Sequence[Placement]) -> Iterator[Finding]:
+    """Operator retry needs one HCCL_IF_BASE_PORT on all servers, unless the ranks read a table that has host_port."""
+    retrying = [place for place in places if re.search(r": *1", place.user_env.get("HCCL_OP_RETRY_ENABLE", ""))]
+    if not retrying or retrying[0].job_server.generation != "a3":
+        return
+    first = retrying[0]
+    reads_table = find_framework(first.job.framework).table_variables(first)
+    if reads_table and first_host_ports(first.job, [place.job_server for place in places]):
+        return
+    if len({job_variables(place)["HCCL_IF_BASE_PORT"] for place in places}) > 1:
+        message = "Operator retry is on, and HCCL_IF_BASE_PORT differs between the servers, so ranks call wrong ports."
+        yield warning("retry-port", message, "Set one HCCL_IF_BASE_PORT in the job's env, for all of its servers.")
 
 
 def _listening_ports(place: Placement) -> Iterator[tuple[str, range]]:

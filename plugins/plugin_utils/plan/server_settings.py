@@ -8,7 +8,7 @@ from typing import Any
 from ...module_utils.errors import AscendError
 from ...module_utils.lists import words
 from ..cluster import Server
-from ..findings import Finding, error, short_repr
+from ..findings import Finding, error, join_names, short_repr, warning
 from ..launch.exports import slurm_files
 from ..options import evaluated, is_unset, read_setting
 from .plan import PlannedFile
@@ -61,4 +61,14 @@ def plan_slurm(servers: Mapping[str, Server]) -> tuple[list[PlannedFile], list[F
     except AscendError as refusal:
         failed = [name for name, server in servers.items() if server.has_failed]
         return [], [error("export-refused", str(refusal), "", caused_by=failed)]
-    return [PlannedFile.of(name, content) for name, content in contents.items()], []
+    findings = []
+    unsized = [
+        name
+        for name, server in servers.items()
+        if server.facts and server.facts.devices and not server.facts.host_memory_mb
+    ]
+    if unsized:
+        message = f"The memory of {join_names(unsized)} is unknown. Without RealMemory, Slurm gives a node 1 MB."
+        fix = "Run once without --limit, and check that /proc/meminfo can be read there."
+        findings.append(warning("export-memory", message, fix))
+    return [PlannedFile.of(name, content) for name, content in contents.items()], findings

@@ -81,20 +81,31 @@ def _missing_address(table: ServerList, context: Context, server: ServerEntry, d
     generation = context.generation
     if generation is None and pod_count:
         generation = "a3"
-    uses_host_nic = absent and "host_ip" in server.node.fields and generation != "a2"
+    # On the 910A and 310P, an empty device_ip between servers stays an error: HCCL's guide forbids it.
+    uses_host_nic = "host_ip" in server.node.fields and generation != "a2" and (absent or pod_count == 1)
     fix = _address_fix(device)
     if len(table.servers) == 1:
         if absent and context.intra_roce and generation in ("a2", None):
             message = "device_ip is missing, and HCCL_INTRA_ROCE_ENABLE=1 needs it."
             yield device.error("device_ip", "missing-address", message, fix, BAD_VALUE)
     elif uses_host_nic and pod_count < 2:
-        message = "device_ip is missing beside a host_ip, so HCCL silently uses the host's NIC."
+        state = "missing" if absent else "empty"
+        message = f"device_ip is {state} beside a host_ip, so HCCL silently uses the host's NIC."
         yield device.warning("device_ip", "host-nic", message, fix)
     elif pod_count != 1:
         # Where the parser accepts this, HCCL's guide still forbids it.
         parser_refuses = generation == "a2" or (absent and generation != "a3")
         message = f"device_ip is {'missing' if absent else 'empty'}, and these servers need it to reach each other."
         yield device.error("device_ip", "missing-address", message, fix, BAD_VALUE if parser_refuses else None)
+
+
+def _host_nic_on_one_server(table: ServerList, context: Context) -> Iterator[Finding]:
+    if len(table.servers) != 1 or parse_address(table.servers[0].node.text("host_ip")) is None:
+        return
+    # HCCL decides by rank 0 alone.
+    if any(device.number("rank_id") == 0 and not device.text("device_ip") for device in table.devices):
+        message = "Rank 0 has no device_ip beside this host_ip, so HCCL silently uses the host's NIC."
+        yield table.servers[0].node.warning("host_ip", "host-nic", message, "Remove host_ip.")
 
 
 def _family(text: str | None) -> int | None:
@@ -107,4 +118,4 @@ def _address_fix(device: Node) -> str:
     return f"Write the address that this prints: hccn_tool -i {npu} -ip -g"
 
 
-RULES = (_host_addresses, _device_addresses, _missing_addresses)
+RULES = (_host_addresses, _device_addresses, _missing_addresses, _host_nic_on_one_server)

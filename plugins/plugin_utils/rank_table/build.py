@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from ...module_utils.facts import ROCE_GENERATIONS
+from ...module_utils.tuning import HCCL_BASE_PORT, HCCL_PORTS
 from ..cluster import JobServer, Server, resolve_job_server
 from ..findings import Finding, error, errors, join_names, minority, plural, repeats
 from ..jobs.job import Job
@@ -55,21 +56,24 @@ def lay_out(job: Job, job_servers: list[JobServer], pods: Pods, address_fact: st
     """The table of `job_servers`, which are in rank order. `address_fact` is the field of Device for device_ip."""
     server_list = []
     rank = 0
+    host_ports = first_host_ports(job, job_servers)
     for server in job_servers:
         devices = []
         for npu in server.devices:
-            devices.append(_device_entry(job, server, npu, rank, bool(pods), address_fact))
+            devices.append(_device_entry(job, server, npu, rank, bool(pods), address_fact, host_ports.get(server.name)))
             rank += 1
-        server_list.append(
-            {
-                "server_id": server.host_ip,
-                "host_ip": server.host_ip,
-                # MindIE finds its own server by container_ip, and MindSpore by pod_ip.
-                "container_ip": server.address,
-                "pod_ip": server.address,
-                "device": devices,
-            }
-        )
+        entry = {
+            "server_id": server.host_ip,
+            "host_ip": server.host_ip,
+            # MindIE finds its own server by container_ip, and MindSpore by pod_ip.
+            "container_ip": server.address,
+            "pod_ip": server.address,
+            "device": devices,
+        }
+        if not address_fact:
+            # With a host_ip and no device address, HCCL would silently use the host's NIC.
+            del entry["host_ip"]
+        server_list.append(entry)
     table: dict[str, Any] = {
         "status": "completed",
         "version": "1.2" if pods else "1.0",
@@ -84,6 +88,20 @@ def lay_out(job: Job, job_servers: list[JobServer], pods: Pods, address_fact: st
     return table
 
 
+def first_host_ports(job: Job, job_servers: list[JobServer]) -> dict[str, int]:
+    """The host_port of NPU 0 by server. Empty if the table needs no host_port.
+
+    For operator retry, which only A3 has, a rank without host_port derives another server's port from its own
+    HCCL_IF_BASE_PORT. Where the bases differ, the table names the ports that each server takes anyway.
+    """
+    if job.host_port:
+        return {server.name: job.host_port for server in job_servers}
+    bases = {server.name: HCCL_BASE_PORT + HCCL_PORTS * min(server.devices) for server in job_servers}
+    if job_servers[0].generation == "a3" and len(set(bases.values())) > 1:
+        return bases
+    return {}
+
+
 def _in_rank_order(job_servers: list[JobServer], pods: Pods) -> list[JobServer]:
     """The job's order, except that HCCL needs the servers of a pod to be adjacent."""
     if not pods:
@@ -95,18 +113,17 @@ def _in_rank_order(job_servers: list[JobServer], pods: Pods) -> list[JobServer]:
 
 
 def _device_entry(
-    job: Job, server: JobServer, npu: int, rank: int, in_pod: bool, address_fact: str | None
+    job: Job, server: JobServer, npu: int, rank: int, in_pod: bool, address_fact: str | None, host_port: int | None
 ) -> dict[str, str]:
     device = server.devices[npu]
     entry = {"device_id": str(npu)}
     if in_pod:
         entry["super_device_id"] = str(device.super_device_id)
-    # Never left out: beside a host_ip, HCCL would silently use the host's NIC.
     entry["device_ip"] = getattr(device, address_fact) if address_fact else ""
     if job.device_port:
         entry["device_port"] = str(job.device_port)
-    if job.host_port:
-        entry["host_port"] = str(job.host_port + npu)
+    if host_port:
+        entry["host_port"] = str(host_port + npu)
     if job.backup_addresses:
         backup = _other_dies(server, npu)[0]
         entry["backup_device_ip"] = server.devices[backup].ip or ""

@@ -87,9 +87,14 @@ def _mindie_servers(table: ServerList, context: Context) -> Iterator[Finding]:
         if node.host is not None and parse_address(node.host) is None:
             message = f"MindIE needs an IP address as server_id, not {short_repr(node.host)}."
             yield node.error("server_id", "mindie-server-id", message, "Write the server's address.")
-        if not node.text("container_ip"):
+        container_ip = node.text("container_ip")
+        if not container_ip:
             fix = "Add it; on bare metal or with host networking it is the server's address."
             yield node.error("container_ip", "mindie-key", "MindIE needs container_ip.", fix)
+        elif parse_address(container_ip) is None:
+            message = f"MindIE needs an IP address as container_ip, not {short_repr(container_ip)}."
+            fix = "Write the container's address; on bare metal or with host networking it is the server's."
+            yield node.error("container_ip", "mindie-container-ip", message, fix)
         if index > 0 and 0 in server.ranks:
             message = "MindIE takes the first server for the master, but this one holds rank 0."
             yield node.error("", "mindie-master", message, "Put it first.")

@@ -86,10 +86,47 @@ def test_slurm_gets_whole_sockets_of_logical_cores(cluster):
     assert "NodeName=node1 Name=npu File=/dev/davinci0 Cores=144-191" in gres
     assert "NodeName=node2 Name=npu File=/dev/davinci4 Cores=52-103" in gres
     assert "NodeName=node3 Name=npu File=/dev/davinci15" in gres
-    assert (
-        nodes[3]
-        == "NodeName=node2 NodeAddr=10.0.0.12 CPUs=208 Sockets=2 CoresPerSocket=52 ThreadsPerCore=2 Gres=npu:16"
+    assert nodes[3] == (
+        "NodeName=node2 NodeAddr=10.0.0.12 CPUs=208 Sockets=2 CoresPerSocket=52 ThreadsPerCore=2 RealMemory=1530880"
+        " Gres=npu:16"
     )
+
+
+def test_real_memory_stays_below_the_kernels_figure_and_is_left_out_where_unknown(cluster):
+    texts = ("MemTotal:  67108864 kB", "MemTotal:  67100000 kB", "MemTotal:  512000 kB", "MemFree: 1 kB")
+    servers = [{**A2, "files": {"proc/meminfo": text}} for text in texts]
+    planned = cluster(*servers, ascend_exports="slurm").plan(*PARTS)
+    nodes = planned.made.exports[1].content.decode().splitlines()[2:]
+    assert [re.findall(r"RealMemory=(\d+)", line) for line in nodes] == [["64512"], ["64512"], ["495"], []]
+    assert [one.rule for one in planned.warnings] == ["export-memory"] and "of node4 is" in planned.text
+
+
+CROSSED = {"a": {"devices": {"node1": "0-1", "node2": "2-3"}}, "b": {"devices": {"node1": "2-3", "node2": "0-1"}}}
+RETRY = {"HCCL_OP_RETRY_ENABLE": "L1:1, L2:0"}
+
+
+def test_an_a3_table_names_the_host_ports_where_the_base_ports_differ(cluster):
+    jobs = {**CROSSED, "even": {"devices": "4-5"}}
+    planned = cluster({"hardware": "a3", "count": 2}, ascend_jobs=jobs, ascend_env=RETRY).plan(*PARTS)
+    assert planned.devices("host_port", "a") == [["60000", "60001"], ["60066", "60067"]]
+    assert planned.devices("host_port", "b") == [["60066", "60067"], ["60000", "60001"]]
+    assert ports(planned, "a", "node2")["HCCL_IF_BASE_PORT"] == "60064"
+    assert (planned.devices("host_port", "even"), planned.text) == ([[None, None]] * 2, "")
+
+
+@pytest.mark.parametrize(
+    ("hardware", "env", "is_warned"),
+    [
+        ("a3", RETRY, True),
+        ("a3", {**RETRY, "HCCL_IF_BASE_PORT": 50000}, False),
+        ("a3", {"HCCL_OP_RETRY_ENABLE": "L1:0, L2:0"}, False),
+        ("a2", RETRY, False),
+    ],
+)
+def test_operator_retry_without_a_table_needs_one_base_port(cluster, hardware, env, is_warned):
+    jobs = {"a": {**CROSSED["a"], "framework": "vllm", "env": env}}
+    planned = cluster({"hardware": hardware, "count": 2}, ascend_jobs=jobs).plan(*PARTS)
+    assert ("retry-port" in [one.rule for one in planned.warnings]) == is_warned
 
 
 @pytest.mark.parametrize(

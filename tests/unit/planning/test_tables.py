@@ -221,3 +221,12 @@ def test_a_default_job_over_mixed_hardware_prints_jobs_that_work(cluster):
 def test_a_310_job_that_needs_npu_addresses_is_refused(cluster, count, variables):
     planned = cluster({"hardware": "310p", "count": count}, **variables).plan()
     assert ("no-npu-network", None, None) in planned.refusal()
+
+
+@pytest.mark.parametrize("entry", [{"hardware": "310p"}, {**A2, "npu_network": "none"}])
+def test_a_table_without_device_addresses_has_no_host_ip(cluster, entry):
+    planned = cluster(entry).plan()
+    table = planned.table()
+    assert ("host_ip" in table["server_list"][0], planned.text) == (False, "")
+    table["server_list"][0]["host_ip"] = "10.0.0.11"
+    assert found(table, "severity", "rule") == [("warning", "host-nic")]

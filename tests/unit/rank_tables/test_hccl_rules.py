@@ -89,6 +89,8 @@ def test_hccl_misses_one_address_in_two_spellings():
         (make_table(), {f"{FIRST}/device_ip": ""}, {"generation": "910a"}, [error("missing-address")]),
         (make_table(), {}, {"generation": "a3"}, [error("missing-address")]),
         (make_table(pods="aa"), {}, {}, []),
+        (make_table(pods="aa"), {HOST_IP_0: "10.0.0.1", f"{FIRST}/device_ip": ""}, {}, [warning("host-nic")]),
+        (make_table(1), {HOST_IP_0: "10.0.0.1"}, {"generation": "a2"}, [warning("host-nic")]),
         (make_table(pods="ab"), {}, {}, [error("missing-address")]),
     ],
 )

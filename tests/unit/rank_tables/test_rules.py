@@ -85,6 +85,7 @@ def test_all_findings_come_at_once_with_place_line_and_code():
         (put(make_table(), "/server_count", ...), "mindie-key"),
         (make_group_list(lab=False), "mindie-key"),
         (put(make_table(), "/server_list/1/container_ip", "10.0.0.1"), "mindie-container-ip"),
+        (put(make_table(), "/server_list/1/container_ip", "容器的IP"), "mindie-container-ip"),
         (put(make_table(), "/server_list/1/server_id", "node2"), "mindie-server-id"),
         (put(make_table(), "/server_list", make_table()["server_list"][::-1]), "mindie-master"),
     ],
