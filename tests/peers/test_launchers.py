@@ -96,7 +96,7 @@ ip link set lo up && ip address add 10.0.0.1/24 dev lo
 "$1" -D -i >slurmctld.log 2>&1 &
 for _ in $(seq 100); do "$2" ping 2>&1 | grep -q UP && break; sleep 0.2; done
 "$2" --oneliner show nodes
-for memory in 1000G 2000G; do "$3" --hold --nodes=2 --gres=npu:8 --mem=$memory --wrap=true; done
+for memory in 1000G 2000G; do "$3" --nodes=2 --gres=npu:8 --mem=$memory --wrap=true; done
 """
 
 
