@@ -8,7 +8,7 @@ from unittest import mock
 import yaml
 
 from tests.support.guides import example
-from tests.support.launches import fake_launcher, launch, mindie_service
+from tests.support.launches import fake_launcher, launch, mindie_config, mindie_service
 from tests.support.processes import CPUS, masks
 from tests.support.readers import Reader
 from tests.unit.placement.configs import DEEPSEEK_V3
@@ -96,7 +96,7 @@ def test_deepseek_starts_on_four_servers(cluster, as_root):
     _argv, env = launch(made, name="node4", job="deepseek", MIES_INSTALL_PATH=str(service))
     own = [env[name] for name in ("PYTORCH_NPU_ALLOC_CONF", "HCCL_DETERMINISTIC", "OMP_NUM_THREADS", "WORLD_SIZE")]
     assert own == ["expandable_segments:True", "true", "1", "32"]
-    server = load(service / "conf/config.json")["ServerConfig"]
+    server = mindie_config(env)["ServerConfig"]
     assert (server["ipAddress"], server["port"], server["httpsEnabled"]) == ("10.0.0.11", 1025, True)
 
 

@@ -22,6 +22,7 @@ def launch(made, *arguments, name="node1", job="default", script="run.sh", prefi
     for launcher in ("torchrun", "msrun", "vllm", "sglang", "docker"):
         fake_launcher(made.directory / "bin" / launcher)
     environ = {"PATH": f"{made.directory}/bin:{os.environ['PATH']}", "LC_ALL": "C.UTF-8", **environ}
+    environ.setdefault("TMPDIR", str(made.directory))
     done = subprocess.run(
         [*prefix, made.file(name, job, script), *arguments], env=environ, capture_output=True, text=True
     )
@@ -49,3 +50,9 @@ def mindie_service(made, text=None):
     (service / "conf/config.json").write_text(text or json.dumps(config), encoding="utf-8-sig")
     (service / "conf/config.json").chmod(0o640)
     return service
+
+
+def mindie_config(env):
+    """The config.json that a MindIE with this environment reads."""
+    with open(env["MIES_CONFIG_JSON_PATH"], encoding="utf-8") as file:
+        return json.load(file)

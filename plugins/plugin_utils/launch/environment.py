@@ -96,12 +96,12 @@ def common_variables(place: Placement) -> dict[str, str]:
     return env
 
 
-def cpu_affinity_conf(place: Placement) -> str:
-    """The server's CPU binding as a value of torch_npu's CPU_AFFINITY_CONF."""
+def cpu_affinity_conf(place: Placement, by_physical_id: bool = False) -> str:
+    """The server's CPU binding as torch_npu's CPU_AFFINITY_CONF. `by_physical_id`: all lower NPUs are visible too."""
     entries = ["1"]
     # torch_npu numbers the visible NPUs from 0, and before 26.1 it keeps only one range of CPUs for each.
     for index, npu in enumerate(place.job_server.devices):
-        entries.append(f"npu{index}:{_longest_range(place.shares[npu].cpus)}")
+        entries.append(f"npu{npu if by_physical_id else index}:{_longest_range(place.shares[npu].cpus)}")
     return ",".join(entries)
 
 

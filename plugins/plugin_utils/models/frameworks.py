@@ -10,6 +10,8 @@ from .memory import requests_per_replica
 from .search import ModelPlan
 
 _VLLM_DTYPES = {"bf16": "bfloat16", "fp16": "float16"}
+_MINDIE_MAX_INPUT = 4194304
+_MINDIE_STOCK_PREFILL = 8192
 
 
 @dataclass(frozen=True)
@@ -57,14 +59,18 @@ def mindie(plan: ModelPlan) -> Settings:
         )
     # Across servers, MindIE takes the size from the rank table.
     model = {"worldSize": plan.question.hardware.npus, "tp": split.tp}
-    if split.dp > 1:
-        model["dp"] = split.dp
+    # 2.2 fails on several servers without dp. moe_tp defaults to tp, but must cover all NPUs even in a dense model.
+    model.update(dp=split.dp, moe_tp=split.tp * split.dp)
     # It documents EP for DeepSeek alone. By default it cuts each expert over all NPUs, which takes the same memory.
     if split.ep > 1 and plan.question.shape.model_type.startswith("deepseek"):
         model.update(moe_tp=1, moe_ep=split.ep)
+    # Beside maxSeqLen, three more keys cap a request.
+    context = workload.context_length
+    longest_input = min(context, _MINDIE_MAX_INPUT)
     backend = {
         "multiNodesInferEnabled": plan.servers > 1,
-        "ModelDeployConfig": {"maxSeqLen": workload.context_length, "ModelConfig": [model]},
+        "ModelDeployConfig": {"maxSeqLen": context, "maxInputTokenLen": longest_input, "ModelConfig": [model]},
+        "ScheduleConfig": {"maxIterTimes": context, "maxPrefillTokens": max(longest_input, _MINDIE_STOCK_PREFILL)},
     }
     return Settings(env={"NPU_MEMORY_FRACTION": str(workload.memory_fraction)}, config={"BackendConfig": backend})
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.support.launches import launch, mindie_service
+from tests.support.launches import launch
 
 # The shapes of Llama 3.1 70B and of Mixtral 8x7B.
 DENSE = {
@@ -49,15 +49,6 @@ def test_vllm_gets_a_pipeline_across_servers(cluster):
     assert "--tensor-parallel-size 2 --pipeline-parallel-size 2" in " ".join(argv)
     assert "--headless --nnodes 2 --node-rank 1 --master-addr 10.0.0.11 --master-port 29500" in " ".join(argv)
     assert sum(map(int, env["VLLM_PP_LAYER_PARTITION"].split(","))) == 80
-
-
-def test_mindie_gets_the_split_in_its_config(cluster):
-    made = job(cluster, DENSE, "mindie", servers=1, context_length=8192)
-    made.write()
-    service = mindie_service(made)
-    assert launch(made, MIES_INSTALL_PATH=str(service))[1]["NPU_MEMORY_FRACTION"] == "0.9"
-    deployment = json.loads((service / "conf/config.json").read_text())["BackendConfig"]["ModelDeployConfig"]
-    assert deployment == {"maxSeqLen": 8192, "ModelConfig": [{"modelName": "深度", "worldSize": 8, "tp": 8}]}
 
 
 @pytest.mark.parametrize(

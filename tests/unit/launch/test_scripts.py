@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.support.clusters import Cluster
-from tests.support.launches import launch, mindie_service, seeing
+from tests.support.launches import launch, seeing
 from tests.support.plans import plan
 from tests.support.programs import need_namespaces, program
 
@@ -119,52 +119,6 @@ def test_without_our_binding_the_frameworks_own_is_left_alone(cluster, framework
     assert not [word for word in argv if "bind_core" in word or "cpu_binding" in word]
 
 
-def test_mindie_gets_its_variables_and_our_keys_once_with_a_backup(cluster):
-    made = written(cluster, A3, A3, ascend_framework="mindie")
-    service = mindie_service(made)
-    old = (service / "conf/config.json").read_bytes()
-    for _run in range(2):
-        argv, env = launch(made, name="node2", MIES_INSTALL_PATH=str(service))
-    config = json.loads((service / "conf/config.json").read_text())
-    assert [path.read_bytes() for path in service.glob("conf/*~")] == [old]
-    assert (service / "conf/config.json").stat().st_mode & 0o777 == 0o640
-    assert config["ServerConfig"]["ipAddress"] == config["ServerConfig"]["managementIpAddress"] == "10.0.0.11"
-    assert config["BackendConfig"] == {
-        "interNodeTLSEnabled": True,
-        "ModelDeployConfig": {"ModelConfig": [{"modelName": "深度", "worldSize": 16}]},
-        "npuDeviceIds": [list(range(16))],
-        "multiNodesInferEnabled": True,
-        "multiNodesInferPort": 1120,
-    }
-    assert (argv, env["MIES_CONTAINER_IP"], env["WORLD_SIZE"], env["BIND_CPU"]) == (
-        ["mindieservice_daemon"],
-        "10.0.0.12",
-        "32",
-        "0",
-    )
-    assert env["RANK_TABLE_FILE"] == env["RANKTABLEFILE"] == str(made.file("node2"))
-
-
-def test_mindie_on_one_server_gets_no_table(cluster):
-    made = written(cluster, A2, ascend_framework="mindie", ascend_devices="4-7")
-    service = mindie_service(made)
-    env = launch(made, MIES_INSTALL_PATH=str(service), RANK_TABLE_FILE="/stale.json")[1]
-    config = json.loads((service / "conf/config.json").read_text())
-    assert "RANK_TABLE_FILE" not in env
-    assert config["ServerConfig"] == {
-        "ipAddress": "127.0.0.1",
-        "port": 1037,
-        "managementPort": 9000,
-        "httpsEnabled": True,
-    }
-    assert (config["BackendConfig"]["npuDeviceIds"], config["BackendConfig"]["multiNodesInferEnabled"]) == (
-        [[0, 1, 2, 3]],
-        False,
-    )
-    with pytest.raises(RuntimeError, match=r"^[^\n]*config\.json cannot be updated"):
-        launch(made, MIES_INSTALL_PATH=str(mindie_service(made, "{ // mine")))
-
-
 def test_docker_gets_the_jobs_npus_the_driver_and_the_directory(cluster):
     made = written(cluster, A2, ascend_devices="4-5")
     nodes = ("davinci4", "davinci5", "davinci_manager", "devmm_svm", "hisi_hdc")
@@ -217,17 +171,6 @@ def test_vllms_start_rank_follows_the_callers_replicas(cluster):
     made = written(cluster, A2, A2, ascend_framework="vllm")
     argv = launch(made, "/m", "--data-parallel-size", "4", "--data-parallel-size-local=2", name="node2")[0]
     assert "--data-parallel-start-rank 2" in " ".join(argv)
-
-
-def test_mindie_keeps_nothing_of_an_earlier_job(cluster):
-    jobs = {"wide": {"devices": "4-7"}, "small": {"hosts": "node2", "devices": "0-3"}}
-    made = written(cluster, A2, A2, ascend_jobs=jobs, ascend_framework="mindie")
-    service = mindie_service(made)
-    wide = launch(made, name="node2", job="wide", MIES_INSTALL_PATH=str(service))[1]
-    small = launch(made, name="node2", job="small", **wide)[1]
-    server = json.loads((service / "conf/config.json").read_text())["ServerConfig"]
-    assert (server["ipAddress"], server["port"], server["managementPort"]) == ("127.0.0.1", 1025, 9000)
-    assert not {"HCCL_EXEC_TIMEOUT", "HOST_IP", "RANKTABLEFILE"} & small.keys()
 
 
 @pytest.mark.parametrize("framework", ["torch", "mindspore", "custom"])

@@ -148,7 +148,11 @@ def test_each_framework_gets_expert_parallelism_in_its_own_syntax():
         "--enable-expert-parallel"
     )
     model = {"worldSize": 8, "tp": 8, "dp": 2, "moe_tp": 1, "moe_ep": 16}
-    assert plan["mindie"]["config"]["BackendConfig"]["ModelDeployConfig"] == {"maxSeqLen": 8192, "ModelConfig": [model]}
+    assert plan["mindie"]["config"]["BackendConfig"] == {
+        "multiNodesInferEnabled": True,
+        "ModelDeployConfig": {"maxSeqLen": 8192, "maxInputTokenLen": 8192, "ModelConfig": [model]},
+        "ScheduleConfig": {"maxIterTimes": 8192, "maxPrefillTokens": 8192},
+    }
     assert "--expert-model-parallel-size 16" in " ".join(plan["mindspeed"]["args"])
     assert "--num-layer-list" not in plan["mindspeed"]["args"]
 

@@ -1,12 +1,14 @@
-"""MindIE, whose daemon takes its settings from its own config.json. run.sh merges ours into that file."""
+"""MindIE, whose daemon takes its settings from its own config.json. run.sh merges ours into a copy of it."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-from ..environment import Placement
-from ..framework import Framework
+from ....module_utils.lists import format_ids
+from ...findings import Finding
+from ..environment import Placement, cpu_affinity_conf
+from ..framework import Framework, Service
 
 _FIRST_SERVICE_PORT = 1025
 _SERVICE_PORT_KEYS = ("port", "managementPort", "metricsPort")
@@ -18,72 +20,26 @@ _MULTI_SERVER_VARIABLES = {
     "HCCL_EXEC_TIMEOUT": "0",
 }
 
-_RUN_SCRIPT = r"""{% extends "run.sh.j2" %}
-{% block start %}
-{{ keys | shellcheck_note -}}
-keys={{ keys }}
-
-service=${MIES_INSTALL_PATH:-/usr/local/Ascend/mindie/latest/mindie-service}
-python3 - "$service/conf/config.json" "$keys" <<'PYTHON'
-import json, os, shutil, sys, time
-
-path, keys = os.path.realpath(sys.argv[1]), json.loads(sys.argv[2])
-try:
-    with open(path, "rb") as file:
-        data = file.read()
-    old, config = json.loads(data), json.loads(data)
-    server, backend = config["ServerConfig"], config["BackendConfig"]
-    # A port stays unless it is MindIE's default, or one that another job's run.sh wrote.
-    server.update({key: port for key, port in keys["ports"].items() if server.get(key) in range(1025 + (port - 1025) % 3, 1120, 3)})
-    if backend.get("multiNodesInferEnabled") and not keys["server"]:
-        server.update(ipAddress="127.0.0.1", managementIpAddress="127.0.0.2")
-    server.update(keys["server"])
-    backend.update(keys["backend"], multiNodesInferPort=int(os.environ["NPUOPS_RPC_PORT"]))
-    backend["ModelDeployConfig"].update(keys["deployment"])
-    backend["ModelDeployConfig"]["ModelConfig"][0].update(keys["model"])
-    if config != old:
-        shutil.copy2(path, "%s.%d.%s~" % (path, os.getpid(), time.strftime("%Y-%m-%d@%H:%M:%S")))
-        new, found = path + ".npuops-tmp", os.stat(path)
-        shutil.copy2(path, new)
-        with open(new, "w", encoding="utf-8") as file:
-            json.dump(config, file, indent=4, ensure_ascii=False)
-        os.chown(new, found.st_uid, found.st_gid)
-        os.replace(new, path)
-except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
-    sys.exit("%s cannot be updated (%r). Correct the file, or set MIES_INSTALL_PATH." % (path, error))
-PYTHON
-cd -- "$service"
-exec ./bin/mindieservice_daemon "$@"
-{% endblock %}
-"""  # noqa: E501
+_RUN_SCRIPT = '{% extends "run.sh.j2" %}{% block start %}{% include "mindie.sh.j2" %}{% endblock %}'
 
 
 class MindIE(Framework):
     run_script = _RUN_SCRIPT
     model_settings = "mindie"
+    needs_command = False
 
     def script_values(self, place: Placement) -> dict[str, Any]:
-        multi_server = place.server_count > 1
-        addresses = {}
-        if multi_server:
-            addresses = {"ipAddress": place.master.address, "managementIpAddress": place.master.address}
-        deployment = {}
-        model = {"worldSize": place.npu_count}
-        if place.model:
-            deployment.update(place.model.settings.config["BackendConfig"]["ModelDeployConfig"])
-            model.update(deployment.pop("ModelConfig")[0])
-        keys = {
-            "server": addresses,
-            "ports": dict(zip(_SERVICE_PORT_KEYS, self.service_ports(place))),
-            "backend": {"npuDeviceIds": [list(range(place.npu_count))], "multiNodesInferEnabled": multi_server},
-            "deployment": deployment,
-            "model": model,
+        npus = list(place.job_server.devices)
+        return {
+            "keys": self._config_keys(place),
+            "physical_ids": ",".join(map(str, npus)) if place.server_count > 1 else None,
+            "visible_ids": ",".join(map(str, range(max(npus) + 1))),
         }
-        return {"keys": keys}
 
     def variables(self, place: Placement) -> dict[str, str]:
         # In steps of two, because one of MindIE's own defaults takes the next port, 1121.
         env = {"NPUOPS_RPC_PORT": str(_FIRST_RPC_PORT + 2 * place.master_first_npu)}
+        env["MASTER_IP"] = place.master.address
         if place.server_count > 1:
             env.update(_MULTI_SERVER_VARIABLES)
             env["MIES_CONTAINER_IP"] = place.job_server.address
@@ -91,8 +47,9 @@ class MindIE(Framework):
         return env
 
     def cpu_variables(self, place: Placement) -> dict[str, str]:
+        affinity = cpu_affinity_conf(place, by_physical_id=place.server_count > 1)
         # Only one CPU binder may be active, so MindIE's own is turned off.
-        return {**super().cpu_variables(place), "BIND_CPU": "0"}
+        return {"CPU_AFFINITY_CONF": affinity, "BIND_CPU": "0"}
 
     def table_variables(self, place: Placement) -> Sequence[str]:
         # A rank table breaks MindIE on one server.
@@ -104,6 +61,67 @@ class MindIE(Framework):
         count = len(_SERVICE_PORT_KEYS)
         first = _FIRST_SERVICE_PORT + count * place.first_npu
         return range(first, first + count)
+
+    def service(self, place: Placement) -> Service | None:
+        """With MindIE's stock addresses and ports, and without TLS. run.sh writes the real ones to service.json."""
+        if place.node_rank != 0:
+            return None
+        address, management = ("127.0.0.1", "127.0.0.2") if place.server_count == 1 else (place.master.address,) * 2
+        address = place.user_env.get("MIES_CONTAINER_IP") or address
+        management = place.user_env.get("MIES_CONTAINER_MANAGEMENT_IP") or management
+        port, management_port, _metrics_port = self.service_ports(place)
+        return Service(_url(address, port), _url(management, management_port) + "/health")
+
+    def check(self, places: Sequence[Placement]) -> Iterator[Finding]:
+        for place in places:
+            if place.server_count > 1:
+                yield from _check_npu_numbers(place)
+
+    def _config_keys(self, place: Placement) -> dict[str, Any]:
+        """What templates/launch/mindie_config.py merges into config.json."""
+        multi_server = place.server_count > 1
+        addresses = {}
+        if multi_server:
+            addresses = {"ipAddress": place.master.address, "managementIpAddress": place.master.address}
+        deployment = {}
+        caps = {}
+        model = {"worldSize": place.npu_count}
+        if place.model:
+            planned = place.model.settings.config["BackendConfig"]
+            deployment.update(planned["ModelDeployConfig"])
+            model.update(deployment.pop("ModelConfig")[0])
+            caps["maxInputTokenLen"] = deployment.pop("maxInputTokenLen")
+            caps["maxIterTimes"] = planned["ScheduleConfig"]["maxIterTimes"]
+        return {
+            "server": addresses,
+            "ports": dict(zip(_SERVICE_PORT_KEYS, self.service_ports(place))),
+            "backend": {"npuDeviceIds": [list(range(place.npu_count))], "multiNodesInferEnabled": multi_server},
+            "deployment": deployment,
+            "caps": caps,
+            "model": model,
+            "world_size": place.world_size,
+        }
+
+
+def _check_npu_numbers(place: Placement) -> Iterator[Finding]:
+    """Across servers, MindIE opens each NPU by its physical id. So every lower NPU must be visible too."""
+    server = place.job_server
+    npus = list(server.devices)
+    renumbered = [npu for npu, device in server.devices.items() if device.logic_id != npu]
+    is_privileged = not {"--privileged", "--privileged=true"}.isdisjoint(place.job.container_options)
+    if place.job.image and not is_privileged:
+        if npus != list(range(len(npus))):
+            message = f"MindIE on several servers cannot open NPUs {format_ids(npus)}: a container numbers them from 0."
+            fix = "Add --privileged to container_options, or give the job the NPUs from 0 up."
+            yield server.error("mindie-npu-numbers", npus, message, fix)
+    elif renumbered:
+        message = f"MindIE on several servers cannot open NPUs {format_ids(renumbered)}: their logic ids differ."
+        fix = "Repair the server's missing NPU, or give the job only NPUs below it. See: npu-smi info -m"
+        yield server.error("mindie-npu-numbers", renumbered, message, fix)
+
+
+def _url(address: str, port: int) -> str:
+    return f"http://[{address}]:{port}" if ":" in address else f"http://{address}:{port}"
 
 
 FRAMEWORK = MindIE()
