@@ -21,6 +21,9 @@ SCRIPTS = ("env.sh", "run.sh", "docker.sh")
 CORRECTED = (
     # Too little for MindIE and for data loaders.
     r".*/docker\.sh: argument --shm-size=1g",
+    # Across servers, MindIE opens NPUs 12-15 by these numbers, so they must not be renumbered from 0.
+    r".*/mind/run\.sh: variable ASCEND_RT_VISIBLE_DEVICES=.*",
+    r".*/mind/.*: variable (NPUOPS_AFTER_)?CPU_AFFINITY_CONF=.*",
     # env.sh's own list of the variables that it has set.
     r".*: variable NPUOPS_SET=.*",
 )
@@ -57,10 +60,13 @@ def behaviour(files, job, script):
         if script == "env.sh":
             command = [shutil.which("bash"), "-c", '. "$0" && exec launcher', path]
         environment = {"PATH": f"{root}/bin:{os.defpath}", "LC_ALL": "C.UTF-8", "MIES_INSTALL_PATH": str(root)}
+        environment["TMPDIR"] = str(root)
         done = subprocess.run(command, env=environment, cwd=root, capture_output=True, text=True)
         assert done.returncode == 0, done.stderr
         argv, env = json.loads(done.stdout.replace(str(root), "ROOT"))
-        config = json.loads((root / "conf/config.json").read_text())
+        config = json.loads(
+            Path(env.get("MIES_CONFIG_JSON_PATH", "ROOT/conf/config.json").replace("ROOT", str(root))).read_text()
+        )
 
     facts = [f"program {os.path.basename(argv[0])}", *_argument_facts(argv[1:], _ARGUMENTS.get(script, []))]
     facts += [f"variable {name}={value}" for name, value in env.items() if name not in _SHELL_VARIABLES]

@@ -11,6 +11,13 @@ from tests.release.scripts import SCRIPTS, lost_behaviour
 
 RECORDED = [path.parent for release in RELEASES for path in sorted(release.glob("*/report.json"))]
 BROUGHT_UP = [path for path in RECORDED if read_scenario(path.name)["playbooks"]]
+# Slurm's nodes have gained their memory.
+REAL_MEMORY = re.compile(r" RealMemory=\d+")
+
+
+def without_host_nic(text):
+    """A table without device addresses has lost its host_ip, with which HCCL used the host's NIC."""
+    return re.sub(r' *"host_ip": .*\n', "", text) if '"device_ip": ""' in text else text
 
 
 def each_of(recordings):
@@ -87,7 +94,7 @@ def assert_same_files(written, recorded):
         if name.rpartition("/")[2] in SCRIPTS:
             assert lost_behaviour(name, recorded, written) == []
         else:
-            assert written[name].text == entry.text, name
+            assert REAL_MEMORY.sub("", written[name].text or "") == without_host_nic(entry.text or ""), name
         assert written[name].mode == entry.mode, name
 
 
@@ -103,7 +110,10 @@ def test_the_playbooks_write_the_recorded_files_npu_settings_and_facts(fresh, re
 
 @each_of(BROUGHT_UP)
 def test_servers_that_hold_the_recorded_files_pass_check_and_need_only_new_scripts_and_a_record(restored, recorded):
-    run = restored.run("check", *restored.scenario["playbooks"], "check")
+    # A table that selects the host's NIC is drift until bringup has corrected it.
+    has_wrong_table = any(one.text and without_host_nic(one.text) != one.text for one in recorded.entries.values())
+    first = [] if has_wrong_table else ["check"]
+    run = restored.run(*first, *restored.scenario["playbooks"], "check")
     assert (run.status, run.changed) == (0, True), run.output
     assert_same_files(restored.written(), recorded.entries)
     assert restored.set_calls() == recorded.set_calls

@@ -90,6 +90,8 @@ def test_two_jobs_on_a_server_keep_their_own_configs(cluster):
     wide, small = (start(made, name="node2", job=name) for name in jobs)
     servers = [mindie_config(env)["ServerConfig"] for env in (wide, small)]
     assert [(one["ipAddress"], one["port"]) for one in servers] == [("10.0.0.11", 1037), ("127.0.0.1", 1025)]
+    # A shell that has sourced the other job's env.sh has all its variables but this one.
+    del wide["MIES_CONFIG_JSON_PATH"]
     after_wide = launch(made, name="node2", job="small", **wide)[1]
     assert mindie_config(after_wide)["ServerConfig"] == servers[1]
     assert not {"HCCL_EXEC_TIMEOUT", "HOST_IP", "RANKTABLEFILE"} & after_wide.keys()
