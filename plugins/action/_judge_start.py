@@ -30,6 +30,9 @@ from ..plugin_utils.plan.starting import JobStart
 from ..plugin_utils.plan.waiting import Verdict, judge
 from ..plugin_utils.runs import ServerRuns, job_status
 
+_IS_STOPPED = ", and is stopped on all of its servers"
+_IS_NOT_STOPPED = ", and may still run on some servers"
+
 
 class ActionModule(Action, connects=False):
     ARGUMENTS = {
@@ -53,13 +56,16 @@ class ActionModule(Action, connects=False):
             own_failures = [finding for finding in failures if finding.job == job.name]
             progress.findings.extend(own_failures)
             if job.name not in progress.waiting:
+                if own_failures:
+                    progress.lines[job.name] = progress.lines[job.name].removesuffix(_IS_STOPPED) + _IS_NOT_STOPPED
                 continue
             verdict = self._judge(job, servers, bool(own_failures), options, progress)
             progress.lines[job.name] = verdict.line
             progress.findings.extend(verdict.findings)
             if verdict.must_stop:
                 stops[job.name] = job.number
-                progress.lines[job.name] += ", and is stopped on all of its servers"
+                if verdict.findings or own_failures:
+                    progress.lines[job.name] += _IS_STOPPED
             if verdict.wait_s is None:
                 progress.waiting.remove(job.name)
             else:
@@ -70,16 +76,17 @@ class ActionModule(Action, connects=False):
 
         wait_s = min(waits, default=0)
         if len(watched) > task_vars.get("ansible_forks", 0):
-            # The other servers need their turn. Rounds grow, since each is one more level of includes.
+            # The other servers need their turn. Rounds grow, since each prints its tasks.
             wait_s = min(wait_s, max(5, (now - progress.began) / 5))
         progress.rounds += 1
         lines = [f"{name}: {progress.lines[name]}" for name in progress.waiting]
         for line in lines:
             Display().display(f"{line} ({now - progress.began:.0f} s)")
         store.put(PROGRESS, progress)
-        store.put(STOPS, Stops(stops, now))
+        store.put(STOPS, Stops(stops, now, progress.plan.hosts_to_stop()))
         store.put(ROUND, Round(progress.rounds, progress.waiting, list(watched), now + wait_s, progress.began, lines))
-        return {"changed": False, "continues": True, "stops": bool(stops), "waits": bool(waits)}
+        batch = 1 + progress.rounds // 2
+        return {"changed": False, "continues": True, "stops": bool(stops), "waits": bool(waits), "batch": batch}
 
     def _judge(
         self,

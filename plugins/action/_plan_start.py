@@ -10,16 +10,18 @@ from ..plugin_utils.ansible_api.action import Action, Result
 from ..plugin_utils.ansible_api.output import start_run
 from ..plugin_utils.ansible_api.play import Play
 from ..plugin_utils.ansible_api.store import Store
-from ..plugin_utils.ansible_api.stored_runs import LAUNCHES, PROGRESS, SEEN, STOPS, Progress, Stops
+from ..plugin_utils.ansible_api.stored_runs import LAUNCHES, PROGRESS, SEEN, STOPS, Progress, Stops, check_seconds
 from ..plugin_utils.plan.plan import FILE_PARTS
 from ..plugin_utils.plan.starting import Launch, plan_start
 from ..plugin_utils.runs import ServerRuns
 
 
 class ActionModule(Action, connects=False):
-    ARGUMENTS = {"restart": {"type": "bool", "default": False}}
+    ARGUMENTS = {"restart": {"type": "bool", "default": False}, "timeout": {"type": "raw"}, "grace": {"type": "raw"}}
 
     def perform(self, options: dict[str, Any], task_vars: dict[str, Any]) -> Result:
+        check_seconds("ascend_start_timeout", options["timeout"])
+        check_seconds("ascend_stop_timeout", options["grace"])
         play = Play(self, task_vars)
         servers = play.discovered_servers()
         plan = play.plan(servers, FILE_PARTS, protect_running_jobs=False)
@@ -40,5 +42,5 @@ class ActionModule(Action, connects=False):
             if host in launches:
                 store.put(LAUNCHES, launches[host], host)
         restarts = {job.name: job.number - 1 for job in start.jobs if job.restarts}
-        store.put(STOPS, Stops(restarts, now))
+        store.put(STOPS, Stops(restarts, now, start.hosts_to_stop()))
         return {"changed": False, "directory": str(store.directory), "restarts": bool(restarts)}

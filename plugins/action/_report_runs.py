@@ -46,6 +46,10 @@ class ActionModule(Action, connects=False):
         for host in play.hosts:
             if servers[host].problem:
                 findings.append(warning("server-failed", servers[host].problem, "", host=host))
+        for job in jobs:
+            for host, problem in job.problems.items():
+                if not servers[host].problem:
+                    findings.append(warning("server-failed", problem, "", job=job.name, host=host))
         return {"changed": False, **summary_result(status_table(jobs), findings)}
 
     def _end_stop(self, play: Play, store: Store, choice: JobChoice, output_dir: str | None) -> Result:

@@ -44,12 +44,7 @@ class ActionModule(Action):
             self._watch(store, store.get(ROUND), host)
             return {"changed": False}
 
-        if step == "start":
-            orders = store.get_list(LAUNCHES, host)
-        else:
-            stops = store.get(STOPS)
-            ago = time.time() - stops.time
-            orders = [{"job": job, "up_to": number, "ordered_ago": ago} for job, number in stops.jobs.items()]
+        orders = store.get_list(LAUNCHES, host) if step == "start" else store.get(STOPS).orders(host, time.time())
         if not orders:
             return {"changed": False}
         answer = self._ask(**{step: orders})

@@ -25,6 +25,7 @@ options:
 EXAMPLES = "# Private: use the roles."
 
 import contextlib
+import time
 from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
@@ -62,10 +63,12 @@ def main() -> None:
 
 def act(host: Host, logs: Logs, options: dict[str, Any], check_mode: bool) -> dict[str, Any]:
     # Imported late: a server compiles what it imports on every call, and status needs none of this.
-    from ..module_utils.runs.control import complete_launch, start_job, stop_job
+    from ..module_utils.runs.control import complete_launch, ordered_at, start_job, stop_job
 
     after, failures = {}, {}
+    now = time.time()
     for order in options["stop"]:
+        order["ordered_at"] = ordered_at(order, now)
         try:
             if stop_job(logs, order, options["grace"], check_mode):
                 after[order["job"]] = "stopped"

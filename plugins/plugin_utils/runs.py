@@ -23,7 +23,8 @@ class ServerRun:
     """A job's last run on one server. All servers of one start have the same `number`.
 
     `is_active` while any of its processes is left. `exit_status` and `ended_ago` are None if the runner did not see it
-    end. `is_ready` is None without a health endpoint. `seconds` is how long it ran.
+    end. `is_ready` is None without a health endpoint. `seconds` is how long it ran. `problem` says why
+    its state is unknown.
     """
 
     number: int
@@ -38,6 +39,11 @@ class ServerRun:
     is_ready: bool | None = None
     log: str | None = None
     last_lines: Sequence[str] = ()
+    problem: str = ""
+
+    def began_with(self, other: ServerRun) -> bool:
+        """Whether both can be of one start. Each server counts its own boots."""
+        return self.by_boot == other.by_boot and (self.by_boot or self.number == other.number)
 
 
 @dataclass(frozen=True)
@@ -55,12 +61,14 @@ class ServerRuns:
 
 @dataclass(frozen=True)
 class JobStatus:
-    """`runs` holds the servers that have the job's last run, and `problems` those that could not be asked."""
+    """`runs` holds the servers that have the job's last run, and `problems` those whose state is unknown."""
 
     name: str
     hosts: list[str]
     runs: Mapping[str, ServerRun]
     problems: Mapping[str, str]
+    # A server has a run whose state cannot be read.
+    may_run: bool = False
 
     @property
     def number(self) -> int | None:
@@ -73,13 +81,14 @@ class JobStatus:
     @property
     def state(self) -> str:
         if not self.runs:
-            return DEGRADED if self.problems and len(self.problems) == len(self.hosts) else NEVER
+            return DEGRADED if self.may_run or (self.problems and len(self.problems) == len(self.hosts)) else NEVER
         server_count = max(run.server_count for run in self.runs.values())
         running = self.hosts_in(RUNNING)
         if running:
             # The servers of a training job end one after the other. A service needs them all.
             healthy = running if self.url else running + self.hosts_in(SUCCEEDED)
-            if len(healthy) < server_count:
+            first = self.runs[running[0]]
+            if len(healthy) < server_count or not all(self.runs[host].began_with(first) for host in healthy):
                 return DEGRADED
             answers = [run.is_ready for run in self.runs.values() if run.is_ready is not None]
             return READY if answers and all(answers) else RUNNING
@@ -113,20 +122,26 @@ class JobStatus:
 def job_status(name: str, members: Collection[str], servers: Mapping[str, ServerRuns]) -> JobStatus:
     """`members` are the job's declared servers. Any other counts if it runs the job, or was in its last run."""
     found = {host: server.runs[name] for host, server in servers.items() if name in server.runs}
+    unreadable = {host: run for host, run in found.items() if run.problem and (run.is_active or host in members)}
+    found = {host: run for host, run in found.items() if not run.problem}
     candidates = [run for host, run in found.items() if host in members or run.is_active] or list(found.values())
     runs = {}
     if candidates:
         last = max(candidates, key=lambda run: run.number)
         for host, run in found.items():
             # Each server counts its own boots.
-            if run.is_active or run.number == last.number or (last.by_boot and host in members):
+            if run.is_active or (host in members and (run.number == last.number or last.by_boot)):
                 runs[host] = run
-    hosts = dict.fromkeys([*members, *runs])
+        # A server that was away while others took its place may have the same number from a run of its own.
+        if len(runs) < last.server_count:
+            runs.update({host: run for host, run in found.items() if run.number == last.number})
+    hosts = dict.fromkeys([*members, *runs, *unreadable])
     if not members and any(len(runs) < run.server_count for run in runs.values()):
         # Any server that does not answer may be one of the missing.
         hosts.update(dict.fromkeys(host for host, server in servers.items() if server.problem))
     problems = {host: servers[host].problem for host in hosts if servers[host].problem}
-    return JobStatus(name, list(hosts), runs, problems)
+    problems.update({host: run.problem for host, run in unreadable.items()})
+    return JobStatus(name, list(hosts), runs, problems, may_run=any(run.is_active for run in unreadable.values()))
 
 
 def status_table(jobs: Sequence[JobStatus]) -> list[str]:

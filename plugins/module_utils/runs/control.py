@@ -20,6 +20,7 @@ from .logs import Logs, container_runs
 from .runner import LAUNCH_VARIABLE, Run, container_name, docker
 
 _RUNNER_WAIT_S = 70
+_LONGEST_DELIVERY_S = 10
 
 
 def runner_source() -> str:
@@ -68,11 +69,20 @@ def start_job(logs: Logs, launch: Mapping[str, Any], check_mode: bool) -> bool:
     return bool(answer["changed"])
 
 
+def ordered_at(order: Mapping[str, Any], now: float) -> float:
+    """When a stop was ordered, by this server's clock. The controller's clock said `sent`, `ordered_ago` s later."""
+    delivery = now - order["sent"]
+    # Any other value means that the clocks differ. The stop after a failure must never hide that failure.
+    if not 0 <= delivery <= _LONGEST_DELIVERY_S or order["up_to"] is not None:
+        delivery = 0
+    return float(now - delivery - order["ordered_ago"])
+
+
 def stop_job(logs: Logs, order: Mapping[str, Any], grace: float, check_mode: bool) -> bool:
     """Ends all that the job started. False if nothing ran.
 
-    The order spares runs after its number `up_to`. A run that failed in the last `ordered_ago` seconds counts as
-    stopped: it lost the servers that were stopped first.
+    The order spares runs after its number `up_to`. A run that failed after `ordered_at` counts as stopped:
+    it lost the servers that were stopped first.
     """
     job = order["job"]
     with logs.last_run(job) as last:
@@ -85,11 +95,11 @@ def stop_job(logs: Logs, order: Mapping[str, Any], grace: float, check_mode: boo
             return False
         has_ended = state["ended"] is not None
         has_container = state["in_container"] and not has_ended and (is_active or container_runs(job, state["number"]))
-        follows_stop = has_ended and state["exit_status"] and time.time() - state["ended"] < order["ordered_ago"]
+        follows_stop = has_ended and state["exit_status"] and state["ended"] > order["ordered_at"]
         if check_mode or not (is_active or has_container or follows_stop):
             return is_active or has_container
         if follows_stop or not has_ended:
-            run.update(stopped=True)
+            run.update(stopped=True, grace=grace)
         _end(run, container_name(job, state["number"]) if has_container else None, grace)
         if has_container and container_runs(job, state["number"]):
             raise AscendError(f"Docker does not end {container_name(job, state['number'])}. See: docker ps")

@@ -41,9 +41,14 @@ class Logs:
         """Each job's last run, as plugin_utils/runs.py reads it."""
         runs = {}
         for job in sorted({name for place in self._places for name in self._host.names(place)}):
-            with self.last_run(job) as found:
-                if found:
-                    runs[job] = _describe(job, *found, ask_health)
+            found = None
+            try:
+                with self.last_run(job) as found:
+                    if found:
+                        runs[job] = _describe(job, *found, ask_health)
+            except AscendError as error:
+                # A run may still be active. A directory that cannot be entered, such as lost+found, is not ours.
+                runs[job] = {"number": 0, "state": "unknown", "is_active": bool(found), "problem": str(error)}
         return runs
 
     @contextlib.contextmanager

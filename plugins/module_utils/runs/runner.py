@@ -9,7 +9,6 @@ directory, and the job's processes inherit a random mark.
 from __future__ import annotations
 
 import contextlib
-import ctypes
 import fcntl
 import json
 import os
@@ -173,11 +172,13 @@ def supervise(launch: Mapping[str, Any]) -> int:
         run.end_processes(launch["grace"], os.getpid())
         status = _wait_for(process.pid)
     run.update(exit_status=status, ended=time.time())
-    # Whatever the job left behind would hold its NPUs and ports. After a stop, it has had its TERM.
-    run.end_processes(launch["grace"], os.getpid(), ask=not run.read()["stopped"])
+    # Whatever the job left behind would hold its NPUs and ports. After a stop, it has had its TERM, and has
+    # the time that the stop gives.
+    state = run.read()
+    run.end_processes(state.get("grace", launch["grace"]), os.getpid(), ask=not state["stopped"])
     if launch["docker_script"]:
         with contextlib.suppress(OSError, subprocess.SubprocessError):
-            docker("rm", "--force", container_name(launch["job"], run.read()["number"]))
+            docker("rm", "--force", container_name(launch["job"], state["number"]))
     return 0 if run.read()["stopped"] else status
 
 
@@ -234,8 +235,12 @@ def _start_run(launch: Mapping[str, Any], number: int) -> tuple[Run, subprocess.
     # Only a whole run gets its name.
     os.rename(f".{name}", name)
 
-    # An orphan of the job becomes our child, and not that of process 1.
-    ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    # A Python that was built without libffi has no ctypes. The mark then finds the orphans.
+    with contextlib.suppress(ImportError):
+        import ctypes
+
+        # An orphan of the job becomes our child, and not that of process 1.
+        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     try:
         return run, _spawn(launch, number, mark, console)
     except (OSError, subprocess.SubprocessError) as error:

@@ -7,6 +7,7 @@ into every host's variables. Only this run writes there, so the values are pickl
 from __future__ import annotations
 
 import fcntl
+import os
 import pickle
 import tempfile
 from collections.abc import Callable, Mapping
@@ -36,8 +37,10 @@ class Store:
 
     def put(self, key: Key[T], value: T, host: str = "") -> None:
         path = self._path(key, host)
-        path.with_suffix(".part").write_bytes(pickle.dumps(value))
-        path.with_suffix(".part").rename(path)
+        # Several workers may put the same key at once.
+        part = path.with_suffix(f".{os.getpid()}")
+        part.write_bytes(pickle.dumps(value))
+        part.rename(path)
 
     def remove(self, key: Key[T], host: str = "") -> None:
         self._path(key, host).unlink()

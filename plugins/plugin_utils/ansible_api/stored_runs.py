@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
 import time
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
+from ...module_utils.errors import AscendError
 from ...module_utils.packing import checksum, pack
-from ..findings import Finding, error
+from ..findings import Finding, error, short_repr
 from ..plan.results import JobPlace, JobResult
 from ..plan.starting import Launch, StartPlan
 from ..runs import JobStatus, ServerRuns
@@ -17,15 +20,26 @@ from .action import Result, failure_of
 from .output import output_directory, write_here
 from .store import Key, Store
 
+_LONGEST_WAIT_S = 1_000_000
 OUTSIDE_LIMIT = ServerRuns(problem="The server is outside --limit.")
 
 
 @dataclass(frozen=True)
 class Stops:
-    """The jobs to stop on every server, each with its last run to stop, or None for any. `time` is the controller's."""
+    """The jobs to stop, each with its last run to stop, or None for any. `time` is the controller's.
+
+    `hosts` has each job's servers. Without it, every server is asked.
+    """
 
     jobs: Mapping[str, int | None]
     time: float
+    hosts: Mapping[str, Sequence[str]] | None = None
+
+    def orders(self, host: str, now: float) -> list[dict[str, Any]]:
+        """For the module _runs."""
+        times = {"ordered_ago": now - self.time, "sent": now}
+        jobs = [job for job in self.jobs if self.hosts is None or host in self.hosts[job]]
+        return [{"job": job, "up_to": self.jobs[job], **times} for job in jobs]
 
 
 @dataclass(frozen=True)
@@ -71,6 +85,14 @@ LAUNCHES = Key[list[Launch]]("launches")
 SEEN = Key[ServerRuns]("seen")
 STARTED = Key[Acted]("started")
 STOPPED = Key[Acted]("stopped")
+
+
+def check_seconds(name: str, value: Any) -> None:
+    """Refuses a time-out that is no number, or with which a wait would never begin or never end."""
+    with contextlib.suppress(TypeError, ValueError, OverflowError):
+        if not isinstance(value, bool) and 0 <= float(value) <= _LONGEST_WAIT_S:
+            return
+    raise AscendError(f"{name} is {short_repr(value)}. Give a number of seconds from 0 to {_LONGEST_WAIT_S}.")
 
 
 def runs_in(result: Result) -> ServerRuns:

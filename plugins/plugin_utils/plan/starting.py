@@ -22,13 +22,17 @@ Launch = dict[str, Any]
 
 @dataclass(frozen=True)
 class JobStart:
-    """`launches` is keyed by server, and empty for a job that runs already. `restarts` stops its last run first."""
+    """`launches` is keyed by server, and empty for a job that runs already. `restarts` stops its last run first.
+
+    `former_hosts` still run the job, but are no longer in it.
+    """
 
     name: str
     hosts: list[str]
     number: int
     launches: Mapping[str, Launch] = field(default_factory=dict)
     restarts: bool = False
+    former_hosts: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -39,6 +43,10 @@ class StartPlan:
     members: dict[str, list[str]]
     findings: list[Finding]
     notes: list[str]
+
+    def hosts_to_stop(self) -> dict[str, list[str]]:
+        """By job. No other server is asked, since a dead one would fail a job that it has no part in."""
+        return {job.name: job.hosts + job.former_hosts for job in self.jobs}
 
 
 def can_be_started(job: Job) -> bool:
@@ -132,6 +140,9 @@ def _plan_job(
         (server.runs[job.name].number for server in servers.values() if job.name in server.runs), default=0
     )
     findings = list(_check_ready(job, servers))
+    for host in status.problems:
+        if job.name in servers[host].runs:
+            findings.append(error("server-failed", status.problems[host], "", host=host))
     hosts = job.members
     number = last_number + 1
     if active and not restart:
@@ -147,7 +158,8 @@ def _plan_job(
     findings.extend(_check_free(job_files, servers, set(hosts).difference(active)))
     launches = {host: {**launch, "number": number} for host, launch in _launches(job_files, servers).items()}
     chosen = {host: launches[host] for host in hosts if host in launches}
-    return JobStart(job.name, job.members, number, chosen, restarts=restart and bool(active)), findings
+    former_hosts = [host for host in active if host not in job.members]
+    return JobStart(job.name, job.members, number, chosen, restart and bool(active), former_hosts), findings
 
 
 def _check_ready(job: JobPlan, servers: Mapping[str, Server]) -> Iterator[Finding]:
@@ -179,7 +191,7 @@ def _check_free(job_files: JobFiles, servers: Mapping[str, Server], hosts: Colle
             continue
         for other, run in server.runs.items():
             shared = server.deployment(other).devices.intersection(job_server.devices)
-            if run.is_active and shared:
+            if run.is_active and shared and other != job_files.job.name:
                 fix = f"Run stop with ascend_only_jobs={other}."
                 yield job_server.error("taken-by-job", sorted(shared), f"Job {other} runs on {npus(shared)}.", fix)
         busy = sorted(server.busy_npus().intersection(job_server.devices))

@@ -33,7 +33,9 @@ def judge(job: JobStatus, servers: Mapping[str, ServerRuns], wait: str, seconds_
             findings.append(error("server-failed", problem, "Run status when it is back.", job=job.name, host=host))
         return Verdict("a server does not answer, so the job is left as it is", findings)
     if state == SUCCEEDED and not (job.url and wait == "ready"):
-        return Verdict(f"succeeded on {plural(len(job.runs), 'server')}")
+        # What the job left behind still holds its NPUs and ports. A stop returns when that is gone.
+        lingers = any(run.is_active for run in job.runs.values())
+        return Verdict(f"succeeded on {plural(len(job.runs), 'server')}", must_stop=lingers)
     if state not in (RUNNING, READY):
         ended = [host for host in job.hosts if job.state_on(host) != RUNNING]
         message = f"The job has ended early on {join_names(ended)}, or another run has stopped it."

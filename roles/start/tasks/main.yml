@@ -10,6 +10,8 @@
     - name: Plan the start
       npuops.ascend._plan_start:
         restart: "{{ ascend_restart }}"
+        timeout: "{{ ascend_start_timeout }}"
+        grace: "{{ ascend_stop_timeout }}"
       register: _ascend_run
       run_once: true # noqa: run-once[task]
 
@@ -25,8 +27,12 @@
         log_dir: "{{ ascend_log_dir }}"
         grace: "{{ ascend_stop_timeout }}"
 
-    - name: Judge, and wait
+    - name: Judge
       ansible.builtin.import_tasks: judge.yml
+
+    - name: Wait
+      ansible.builtin.include_tasks: wait.yml
+      when: _ascend_round.continues
 
     - name: Fail the servers that have errors
       npuops.ascend._result:

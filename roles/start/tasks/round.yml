@@ -1,6 +1,8 @@
 ---
 - name: Wait for one round
   tags: [start]
+  # The rest of a batch is skipped, which also empties _ascend_round.
+  when: _ascend_round.continues | default(false)
   block:
     - name: Stop the jobs that failed
       npuops.ascend._runs:

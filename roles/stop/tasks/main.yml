@@ -4,6 +4,7 @@
   block:
     - name: Choose the jobs
       npuops.ascend._plan_stop:
+        grace: "{{ ascend_stop_timeout }}"
       register: _ascend_run
       run_once: true # noqa: run-once[task]
 

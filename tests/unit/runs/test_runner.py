@@ -14,7 +14,7 @@ import pytest
 from plugins.module_utils.errors import AscendError
 from plugins.module_utils.host import Host
 from plugins.module_utils.runs.boot import installed_launches, set_unit
-from plugins.module_utils.runs.control import complete_launch, start_job, stop_job
+from plugins.module_utils.runs.control import complete_launch, ordered_at, runner_source, start_job, stop_job
 from plugins.module_utils.runs.logs import DEFAULT_LOG_DIR, Logs
 from tests.support.processes import is_alive, wait_until
 from tests.support.programs import need_namespaces, program
@@ -47,7 +47,7 @@ class Server:
         return start_job(self.logs, launch, check_mode)
 
     def stop(self, job="a", grace=0.2, check_mode=False, **order):
-        return stop_job(self.logs, {"job": job, "up_to": None, "ordered_ago": 0, **order}, grace, check_mode)
+        return stop_job(self.logs, {"job": job, "up_to": None, "ordered_at": time.time(), **order}, grace, check_mode)
 
     def run(self, job="a"):
         return self.logs.describe(ask_health=True)[job]
@@ -139,6 +139,40 @@ def test_stop_gives_the_job_time_after_term(server):
     assert (server.run()["state"], Path(server.run()["log"]).read_text()) == ("stopped", "saved\n")
 
 
+def test_a_child_gets_the_time_of_the_stop_and_not_that_of_the_start(server):
+    server.start("""sh -c "trap 'sleep 1; echo saved; exit' TERM; echo 1 >pids; while :; do :; done" & wait""")
+    server.numbers("pids", 1)
+    server.stop(grace=60)
+    assert Path(server.run()["log"]).read_text() == "saved\n"
+
+
+@pytest.mark.parametrize(("clock_ahead", "expected"), [(0, 998), (-60, 1002), (60, 1002)])
+def test_an_orders_way_to_the_server_counts_where_the_clocks_agree(clock_ahead, expected):
+    # It was given at 998, waited 1 s for a fork, and took 4 s to arrive.
+    order = {"up_to": None, "ordered_ago": 1, "sent": 999 - clock_ahead}
+    assert ordered_at(order, now=1003) == expected
+    assert ordered_at({**order, "up_to": 1}, now=1003) == 1002
+
+
+def test_a_run_that_cannot_be_read_is_unknown_and_hides_no_other(server):
+    server.start("sleep 600")
+    server.start("true", "b")
+    state = Path(server.ended("b")["log"]).with_name("state.json")
+    text = state.read_text()
+    state.write_text("")
+    try:
+        assert (server.run()["state"], server.run("b")["state"]) == ("running", "unknown")
+        assert server.run("b")["is_active"] and "is damaged" in server.run("b")["problem"]
+    finally:
+        state.write_text(text)
+
+
+def test_a_python_without_ctypes_runs_a_job(server, monkeypatch):
+    source = "import sys; sys.modules['ctypes'] = None\n" + runner_source().replace("from __future__", "#")
+    monkeypatch.setattr("plugins.module_utils.runs.control.runner_source", lambda: source)
+    assert server.start("exit 3") and server.ended()["exit_status"] == 3
+
+
 def test_what_a_job_leaves_behind_ends_with_it(server):
     server.start(ESCAPES)
     pids = server.numbers("pids", 3)
@@ -161,7 +195,7 @@ def test_a_failure_during_a_stop_counts_as_stopped_and_an_earlier_one_does_not(s
     server.start("exit 1")
     server.ended()
     assert (server.stop(), server.run()["state"]) == (False, "failed")
-    assert (server.stop(ordered_ago=600), server.run()["state"]) == (True, "stopped")
+    assert (server.stop(ordered_at=time.time() - 600), server.run()["state"]) == (True, "stopped")
 
 
 def test_a_restarts_stop_spares_the_run_that_another_restart_began(server):

@@ -1,12 +1,16 @@
 """A job's state and the verdict of start, from what its servers say."""
 
+import multiprocessing
 from dataclasses import replace
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from plugins.plugin_utils.plan.starting import plan_start
+from plugins.module_utils.errors import AscendError
+from plugins.plugin_utils.ansible_api.store import Store
+from plugins.plugin_utils.ansible_api.stored_runs import NEWS, Stops, check_seconds
+from plugins.plugin_utils.plan.starting import JobStart, StartPlan, plan_start
 from plugins.plugin_utils.plan.waiting import judge
 from plugins.plugin_utils.runs import ServerRun, ServerRuns, job_status, status_table
 from tests.support.plans import plan
@@ -23,6 +27,11 @@ KINDS = {
     "rebooted": replace(RUNNING, state="failed", is_active=False),
     "stopped": replace(RUNNING, state="stopped", is_active=False, exit_status=143),
     "earlier": replace(RUNNING, number=1, state="succeeded", is_active=False, exit_status=0),
+    "later": replace(RUNNING, number=3),
+    "booted": replace(RUNNING, number=3, by_boot=True),
+    "booted_twice": replace(RUNNING, number=4, by_boot=True),
+    "lingering": replace(RUNNING, state="succeeded", exit_status=0),
+    "damaged": ServerRun(0, "unknown", is_active=True, problem="Damaged."),
     "never": None,
     "dead": None,
 }
@@ -46,10 +55,12 @@ def status(kinds):
     [
         ("never", ["never never", "never dead"]),
         ("running", ["running running", "loading running", "running succeeded"]),
+        ("running", ["booted booted", "booted booted_twice"]),
         ("ready", ["ready running"]),
+        ("degraded", ["running booted", "booted succeeded", "running later", "running damaged", "damaged never"]),
         ("degraded", ["running failed", "running rebooted", "running dead", "running earlier", "running stopped"]),
         ("degraded", ["ready succeeded", "ready never", "succeeded dead", "stopped dead", "dead dead"]),
-        ("succeeded", ["succeeded succeeded", "succeeded never succeeded"]),
+        ("succeeded", ["succeeded succeeded", "succeeded never succeeded", "succeeded succeeded failed"]),
         ("failed", ["failed stopped", "succeeded failed", "rebooted rebooted", "failed dead", "succeeded earlier"]),
         ("stopped", ["stopped stopped", "stopped succeeded", "stopped never"]),
     ],
@@ -73,7 +84,9 @@ def test_the_table_and_the_file_show_each_server():
 
 
 @given(
-    st.lists(st.sampled_from(list(KINDS)), min_size=2, max_size=2),
+    st.lists(
+        st.sampled_from([kind for kind in KINDS if not kind.startswith(("booted", "later"))]), min_size=2, max_size=2
+    ),
     st.sampled_from(["ready", "exit", "none"]),
     st.booleans(),
 )
@@ -85,7 +98,12 @@ def test_start_passes_only_for_a_whole_job_that_is_as_far_as_asked(kinds, wait, 
     if not verdict.findings and verdict.wait_s is None and set(kinds) != {"earlier"}:
         allowed = {"exit": [], "ready": ["running", "ready"], "none": ["running", "ready", "loading", "new"]}[wait]
         # A service's other servers have no endpoint to wait for.
-        assert set(kinds) <= {"succeeded", *allowed, *(["new"] if "ready" in kinds else [])}
+        assert set(kinds) <= {"succeeded", "lingering", *allowed, *(["new"] if "ready" in kinds else [])}
+
+
+def test_start_returns_only_when_what_a_job_left_behind_is_gone():
+    verdict = judge(status("succeeded lingering"), {}, "exit", 0)
+    assert (verdict.must_stop, verdict.findings) == (True, [])
 
 
 def test_the_server_that_failed_first_is_blamed_whatever_its_clock():
@@ -98,6 +116,32 @@ def test_the_server_that_failed_first_is_blamed_whatever_its_clock():
         "See console.log, which ends with:",
         "    Oops",
     ]
+
+
+def test_a_start_stops_a_job_only_on_its_own_servers():
+    planned = StartPlan([JobStart("j", ["node1"], 2, former_hosts=["node2"])], {}, [], [])
+    stops = Stops({"j": 1}, 0, planned.hosts_to_stop())
+    assert [len(stops.orders(host, 1)) for host in ("node1", "node2", "dead")] == [1, 1, 0]
+
+
+@pytest.mark.parametrize("value", [-1, "nan", float("inf"), 10**400, "5m", "", None, True, [1]], ids=lambda _value: "")
+def test_a_time_out_is_a_number_of_seconds(value):
+    check_seconds("ascend_stop_timeout", "0.5")
+    with pytest.raises(AscendError, match=r"ascend_stop_timeout is .* seconds from 0"):
+        check_seconds("ascend_stop_timeout", value)
+
+
+def test_all_servers_can_have_news_at_once(tmp_path):
+    def tell():
+        for _time in range(300):
+            Store(str(tmp_path)).put(NEWS, True, "1")
+
+    workers = [multiprocessing.get_context("fork").Process(target=tell) for _worker in range(4)]
+    for worker in workers:
+        worker.start()
+    for worker in workers:
+        worker.join()
+    assert [worker.exitcode for worker in workers] == [0] * 4
 
 
 @pytest.fixture
@@ -129,6 +173,7 @@ def test_which_servers_start(made):
 
 def test_what_keeps_a_job_from_starting(made):
     assert start(made, inspection={"listening": [22, 60001]}) == ["port-in-use"]
+    assert start(made, "never damaged", restart=True) == ["server-failed"]
     assert start(made, in_run=False) == ["limit-splits-job"]
     assert start(made, facts=None, problem="Gone.") == ["server-failed"]
     deployed = made.servers()["node2"].deployed
