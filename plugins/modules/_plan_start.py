@@ -13,6 +13,8 @@ extends_documentation_fragment:
   - npuops.ascend.attributes.reads_only
 options:
   restart: {description: Stop a running job first., type: bool, default: false}
+  timeout: {description: The value of C(ascend_start_timeout) to check., type: raw}
+  grace: {description: The value of C(ascend_stop_timeout) to check., type: raw}
 """
 
 EXAMPLES = "# Private: use the roles."

@@ -11,6 +11,8 @@ description: Runs once, on the controller.
 author: The npuops.ascend contributors (!UNKNOWN)
 extends_documentation_fragment:
   - npuops.ascend.attributes.reads_only
+options:
+  grace: {description: The value of C(ascend_stop_timeout) to check., type: raw}
 """
 
 EXAMPLES = "# Private: use the roles."

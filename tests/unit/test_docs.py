@@ -103,7 +103,7 @@ def test_each_job_key_has_its_variable_and_its_row_in_the_guide():
 def test_a_page_names_only_variables_and_files_that_exist(page):
     text = page.read_text()
     variables = {"ascend_hosts", "ascend_result", *VARIABLES}
-    assert set(re.findall(r"\bascend_[a-z_]+\b(?![.<])", text)) <= variables
+    assert set(re.findall(r"\bascend_[a-z_]+\b(?![.</])", text)) <= variables
     assert [link for link in re.findall(r"\]\((?!http)([^)#]+)", text) if not (page.parent / link).exists()] == []
 
 

@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import contextlib
+import ipaddress
+import json
 import os
 import pwd
+import socket
 import subprocess
 import time
 from typing import Any, Iterator
@@ -126,9 +129,13 @@ def _describe(job: str, run: Run, path: str, ask_health: bool) -> dict[str, Any]
         name = "stopped"
     else:
         name = "succeeded" if state["exit_status"] == 0 else "failed"
+    announced = _announced_service(path) if state["health_url"] else None
+    service = announced or state
     is_ready = None
-    if ask_health and name == "running" and state["health_url"]:
-        is_ready = _answers(state["health_url"])
+    if ask_health and name == "running" and service["health_url"]:
+        # With TLS, MindIE answers only a client that has a certificate.
+        needs_certificate = announced and announced["health_url"].startswith("https:")
+        is_ready = _listens(service["health_url"]) if needs_certificate else _answers(service["health_url"])
     return {
         "number": int(state["number"]),
         "state": name,
@@ -138,11 +145,37 @@ def _describe(job: str, run: Run, path: str, ask_health: bool) -> dict[str, Any]
         "ended_ago": None if state["ended"] is None else time.time() - state["ended"],
         "server_count": int(state["server_count"]),
         "by_boot": bool(state["by_boot"]),
-        "url": state["url"],
+        "url": service["url"],
         "is_ready": is_ready,
         "log": f"{path}/{CONSOLE}",
         "last_lines": _last_lines(run, state["directory"]) if name == "failed" else [],
     }
+
+
+def _announced_service(run_path: str) -> dict[str, str] | None:
+    """The URLs that MindIE's run.sh found in the user's config.json. None unless both are on this server."""
+    try:
+        with open_file(Host(), f"{run_path}/cann/service.json") as file:
+            written = json.loads(file.read(_TAIL_BYTES))
+        service = {}
+        for key, path in (("url", ""), ("health_url", "/health")):
+            parts = urlsplit(written[key])
+            address = ipaddress.ip_address(parts.hostname or "")
+            # The job's owner writes the file, and must not make root call another machine.
+            with socket.socket(socket.AF_INET if address.version == 4 else socket.AF_INET6) as probe:
+                probe.bind((str(address), 0))
+            host = str(address) if address.version == 4 else f"[{address}]"
+            service[key] = f"{'https' if parts.scheme == 'https' else 'http'}://{host}:{int(parts.port)}{path}"
+    except (OSError, AscendError, ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        return None
+    return service
+
+
+def _listens(url: str) -> bool:
+    parts = urlsplit(url)
+    with contextlib.suppress(OSError), socket.create_connection((parts.hostname, parts.port or 0), _HEALTH_TIMEOUT_S):
+        return True
+    return False
 
 
 def _answers(url: str) -> bool:

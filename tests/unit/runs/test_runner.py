@@ -3,8 +3,10 @@
 import json
 import os
 import signal
+import socket
 import subprocess
 import sys
+import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -92,12 +94,14 @@ def test_the_job_gets_its_log_directory_and_nothing_of_the_callers(server, monke
     assert log.read_text().split() == [f"|{log.parent}/cann", "SigIgn:", "0" * 16]
 
 
-def test_the_job_runs_as_its_owner_who_cannot_edit_the_state(server, as_root):
-    for directory in (server.root, *server.root.parents[:2]):
-        directory.chmod(0o755)
+def test_the_job_runs_as_its_owner_who_cannot_edit_the_state(as_root):
     script = 'id -u; id -G; touch "$ASCEND_PROCESS_LOG_PATH/x" && echo >>"$ASCEND_PROCESS_LOG_PATH/../state.json"'
-    server.start(script, owner="4321", group="4322")
-    lines = server.ended()["last_lines"]
+    # No other user can enter pytest's directories.
+    with tempfile.TemporaryDirectory() as directory:
+        os.chmod(directory, 0o755)
+        server = Server(Path(directory))
+        server.start(script, owner="4321", group="4322")
+        lines = server.ended()["last_lines"]
     assert lines[:2] == ["4321", "4322"] and "state.json: Permission denied" in lines[2]
 
 
@@ -249,6 +253,29 @@ def test_a_service_is_ready_when_its_endpoint_answers_200(server):
     assert server.run()["is_ready"] is False
     (server.root / "a/health").touch()
     assert server.run()["is_ready"] is True
+
+
+def announce(server, text):
+    server.start("exec sleep 600", url="http://127.0.0.1:1", health_url="http://127.0.0.1:1/health")
+    Path(server.run()["log"]).with_name("cann").joinpath("service.json").write_text(text)
+
+
+def test_mindies_own_address_wins_and_with_tls_an_open_port_is_ready(server):
+    with socket.socket() as service:
+        service.bind(("127.0.0.2", 0))
+        health = f"https://127.0.0.2:{service.getsockname()[1]}/health"
+        announce(server, json.dumps({"url": "https://127.0.0.1:9000", "health_url": health}))
+        assert (server.run()["url"], server.run()["is_ready"]) == ("https://127.0.0.1:9000", False)
+        service.listen()
+        assert server.run()["is_ready"] is True
+
+
+@pytest.mark.parametrize("url", ["http://192.0.2.1:80", "http://name.invalid:80", "http://127.0.0.1", 7, None])
+def test_an_announced_address_that_is_not_this_servers_is_ignored(server, url):
+    announce(server, json.dumps({"url": url, "health_url": url}))
+    with server.logs.last_run("a") as (_run, path):
+        assert (Path(path) / "cann/service.json").exists()
+    assert server.logs.describe(ask_health=False)["a"]["url"] == "http://127.0.0.1:1"
 
 
 def test_a_container_gets_the_planned_script_and_is_stopped_by_its_name(server, monkeypatch):
