@@ -46,7 +46,7 @@ while True:
 
 
 class Jobs:
-    """Runs Ray jobs on two servers. Only `start` and `statuses` know that run.sh is started by hand."""
+    """Ray jobs on two servers. `start` and `statuses` run run.sh by hand."""
 
     def __init__(self, ssh_cluster, consumer_bin, directory, jobs):
         self.directory = directory
@@ -141,6 +141,19 @@ def test_two_clusters_share_servers_see_their_npus_and_send_nothing_outside(jobs
     assert [address for address in addresses if ip_address(address) not in ip_network("10.0.0.0/16")] == []
     claimed = {22, *range(22000, 22800), *range(24000, 24400)}
     assert [line for line in listening if int(line.split()[3].rpartition(":")[2]) not in claimed] == []
+
+
+def test_start_forms_the_clusters_and_stop_spares_the_other_job(jobs):
+    ray = jobs(a={"devices": "0-1"}, b={"devices": "5"})
+    assert ray.made.bringup(playbook="start").status == 0
+    assert (len(ray.npus_seen("a")), len(ray.npus_seen("b"))) == (4, 2)
+    assert ray.made.bringup(playbook="stop", ascend_only_jobs="a").status == 0
+    ray.let_end("b")
+    for host in HOSTS:
+        state = ray.made.root(host) / "var/log/npuops/b/000001/state.json"
+        ray.wait_until("b", lambda state=state: json.loads(state.read_text())["ended"])
+        assert json.loads(state.read_text())["exit_status"] == 0
+    ray.assert_nothing_is_left()
 
 
 def test_term_on_the_head_ends_ray_everywhere_and_is_no_success(jobs):

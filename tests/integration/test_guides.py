@@ -83,17 +83,16 @@ def test_deepseek_starts_on_four_servers(cluster, as_root):
     assert statuses(reader.type(example("docs/launch.md", "npuops.ascend.bringup"))) == [0, 0]
     assert load(made.directory / "ascend-out/report.json")["findings"] == []
 
-    fake_launcher(made.directory / "bin/docker")
-    made.environment["DOCKER"] = str(made.directory / "bin/docker")
-    (started,) = reader.type(example("docs/launch.md", "docker.sh -d"))
-    calls = [json.loads(line)[0] for line in started.output.splitlines() if line.startswith('[["')]
-    assert (started.status, len(calls)) == (0, 4)
-    for argv in calls:
-        assert argv[-2:] == ["IMAGE", "/etc/npuops/deepseek/run.sh"] and "--device=/dev/davinci7" in argv
-        assert any(word.endswith(":/etc/npuops/deepseek:ro") for word in argv)
+    # Only a preview: a real start would ask 10.0.0.11 for its health, and these servers have no network of their own.
+    (previewed,) = reader.type(example("docs/launch.md", "npuops.ascend.start").strip() + " --check")
+    assert previewed.status == 0 and "deepseek: would start on 4 servers" in previewed
+    argv, _env = launch(made, name="node4", job="deepseek", script="docker.sh")
+    assert argv[-3:] == ["--volume=/data:/data", "mindie:3.0.0", "/etc/npuops/deepseek/run.sh"]
+    assert "--device=/dev/davinci7" in argv and any(word.endswith(":/etc/npuops/deepseek:ro") for word in argv)
 
     service = mindie_service(made)
-    _argv, env = launch(made, name="node4", job="deepseek", MIES_INSTALL_PATH=str(service))
+    own_config = ("--config-file", str(service / "conf/config.json"))
+    _argv, env = launch(made, *own_config, name="node4", job="deepseek", MIES_INSTALL_PATH=str(service))
     own = [env[name] for name in ("PYTORCH_NPU_ALLOC_CONF", "HCCL_DETERMINISTIC", "OMP_NUM_THREADS", "WORLD_SIZE")]
     assert own == ["expandable_segments:True", "true", "1", "32"]
     server = mindie_config(env)["ServerConfig"]
