@@ -11,14 +11,14 @@ To add a framework:
 from __future__ import annotations
 
 import importlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
 from ...module_utils.errors import AscendError
 from ...module_utils.job_directories import TABLE_NAME
-from ..findings import Finding, short_repr
+from ..findings import Finding, minority, short_repr
 from ..models.frameworks import Settings
 from ..schemas import load_schema
 from .environment import Placement, common_variables, cpu_affinity_conf
@@ -77,6 +77,12 @@ class Framework:
     def check(self, places: Sequence[Placement]) -> Iterable[Finding]:
         """The reasons why it cannot run on these servers."""
         return ()
+
+
+def check_same_npu_count(places: Sequence[Placement], program: str) -> Iterator[Finding]:
+    for place, usual in minority(places, lambda place: place.npu_count):
+        message = f"{program} needs as many NPUs here as on {usual.job_server.name}."
+        yield place.job_server.error("uneven-servers", [], message, "Give every server of the job the same number.")
 
 
 def framework_names() -> list[str]:

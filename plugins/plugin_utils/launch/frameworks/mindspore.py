@@ -6,10 +6,10 @@ import json
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from ...findings import Finding, minority
+from ...findings import Finding
 from ...models.frameworks import Settings
 from ..environment import Placement
-from ..framework import Framework
+from ..framework import Framework, check_same_npu_count
 
 _RUN_SCRIPT = r"""{% extends "run.sh.j2" %}
 {% block start %}
@@ -47,9 +47,7 @@ class MindSpore(Framework):
 
     def check(self, places: Sequence[Placement]) -> Iterator[Finding]:
         # msrun numbers a worker as node rank x local count + index.
-        for place, usual in minority(places, lambda place: place.npu_count):
-            message = f"msrun needs as many NPUs here as on {usual.job_server.name}, or it gives workers wrong ranks."
-            yield place.job_server.error("uneven-servers", [], message, "Give every server of the job the same number.")
+        yield from check_same_npu_count(places, "msrun")
 
 
 def _cpu_ranges(cpus: str) -> str:

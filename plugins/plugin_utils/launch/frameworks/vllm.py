@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from ...findings import Finding, minority
+from ...findings import Finding
 from ..environment import Placement
-from ..framework import Framework, Service, job_variables
+from ..framework import Framework, Service, check_same_npu_count, job_variables
 from ..http_service import check_http_port, http_port, http_service, option_value
 from ..scripts import variable_reference
 
@@ -111,9 +111,7 @@ class Vllm(Framework):
     def check(self, places: Sequence[Placement]) -> Iterator[Finding]:
         for place in places[:1]:
             yield from check_http_port(place)
-        for place, usual in minority(places, lambda place: place.npu_count):
-            message = f"vLLM needs as many NPUs here as on {usual.job_server.name}."
-            yield place.job_server.error("uneven-servers", [], message, "Give every server of the job the same number.")
+        yield from check_same_npu_count(places, "vLLM")
 
 
 def _split_arguments(place: Placement) -> list[str]:
