@@ -265,6 +265,9 @@ def _spawn(launch: Mapping[str, Any], number: int, mark: int, console: int) -> s
         environment.update(variables, HOME=launch["home"], USER=launch["user"], LOGNAME=launch["user"])
 
     def prepare() -> None:
+        # Under nohup or in the background, these are ignored, and the job could not even trap them.
+        for ignored in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM):
+            signal.signal(ignored, signal.SIG_DFL)
         with contextlib.suppress(ValueError):
             resource.setrlimit(_RLIMIT_LOCKS, (mark, mark))
         if os.geteuid() == 0 and not launch["docker_script"]:

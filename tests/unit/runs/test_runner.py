@@ -88,10 +88,16 @@ def test_a_failed_run_gives_its_last_lines_without_secrets_or_control_characters
 
 def test_the_job_gets_its_log_directory_and_nothing_of_the_callers(server, monkeypatch):
     monkeypatch.setenv("SUDO_COMMAND", "secret")
-    server.start('echo "$SUDO_COMMAND|$ASCEND_PROCESS_LOG_PATH"; grep SigIgn /proc/self/status')
+    before = signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    try:
+        server.start('echo "$SUDO_COMMAND|$ASCEND_PROCESS_LOG_PATH"; grep SigIgn /proc/self/status')
+    finally:
+        signal.signal(signal.SIGHUP, before)
     log = Path(server.ended()["log"])
     assert log == server.root / "var/log/npuops/a/000001/console.log"
-    assert log.read_text().split() == [f"|{log.parent}/cann", "SigIgn:", "0" * 16]
+    variables, _label, ignored = log.read_text().split()
+    # The signals from 32 up are the C library's.
+    assert (variables, int(ignored, 16) % 2**31) == (f"|{log.parent}/cann", 0)
 
 
 def test_the_job_runs_as_its_owner_who_cannot_edit_the_state(as_root):
@@ -172,7 +178,8 @@ def test_a_run_that_cannot_be_read_is_unknown_and_hides_no_other(server):
 
 
 def test_a_python_without_ctypes_runs_a_job(server, monkeypatch):
-    source = "import sys; sys.modules['ctypes'] = None\n" + runner_source().replace("from __future__", "#")
+    source = runner_source().replace("\nimport sys\n", "\nimport sys\nsys.modules['ctypes'] = None\n")
+    assert source != runner_source()
     monkeypatch.setattr("plugins.module_utils.runs.control.runner_source", lambda: source)
     assert server.start("exit 3") and server.ended()["exit_status"] == 3
 
