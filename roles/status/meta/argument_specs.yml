@@ -7,8 +7,10 @@ argument_specs:
       - It does not fail for a job that failed, or for a server that does not answer.
     options: {}
     examples: |
-      - name: Show the jobs
+      - name: Show the job train
         hosts: ascend
         become: true
         gather_facts: false
         roles: [npuops.ascend.status]
+        vars:
+          ascend_only_jobs: [train]
