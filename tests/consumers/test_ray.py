@@ -144,7 +144,7 @@ def test_two_clusters_share_servers_see_their_npus_and_send_nothing_outside(jobs
 
 
 def test_start_forms_the_clusters_and_stop_spares_the_other_job(jobs):
-    ray = jobs(a={"devices": "0-1"}, b={"devices": "5"})
+    ray = jobs(a={"devices": "0-1", "owner": 0}, b={"devices": "5", "owner": 0})
     assert ray.made.bringup(playbook="start").status == 0
     assert (len(ray.npus_seen("a")), len(ray.npus_seen("b"))) == (4, 2)
     assert ray.made.bringup(playbook="stop", ascend_only_jobs="a").status == 0
