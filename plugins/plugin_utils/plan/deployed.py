@@ -112,13 +112,13 @@ class Deployed:
                     break
 
     def check_not_running(self, job_files: JobFiles, networks: Mapping[str, ServerNetwork]) -> Iterator[Finding]:
-        """A job that runs keeps its table. A repair may go ahead, and so may a change that is half done."""
+        """A job that runs keeps its table. Where it runs with the desired one, other servers may be repaired."""
         job = job_files.job
         digest = job_files.digests.get(TABLE_NAME)
         if TABLE_NAME not in job_files.copies:
             return
         for host in job.hosts:
-            if self._servers[host].deployment(job.name).table_digest == digest:
+            if self._servers[host].deployment(job.name).table_digest == digest and self.running_on(host, job.name):
                 return
             if host in networks and networks[host].force and networks[host].new_addresses:
                 return

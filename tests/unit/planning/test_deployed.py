@@ -63,6 +63,15 @@ def test_limit_to_a_spare_alone_is_refused_by_what_the_cache_knows(world):
     assert "or add to it: node1,node2" in refusal(world, limit=["node4"])
 
 
+def test_a_spare_that_has_the_new_table_does_not_let_a_running_job_change(world):
+    world.as_released()
+    world.busy["node1"] = {0, 1}
+    world.jobs["a"]["hosts"][2] = "node4"
+    # The release's cache does not show that the spare is new.
+    assert world.run(limit=["node4"]).ok
+    assert "its table must not change" in refusal(world)
+
+
 def test_limit_repairs_one_server_even_while_the_job_runs(world):
     whole = world.all_files()
     world.busy["node2"] = {0, 1}
