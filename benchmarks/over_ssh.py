@@ -38,7 +38,7 @@ def jobs() -> Iterator[Result]:
         job = json.dumps({"ascend_framework": "custom", "ascend_command": "sleep 600", "ascend_wait": "none"})
         bed.play("npuops.ascend.bringup", f"-e{job}")
         steps = {name: partial(bed.play, f"npuops.ascend.{name}", f"-e{job}") for name in ("start", "status", "stop")}
-        seconds = medians({"ping": partial(bed.play, _PING), **steps}, _ROUNDS)
+        seconds = medians({"ping": partial(bed.play, _PING), **steps}, 7)
         yield ratio("start without waiting / ping", seconds["start"], seconds["ping"], 3)
         yield ratio("status / ping", seconds["status"], seconds["ping"], 1.5)
 
