@@ -49,4 +49,5 @@ def servers_of(entries: Sequence[Mapping[str, Any]], **variables: Any) -> dict[s
 
 
 def a3_pods(servers: int, pod_size: int = 48) -> list[dict[str, Any]]:
-    return [{"hardware": "a3", "super_pod": number // pod_size} for number in range(servers)]
+    """The simulator's usual /13 ends with server 1,023, so these are in a wider subnet."""
+    return [{"hardware": "a3", "super_pod": number // pod_size, "prefix": 12} for number in range(servers)]
