@@ -38,8 +38,11 @@ class Server:
         directory = self.root / job
         directory.mkdir(exist_ok=True)
         (directory / "env.sh").write_text("export NPUOPS_SET=NODE_RANK\nexport TOKEN=hunter2-secret\n")
-        (directory / "run.sh").write_text(f"#!/bin/sh\ncd '{directory}'\n{script}\n")
-        (directory / "run.sh").chmod(0o755)
+        # Replaced whole, as bringup does it: the shell of an earlier start may still be reading the old one.
+        new = directory / "run.sh.new"
+        new.write_text(f"#!/bin/sh\ncd '{directory}'\n{script}\n")
+        new.chmod(0o755)
+        new.replace(directory / "run.sh")
         launch = {"job": job, "server": "10.0.0.11", "server_count": 1, "directory": str(directory)}
         launch.update(dict.fromkeys(["owner", "group", "docker_script", "url", "health_url"]))
         return {**launch, "console_mode": 0o640, "log_dir": DEFAULT_LOG_DIR, **changes}
