@@ -10,7 +10,6 @@ import contextlib
 import json
 import math
 import re
-import shlex
 from collections import UserString
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -24,6 +23,7 @@ from ansible.module_utils.parsing.convert_bool import boolean
 from ..module_utils.errors import AscendError
 from ..module_utils.lists import HIGHEST_NPU, in_ascii, read_ids, words
 from ..module_utils.table_limits import count_in_json
+from .command_text import split_command
 from .schemas import (
     Invalid,
     child_label,
@@ -46,7 +46,13 @@ _MAX_YAML_LENGTH = 65536
 _TEXT_LISTS = ("setup", "command", "volumes", "container_options", "args")
 # The job's keys that lay out its instances. They have no variables: a name such as ascend_proxy may be another role's.
 LAYOUT_KEYS = ("tp", "pp", "dp", "prefill", "decode", "balancing", "proxy")
-_QUOTED_OR_ESCAPED = re.compile(r"""(?s)'[^']*'|"(?:\\.|[^"\\])*"|\\.""")
+# What works in place of a shell's features, for each key whose text is split into words.
+_SHELL_ADVICE = {
+    "command": "Write the value itself, or use framework: custom with command: [bash, -c, 'PROGRAM $NODE_RANK >FILE'].",
+    "proxy": """Write the value itself, or use command: [bash, -c, 'exec PROGRAM $NAME "$@" >FILE', proxy].""",
+    "args": "Write the value itself. start saves the output in console.log.",
+    "container_options": "Write the value itself, or set the variable in the job's env.",
+}
 
 
 @dataclass(frozen=True)
@@ -105,16 +111,8 @@ def read_setting(key: str, value: Any, label: str) -> Any:
         _check_fits_script(value, label)
     if key in ("prefill", "decode", "proxy"):
         for name in value.keys() & _TEXT_LISTS:
-            value[name] = _read_text_list(name, value[name], f"{label}.{name}")
+            value[name] = _read_text_list(name, value[name], f"{label}.{name}", is_proxy=key == "proxy")
     return value
-
-
-def split_command(text: str, label: str) -> list[str]:
-    """The words of a command line, as a shell splits it. Nothing is expanded, and ; | > and # are ordinary text."""
-    try:
-        return shlex.split(_QUOTED_OR_ESCAPED.sub(_without_shell_escapes, text))
-    except ValueError:
-        raise AscendError(f"{label} has an open quote, or ends in a backslash. Correct it, or write a list.") from None
 
 
 def job_keys() -> list[str]:
@@ -333,7 +331,7 @@ def _parse_structure(text: str) -> Any:
     return text
 
 
-def _read_text_list(key: str, value: Any, label: str) -> tuple[str, ...]:
+def _read_text_list(key: str, value: Any, label: str, is_proxy: bool = False) -> tuple[str, ...]:
     # In a shell line, "[ " and "{ " start a test and a group, not a list and a mapping.
     if not (key == "setup" and isinstance(value, str) and re.match(r"\s*(\[\[?|\{)\s", value)):
         value = evaluated(value, label)
@@ -341,19 +339,11 @@ def _read_text_list(key: str, value: Any, label: str) -> tuple[str, ...]:
         # A mount's own options have commas too: /a:/a:ro,z
         value = re.split(r"\s*[,\uff0c]\s*(?=[^,:]*:)", value.strip())
     elif isinstance(value, str):
-        value = [value] if key == "setup" else split_command(value, label)
+        value = [value] if key == "setup" else split_command(value, label, _SHELL_ADVICE["proxy" if is_proxy else key])
     texts = tuple(map(str, read_with_schema(value, "jobs", key, label)))
     for text in texts:
         _check_fits_script(text, label)
     return texts
-
-
-def _without_shell_escapes(match: re.Match[str]) -> str:
-    """Unlike shlex, a shell joins continued lines, and takes \\$ and \\` between double quotes as escapes."""
-    text = match[0]
-    if text.startswith('"'):
-        return re.sub(r"\\\n|\\([$`])|(\\.)", r"\1\2", text)
-    return "" if text == "\\\n" else text
 
 
 def _check_fits_script(text: str, label: str) -> None:

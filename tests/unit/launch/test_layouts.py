@@ -74,7 +74,7 @@ def kv(text):
         ({"prefill": None, "decode": None, "proxy": PROXY}, "proxy needs prefill and decode"),
         ({"command": "/m --tensor_parallel_size=4"}, "'--tensor-parallel-size' follows from the job's layout"),
         (side("decode", args="-dp 4"), "'-dp' follows from the job's layout"),
-        (side("decode", args="--port $PORT"), "decode.args gives --port the value"),
+        (side("decode", args="--port PORT"), "decode.args gives --port the value"),
         ({"command": "/m --host 127.0.0.1"}, "several servers answer requests"),
         ({"command": "/m --port 65535", "balancing": "external", **side("decode", tp=1)}, "pass 65535"),
         (side("decode", args=kv('{"kv_role": "kv_both"}')), "the job's layout gives kv_consumer"),

@@ -67,18 +67,6 @@ def test_arguments_reach_the_program_as_written(small_server, framework, words):
     assert launch(made, "vllm", *words)[0][-len(command) :] == ["vllm", *words]
 
 
-@settings(max_examples=60)
-@given(st.lists(st.sampled_from(["a", " ", "\t", "'", '"', "\\\\", "\\a", "\\$", "\\`", "\\\n", '\\"', "\\ ", "中"])))
-def test_text_is_split_as_bash_splits_it(pieces):
-    text = "x " + "".join(pieces)
-    shell = subprocess.run(["bash", "-c", f"printf '%s\\0' {text}"], capture_output=True, text=True)
-    if shell.returncode:
-        with pytest.raises(AscendError, match="command has an open quote"):
-            read_setting("command", text, "command")
-    else:
-        assert list(read_setting("command", text, "command")) == shell.stdout.split("\0")[:-1]
-
-
 @pytest.mark.parametrize(
     ("key", "value", "expected"),
     [
