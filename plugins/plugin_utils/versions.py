@@ -22,6 +22,9 @@ Row = Mapping[str, Any]
 # By software, the versions or patterns that are allowed.
 Pins = Mapping[str, tuple[str, ...]]
 
+# An x that stands for a number, as in 8.2.x, 8.2.RCx and 2.7.1.postx.
+_ANY_NUMBER = re.compile(r"(\.|[0-9]|rc|post|alpha|beta|dev)x+(?=\.|$)")
+
 
 @cache
 def table() -> dict[str, Any]:
@@ -113,16 +116,32 @@ def read_pins(value: Any) -> Pins:
         texts = pin if isinstance(pin, list) else [pin]
         pins[name] = tuple(part.strip() for text in texts for part in in_ascii(text).split(","))
         if not all(re.fullmatch(r"[vV]?[0-9][\w.+*-]{0,63}", text) for text in pins[name]):
-            raise AscendError(f"ascend_versions.{name} is not a version. Write one such as 25.5.1, or 25.5.*")
+            raise AscendError(f"ascend_versions.{name} is not a version. Write one such as 25.5.1, or 25.5.x.")
     return pins
 
 
 def matches_pin(version: str, allowed: Iterable[str]) -> bool:
     """A local tag counts only if the pin has one."""
     for pin in allowed:
-        if fnmatchcase(version.lower(), pin.lower()) if "+" in pin else fnmatchcase(normal(version), normal(pin)):
+        pattern = _pattern(pin)
+        # 2.7.1.x allows 2.7.1 itself, as well as 2.7.1.post4.
+        shortest = re.sub(r"(\.\*)+$", "", pattern)
+        has_number = fnmatchcase(normal(version), pattern) or fnmatchcase(normal(version), shortest)
+        if has_number and ("+" not in pin or fnmatchcase(_local_tag(version), _local_tag(pin))):
             return True
     return False
+
+
+def is_pattern(pin: str) -> bool:
+    return "*" in _pattern(pin) + _local_tag(pin)
+
+
+def _pattern(pin: str) -> str:
+    return _ANY_NUMBER.sub(r"\1*", normal(pin))
+
+
+def _local_tag(version: str) -> str:
+    return version.partition("+")[2].strip().lower()
 
 
 def _refuse_numbers(name: str, pins: list[Any]) -> None:
@@ -130,5 +149,5 @@ def _refuse_numbers(name: str, pins: list[Any]) -> None:
         if type(pin) is float:
             raise AscendError(
                 f"ascend_versions.{name[:40]} is the number {pin}, and YAML reads 2.10 as 2.1. "
-                f"Write the whole version, or a pattern such as {pin}.*"
+                f"Write the whole version, or a pattern such as {pin}.x."
             )

@@ -219,7 +219,15 @@ def _pins(software: Software) -> Iterator[Finding]:
             yield software.finding(ERROR, "version-drift", message, fix, is_unknown=True)
         elif not versions.matches_pin(version, allowed):
             message = f"The {_name(name)} version is {version}, and ascend_versions pins {pin}."
-            yield software.finding(ERROR, "version-drift", message, "Install that version, or change the pin.")
+            yield software.finding(ERROR, "version-drift", message, _pin_fix(version, allowed))
+
+
+def _pin_fix(version: str, allowed: Sequence[str]) -> str:
+    for pin in allowed:
+        if versions.matches_pin(version, [f"{pin}.x"]):
+            return f"A pin is exact. To allow every version that starts with {pin}, write {pin}.x."
+    wanted = "a version that matches" if any(map(versions.is_pattern, allowed)) else "that version"
+    return f"Install {wanted}, or change the pin."
 
 
 def _firmware(software: Software) -> Iterator[Finding]:

@@ -147,6 +147,22 @@ def test_only_the_drivers_own_no_is_a_firmware_finding():
         ("2.7.1", "2.7.1.post4", False),
         ("25.5.*", "25.5.1", True),
         ("25.5.1", "25.5.10", False),
+        ("8.2.x", "8.2.RC1.alpha001", True),
+        ("8.2.X", "8.2.0", True),
+        ("8.2.\uff58", "8.2.0", True),
+        ("8.2.x", "8.20.0", False),
+        ("8.2.x", "8.3.RC1", False),
+        ("8.x", "8.5.1", True),
+        ("8.x", "9.0.0", False),
+        ("v8.x.x", "8.5.1", True),
+        ("7.7.0.x.220", "7.7.0.1.220", True),
+        ("8.2.RCx", "8.2.RC2", True),
+        ("8.2.RCx", "8.2.0", False),
+        ("2.7.1.x", "2.7.1", True),
+        ("2.7.1.x", "2.7.10", False),
+        ("2.7.1.postX", "2.7.1.post4", True),
+        ("2.7.x+cpu", "2.7.1+cpu", True),
+        ("2.7.x+linux", "2.7.1+linu", False),
         ("25.2.0\uff0c 25.5.1 ", "25.5.1", True),
     ],
 )
@@ -177,6 +193,20 @@ def test_the_guides_pins_name_the_servers_that_differ_and_what_was_not_read(clus
     report = run_check(made, servers, waived=["driver-differs"])
     assert places(report["findings"]) == [("not-checked", None), ("version-drift", "node2")]
     assert "pins torch_npu" in report["findings"][-1]["message"]
+
+
+@pytest.mark.parametrize(
+    ("pin", "fixes"),
+    [
+        ("8.2.x", []),
+        ("8.5.x", ["Install a version that matches, or change the pin."]),
+        ("8.5.1", ["Install that version, or change the pin."]),
+        ("8.2", ["A pin is exact. To allow every version that starts with 8.2, write 8.2.x."]),
+    ],
+)
+def test_nobody_is_told_to_install_a_version_that_cannot_exist(cluster, pin, fixes):
+    made = cluster({"hardware": "a2"}, ascend_versions={"cann": pin})
+    assert [one["fix"] for one in run_check(made)["findings"] if one["rule"] == "version-drift"] == fixes
 
 
 def test_a_servers_own_cann_does_not_count_under_jobs_that_have_an_image(cluster):
