@@ -1,4 +1,4 @@
-"""Checks a model directory's safetensors files, and sums up their headers. The weights are never read.
+"""Checks a model directory's safetensors files, and sums up their headers. At most, the weights are sampled.
 
 The summary is a few kilobytes however many tensors there are, since every server of a job sends one.
 """
@@ -9,9 +9,11 @@ import json
 import os
 import re
 import zlib
+from concurrent.futures import Executor, ThreadPoolExecutor
 from typing import Any, BinaryIO, Iterable, NamedTuple
 
 from .errors import AscendError
+from .file_samples import BLOCKS, Span, find_lost_data, is_zeros, read_blocks
 from .host import Host
 from .safe_paths import open_file
 from .table_limits import count_in_json
@@ -31,6 +33,7 @@ _CHECKSUM_BYTES = 2**20
 _MAIN_INDEX = "model.safetensors.index.json"
 _LENGTH_BYTES = 8
 _COPY_AGAIN = "Copy or download these files again."
+_STOPPED = "as a stopped download leaves it"
 _NUMBERED_SHARD = re.compile(r"(.*-)(\d{1,6})(-of-(\d{1,6})\.safetensors)", re.ASCII)
 _LAYER_NUMBER = re.compile(r"(?:^|\.)(\d{1,9})\.", re.ASCII)
 _NUMBER = re.compile(r"\d+")
@@ -45,11 +48,15 @@ _COMPANION = re.compile(
 
 
 class Tensor(NamedTuple):
+    """`offset` counts from the header's end. `row` is the bytes of a matrix's last dimension."""
+
     name: str
     dtype: str
     is_matrix: bool
     elements: int
     size: int
+    offset: int
+    row: int
 
 
 class Group(NamedTuple):
@@ -67,17 +74,24 @@ class DamageError(Exception):
     """What is wrong with one file, as the rest of a sentence that starts with its name."""
 
 
-def read_checkpoint(host: Host, directory: str) -> dict[str, Any]:
+def read_checkpoint(host: Host, directory: str, with_samples: bool = False) -> dict[str, Any]:
     """Raises AscendError for missing and damaged files, and names them.
 
     `groups` are the tensors, and are empty without safetensors files. `files` has a digest for each file, by which
     copies are compared. `schemes` are the precisions, such as W8A8, that ModelSlim's description names.
+    `with_samples` also reads a few blocks of each large file, and adds them to its digest.
     """
+    # A thread starts only when it gets work.
+    with ThreadPoolExecutor(BLOCKS) as readers:
+        return _read_directory(host, directory, readers if with_samples else None)
+
+
+def _read_directory(host: Host, directory: str, readers: Executor | None) -> dict[str, Any]:
     names = host.names(directory)
     shards = _expected_shards(host, directory, names)
     if len(shards) > MAX_SHARDS:
         raise AscendError(f"{directory} has more than the limit of {MAX_SHARDS:,} shards. Name one model's directory.")
-    summary = _Summary(directory)
+    summary = _Summary(directory, readers)
     missing = []
     problems = []
     for name, listed in sorted(shards.items()):
@@ -95,7 +109,7 @@ def read_checkpoint(host: Host, directory: str) -> dict[str, Any]:
 
     schemes: set[str] = set()
     for name in filter(_COMPANION.fullmatch, names):
-        summary.files[name] = _companion_digest(host, f"{directory}/{name}")
+        summary.files[name] = _companion_digest(host, f"{directory}/{name}", readers)
         if _DESCRIPTION.fullmatch(name):
             schemes.update(map(bytes.decode, set(_SCHEME.findall(_read_whole(host, f"{directory}/{name}")))))
     return {"groups": summary.groups(), "files": summary.files, "schemes": sorted(schemes)}
@@ -110,6 +124,8 @@ def read_header(file: BinaryIO) -> bytes:
     if len(start) < _LENGTH_BYTES:
         raise DamageError(f"is cut short: it has {size} bytes")
     length = int.from_bytes(start, "little")
+    if not length:
+        raise DamageError(f"has zeros in place of its header, {_STOPPED}")
     if length > MAX_JSON_BYTES:
         raise DamageError(f"is not a safetensors file: its header's length is over the limit of {MAX_JSON_BYTES:,}")
     if _LENGTH_BYTES + length > size:
@@ -141,8 +157,9 @@ def read_tensors(header: bytes, data_bytes: int) -> list[Tensor]:
 class _Summary:
     """Adds up the shards one at a time, so that only one header is in memory."""
 
-    def __init__(self, directory: str) -> None:
+    def __init__(self, directory: str, readers: Executor | None) -> None:
         self.files: dict[str, str] = {}
+        self._readers = readers
         self._directory = directory
         self._header_bytes = 0
         self._names: set[str] = set()
@@ -153,11 +170,14 @@ class _Summary:
         header = read_header(file)
         self._header_bytes += len(header)
         self._check_limit(self._header_bytes, _MAX_ALL_HEADERS, "bytes of headers")
-        tensors = read_tensors(header, file.seek(0, os.SEEK_END) - _LENGTH_BYTES - len(header))
+        start, end = _LENGTH_BYTES + len(header), file.seek(0, os.SEEK_END)
+        tensors = read_tensors(header, end - start)
         # vLLM takes only the names of the files from an index, so one that is merely out of date does no harm.
         if listed and listed.isdisjoint(tensor.name for tensor in tensors):
             raise DamageError("has none of the tensors that the index gives it")
-        self.files[name] = f"{zlib.crc32(header):08x}"
+        blocks = read_blocks(file, start, end, self._readers) if self._readers else {}
+        _refuse_zeros(file, start, tensors, blocks)
+        self.files[name] = f"{zlib.crc32(b''.join([header, *blocks.values()])):08x}"
         for tensor in tensors:
             if tensor.name not in self._names:
                 self._add_tensor(tensor)
@@ -180,6 +200,15 @@ class _Summary:
             raise AscendError(f"{self._directory} has more than the limit of {limit:,} {what}. Check the directory.")
 
 
+def _refuse_zeros(file: BinaryIO, start: int, tensors: list[Tensor], blocks: dict[int, bytes]) -> None:
+    zero_blocks = [offset for offset, block in blocks.items() if is_zeros(block)]
+    if zero_blocks:
+        spans = [Span(start + one.offset, start + one.offset + one.size, one.row, one.name) for one in tensors]
+        lost = find_lost_data(file, spans, zero_blocks)
+        if lost:
+            raise DamageError(f"has zeros in place of weights from byte {lost:,}, {_STOPPED}")
+
+
 def _read_tensor(name: str, entry: Any) -> Tensor:
     if not isinstance(entry, dict) or len(name) > _MAX_NAME:
         raise _bad_tensor(name, "is not a tensor")
@@ -199,7 +228,9 @@ def _read_tensor(name: str, entry: Any) -> Tensor:
     bits = int(known[1] or 8)
     if not bits or elements * bits != size * 8:
         raise _bad_tensor(name, "has data_offsets that do not match its shape and dtype")
-    return Tensor(name, known[0], len(shape) > 1, elements, size)
+    is_matrix = len(shape) > 1
+    row = max(1, shape[-1] * bits // 8) if is_matrix else 0
+    return Tensor(name, known[0], is_matrix, elements, size, offsets[0], row)
 
 
 def _are_sizes(values: Iterable[Any]) -> bool:
@@ -276,15 +307,21 @@ def _read_whole(host: Host, path: str) -> bytes:
         raise AscendError(f"{path} {_unreadable(error)}.") from None
 
 
-def _companion_digest(host: Host, path: str) -> str:
-    """The size, and for a small file a checksum."""
+def _companion_digest(host: Host, path: str, readers: Executor | None) -> str:
+    """The size, and a checksum of a small file or of a large one's samples."""
     try:
         with open_file(host, path) as file:
             size = os.fstat(file.fileno()).st_size
-            is_text = size <= _CHECKSUM_BYTES and not path.endswith(".bin")
-            return f"{size}:{zlib.crc32(file.read(size) if is_text else b''):x}"
+            blocks = list(read_blocks(file, 0, size, readers).values()) if readers else []
+            content = file.read(size) if size <= _CHECKSUM_BYTES else b"".join(blocks)
     except OSError as error:
         raise AscendError(f"{path} {_unreadable(error)}.") from None
+    if blocks and path.endswith((".bin", ".model")):
+        # A binary file may hold zeros, but not at its start. PyTorch saves a zip archive, which ends with its index.
+        blocks = [blocks[0], blocks[-1]] if blocks[0].startswith(b"PK") else blocks[:1]
+    if any(map(is_zeros, blocks)):
+        raise AscendError(f"{path} has zeros in place of its data, {_STOPPED}. Copy or download it again.")
+    return f"{size}:{zlib.crc32(content):x}"
 
 
 def _unreadable(error: OSError) -> str:

@@ -33,7 +33,7 @@ def read_config_file(host: Host, path: str) -> bytes:
     return data
 
 
-def read_model(host: Host, path: str) -> dict[str, str]:
+def read_model(host: Host, path: str, with_samples: bool = False) -> dict[str, str]:
     """A model's packed config.json under `content`, or the reason under `error`.
 
     For a directory there is also the packed summary of its files under `checkpoint`, or what is wrong under `damage`.
@@ -47,7 +47,7 @@ def read_model(host: Host, path: str) -> dict[str, str]:
         from .checkpoint import read_checkpoint
 
         try:
-            summary = read_checkpoint(host, path.rstrip("/") or "/")
+            summary = read_checkpoint(host, path.rstrip("/") or "/", with_samples)
             found["checkpoint"] = pack(json.dumps(summary, separators=(",", ":")).encode())
         except AscendError as error:
             found["damage"] = str(error)
@@ -55,6 +55,6 @@ def read_model(host: Host, path: str) -> dict[str, str]:
 
 
 def model_config(host: Host, path: str) -> dict[str, str]:
-    """`read_model` for a job. It will load the files, so they are checked even if it names only their config.json."""
+    """`read_model` for a job. It will load the files, so they are sampled, even if it names only their config.json."""
     directory, name = os.path.split(path)
-    return read_model(host, directory if name == "config.json" and os.path.isabs(path) else path)
+    return read_model(host, directory if name == "config.json" and os.path.isabs(path) else path, with_samples=True)

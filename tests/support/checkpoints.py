@@ -1,4 +1,4 @@
-"""Writes model directories whose weights are holes, so that a checkpoint of any size takes no disk.
+"""Writes model directories whose weights are holes, but for the sampled blocks, so that any size takes little disk.
 
 tests/peers/test_transformers.py holds the reader to files that the safetensors library wrote.
 """
@@ -9,6 +9,8 @@ import json
 from math import prod
 from pathlib import Path
 from typing import Any
+
+from plugins.module_utils.file_samples import block_offsets
 
 Tensors = dict[str, tuple[str, list[int]]]
 
@@ -55,6 +57,9 @@ def write_shard(path: Path, described: Tensors) -> None:
     with path.open("wb") as file:
         file.write(header)
         file.truncate(len(header) + size)
+        for offset in block_offsets(len(header), len(header) + size) if size else ():
+            file.seek(offset)
+            file.write(b"\1")
 
 
 def write_model(

@@ -80,6 +80,36 @@ def test_the_one_server_whose_copy_is_wrong_is_named(serving, damage, cause):
     assert planned.refusal() == [("model-files", "node1", None)] and cause in planned.text
 
 
+def overwrite(path, offset, data):
+    with path.open("r+b") as file:
+        file.seek(offset)
+        file.write(data)
+
+
+@pytest.mark.parametrize("hosts", [["node2"], list(HOSTS)])
+def test_a_shard_of_zeros_is_refused_even_if_every_server_has_it(serving, hosts):
+    made = serving()
+    for host in hosts:
+        path = made.root(host) / "data/m" / SHARD
+        size = path.stat().st_size
+        with path.open("rb") as file:
+            os.truncate(path, 8 + int.from_bytes(file.read(8), "little"))
+        os.truncate(path, size)
+    (finding,) = made.plan("launch").errors
+    assert list(finding.named_hosts) == hosts and f"{SHARD} has zeros in place of weights" in finding.message
+
+
+@pytest.mark.parametrize("name", [SHARD, "pytorch_model.bin", "tokenizer.json"])
+def test_a_copy_with_other_values_in_a_large_file_is_named(serving, name):
+    made = serving()
+    for host in HOSTS if name != SHARD else ():
+        (made.root(host) / "data/m" / name).write_bytes(b"a" * 2**21)
+    path = made.root("node3") / "data/m" / name
+    overwrite(path, path.stat().st_size - 5, b"tuned")
+    planned = made.plan("launch")
+    assert planned.refusal() == [("model-files", "node3", None)] and f"node1, in: {name}." in planned.text
+
+
 def test_a_fault_on_every_server_is_told_once(serving):
     made = serving()
     for host in HOSTS:

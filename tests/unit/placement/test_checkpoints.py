@@ -129,7 +129,7 @@ def framed(text):
         (b"version https://git-lfs.github.com/spec/v1\n", "Git LFS pointer.* git lfs pull"),
         (b"<!DOCTYPE html><title>403</title>", "not a safetensors file.* limit of 100,000,000"),
         (framed(b"{}" * 9)[:12], "ends within its header"),
-        (bytes(100), "not a JSON object"),
+        (bytes(100), "zeros in place of its header"),
         (framed(b"[" * 100_000), "not a JSON object"),
         (framed(b'{"a": 1}'), "'a' is not a tensor"),
         (framed(b'{"a": {"dtype": "F16", "shape": [-1], "data_offsets": [0, 2]}}'), "no valid shape"),
