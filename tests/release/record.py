@@ -8,7 +8,8 @@ import tempfile
 from pathlib import Path
 
 from tests.release.names import public_names
-from tests.release.recording import HERE, Recording, save
+from tests.release.recording import HERE, Recording, save, save_entries
+from tests.release.runs import SCENARIO, record_runs
 from tests.release.scenario import SCENARIOS, Cluster, Controller, read_scenario, write_file
 
 
@@ -46,6 +47,10 @@ def main():
         shutil.rmtree(release / name, ignore_errors=True)
         save(recording, release / name)
         print(f"Recorded {release / name}")
+    with tempfile.TemporaryDirectory() as directory:
+        entries = record_runs(Cluster(checkout, Path(directory), SCENARIO))
+    shutil.rmtree(release / "runs", ignore_errors=True)
+    save_entries(entries, release / "runs")
 
 
 if __name__ == "__main__":

@@ -27,8 +27,19 @@ class Recording:
 
 
 def save(recording, directory):
+    save_entries(recording.entries, directory)
+    for name in ("set_calls", "facts", "report"):
+        write_file(directory / f"{name}.json", _compact_json(getattr(recording, name)) + "\n")
+
+
+def load(directory):
+    values = [json.loads((directory / f"{name}.json").read_bytes()) for name in ("set_calls", "facts", "report")]
+    return Recording(load_entries(directory), *values)
+
+
+def save_entries(entries, directory):
     lines, first_with_text = [], {}
-    for name, entry in sorted(recording.entries.items()):
+    for name, entry in sorted(entries.items()):
         if entry.text is None:
             lines.append(f"{entry.mode} {name}/\n")
         elif entry.text in first_with_text:
@@ -38,19 +49,16 @@ def save(recording, directory):
             write_file(directory / "files" / name, entry.text)
             lines.append(f"{entry.mode} {name}\n")
     write_file(directory / "files.txt", "".join(lines))
-    for name in ("set_calls", "facts", "report"):
-        write_file(directory / f"{name}.json", _compact_json(getattr(recording, name)) + "\n")
 
 
-def load(directory):
+def load_entries(directory):
     entries = {}
     for line in (directory / "files.txt").read_text(encoding="utf-8").splitlines():
         mode, _blank, names = line.partition(" ")
         name, _equals, same_as = names.partition(" = ")
         text = None if name.endswith("/") else (directory / "files" / (same_as or name)).read_bytes().decode()
         entries[name.rstrip("/")] = Entry(mode, text)
-    values = [json.loads((directory / f"{name}.json").read_bytes()) for name in ("set_calls", "facts", "report")]
-    return Recording(entries, *values)
+    return entries
 
 
 def _compact_json(value, indent=""):

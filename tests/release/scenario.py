@@ -23,13 +23,12 @@ import yaml
 
 SCENARIOS = Path(__file__).with_name("scenarios")
 CONTROLLER = "controller"
-PLACEHOLDER = "@CLUSTER@"
 
 _COLLECTION_PARTS = ("galaxy.yml", "meta", "playbooks", "plugins", "roles", "schemas", "templates")
 _SIMULATOR_STATE = "usr/local/simulator"
 _HCCN_TOOL = "usr/local/Ascend/driver/tools/hccn_tool"
 # Backups have the time in their names, and no later run reads logs, locks or a build's own tools.
-_TRANSIENT = re.compile(r".*(~|\.log|lock|/last-build/(guard.*|cann-logs))")
+_TRANSIENT = re.compile(r".*(~|(?<!/console)\.log|lock|/last-build/(guard.*|cann-logs))")
 
 
 @dataclass(frozen=True)
@@ -117,7 +116,7 @@ class Cluster(Controller):
         for host in self.hosts:
             for name in scenario.get("server_programs", []):
                 write_file(self.root(host) / name, "#!/bin/sh\n", 0o755)
-        self._untouched = self._entries()
+        self._untouched = self.entries()
 
     def root(self, host):
         return self.directory / "ascend-out" if host == CONTROLLER else self.directory / "cluster/servers" / host
@@ -129,7 +128,7 @@ class Cluster(Controller):
     def written(self):
         """What is new or different on the servers and in the controller's output, by `HOST/PATH`; no reports."""
         written = {}
-        for name, entry in self._entries().items():
+        for name, entry in self.entries().items():
             is_from_check = name.startswith((f"{CONTROLLER}/report.", f"{CONTROLLER}/fleet.csv"))
             if entry != self._untouched.get(name) and not is_from_check:
                 written[name] = entry
@@ -171,7 +170,7 @@ class Cluster(Controller):
                 path.mkdir(parents=True, exist_ok=True)
                 path.chmod(int(entry.mode, 8))
             else:
-                write_file(path, entry.text.replace(PLACEHOLDER, str(self.directory)), int(entry.mode, 8))
+                write_file(path, self._local(entry.text), int(entry.mode, 8))
 
     def _play(self, task):
         play = {"hosts": "ascend", "gather_facts": False, "tasks": [task]}
@@ -181,9 +180,12 @@ class Cluster(Controller):
         return run
 
     def _portable(self, text):
-        return text.replace(str(self.directory), PLACEHOLDER)
+        return text.replace(str(self.directory), "@CLUSTER@").replace(os.path.realpath(sys.executable), "@PYTHON@")
 
-    def _entries(self):
+    def _local(self, text):
+        return text.replace("@CLUSTER@", str(self.directory)).replace("@PYTHON@", os.path.realpath(sys.executable))
+
+    def entries(self):
         entries = {}
         for host in (*self.hosts, CONTROLLER):
             for path in self.root(host).rglob("*"):

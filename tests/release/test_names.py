@@ -8,10 +8,13 @@ from tests.release.scenario import Controller
 
 each_release = pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)
 
+# Defaults that changed on purpose. The changelog has the upgrade step.
+CHANGED = (" ascend_only_jobs default []",)
+
 
 def missing(release, kinds, current):
     lines = (release / "names.txt").read_text(encoding="utf-8").splitlines()
-    recorded = {line for line in lines if line.split()[0] in kinds}
+    recorded = {line for line in lines if line.split()[0] in kinds and not line.endswith(CHANGED)}
     assert recorded
     return sorted(recorded - set(current))
 

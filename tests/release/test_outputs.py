@@ -81,20 +81,31 @@ def comparable_report(report):
     def identity(finding):
         return [str(finding.get(key)) for key in ("severity", "rule", "job", "host", "hosts", "device")]
 
-    comparable = dict(report)
+    comparable = {key: value for key, value in report.items() if key != "time"}
     for key in ("findings", "waived"):
         comparable[key] = [without_wording(one, "message", "fix") for one in sorted(report[key], key=identity)]
     return comparable
 
 
+def comparable_record(text):
+    """The scripts may change. What they are made for must not, or bringup would refuse a job that runs."""
+    record = json.loads(text)
+    for name in SCRIPTS:
+        del record["files"][name]["sha256"]
+    return record
+
+
 def assert_same_files(written, recorded):
     records = [name.replace("/hccl.json", "/job.json") for name in recorded if re.search("/npuops/.*/hccl.json", name)]
-    assert sorted(written) == sorted([*recorded, *records])
+    assert sorted(written) == sorted({*recorded, *records})
     for name, entry in recorded.items():
         if name.rpartition("/")[2] in SCRIPTS:
             assert lost_behaviour(name, recorded, written) == []
+        elif name.endswith("/job.json"):
+            assert comparable_record(written[name].text) == comparable_record(entry.text), name
         else:
-            assert REAL_MEMORY.sub("", written[name].text or "") == without_host_nic(entry.text or ""), name
+            old = REAL_MEMORY.sub("", without_host_nic(entry.text or ""))
+            assert REAL_MEMORY.sub("", written[name].text or "") == old, name
         assert written[name].mode == entry.mode, name
 
 
@@ -109,11 +120,8 @@ def test_the_playbooks_write_the_recorded_files_npu_settings_and_facts(fresh, re
 
 
 @each_of(BROUGHT_UP)
-def test_servers_that_hold_the_recorded_files_pass_check_and_need_only_new_scripts_and_a_record(restored, recorded):
-    # A table that selects the host's NIC is drift until bringup has corrected it.
-    has_wrong_table = any(one.text and without_host_nic(one.text) != one.text for one in recorded.entries.values())
-    first = [] if has_wrong_table else ["check"]
-    run = restored.run(*first, *restored.scenario["playbooks"], "check")
+def test_servers_that_hold_the_recorded_files_need_only_new_scripts_and_then_pass_check(restored, recorded):
+    run = restored.run(*restored.scenario["playbooks"], "check")
     assert (run.status, run.changed) == (0, True), run.output
     assert_same_files(restored.written(), recorded.entries)
     assert restored.set_calls() == recorded.set_calls

@@ -1,0 +1,86 @@
+# shellcheck shell=sh
+# Written by npuops.ascend for the job first_generation; edits are overwritten.
+# For `source`.
+
+# Undo the env.sh that was sourced last. A variable that has changed since then is the user's, and stays.
+npuops_names=${NPUOPS_SAVED:+$NPUOPS_SAVED }
+while [ -n "$npuops_names" ]; do
+    npuops_name=${npuops_names%% *} npuops_names=${npuops_names#* }
+    case $npuops_name in '' | *[!A-Za-z0-9_]*) continue ;; esac
+    if eval "[ \"\${$npuops_name+=}\${$npuops_name-}\" = \"=\${NPUOPS_AFTER_$npuops_name-}\" ]"; then
+        unset "$npuops_name"
+        eval "[ -z \"\${NPUOPS_BEFORE_$npuops_name+set}\" ] || export $npuops_name=\"\$NPUOPS_BEFORE_$npuops_name\""
+    fi
+    unset "NPUOPS_BEFORE_$npuops_name" "NPUOPS_AFTER_$npuops_name"
+done
+unset npuops_names npuops_name
+
+npuops_folder=/etc/npuops/first_generation
+npuops_server_npus='0 1 2 3 4 5 6 7'
+npuops_job_npus='0 1 2 3 4 5 6 7'
+
+export ASCEND_RT_VISIBLE_DEVICES=0,1,2,3,4,5,6,7
+
+# Only bash tells a sourced file where it is.
+# shellcheck disable=SC2128,SC3028
+NPUOPS_JOB_DIR=$(CDPATH='' cd -- "$(dirname -- "${BASH_SOURCE:-$npuops_folder/env.sh}")" && pwd)
+export NPUOPS_JOB_DIR
+
+# In a container that sees only some NPUs, logic ids restart at 0.
+npuops_seen=0 npuops_hidden=0 npuops_ids=''
+for npuops_npu in $npuops_server_npus; do
+    if [ -e "/dev/davinci$npuops_npu" ]; then
+        case " $npuops_job_npus " in *" $npuops_npu "*) npuops_ids=${npuops_ids:+$npuops_ids,}$npuops_seen ;; esac
+        npuops_seen=$((npuops_seen + 1))
+    else
+        npuops_hidden=1
+    fi
+done
+if [ "$npuops_seen" != 0 ] && [ "$npuops_hidden" = 1 ]; then
+    ASCEND_RT_VISIBLE_DEVICES=$npuops_ids
+fi
+unset npuops_folder npuops_server_npus npuops_job_npus npuops_seen npuops_hidden npuops_ids npuops_npu
+
+if [ -r "$NPUOPS_JOB_DIR/../operators.sh" ]; then
+    # shellcheck source=/dev/null
+    . "$NPUOPS_JOB_DIR/../operators.sh"
+fi
+
+# What another job's env.sh set must not apply to this one.
+# shellcheck disable=SC2086
+unset npuops_none ${NPUOPS_SET:-}
+
+export RANK_TABLE_FILE="$NPUOPS_JOB_DIR/hccl.json"
+
+unset RANKTABLEFILE RESOURCE_CONFIG_PATH HCCL_NPU_SOCKET_PORT_RANGE
+
+# Save the values that this job replaces, for the next env.sh.
+unset NPUOPS_SET
+export NPUOPS_SAVED='NPUOPS_SET MASTER_ADDR MASTER_PORT NNODES NODE_RANK NPUS_PER_NODE WORLD_SIZE HCCL_IF_IP HCCL_IF_BASE_PORT HCCL_CONNECT_TIMEOUT HCCL_SOCKET_IFNAME GLOO_SOCKET_IFNAME TP_SOCKET_IFNAME CPU_AFFINITY_CONF'
+for npuops_name in NPUOPS_SET MASTER_ADDR MASTER_PORT NNODES NODE_RANK NPUS_PER_NODE WORLD_SIZE HCCL_IF_IP HCCL_IF_BASE_PORT HCCL_CONNECT_TIMEOUT HCCL_SOCKET_IFNAME GLOO_SOCKET_IFNAME TP_SOCKET_IFNAME CPU_AFFINITY_CONF; do
+    eval "[ -z \"\${$npuops_name+set}\" ] || export NPUOPS_BEFORE_$npuops_name=\"\$$npuops_name\""
+done
+
+export NPUOPS_SET='MASTER_ADDR MASTER_PORT NNODES NODE_RANK NPUS_PER_NODE WORLD_SIZE HCCL_IF_IP HCCL_IF_BASE_PORT HCCL_CONNECT_TIMEOUT HCCL_SOCKET_IFNAME GLOO_SOCKET_IFNAME TP_SOCKET_IFNAME CPU_AFFINITY_CONF'
+export MASTER_ADDR=10.0.0.13
+export MASTER_PORT=29500
+export NNODES=2
+export NODE_RANK=0
+export NPUS_PER_NODE=8
+export WORLD_SIZE=16
+export HCCL_IF_IP=10.0.0.13
+export HCCL_IF_BASE_PORT=60000
+export HCCL_CONNECT_TIMEOUT=600
+export HCCL_SOCKET_IFNAME='=eth0'
+export GLOO_SOCKET_IFNAME=eth0
+export TP_SOCKET_IFNAME=eth0
+export CPU_AFFINITY_CONF=1,npu0:144-149,npu1:96-101,npu2:48-53,npu3:0-5,npu4:150-155,npu5:102-107,npu6:54-59,npu7:6-11
+
+# These are only defaults, so a value that the shell had comes back.
+HCCL_CONNECT_TIMEOUT=${NPUOPS_BEFORE_HCCL_CONNECT_TIMEOUT:-$HCCL_CONNECT_TIMEOUT}
+
+# Save this job's values, so that the next env.sh can tell them from the user's.
+for npuops_name in NPUOPS_SET MASTER_ADDR MASTER_PORT NNODES NODE_RANK NPUS_PER_NODE WORLD_SIZE HCCL_IF_IP HCCL_IF_BASE_PORT HCCL_CONNECT_TIMEOUT HCCL_SOCKET_IFNAME GLOO_SOCKET_IFNAME TP_SOCKET_IFNAME CPU_AFFINITY_CONF; do
+    eval "export NPUOPS_AFTER_$npuops_name=\"\$$npuops_name\""
+done
+unset npuops_name
