@@ -10,7 +10,6 @@ from typing import Any
 from ansible.utils.display import Display
 
 from ..module_utils.errors import AscendError
-from ..module_utils.lists import words
 from ..plugin_utils.acceptance import report as reporting
 from ..plugin_utils.acceptance.run import Acceptance, Answer
 from ..plugin_utils.acceptance.servers import NOT_TESTED, VARIABLES
@@ -32,7 +31,7 @@ from ..plugin_utils.ansible_api.stored_acceptance import ACCEPTANCE, ANSWERS, OR
 from ..plugin_utils.check.report import as_json
 from ..plugin_utils.cluster import Server
 from ..plugin_utils.findings import Finding, join_names, plural, warning
-from ..plugin_utils.jobs.declarations import read_jobs, selected_names
+from ..plugin_utils.jobs.declarations import named_jobs, read_jobs, selected_names
 
 _MOST_LINES = 30
 _OUTSIDE_LIMIT = "Outside --limit."
@@ -71,7 +70,7 @@ class ActionModule(Action, connects=False):
         declared = read_jobs(variables, play.patterns.select)
         selected = selected_names(variables, declared)
         in_jobs = set(servers)
-        if any(words(own.get("ascend_only_jobs")) for own in variables.values()):
+        if named_jobs(variables):
             faults = [finding for name in selected for finding in declared.faulty.get(name, ())]
             if faults:
                 raise AscendError(str(faults[0]))

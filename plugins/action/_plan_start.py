@@ -5,7 +5,6 @@ from __future__ import annotations
 import time
 from typing import Any
 
-from ..module_utils.lists import words
 from ..plugin_utils.ansible_api.action import Action, Result
 from ..plugin_utils.ansible_api.output import start_run
 from ..plugin_utils.ansible_api.play import Play
@@ -25,14 +24,14 @@ class ActionModule(Action, connects=False):
         play = Play(self, task_vars)
         servers = play.discovered_servers()
         plan = play.plan(servers, FILE_PARTS, protect_running_jobs=False)
-        jobs_are_named = any(words(server.variables.get("ascend_only_jobs")) for server in servers.values())
-        start = plan_start(plan, servers, options["restart"], jobs_are_named)
+        start = plan_start(plan, servers, options["restart"])
 
         store = Store()
         # A job that does not start is never a pass, whatever ascend_fail_on says.
         start_run(play, store, {}, "error")
         now = time.time()
-        store.put(PROGRESS, Progress(start, list(servers), now, [job.name for job in start.jobs], list(start.findings)))
+        waiting = [job.name for job in start.jobs]
+        store.put(PROGRESS, Progress(start, list(servers), now, waiting, list(start.findings), dict(start.skipped)))
         launches: dict[str, list[Launch]] = {}
         for job in start.jobs:
             for host, launch in job.launches.items():

@@ -32,7 +32,7 @@ PROXY_SCRIPT = "proxy.sh"
 _SCRIPT_START = rb"#.*\n# Written by npuops\.ascend "
 # How each file starts if we wrote it. This tells our files from a user's where no record lists them.
 _OUR_STARTS = {
-    TABLE_NAME: rb'\{\n  "status": "completed",\n(.*\n){6}      "container_ip": .*\n      "pod_ip": ',
+    TABLE_NAME: rb'\{\n  "status": "completed",\n(.*\n){5,6}      "container_ip": .*\n      "pod_ip": ',
     RANKS_NAME: rb'\{\n  "format": 1,\n  "written_by": "npuops\.ascend"',
     "cpu_binding.json": rb'\{\n  "format": 1,\n  "devices": \[',
     "ge_options.json": rb'\{\n  "ge\.flowGraphMemMaxSize": ".*"\n\}\n\Z',
@@ -76,8 +76,10 @@ def _read_directory(
     with open_directory(directory) as handle:
         for name in (*JOB_FILES, *temporary_file.abandoned(directory)):
             with contextlib.suppress(FileNotFoundError):
-                os.lstat(name, dir_fd=handle)
-                files[name], contents[name] = _read_file(handle, name, login_uid)
+                if stat.S_ISLNK(os.lstat(name, dir_fd=handle).st_mode):
+                    files[name], contents[name] = {"checksum": None, "looks": "link"}, b""
+                else:
+                    files[name], contents[name] = _read_file(handle, name, login_uid)
     is_950 = generation == "950" if generation else RANKS_NAME in files
     rank_file = RANKS_NAME if is_950 else TABLE_NAME
     table = contents.get(rank_file, b"")
@@ -189,7 +191,7 @@ def _own_part_of_table(data: bytes, host_ip: str | None) -> dict[str, Any] | Non
 
 def _place_in_env(data: bytes) -> dict[str, Any]:
     """The ranks, ports and NPUs that env.sh sets, for a directory without a record. The script is never run."""
-    place: dict[str, Any] = {"is_before_records": b"\nexport NPUOPS_SET=" in data and b"NPUOPS_SAVED" not in data}
+    place: dict[str, Any] = {}
     for name in _NUMBERS_IN_ENV:
         number = re.search(rb"(?m)^export %s=([0-9]{1,9})$" % name.encode(), data)
         if number:

@@ -25,9 +25,9 @@ _RECORDED_FILES = tuple(name for name in JOB_FILES if name not in (RECORD_NAME, 
 class ExistingFile:
     """A file in a job's directory.
 
-    `looks` is what its content says: "ours", "theirs", "other", or "unread" for a link, a directory or a read error.
-    `owners` and `groups` hold every way to name the file's owner and group; None means the default. `stamp` is the
-    same on servers that see one file over NFS, and differs for a copy.
+    `looks` is what its content says: "ours", "theirs", "other", "link", or "unread" for a directory or a read error.
+    `owners` and `groups` hold every way to name the file's owner and group, the name last; None means the default.
+    `stamp` is the same on servers that see one file over NFS, and differs for a copy.
     """
 
     checksum: str | None
@@ -111,9 +111,9 @@ class Deployment:
     """One job's directory on one server.
 
     `ours` names the `files` that we may replace or remove. `is_here` is false for the directory of another server,
-    seen over NFS, and `is_shared` means that another server sees this one. `is_before_records` means scripts from a
-    release that wrote no record, and `is_too_new` a record from a later release than this one. `table` is read from
-    `rank_file`, which on the 950 is ranks.json. `server_count` is the job's size in its env.sh.
+    seen over NFS, and `is_shared` means that another server sees this one. `is_too_new` means a record from a later
+    release than this one. `table` is read from `rank_file`, which on the 950 is ranks.json. `server_count` is the job's
+    size in its env.sh.
     """
 
     files: Mapping[str, ExistingFile] = field(default_factory=dict)
@@ -121,7 +121,6 @@ class Deployment:
     record: Record = Record()
     table: TablePart | None = None
     is_here: bool = True
-    is_before_records: bool = False
     is_too_new: bool = False
     is_shared: bool = False
     rank_file: str = TABLE_NAME
@@ -143,6 +142,15 @@ class Deployment:
     def table_digest(self) -> str:
         """The same on all servers that were deployed together. Empty if it is unknown."""
         return self.made_for(self.rank_file)
+
+    @property
+    def owner(self) -> str:
+        """Whose job it is, for a message."""
+        for name in sorted(self.ours):
+            names = [owner for owner in self.files[name].owners if owner]
+            if names:
+                return f"user {names[-1]}"
+        return "an unknown user"
 
     @property
     def can_start(self) -> bool:
@@ -180,11 +188,10 @@ def read_deployment(answer: Mapping[str, Any], host_ip: str | None) -> Deploymen
         written.add(RECORD_NAME)
     ours = set()
     for name, file in files.items():
-        if file.looks == "ours" or (name in written and file.looks != "theirs"):
+        if file.looks == "ours" or (name in written and file.looks not in ("theirs", "link")):
             ours.add(name)
 
     env = answer["env"] if "env.sh" in ours else {}
-    is_before_records = env.get("is_before_records", False)
     table_digest = (files[rank_file].checksum or "") if table else ""
     record = _with_unrecorded_files(
         record or Record(), files, ours, written, table_digest, table is not None and _fits(env, table)
@@ -202,7 +209,6 @@ def read_deployment(answer: Mapping[str, Any], host_ip: str | None) -> Deploymen
         record,
         table,
         is_here,
-        is_before_records,
         is_too_new,
         rank_file=rank_file,
         server_count=env.get("NNODES", 0),

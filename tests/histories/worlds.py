@@ -132,7 +132,11 @@ class PlannedWorld(World):
         return taken == differing
 
     def _discover(self, limit, only):
-        variables = {"ascend_config_dir": "/etc/npuops", "ascend_jobs": self.jobs, "ascend_only_jobs": list(only)}
+        variables = {
+            "ascend_config_dir": "/etc/npuops",
+            "ascend_jobs": self.jobs,
+            "ascend_only_jobs": list(only) or "*",
+        }
         servers = {}
         for host in HOSTS:
             if host not in limit:
@@ -185,7 +189,7 @@ class AnsibleWorld(World):
             processes = {npu: [{"pid": 9, "name": "python", "memory_mb": 1}] for npu in self.busy[server.name]}
             status, text = npu_smi.replies(replace(server, processes=processes))["info"]
             (self.cluster.root(server.name) / STATE / "replies/npu-smi info").write_text(f"{status}\n{text}\n")
-        variables = {"ascend_jobs": self.jobs, "ascend_only_jobs": list(only), **self.variables}
+        variables = {"ascend_jobs": self.jobs, "ascend_only_jobs": list(only) or "*", **self.variables}
         play = {"hosts": "ascend", "gather_facts": False, "vars": variables, "roles": [f"npuops.ascend.{role}"]}
         (self.cluster.directory / "play.yml").write_text(yaml.safe_dump([play], sort_keys=False))
         run = self.cluster.ansible("ansible-playbook", "-i", self.cluster.inventory, "play.yml", "-l", ",".join(limit))

@@ -60,7 +60,8 @@ def set_unit(
         return []
     path = f"{_UNITS}/npuops-{job}.service"
     before = host.read(path)
-    if before is not None and not before.startswith(_HEADER):
+    # `systemctl mask` puts a link there.
+    if os.path.islink(host.outside(path)) or (before is not None and not before.startswith(_HEADER)):
         raise AscendError(f"{path} was not written by npuops.ascend. Rename it.")
     files: Mapping[str, str | None] = dict.fromkeys(
         [path, f"{BOOT_DIRECTORY}/{job}.py", f"{BOOT_DIRECTORY}/{job}.json"]

@@ -112,6 +112,22 @@ def keep_last_report(directory: str, check_mode: bool) -> None:
         Display().warning(f"The last report cannot be kept in {directory}/{HISTORY_NAME}: {failure.strerror}.")
 
 
+def withdraw_report(directory: str, check_mode: bool) -> None:
+    """Takes away the result of the last check, so that a run that fails early does not seem to have passed."""
+    # Imported late: bringup needs none of the rules that these load.
+    from ..check.monitoring import JUNIT_NAME, METRICS_NAME, unfinished_junit, unfinished_metrics
+    from ..check.report import JSON_NAME, PAGE_NAME
+
+    keep_last_report(directory, check_mode)
+    # A missing file would only silence monitoring, so these two say that there is no result.
+    files = {JSON_NAME: None, PAGE_NAME: None, METRICS_NAME: unfinished_metrics(), JUNIT_NAME: unfinished_junit()}
+    # What fails here fails in the last task too, which reports it.
+    write_outputs(directory, files, check_mode)
+    if any(os.path.isfile(f"{directory}/{name}") for name in (JSON_NAME, PAGE_NAME)):
+        cause = "Check mode does not replace it" if check_mode else "It cannot be removed"
+        Display().warning(f"The report of an earlier run is still in {directory}. {cause}.")
+
+
 def summary_result(summary: list[str], findings: Sequence[Finding], most: int | None = None) -> Result:
     """A result that Ansible prints, an item on each line. At most `most` errors and `most` warnings are shown."""
     warnings = [finding for finding in findings if finding.severity == WARNING]

@@ -22,6 +22,7 @@ from .link_health_rules import check_links
 from .maintenance import nothing_checked, without_maintenance
 from .operator_rules import ChecksumOf, check_operators
 from .pings import Ping, plan_pings
+from .waivers import UNWAIVABLE_RULES
 
 # The planner's reasons for making no rank table. They are not faults on hardware that has no use for one.
 _NO_TABLE_RULES = ("no-npu-network", "mixed-generations", "mixed-hardware", "fewer-npus")
@@ -73,7 +74,7 @@ def check_servers(
         check_drift(plan, servers),
     )
     findings = cap_repeats(without_maintenance(found, servers), MOST_IN_REPORT)
-    if not job_servers and not errors(findings):
+    if not job_servers and UNWAIVABLE_RULES.isdisjoint(finding.rule for finding in errors(findings)):
         findings.append(nothing_checked(servers))
 
     planned_pings = []

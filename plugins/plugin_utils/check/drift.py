@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 
-from ...module_utils.job_directories import RECORD_NAME, SCRIPTS
+from ...module_utils.job_directories import RECORD_NAME
 from ..cluster import Server
-from ..deployment import Deployment, ExistingFile
+from ..deployment import ExistingFile
 from ..findings import Finding, error, join_names, npus, warning
 from ..plan.plan import JobPlan, Plan, PlannedFile
 
@@ -17,7 +16,7 @@ _FIX = "Run bringup."
 def check_drift(plan: Plan, servers: Mapping[str, Server]) -> Iterator[Finding]:
     for job in plan.jobs:
         yield from _file_drift(job, servers)
-        yield from _former_server_drift(job, servers)
+        yield from _former_server_drift(job)
     yield from _network_drift(plan)
     for host, launches in plan.boot.items():
         for name in launches:
@@ -30,7 +29,6 @@ def check_drift(plan: Plan, servers: Mapping[str, Server]) -> Iterator[Finding]:
 def _file_drift(job: JobPlan, servers: Mapping[str, Server]) -> Iterator[Finding]:
     written = _written_names(job, servers)
     never_written = []
-    unchecked = []
     drifted = []
     for host, files in job.files.items():
         deployment = servers[host].deployment(job.name)
@@ -39,9 +37,7 @@ def _file_drift(job: JobPlan, servers: Mapping[str, Server]) -> Iterator[Finding
             existing = deployment.files.get(file.name)
             if file.is_like(existing):
                 continue
-            if _is_from_earlier_release(file, deployment):
-                unchecked.append(host)
-            elif file.name not in written:
+            if file.name not in written:
                 never_written.append(file.name)
             elif file.name != RECORD_NAME or existing is None or not (differences or never_written):
                 # The record lists the other files, so it differs whenever one of them does.
@@ -52,19 +48,13 @@ def _file_drift(job: JobPlan, servers: Mapping[str, Server]) -> Iterator[Finding
     if never_written:
         names = join_names(dict.fromkeys(never_written))
         yield warning("not-brought-up", f"No server has the job's {names} yet.", _FIX, job=job.name)
-    if unchecked:
-        hosts = join_names(dict.fromkeys(unchecked))
-        message = f"The scripts on {hosts} are from an earlier release, so only the ranks in them were checked."
-        yield warning("not-checked", message, _FIX, job=job.name)
     yield from drifted
 
 
-def _former_server_drift(job: JobPlan, servers: Mapping[str, Server]) -> Iterator[Finding]:
+def _former_server_drift(job: JobPlan) -> Iterator[Finding]:
     for host in job.leaving:
-        # An earlier release left such scripts behind, and its check passed with the warning leftover-table.
-        if not servers[host].deployment(job.name).is_before_records:
-            message = "The server is no longer in the job, but its run.sh can still join it."
-            yield error("file-drift", message, _FIX, job=job.name, host=host)
+        message = "The server is no longer in the job, but its run.sh can still join it."
+        yield error("file-drift", message, _FIX, job=job.name, host=host)
 
 
 def _written_names(job: JobPlan, servers: Mapping[str, Server]) -> set[str]:
@@ -73,25 +63,9 @@ def _written_names(job: JobPlan, servers: Mapping[str, Server]) -> set[str]:
     for host in job.members:
         deployment = servers[host].deployment(job.name)
         names.update(deployment.files, deployment.record.files, (servers[host].cached_digests or {}).get(job.name, ()))
-        if "env.sh" in deployment.ours and not deployment.is_before_records:
+        if "env.sh" in deployment.ours:
             names.add(RECORD_NAME)
     return names
-
-
-def _is_from_earlier_release(desired: PlannedFile, deployment: Deployment) -> bool:
-    """Whether the file may differ only because a release without records wrote the directory."""
-    if not deployment.is_before_records:
-        return False
-    if desired.name == RECORD_NAME:
-        return True
-    existing = deployment.files.get(desired.name)
-    if (
-        desired.name not in SCRIPTS
-        or existing is None
-        or not desired.is_like(replace(existing, checksum=desired.checksum))
-    ):
-        return False
-    return bool(deployment.table_digest) and deployment.digests().get(desired.name) == deployment.table_digest
 
 
 def _difference(desired: PlannedFile, existing: ExistingFile | None) -> str:
@@ -99,6 +73,8 @@ def _difference(desired: PlannedFile, existing: ExistingFile | None) -> str:
         return "is missing"
     if desired.content is None:
         return "is still there"
+    if existing.looks == "link":
+        return "is a symbolic link"
     if existing.checksum == desired.checksum:
         return "has another owner or mode"
     return "has other content"

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from ..cluster import Server
-from ..findings import Finding, error, warning
+from ..findings import Finding, error
 from ..plan.plan import Plan
 
 # A wrong value in a group's variables is reported once, at the first server that has it.
@@ -34,7 +34,7 @@ def nothing_checked(servers: Mapping[str, Server]) -> Finding:
     in_run = [server for server in servers.values() if server.in_run]
     if in_run and all(server.in_maintenance for server in in_run):
         message = "Every server of this run is in maintenance, so nothing was checked."
-        return warning("not-checked", message, "To check a repaired server, add: -e ascend_maintenance=false")
+        return error("not-checked", message, "To check a repaired server, add: -e ascend_maintenance=false")
     message = "No server of this run has an NPU, so nothing was checked."
     return error("not-checked", message, "Check the inventory, --limit and the driver.")
 

@@ -18,6 +18,7 @@ from .job import DECODE, DEFAULT_JOB, PREFILL, DeclaredJobs, Job, JobChoice, Sid
 from .layout_keys import check_layout_keys, read_layout, read_side, with_side_env
 
 _NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
+_ALL_JOBS = "*"
 # These may differ between a job's servers. They are the fields of Member, in order.
 _PER_SERVER_KEYS = ("devices", "owner", "group", "env")
 # These decide which NPUs a job claims.
@@ -63,7 +64,7 @@ def read_jobs(variables: Variables, select: Select) -> DeclaredJobs:
 
 def selected_names(variables: Variables, declared: DeclaredJobs) -> list[str]:
     """The jobs that ascend_only_jobs names, or else all."""
-    selection = _named_jobs(variables)
+    selection = named_jobs(variables)
     if not selection:
         return declared.names
     unknown = selection.difference(declared.names)
@@ -78,7 +79,7 @@ def choose_jobs(variables: Variables, select: Select) -> JobChoice:
     members: dict[str, list[str]] = {name: [] for name in declared.names if _NAME.fullmatch(name)}
     members.update({job.name: job.hosts for job in declared.present})
     absent = {job.name for job in declared.jobs if job.state == "absent"}
-    named = sorted(_named_jobs(variables))
+    named = sorted(named_jobs(variables))
     for name in named:
         if not _NAME.fullmatch(name):
             raise AscendError(describe_unknown_job(name, declared.names))
@@ -92,11 +93,15 @@ def describe_unknown_job(name: str, declared: Collection[str]) -> str:
     )
 
 
-def _named_jobs(variables: Variables) -> frozenset[str]:
+def named_jobs(variables: Variables) -> frozenset[str]:
+    """The jobs that ascend_only_jobs names. It names none if it is *, which means all."""
     host_by_selection = {}
     for host, values in variables.items():
-        value = evaluated(values.get("ascend_only_jobs"), f"{host}: ascend_only_jobs")
-        host_by_selection[frozenset(words(value))] = host
+        names = frozenset(words(evaluated(values.get("ascend_only_jobs", _ALL_JOBS), f"{host}: ascend_only_jobs")))
+        # A script's empty variable, or an empty list of failed jobs, must not stop every job.
+        if not names:
+            raise AscendError("ascend_only_jobs is empty. Name the jobs. For all jobs, remove it or set it to '*'.")
+        host_by_selection[frozenset() if names == {_ALL_JOBS} else names] = host
     if len(host_by_selection) > 1:
         raise AscendError(f"ascend_only_jobs differs between {join_names(host_by_selection.values())}. Set it with -e.")
     return next(iter(host_by_selection), frozenset())

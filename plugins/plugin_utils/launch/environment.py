@@ -23,7 +23,14 @@ PORT_COUNTS = {"MASTER_PORT": 1, "NPUOPS_RPC_PORT": 1, "HCCL_IF_BASE_PORT": HCCL
 MASTER_PORTS = ("MASTER_PORT", "NPUOPS_RPC_PORT")
 
 # Our values of these are only defaults: one that the caller's shell has stays.
-DEFAULTS = ("HCCL_CONNECT_TIMEOUT", "HCCL_HOST_SOCKET_PORT_RANGE", "HCCL_NPU_SOCKET_PORT_RANGE", "VLLM_HOST_IP")
+DEFAULTS = (
+    "HCCL_CONNECT_TIMEOUT",
+    "HCCL_HOST_SOCKET_PORT_RANGE",
+    "HCCL_NPU_SOCKET_PORT_RANGE",
+    "VLLM_ENGINE_READY_TIMEOUT_S",
+    "VLLM_HOST_IP",
+    "VLLM_NO_USAGE_STATS",
+)
 
 _FIRST_MASTER_PORT = 29500
 _FIRST_NPU_PORT = 16666
@@ -31,6 +38,13 @@ _FIRST_NPU_PORT = 16666
 _CONNECT_TIMEOUT = 600
 _DERIVED = ("NNODES", "NODE_RANK", "NPUS_PER_NODE", "WORLD_SIZE", "ASCEND_RT_VISIBLE_DEVICES", "NPUOPS_JOB_DIR")
 _USED_BY_ENV_SH = re.compile(r"NPUOPS_(SET|SAVED|BEFORE_.*|AFTER_.*)|npuops_names?")
+_LINK_SWITCHES = ("HCCL_INTRA_PCIE_ENABLE", "HCCL_INTRA_ROCE_ENABLE")
+# The lowest and highest value that HCCL starts with, from hcomm's externalinput.cc.
+_HCCL_NUMBERS = {
+    "HCCL_CONNECT_TIMEOUT": (120, 7200),
+    "HCCL_BUFFSIZE": (1, 2**32 - 1),
+    **dict.fromkeys(_LINK_SWITCHES, (0, 1)),
+}
 _READ_ONLY_IN_BASH = ("UID", "EUID", "PPID", "BASHOPTS", "BASH_VERSINFO", "SHELLOPTS")
 
 
@@ -133,6 +147,7 @@ def read_env(env: Mapping[Any, Any]) -> dict[str, str]:
     for name, value in env.items():
         _check_name(name)
         texts[name] = _read_value(name, value)
+    _check_hccl_values(texts)
     return texts
 
 
@@ -171,3 +186,36 @@ def _read_value(name: str, value: Any) -> str:
         if not re.fullmatch("[1-9][0-9]{3,4}", text) or not 1024 <= int(text) <= highest:
             raise AscendError(f"env gives {name} an invalid value. Give it a port from 1024 to {highest}.")
     return text
+
+
+def _check_hccl_values(env: Mapping[str, str]) -> None:
+    """Refuses what HCCL would refuse in the job's first collective call."""
+    for name, (lowest, highest) in _HCCL_NUMBERS.items():
+        if name in env and not (re.fullmatch("[0-9]{1,10}", env[name]) and lowest <= int(env[name]) <= highest):
+            raise AscendError(f"env gives {name} an invalid value. Give it a whole number from {lowest} to {highest}.")
+    switches = {name: int(env[name]) for name in _LINK_SWITCHES if name in env}
+    fix = f"Set {' or '.join(_LINK_SWITCHES)} to 1, and the other to 0."
+    if list(switches.values()) == [1, 1]:
+        raise AscendError(f"env turns on both PCIe and RoCE inside a server, which HCCL refuses. {fix}")
+    if list(switches.values()) == [0]:
+        raise AscendError(f"env sets only {min(switches)}, and turns it off, which HCCL refuses. {fix}")
+    for name in ("HCCL_HOST_SOCKET_PORT_RANGE", "HCCL_NPU_SOCKET_PORT_RANGE"):
+        if env.get(name, "").strip(" ") and env[name] != "auto" and not _are_port_ranges(env[name]):
+            fix = "Give it auto, or ranges that do not overlap, such as 60000-60050,60100."
+            raise AscendError(f"env gives {name} an invalid value. {fix}")
+
+
+def _are_port_ranges(text: str) -> bool:
+    """HCCL ignores blanks, and refuses ranges that overlap."""
+    ranges = []
+    for part in text.replace(" ", "").split(","):
+        match = re.fullmatch("([0-9]{1,5})(?:-([0-9]{1,5}))?", part)
+        if not match:
+            return False
+        ranges.append((int(match[1]), int(match[2] or match[1])))
+    highest = 0
+    for first, last in sorted(ranges):
+        if not highest < first <= last <= 65535:
+            return False
+        highest = last
+    return True

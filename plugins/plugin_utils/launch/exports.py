@@ -109,7 +109,8 @@ def _gres_lines(name: str, facts: Facts, layout: _CpuLayout) -> Iterator[str]:
     cores_by_node: dict[int | None, list[int]] = {}
     for node in facts.numa_nodes or ():
         cores_by_node[node.id] = _nearest_cores(set(cpus_in(node.cpus)), layout)
-    for device in facts.devices:
+    # Slurm numbers the lines from 0, and slurm.sh.j2 counts on this order.
+    for device in sorted(facts.devices, key=lambda device: device.physical_id or 0):
         line = f"NodeName={name} Name=npu File=/dev/davinci{device.physical_id}"
         cores = cores_by_node.get(device.numa_node)
         if cores:

@@ -13,6 +13,7 @@ from ..deployment import TablePart
 from ..findings import Finding, join_names, npus, plural, warning
 from ..jobs.job import DeclaredJobs, Job
 from ..network.planning import ServerNetwork
+from .deployed import Deployed
 from .plan import ABSENT, OPTIONAL_FILES, PART_OF_FILE, JobFiles, JobPlan, Plan
 from .records import is_current, own_digests
 
@@ -56,26 +57,52 @@ def describe_networks(networks: Mapping[str, ServerNetwork]) -> Iterator[str]:
 
 
 def find_leftovers(
-    declared: DeclaredJobs, selected: Collection[str], servers: Mapping[str, Server]
+    declared: DeclaredJobs, selected: Collection[str], servers: Mapping[str, Server], deployed: Deployed
 ) -> Iterator[Finding]:
     """Warns of a job's files on a server that is not in the job. They are removed only on request."""
     hosts_of = {job.name: set(job.hosts) for job in declared.jobs if job.name in selected}
     declared_names = set(declared.names)
-    undeclared: dict[str, list[str]] = {}
+    undeclared: dict[str, list[Server]] = {}
     for server in servers.values():
         for name, deployment in server.deployed.items():
             if not deployment.ours:
                 continue
             if name not in declared_names:
-                undeclared.setdefault(name, []).append(server.name)
+                undeclared.setdefault(name, []).append(server)
             elif name in hosts_of and server.name not in hosts_of[name] and not deployment.is_shared:
                 message = "The server is not in the job, but still holds its files."
                 fix = f"If nothing there still uses it, remove {posixpath.dirname(table_path(server, name))}."
+                if server.is_running(name):
+                    message = f"The server is not in the job, but still runs it, as {deployment.owner}."
+                    fix = "Put the server back in the job, or stop the job."
                 yield warning("leftover-table", message, fix, job=name, host=server.name)
-    for name, hosts in undeclared.items():
-        message = f"No such job is declared, but its files are still on {join_names(hosts)}."
-        fix = f"To remove it, add to ascend_jobs: {name}: {{state: absent}}"
-        yield warning("leftover-table", message, fix, job=name)
+    for name, with_files in undeclared.items():
+        yield _describe_undeclared(name, with_files, deployed)
+
+
+def _describe_undeclared(job: str, with_files: list[Server], deployed: Deployed) -> Finding:
+    """It may be a colleague's job, from another inventory. So the warning says whose it is, and whether it runs."""
+    owners = join_names(dict.fromkeys(server.deployment(job).owner for server in with_files))
+    start = f"This inventory declares no such job. It belongs to {owners}"
+    running: dict[str, None] = {}
+    for server in with_files:
+        if server.name not in running:
+            running.update(dict.fromkeys(deployed.running_on(server.name, job)))
+    if running:
+        message = f"{start}, and runs on {join_names(running)}."
+        fix = "Leave it, or ask its owner. If it is yours, declare it again."
+    else:
+        message = f"{start}, and its files are still on {join_names(server.name for server in with_files)}."
+        if any(_has_unknown_processes(server, job) for server in with_files):
+            message += " It may run: the processes on its NPUs are unknown."
+        fix = f"If its owner no longer needs it, add to ascend_jobs: {job}: {{state: absent}}"
+    return warning("leftover-table", message, fix, job=job)
+
+
+def _has_unknown_processes(server: Server, job: str) -> bool:
+    devices = server.facts.devices if server.facts else ()
+    own = server.deployment(job).devices
+    return any(device.processes is None for device in devices if device.physical_id in own)
 
 
 def find_unreached_servers(

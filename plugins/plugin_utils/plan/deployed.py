@@ -174,8 +174,8 @@ class Deployed:
                     # A job that has lost NPUs to this one cannot use the ports that go with them.
                     own_ports = ports.get(host, []) if held.isdisjoint(deployment.devices) else []
                     taken = _describe_shared(deployment, set(job_server.devices) - held, own_ports)
-                    reason = f"and runs on {join_names(running)}"
-                    fix = "Stop it, or give this job other hosts, devices or ports."
+                    reason = f"and runs on {join_names(running)} as {deployment.owner}"
+                    fix = "Give this job other hosts, devices or ports. Or stop that job, if its owner agrees."
                 else:
                     continue
                 if taken:
@@ -275,7 +275,7 @@ def refuse_limit(job: Job, to_add: list[str], message: str, host: str | None = N
 
 
 def check_users_files(job_files: JobFiles, servers: Mapping[str, Server]) -> Iterator[Finding]:
-    """We replace only files that we wrote. The write itself deals with a link, a directory or a read error."""
+    """We replace only files that we wrote. The write itself deals with a directory or a read error."""
     job = job_files.job
     for host, files in job_files.files.items():
         deployment = servers[host].deployment(job.name)
@@ -283,7 +283,12 @@ def check_users_files(job_files: JobFiles, servers: Mapping[str, Server]) -> Ite
         for name in (*files, RECORD_NAME) if files else ():
             if name in deployment.files and name not in deployment.ours and deployment.files[name].looks != "unread":
                 path = posixpath.join(posixpath.dirname(table_path(servers[host], job.name)), name)
-                message = f"{path} was not written by npuops.ascend, and the job needs its name."
+                what = (
+                    "is a symbolic link"
+                    if deployment.files[name].looks == "link"
+                    else "was not written by npuops.ascend"
+                )
+                message = f"{path} {what}, and the job needs its name."
                 yield error("foreign-file", message, "Rename the file, or move it away.", host=host)
 
 

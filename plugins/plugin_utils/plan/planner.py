@@ -117,7 +117,7 @@ def make_plan(
 
     # 6. Warn of what the run leaves behind.
     plan.findings.extend(_failed_servers_without_job(servers, job_hosts))
-    plan.findings.extend(find_leftovers(declared, selected, servers))
+    plan.findings.extend(find_leftovers(declared, selected, servers, deployed))
     plan.findings.extend(find_narrowed_jobs(plan.jobs, servers, others))
     plan.findings.extend(find_outdated_tables(plan, servers, declared.names))
     plan.notes.extend(_maintenance_notes(servers))

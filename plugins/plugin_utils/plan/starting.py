@@ -10,11 +10,12 @@ from ...module_utils.job_directories import PROXY_SCRIPT, RECORD_NAME
 from ...module_utils.lists import format_ids
 from ..cluster import Server
 from ..findings import Finding, error, errors, join_names, npus
+from ..jobs.declarations import named_jobs
 from ..jobs.job import Job
 from ..launch.framework import find_framework, with_full_command
 from ..launch.model_files import check_served_model
 from ..launch.planning import claim_ports
-from ..runs import READY, RUNNING, JobStatus, ServerRuns, job_status
+from ..runs import READY, RUNNING, SUCCEEDED, JobStatus, ServerRuns, job_status
 from .plan import ABSENT, REFUSED, SKIPPED, JobFiles, JobPlan, Plan
 
 # What module_utils/runs/control.py needs to start a job on one server.
@@ -38,12 +39,16 @@ class JobStart:
 
 @dataclass(frozen=True)
 class StartPlan:
-    """`members` holds the servers of every job that has a status to report, refused ones too."""
+    """`members` holds the servers of every job that has a status to report, refused ones too.
+
+    `skipped` says for each job that is neither started nor refused why that is.
+    """
 
     jobs: list[JobStart]
     members: dict[str, list[str]]
     findings: list[Finding]
     notes: list[str]
+    skipped: dict[str, str] = field(default_factory=dict)
 
     def hosts_to_stop(self) -> dict[str, list[str]]:
         """By job. No other server is asked, since a dead one would fail a job that it has no part in."""
@@ -55,11 +60,16 @@ def can_be_started(job: Job) -> bool:
     return bool(framework.command(job)) or not framework.needs_command
 
 
-def plan_start(plan: Plan, servers: Mapping[str, Server], restart: bool, jobs_are_named: bool) -> StartPlan:
-    """`plan` is what bringup would do now. With `jobs_are_named`, a job without a command is an error."""
+def plan_start(plan: Plan, servers: Mapping[str, Server], restart: bool) -> StartPlan:
+    """`plan` is what bringup would do now.
+
+    Of several jobs, one that is healthy or has succeeded is started again only if the run names it.
+    """
     start = StartPlan([], {}, [finding for finding in errors(plan.findings) if not finding.job], [])
     if start.findings:
         return start
+    jobs_are_named = bool(named_jobs({name: server.variables for name, server in servers.items()}))
+    is_chosen = jobs_are_named or sum(job.outcome != ABSENT for job in plan.jobs) == 1
     seen = {name: ServerRuns(server.runs, _problem(server)) for name, server in servers.items()}
     without_command = []
     for job in plan.jobs:
@@ -69,11 +79,18 @@ def plan_start(plan: Plan, servers: Mapping[str, Server], restart: bool, jobs_ar
             without_command.append(job.name)
             continue
         start.members[job.name] = job.members
+        status = job_status(job.name, job.members, seen)
+        naming = f"-e ascend_only_jobs={job.name}"
+        # A service leaves no results that a second run could overwrite.
+        if status.state == SUCCEEDED and not status.url and not is_chosen:
+            start.skipped[job.name] = f"skipped, since it has succeeded. To run it again, add: {naming}"
+            continue
+        is_spared = not is_chosen and (status.state in (RUNNING, READY) or _is_half_started(status))
+        if restart and is_spared:
+            start.notes.append(f"{job.name}: not restarted, since it is healthy. To restart it, add: {naming}")
         findings = [finding for finding in errors(plan.findings) if finding.job == job.name]
         if job.job_files and job.outcome != REFUSED:
-            job_start, findings = _plan_job(
-                job, job.job_files, servers, job_status(job.name, job.members, seen), restart
-            )
+            job_start, findings = _plan_job(job, job.job_files, servers, status, restart and not is_spared)
             if not findings:
                 start.jobs.append(job_start)
                 start.notes.extend(_describe_missing_proxy(job.job_files))
@@ -158,14 +175,13 @@ def _plan_job(
     number = last_number + 1
     if active and not restart:
         number = status.number or 0
-        # Another start may be half way, or have lost its connection.
         hosts = [host for host in job.members if host not in status.runs]
-        is_half_started = len(status.hosts_in(RUNNING)) == len(status.runs) and number == last_number
         if status.state in (RUNNING, READY):
             hosts = []
-        elif not findings and not (hosts and is_half_started):
+        elif not findings and not (_is_half_started(status) and number == last_number):
             message = f"The job still runs on {join_names(active)}, but not on all of its servers."
-            findings.append(error("job-running", message, "Run status to see why. Then set ascend_restart=true."))
+            fix = f"Run status to see why. Then run start with: -e ascend_only_jobs={job.name} -e ascend_restart=true"
+            findings.append(error("job-running", message, fix))
     findings.extend(_check_free(job_files, servers, set(hosts).difference(active)))
     if hosts:
         findings.extend(check_served_model(with_full_command(job_files.job), servers))
@@ -173,6 +189,12 @@ def _plan_job(
     chosen = {host: launches[host] for host in hosts if host in launches}
     former_hosts = [host for host in active if host not in job.members]
     return JobStart(job.name, job.members, number, chosen, restart and bool(active), former_hosts), findings
+
+
+def _is_half_started(status: JobStatus) -> bool:
+    """Another start may be half way, or have lost its connection."""
+    has_missing_server = any(host not in status.runs for host in status.hosts)
+    return has_missing_server and len(status.hosts_in(RUNNING)) == len(status.runs) > 0
 
 
 def _check_ready(job: JobPlan, servers: Mapping[str, Server]) -> Iterator[Finding]:
@@ -205,8 +227,9 @@ def _check_free(job_files: JobFiles, servers: Mapping[str, Server], hosts: Colle
         for other, run in server.runs.items():
             shared = server.deployment(other).devices.intersection(job_server.devices)
             if run.is_active and shared and other != job_files.job.name:
-                fix = f"Run stop with ascend_only_jobs={other}."
-                yield job_server.error("taken-by-job", sorted(shared), f"Job {other} runs on {npus(shared)}.", fix)
+                message = f"Job {other} of {server.deployment(other).owner} runs on {npus(shared)}."
+                fix = f"If its owner agrees, run stop with ascend_only_jobs={other}."
+                yield job_server.error("taken-by-job", sorted(shared), message, fix)
         busy = sorted(server.busy_npus().intersection(job_server.devices))
         if busy:
             processes = {process for npu in busy for process in job_server.devices[npu].processes or ()}

@@ -15,7 +15,7 @@ ascend_maintenance: false
 
 # The role bringup documents these.
 ascend_jobs: {}
-ascend_only_jobs: []
+ascend_only_jobs: "*"
 ascend_config_dir: /etc/npuops
 ascend_output_dir: ascend-out
 ascend_fail_on: error

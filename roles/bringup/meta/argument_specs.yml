@@ -20,9 +20,9 @@ argument_specs:
         It supports check mode and diff, and a second run changes nothing. It refuses a play that has C(serial).
     options:
       ascend_only_jobs:
-        description: The jobs to bring up, as a list or separated by commas. By default, all.
+        description: The jobs to bring up, as a list or separated by commas. V(*) means all. An empty value is refused.
         type: raw
-        default: []
+        default: "*"
       ascend_config_dir:
         description: The directory on each server that holds one directory for each job.
         type: str

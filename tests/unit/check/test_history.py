@@ -108,7 +108,7 @@ def test_drift_is_not_fixed_by_a_job_that_is_refused_or_not_selected(cluster):
     run_check(made)
     made.variables["ascend_only_jobs"] = "b"
     assert changes(run_check(made))[1:] == [[], [("file-drift", "node1")]]
-    made.variables.update(ascend_only_jobs="", ascend_mode="nonsense")
+    made.variables.update(ascend_only_jobs="*", ascend_mode="nonsense")
     assert changes(run_check(made))[1:] == [[], [("file-drift", "node1")]]
 
 

@@ -109,10 +109,10 @@ def test_its_faults_and_its_versions_count_for_nothing_and_those_of_the_others_d
     assert places(run_check(made, servers)["findings"]) == [("link-down", "node3")]
 
 
-def test_a_run_of_only_such_servers_says_that_nothing_was_checked(cluster):
+def test_a_run_of_only_such_servers_fails_since_nothing_was_checked(cluster):
     made = cluster({"hardware": "a2"}, ascend_maintenance=True)
     report = run_check(made)
-    assert (report["ok"], places(report["findings"])) == (True, [("not-checked", None)])
+    assert (report["ok"], places(report["findings"])) == (False, [("not-checked", None)])
     assert made.plan(*FILE_PARTS).refusal() == [("server-maintenance", "node1", None)]
 
 

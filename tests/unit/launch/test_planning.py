@@ -39,7 +39,7 @@ def test_jobs_on_one_server_get_different_ports_that_never_move(cluster):
         {"HCCL_HOST_SOCKET_PORT_RANGE": "60120-60130"},
     ],
 )
-@pytest.mark.parametrize("only", [[], ["a"]])
+@pytest.mark.parametrize("only", ["*", ["a"]])
 def test_a_port_clash_is_refused_even_with_a_job_that_is_not_chosen(cluster, env, only):
     jobs = {"a": {"devices": "0-3", "env": env}, "b": {"devices": "4-7", "framework": "vllm"}}
     assert cluster(A2, ascend_jobs=jobs, ascend_only_jobs=only).plan(*PARTS).refusal("a") == [

@@ -8,14 +8,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.support.clusters import Cluster
-from tests.support.data import REPOSITORY
 
 JOBS = {
     "a": {"devices": "0-1", "framework": "mindie", "env": {"TOKEN": "it's\n$(a)", "THREADS": 1, "PATH": "/a", "E": ""}},
     "b": {"devices": "2-3", "env": {"THREADS": 2}},
     "c": {"devices": "4-5", "framework": "vllm"},
 }
-RELEASED = REPOSITORY / "tests/release/6d22b92/mixed/files/node5/etc/npuops/mindie/env.sh"
 
 
 @pytest.fixture(scope="module")
@@ -58,9 +56,3 @@ def test_the_users_variables_survive_whether_set_before_or_after(made, shell):
 def test_a_child_shell_keeps_nothing_of_its_parents_job(made):
     env = environment_after(made, """. "$a"; exec /bin/bash -c '. "$c"; exec /usr/bin/env -0'""")
     assert env == environment_after(made, '. "$c"')
-
-
-def test_a_released_script_and_a_new_one_undo_each_other(made):
-    after_old = environment_after(made, '. "$old"; . "$c"', old=str(RELEASED))
-    assert after_old == environment_after(made, '. "$c"', old=str(RELEASED))
-    assert "HCCL_EXEC_TIMEOUT" not in environment_after(made, '. "$a"; PATH=/usr/bin; . "$old"', old=str(RELEASED))

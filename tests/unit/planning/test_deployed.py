@@ -2,6 +2,7 @@
 
 import json
 import os
+import pwd
 import subprocess
 
 import pytest
@@ -94,7 +95,7 @@ def test_a_running_job_keeps_its_npus_until_it_stops(world, as_released):
         world.as_released()
     world.jobs = {"b": {"hosts": ["node2"], "devices": [1, 2]}}
     world.busy["node1"] = {0}
-    assert "node2: Job a is deployed with NPU 1, and runs on node1." in refusal(world)
+    assert "node2: Job a is deployed with NPU 1, and runs on node1 as user " in refusal(world)
     world.busy["node1"] = set()
     assert world.run().ok
     assert rules(world.planned.warnings) == [("leftover-table", None)]
@@ -314,13 +315,35 @@ def test_check_finds_a_file_that_all_servers_lost(world, name):
     assert {(one.severity, one.message) for one in world.drift()} == {("error", f"{name} is missing.")}
 
 
-def test_check_of_a_released_directory_says_what_it_cannot_compare(world):
+def test_the_scripts_of_a_release_without_records_are_drift(world):
     world.as_released()
-    assert rules(world.drift()) == [("not-checked", None)]
-    path = world.config_dir("node2") / "a/env.sh"
-    path.write_text(path.read_text().replace("NODE_RANK=1", "NODE_RANK=0"))
-    (world.config_dir("node3") / "a/hccl.json").unlink()
-    assert rules(world.drift())[1:] == [("file-drift", "node2"), ("file-drift", "node3")]
+    assert rules(world.drift()) == [("file-drift", host) for host in ("node1", "node2", "node3")]
+    assert world.run().ok and world.drift() == []
+
+
+@pytest.mark.parametrize("name", ["hccl.json", "env.sh", "job.json"])
+@pytest.mark.parametrize("leads_somewhere", [False, True])
+def test_a_users_link_refuses_the_whole_job_and_outlives_its_removal(world, tmp_path, name, leads_somewhere):
+    link = world.config_dir("node2") / "a" / name
+    link.rename(tmp_path / "mine")
+    link.symlink_to(tmp_path / ("mine" if leads_somewhere else "gone"))
+    world.jobs["a"]["hosts"].reverse()
+    before = world.files("node1", "a")
+    outcome = world.run()
+    assert not outcome.ok and f"/a/{name} is a symbolic link, and the job needs its name." in outcome.text
+    assert world.files("node1", "a") == before
+    world.jobs["a"] = {"state": "absent"}
+    assert world.run().ok and link.is_symlink() and (tmp_path / "mine").exists()
+
+
+def test_an_undeclared_job_is_named_with_its_owner_and_removal_is_advised_only_while_it_is_idle(world):
+    world.jobs = {"b": {"hosts": ["node4"], "devices": [0]}}
+    owner = f"It belongs to user {pwd.getpwuid(os.geteuid()).pw_name}, and"
+    idle = world.run().text
+    assert f"{owner} its files are still on node1, node2, node3." in idle and "a: {state: absent}" in idle
+    world.busy["node2"] = {1}
+    running = world.run().text
+    assert f"{owner} runs on node2." in running and "absent" not in running
 
 
 def test_a_released_script_with_the_right_rank_and_an_old_master_is_outdated(world):

@@ -68,7 +68,7 @@ def test_any_line_at_the_wrong_level_refuses_its_job_and_no_other(name):
 
 @pytest.mark.parametrize("above", [None, {"hosts": "node1"}, {"state": "absent"}])
 @pytest.mark.parametrize("stray", [{"devices": "0-3"}, {"device": [0]}, {"devices": {"node1": 0}}, {"devices": None}])
-@pytest.mark.parametrize("only", [[], "train"])
+@pytest.mark.parametrize("only", ["*", "train"])
 def test_a_key_among_the_jobs_is_one_error_of_the_job_above(above, stray, only):
     planned = jobs({"train": above, **stray}, ascend_only_jobs=only)
     assert (planned.refusal("train"), list(planned.jobs)) == ([("misplaced-key", None, None)], ["train"])

@@ -193,6 +193,14 @@ def test_one_variable_selects_jobs():
         jobs(declared, ascend_only_jobs="typ")
 
 
+@pytest.mark.parametrize("empty", ["", " , ", "[]", [], [""], None])
+def test_an_empty_selection_is_refused_and_a_star_selects_all(empty):
+    declared = {"a": {"hosts": "node1"}, "b": {"hosts": "node2"}}
+    assert list(jobs(declared, ascend_only_jobs="*").jobs) == ["a", "b"]
+    with pytest.raises(AscendError, match="ascend_only_jobs is empty"):
+        jobs(declared, ascend_only_jobs=empty)
+
+
 def test_leftover_tables_are_reported_and_stay():
     leftovers = {"deployed": dict.fromkeys(["a", "old"], Deployment(ours=frozenset(["hccl.json"])))}
     planned = jobs({"a": {"hosts": "rack1"}}, changes={"node3": leftovers})

@@ -152,11 +152,16 @@ def made(cluster):
     return made
 
 
-def start(made, kinds="never never", restart=False, **changes):
+def planned_start(made, kinds="never never", restart=False, only="*", **changes):
+    made.variables["ascend_only_jobs"] = only
     found = made.servers([*FILE_PARTS, "start"])
     found = {name: replace(one, runs=servers(kinds)[name].runs) for name, one in found.items()}
     found["node2"] = replace(found["node2"], **changes)
-    planned = plan_start(plan(found, parts=FILE_PARTS, protect_running_jobs=False).made, found, restart, False)
+    return plan_start(plan(found, parts=FILE_PARTS, protect_running_jobs=False).made, found, restart)
+
+
+def start(*arguments, **options):
+    planned = planned_start(*arguments, **options)
     return [(job.number, list(job.launches), job.restarts) for job in planned.jobs] or [
         one.rule for one in planned.findings
     ]
@@ -169,6 +174,34 @@ def test_which_servers_start(made):
     assert start(made, "running earlier") == [(2, ["node2"], False)]
     assert start(made, "running failed") == ["job-running"]
     assert start(made, "running failed", restart=True) == [(3, ["node1", "node2"], True)]
+
+
+@pytest.mark.parametrize(
+    ("kinds", "starts"), [("running running", []), ("ready running", []), ("running never", ["node2"])]
+)
+def test_of_several_jobs_a_healthy_one_restarts_only_if_it_is_named(made, kinds, starts):
+    assert start(made, kinds, restart=True) == [(2, starts, False)]
+    note = "j: not restarted, since it is healthy. To restart it, add: -e ascend_only_jobs=j"
+    assert note in planned_start(made, kinds, restart=True).notes
+    assert start(made, kinds, restart=True, only="j") == [(3, ["node1", "node2"], True)]
+    made.variables["ascend_jobs"]["idle"] = {"state": "absent"}
+    assert start(made, kinds, restart=True) == [(3, ["node1", "node2"], True)]
+
+
+def test_the_advice_to_restart_names_the_job(made):
+    (finding,) = planned_start(made, "running failed").findings
+    assert finding.fix.endswith("-e ascend_only_jobs=j -e ascend_restart=true")
+
+
+@pytest.mark.parametrize("restart", [False, True])
+def test_of_several_jobs_one_that_has_succeeded_runs_again_only_if_it_is_named(made, restart):
+    planned = planned_start(made, "succeeded succeeded", restart)
+    assert (planned.jobs, planned.findings, list(planned.members)) == ([], [], ["j"])
+    assert planned.skipped == {"j": "skipped, since it has succeeded. To run it again, add: -e ascend_only_jobs=j"}
+    again = [(3, ["node1", "node2"], False)]
+    assert start(made, "succeeded succeeded", restart, only="j") == start(made, "stopped succeeded", restart) == again
+    del made.variables["ascend_jobs"]["idle"]
+    assert start(made, "succeeded succeeded", restart) == again
 
 
 def test_what_keeps_a_job_from_starting(made):
