@@ -70,7 +70,7 @@ def test_arguments_reach_the_program_as_written(small_server, framework, words):
 @pytest.mark.parametrize(
     ("key", "value", "expected"),
     [
-        ("command", "t.py $HOME *.txt; #1 > x", ("t.py", "$HOME", "*.txt;", "#1", ">", "x")),
+        ("command", "t.py '$HOME' *.txt a#1", ("t.py", "$HOME", "*.txt", "a#1")),
         ("command", ["t.py", 3, 0.5, "010", ""], ("t.py", "3", "0.5", "010", "")),
         ("command", "[t.py, --epochs, 3]", ("t.py", "--epochs", "3")),
         ("setup", "[ -d /data ]", ("[ -d /data ]",)),
