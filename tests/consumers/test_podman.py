@@ -58,6 +58,8 @@ def test_the_container_has_the_jobs_directory_volumes_options_and_command(create
     assert mounts["/etc/npuops/default"] == (str(directory), False)
     assert mounts["/usr/local/Ascend/driver"] == ("/usr/local/Ascend/driver", False)
     assert mounts["/data"] == (f"{tmp_path}/my data", True)
+    home = f"{directory.parents[2]}/var/lib/npuops/homes/default/1001"
+    assert mounts[home] == (home, True) and f"HOME={home}" in config["Env"]
 
 
 def test_the_users_size_of_shared_memory_wins(create):
