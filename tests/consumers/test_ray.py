@@ -172,8 +172,20 @@ def test_a_server_whose_head_never_comes_gives_up(jobs):
     assert "Ray's head does not answer." in ray.log("a", "node2")
 
 
-def test_without_a_token_ray_refuses_and_the_message_says_where_it_goes(jobs):
+def test_a_client_without_the_token_is_refused(jobs, consumer_bin):
+    ray = jobs(a={"devices": "0", "hosts": "node1"})
+    ray.start("a", ["node1"])
+    assert ray.npus_seen("a") == ["10.0.0.11 0"]
+    status = f"RAY_USAGE_STATS_ENABLED=0 timeout 100 {consumer_bin}/ray status --address 10.0.0.11:22000 2>&1"
+    assert "1.0 NPU" in ray.run("node2", f"RAY_AUTH_MODE=token RAY_AUTH_TOKEN=made-up-for-a {status}")
+    refusal = ray.run("node2", f"RAY_AUTH_MODE=disabled {status}")
+    assert "1.0 NPU" not in refusal and "token" in refusal.lower()
+    ray.let_end("a")
+    assert ray.sessions["a", "node1"].wait(300) == 0
+
+
+def test_without_a_token_ray_does_not_start_and_the_message_says_where_it_goes(jobs):
     ray = jobs(a={"devices": "0", "hosts": "node1", "env": {"RAY_AUTH_TOKEN": ""}})
     ray.start("a", ["node1"])
     assert ray.sessions["a", "node1"].wait(300) == 1
-    assert "set RAY_AUTH_TOKEN in the job's env" in ray.log("a", "node1")
+    assert "Set RAY_AUTH_TOKEN in the job's env" in ray.log("a", "node1")

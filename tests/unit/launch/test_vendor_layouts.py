@@ -29,7 +29,7 @@ def test_a_pipeline_without_ray(cluster):
 
 def test_a_pipeline_under_ray_has_the_recipes_environment(cluster):
     name = "RAY_EXPERIMENTAL_NOSET_ASCEND_RT_VISIBLE_DEVICES"
-    made = written(cluster, [A2, A2], {"framework": "ray", "command": "vllm serve /m", "env": {name: 1}})
+    made = written(cluster, [A2, A2], {"framework": "ray", "command": "vllm serve /m"})
     for host, address in zip(HOSTS, (S0, S1)):
         source = ["bash", "-c", '. "$0" && exec vllm']
         env = launch(made, name=host, script="env.sh", prefix=source)[1]

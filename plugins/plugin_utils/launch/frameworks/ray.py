@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import hashlib
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from ..environment import Placement
+from ..environment import Placement, common_variables
 from ..framework import Framework
 
 # Each NPU brings a block of ports. A job's first block starts with Ray's fixed ports, and the rest are for workers.
@@ -24,6 +25,12 @@ _PORT_OPTIONS = (
     "--metrics-export-port",
     "--min-worker-port",
 )
+# Several of verl's processes share each NPU, and its recipes give HCCL 51 ports. These are below the ephemeral ones.
+_FIRST_HCCL_PORT = 31000
+_HCCL_PORTS_PER_NPU = 64
+_HOST_RANGE = "HCCL_HOST_SOCKET_PORT_RANGE"
+_NPU_RANGE = "HCCL_NPU_SOCKET_PORT_RANGE"
+_STARTS_VLLM = re.compile(r"\bvllm\s+(serve|bench|run-batch)\b|\bvllm\.entrypoints\.")
 # Ray's sockets are some 75 bytes below RAY_TMPDIR, and a socket's path can have 107.
 _LONGEST_NAME = 16
 
@@ -36,6 +43,26 @@ for program in ray python3 "${@:1:NODE_RANK == 0}"; do
         exit 127
     fi
 done
+
+# Ray takes any mode that it does not know as disabled, and an old Ray ignores both the mode and the token.
+if [ "${RAY_AUTH_MODE,,}" != disabled ]; then
+    problem=''
+    if [ "${RAY_AUTH_MODE,,}" != token ]; then
+        problem="RAY_AUTH_MODE is neither token nor disabled. Remove it from the job."
+    elif [[ $RAY_AUTH_TOKEN != *[![:space:]]* ]] && [ ! -s "${RAY_AUTH_TOKEN_PATH:-$HOME/.ray/auth_token}" ]; then
+        problem="Ray has no token. Set RAY_AUTH_TOKEN in the job's env to a long random text."
+    elif [[ ! $(ray --version) =~ version\ (([0-9]+)\.([0-9]+)) ]]; then
+        problem="ray --version gives no version, so Ray may not check the token. Repair its installation."
+    # 2.52 and 2.53 have tokens, but their agent runs a submitted job without one.
+    elif ((BASH_REMATCH[2] * 1000 + BASH_REMATCH[3] < 2054)); then
+        problem="Ray ${BASH_REMATCH[1]} runs code for clients that have no token. Install Ray 2.54 or later."
+    fi
+    if [ -n "$problem" ]; then
+        echo "$problem Or set RAY_AUTH_MODE: disabled in the job's env, if everyone who reaches this server" \
+            "may run code as the job's owner." >&2
+        exit 1
+    fi
+fi
 
 # Anyone can make a directory in /tmp, and Ray runs what it finds in this one.
 (umask 077 && mkdir -p -- "$RAY_TMPDIR")
@@ -122,8 +149,6 @@ def run_head():
     while count < total:
         pause("Only %d of the job's %d NPUs have joined Ray." % (count, total))
         if ray.poll() is not None:
-            if not count and not env.get("RAY_AUTH_TOKEN"):
-                say("If Ray asks for a token, set RAY_AUTH_TOKEN in the job's env.")
             sys.exit("Ray's head ended with status %d. Its logs are in %s." % (ray.returncode, env["RAY_TMPDIR"]))
         before, count = count, count_npus() or count
         if count != before:
@@ -208,17 +233,26 @@ class Ray(Framework):
 
     def variables(self, place: Placement) -> dict[str, str]:
         ports = _own_ports(place)
-        return {
+        env = {
             "NPUOPS_RPC_PORT": str(_first_port(place.master_first_npu) + _GCS),
             "AUTOSCALER_METRIC_PORT": str(ports[_AUTOSCALER_METRICS]),
             "DASHBOARD_METRIC_PORT": str(ports[_DASHBOARD_METRICS]),
+            "RAY_AUTH_MODE": "token",
             "RAY_TMPDIR": _temporary_directory(place.job.name),
             "RAY_USAGE_STATS_ENABLED": "0",
             # With statistics off, the head still reports that they are off. Without an address it cannot.
             "RAY_USAGE_STATS_REPORT_URL": "",
             # vLLM under Ray must advertise the address by which Ray knows the server.
             "VLLM_HOST_IP": place.job_server.address,
+            "VLLM_NO_USAGE_STATS": "1",
         }
+        hccl_ports = _hccl_ports(place)
+        for name in common_variables(place).keys() & {_HOST_RANGE, _NPU_RANGE}:
+            env[name] = f"{hccl_ports[0]}-{hccl_ports[-1]}"
+        # vLLM's workers pick their NPU by its number among the job's. Other programs let Ray show each only its own.
+        if _STARTS_VLLM.search(" ".join(place.job.command)):
+            env["RAY_EXPERIMENTAL_NOSET_ASCEND_RT_VISIBLE_DEVICES"] = "1"
+        return env
 
     def cpu_variables(self, place: Placement) -> dict[str, str]:
         # Ray shows each worker only its own NPU, so all would be NPU 0 and take the same CPUs.
@@ -231,18 +265,31 @@ class Ray(Framework):
     def other_ports(self, place: Placement) -> Iterator[tuple[str, range]]:
         # The first is NPUOPS_RPC_PORT, which is claimed under that name.
         yield "Ray", _own_ports(place)[_GCS + 1 :]
+        if _HOST_RANGE in common_variables(place) and _HOST_RANGE not in place.user_env:
+            yield _HOST_RANGE, _hccl_ports(place)
 
 
 def _first_port(npu: int) -> int:
     return _FIRST_PORT + _PORTS_PER_NPU * npu
 
 
-def _own_ports(place: Placement) -> range:
-    """The blocks of the job's NPUs, from the first up to any gap: the NPU in a gap may be another job's."""
+def _own_npus(place: Placement) -> range:
+    """The job's NPUs from the first up to any gap: the NPU in a gap may be another job's."""
     end = place.first_npu
     while end in place.job_server.devices:
         end += 1
-    return range(_first_port(place.first_npu), _first_port(end))
+    return range(place.first_npu, end)
+
+
+def _own_ports(place: Placement) -> range:
+    npus = _own_npus(place)
+    return range(_first_port(npus.start), _first_port(npus.stop))
+
+
+def _hccl_ports(place: Placement) -> range:
+    npus = _own_npus(place)
+    first = _FIRST_HCCL_PORT + _HCCL_PORTS_PER_NPU * npus.start
+    return range(first, first + _HCCL_PORTS_PER_NPU * len(npus))
 
 
 def _temporary_directory(job: str) -> str:
