@@ -5,11 +5,14 @@ from __future__ import annotations
 import importlib.util
 import json
 import os
+import re
 import sys
 import tempfile
 from typing import Any
 
-STOCK_CAPS = {"maxInputTokenLen": 2048, "maxIterTimes": 512, "maxPrefillTokens": 8192}
+STOCK_CAPS = {"maxInputTokenLen": 2048, "maxIterTimes": 512, "maxPrefillTokens": 8192, "maxBatchSize": 200}
+STOCK_PORTS = {"port": 1025, "managementPort": 1026, "metricsPort": 1027}
+STOCK_MODEL = {"modelName": "llama_65b", "modelWeightPath": "/data/atb_testdata/weights/llama1-65b-safetensors"}
 
 
 def find_original(service: str) -> str:
@@ -30,8 +33,7 @@ def merge(config: dict[str, Any], keys: dict[str, Any]) -> None:
     deployment = backend["ModelDeployConfig"]
     model = deployment["ModelConfig"][0]
     for key, port in keys["ports"].items():
-        # A port stays unless it is MindIE's default, or one that an earlier release wrote for another job.
-        if server.get(key) in range(1025 + (port - 1025) % 3, 1120, 3):
+        if server.get(key) == STOCK_PORTS[key]:
             server[key] = port
     if backend.get("multiNodesInferEnabled") and not keys["server"]:
         server.update(ipAddress="127.0.0.1", managementIpAddress="127.0.0.2")
@@ -46,15 +48,35 @@ def merge(config: dict[str, Any], keys: dict[str, Any]) -> None:
             model.pop(key, None)
         if model.get("sp") != keys["model"]["tp"]:
             model.pop("sp", None)
+    if "modelWeightPath" in keys["model"]:
+        name_model(model, keys["model"]["modelWeightPath"])
     model.update(keys["model"])
     fit_split(model, keys["world_size"], backend["multiNodesInferEnabled"])
 
 
+def name_model(model: dict[str, Any], directory: str) -> None:
+    """Gives the job's model its directory's name, unless the user has named it. Says so if it replaces another."""
+    if model.get("modelName", STOCK_MODEL["modelName"]) == STOCK_MODEL["modelName"]:
+        # MindIE takes only these characters, and only a letter or a digit at each end.
+        model["modelName"] = re.sub("[^A-Za-z0-9._-]+", "-", os.path.basename(directory)).strip("._-") or "model"
+    path = model.get("modelWeightPath")
+    if path and os.path.normpath(path) not in (directory, STOCK_MODEL["modelWeightPath"]):
+        print(f"modelWeightPath is {directory}, the job's model, instead of {path}.", file=sys.stderr)
+
+
 def fit_caps(deployment: dict[str, Any], schedule: dict[str, Any], caps: dict[str, int]) -> None:
     """Lets a request use the whole context. A cap that the user has changed stays, as far as MindIE takes it."""
-    for section, key in ((deployment, "maxInputTokenLen"), (schedule, "maxIterTimes")):
+    for section, key in ((deployment, "maxInputTokenLen"), (schedule, "maxIterTimes"), (schedule, "maxBatchSize")):
+        if key not in caps:
+            continue
         is_stock = section.get(key, STOCK_CAPS[key]) == STOCK_CAPS[key]
         section[key] = caps[key] if is_stock else min(section[key], caps[key])
+        if section[key] < caps[key]:
+            print(f"{key} stays at your {section[key]}. The job's plan allows {caps[key]}.", file=sys.stderr)
+    # MindIE does not start if one of these is above maxBatchSize.
+    for key in ("maxPrefillBatchSize", "maxPreemptCount"):
+        if key in schedule and "maxBatchSize" in caps:
+            schedule[key] = min(schedule[key], schedule["maxBatchSize"])
     prefill = schedule.get("maxPrefillTokens", STOCK_CAPS["maxPrefillTokens"])
     # Only the template Mix splits an input.
     if schedule.get("templateType") != "Mix":

@@ -30,7 +30,7 @@ def states(made):
 
 
 def revive(made):
-    """The job goes on: on node1 without its runner, and on node2 under the runner that the release left for its unit."""
+    """The job goes on: on node1 without its runner, and on node2 under the runner that the release left there."""
     mark = stored(made, "node1", "var/log/npuops/running/000001/state.json")["mark"]
     orphan = subprocess.Popen(["sleep", "600"], env={"PATH": os.defpath, "NPUOPS_RUN_MARK": str(mark)})
     boot = made.root("node2") / "usr/local/npuops/boot"

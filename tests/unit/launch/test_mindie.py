@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from benchmarks.facts import servers_of
 from plugins.plugin_utils.launch.framework import Service
 from plugins.plugin_utils.launch.frameworks.mindie import MindIE
-from templates.launch.mindie_config import fit_split
+from templates.launch.mindie_config import fit_caps, fit_split
 from tests.support.launches import fake_launcher, launch, mindie_config, mindie_service, seeing
 from tests.support.plans import plan
 from tests.support.programs import need_namespaces
@@ -23,6 +23,7 @@ from tests.unit.launch.test_model import DENSE, job
 
 A2 = {"hardware": "a2"}
 PARTS = ("rank_table", "launch")
+WEIGHTS = {"modelName": "m", "modelWeightPath": "/data/m"}
 
 
 def written(cluster, *servers, **settings):
@@ -147,7 +148,8 @@ def test_a_planned_split_replaces_the_old_one_and_lifts_the_stock_caps(cluster):
     made.write()
     env = start(made, stock({"tp": 8, "dp": 2, "moe_tp": 1, "moe_ep": 16, "cp": 2}))
     backend = mindie_config(env)["BackendConfig"]
-    assert (model_of(env), env["NPU_MEMORY_FRACTION"]) == ({"worldSize": 8, "tp": 8, "dp": 1, "moe_tp": 8}, "0.9")
+    assert model_of(env) == {**WEIGHTS, "worldSize": 8, "tp": 8, "dp": 1, "moe_tp": 8}
+    assert env["NPU_MEMORY_FRACTION"] == "0.9"
     assert (backend["ModelDeployConfig"]["maxSeqLen"], backend["ModelDeployConfig"]["maxInputTokenLen"]) == (16384,) * 2
     assert backend["ScheduleConfig"] == {"maxIterTimes": 16384, "maxPrefillTokens": 16384}
 
@@ -160,7 +162,45 @@ def test_a_planned_split_replaces_the_old_one_and_lifts_the_stock_caps(cluster):
 def test_a_dense_model_with_replicas_gets_moe_tp_of_the_world_size(cluster):
     made = job(cluster, DENSE, "mindie", servers=2, tp=8)
     made.write()
-    assert model_of(start(made, stock())) == {"worldSize": 8, "tp": 8, "dp": 2, "moe_tp": 16}
+    assert model_of(start(made, stock())) == {**WEIGHTS, "worldSize": 8, "tp": 8, "dp": 2, "moe_tp": 16}
+
+
+@pytest.mark.parametrize(("name", "served_as"), [("llama_65b", "Qwen3-32B-v2"), ("mine", "mine")])
+def test_it_loads_the_jobs_model_which_the_container_gets_too(cluster, name, served_as):
+    directory = "/data/_Qwen3 32B(v2)"
+    server = {**A2, "files": {f"{directory[1:]}/config.json": json.dumps(DENSE)}}
+    made = written(cluster, server, model=directory, image="mindie:3", command="--expert-parallel true")
+    service = mindie_service(made, stock({"modelName": name, "modelWeightPath": "/data/other"}))
+    argv, env = launch(made, MIES_INSTALL_PATH=str(service))
+    assert (model_of(env)["modelWeightPath"], model_of(env)["modelName"]) == (directory, served_as)
+    assert argv[1:] == ["--expert-parallel", "true"]
+    assert model_of(start(made, stock(), "--expert-parallel", "false"))["modelWeightPath"] == directory
+    assert f"--volume={directory}:{directory}:ro" in launch(made, script="docker.sh")[0]
+
+
+def test_a_config_that_is_only_for_planning_leaves_the_users_weights(cluster):
+    made = written(cluster, {**A2, "files": {"data/70b.json": json.dumps(DENSE)}}, model="/data/70b.json")
+    assert model_of(start(made, stock({"modelWeightPath": "/data/other"})))["modelWeightPath"] == "/data/other"
+
+
+def test_the_users_ports_stay_even_near_the_stock_ones(cluster):
+    server = mindie_config(start(written(cluster, A2, devices="4-7"), stock(port=1040)))["ServerConfig"]
+    assert [server["port"], server["managementPort"], server["metricsPort"]] == [1040, 1038, 1039]
+
+
+@pytest.mark.parametrize(
+    ("own", "planned", "expected"),
+    [
+        ({}, 256, [256, 50, 0]),
+        ({}, 8, [8, 8, 0]),
+        ({"maxBatchSize": 20, "maxPrefillBatchSize": 10, "maxPreemptCount": 20}, 16, [16, 10, 16]),
+        ({"maxBatchSize": 60}, 128, [60, 50, 0]),
+    ],
+)
+def test_the_planned_request_limit_keeps_mindies_own_rules(own, planned, expected):
+    schedule = {"maxBatchSize": 200, "maxPrefillBatchSize": 50, "maxPreemptCount": 0, **own}
+    fit_caps({}, schedule, {"maxInputTokenLen": 4096, "maxIterTimes": 4096, "maxBatchSize": planned})
+    assert [schedule[key] for key in ("maxBatchSize", "maxPrefillBatchSize", "maxPreemptCount")] == expected
 
 
 SIZES = st.sampled_from([-1, 1, 2, 4, 8, 16])
@@ -207,6 +247,19 @@ def test_3_0_starts_from_its_package_or_the_users_file(cluster):
     argv, env = launch(made, "--config-file", str(own), "--expert-parallel", "true")
     assert (argv[1:], model_of(env)["modelName"]) == (["--expert-parallel", "true"], "own")
     assert launch(made, MIES_INSTALL_PATH=str(mindie_service(made)))[0] == ["mindieservice_daemon"]
+
+
+@pytest.mark.parametrize("own", [{}, {"ATB_SPEED_HOME_PATH": "/mine", "ATB_OPERATION_EXECUTE_ASYNC": "0"}])
+def test_3_0_gets_the_variables_of_the_set_env_that_is_skipped(cluster, own):
+    made = written(cluster, A2, env=own)
+    fake_launcher(made.directory / "bin/mindie_llm_server")
+    package = made.directory / "site/atb_llm"
+    package.mkdir(parents=True)
+    (package / "__init__.py").write_text("raise ImportError")
+    config = mindie_service(made) / "conf/config.json"
+    env = launch(made, PYTHONPATH=str(package.parent), MIES_CONFIG_JSON_PATH=str(config))[1]
+    expected = {"ATB_SPEED_HOME_PATH": str(package), "ATB_OPERATION_EXECUTE_ASYNC": "1", "GRPC_POLL_STRATEGY": "poll"}
+    assert {name: env.get(name) for name in expected} == {**expected, **own}
 
 
 def test_2_x_gets_its_set_env_unless_that_touches_shared_memory(cluster):

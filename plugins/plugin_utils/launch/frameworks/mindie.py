@@ -7,12 +7,16 @@ from typing import Any
 
 from ....module_utils.lists import format_ids
 from ...findings import Finding
+from ...jobs.job import Job
 from ..environment import Placement, cpu_affinity_conf
 from ..framework import Framework, Service
+from ..model import model_directory
 
 _FIRST_SERVICE_PORT = 1025
 _SERVICE_PORT_KEYS = ("port", "managementPort", "metricsPort")
 _FIRST_RPC_PORT = 1120
+# MindIE 3.0's set_env.sh sets these, and run.sh must not source it.
+_SET_ENV_VARIABLES = {"ATB_OPERATION_EXECUTE_ASYNC": "1", "GRPC_POLL_STRATEGY": "poll"}
 _MULTI_SERVER_VARIABLES = {
     "ATB_LLM_HCCL_ENABLE": "1",
     "ATB_LLM_COMM_BACKEND": "hccl",
@@ -28,10 +32,16 @@ class MindIE(Framework):
     model_settings = "mindie"
     needs_command = False
 
+    def command(self, job: Job) -> tuple[str, ...]:
+        """The directory of `model` comes first, as for vLLM, so that it is checked and mounted as one that we load."""
+        directory = model_directory(job.model)
+        return (directory, *job.command) if directory else job.command
+
     def script_values(self, place: Placement) -> dict[str, Any]:
         npus = list(place.job_server.devices)
         return {
             "keys": self._config_keys(place),
+            "weights": model_directory(place.job.model),
             "physical_ids": ",".join(map(str, npus)) if place.server_count > 1 else None,
             "visible_ids": ",".join(map(str, range(max(npus) + 1))),
         }
@@ -40,6 +50,7 @@ class MindIE(Framework):
         # In steps of two, because one of MindIE's own defaults takes the next port, 1121.
         env = {"NPUOPS_RPC_PORT": str(_FIRST_RPC_PORT + 2 * place.master_first_npu)}
         env["MASTER_IP"] = place.master.address
+        env.update(_SET_ENV_VARIABLES)
         if place.server_count > 1:
             env.update(_MULTI_SERVER_VARIABLES)
             env["MIES_CONTAINER_IP"] = place.job_server.address
@@ -85,13 +96,16 @@ class MindIE(Framework):
             addresses = {"ipAddress": place.master.address, "managementIpAddress": place.master.address}
         deployment = {}
         caps = {}
-        model = {"worldSize": place.npu_count}
+        model: dict[str, Any] = {"worldSize": place.npu_count}
+        directory = model_directory(place.job.model)
+        if directory:
+            model["modelWeightPath"] = directory
         if place.model:
             planned = place.model.settings.config["BackendConfig"]
             deployment.update(planned["ModelDeployConfig"])
             model.update(deployment.pop("ModelConfig")[0])
             caps["maxInputTokenLen"] = deployment.pop("maxInputTokenLen")
-            caps["maxIterTimes"] = planned["ScheduleConfig"]["maxIterTimes"]
+            caps.update(planned["ScheduleConfig"])
         return {
             "server": addresses,
             "ports": dict(zip(_SERVICE_PORT_KEYS, self.service_ports(place))),
