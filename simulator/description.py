@@ -44,6 +44,7 @@ class Server:
     host_ip: str = ""
     visible: list[int] | None = None
     delay: float = 0
+    one_call_at_a_time: bool = False
     processes: Mapping[int, list[Mapping[str, Any]]] = field(default_factory=dict)
     vars: Mapping[str, Any] = field(default_factory=dict)
     dead_cards: list[int] = field(default_factory=list)

@@ -78,6 +78,7 @@ def _state(server: Server, chip: Chip) -> dict[str, object]:
         "mtu": 8192,
         "tls": 0,
         "pfc": "0,0,0,0,1,0,0,0",
+        "relink_ms": 200,
         "net_health": "",
         "optics": "present",
         "switch_port": f"400GE1/{server.number}/{npu + 1}:1",

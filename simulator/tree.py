@@ -84,6 +84,8 @@ def _controls(server: Server, root: Path) -> dict[str, str]:
         "name": server.name,
         "addresses": str(ports.address_book(root)),
     }
+    if server.one_call_at_a_time:
+        files["one_call"] = ""
     for reply in server.replies:
         if reply.hang:
             status = "hang"

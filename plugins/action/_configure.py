@@ -36,6 +36,8 @@ class ActionModule(Action):
                 result["changed_parts"].append(part)
             if answer.get("failed"):
                 result["failures"][part] = failure_of(answer)
+        if answers.get("network", {}).get("warnings"):
+            result["warnings"] = answers["network"]["warnings"]
         if result["failures"]:
             result.update(failed=True, msg=". ".join(result["failures"].values()))
         if answers.get("network", {}).get("changes") and not self.check_mode:

@@ -36,3 +36,7 @@ class HungError(UnreadableError):
     """The tool did not answer in time. Further queries to the same NPU would only wait again."""
 
     hung = True
+
+
+class LinkDownError(UnreadableError):
+    """hccn_tool refuses the command while the port's link is down."""

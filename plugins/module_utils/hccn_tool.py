@@ -8,10 +8,12 @@ from __future__ import annotations
 import ipaddress
 import re
 from dataclasses import dataclass
-from typing import Callable
+from typing import Callable, TypeVar
 
-from .errors import NOT_SET, SEE_OUTPUT, UNSUPPORTED, TransientError, UnreadableError
+from .errors import NOT_SET, SEE_OUTPUT, UNSUPPORTED, LinkDownError, TransientError, UnreadableError
 from .host import Reply
+
+T = TypeVar("T")
 
 _BUSY_STATUS = 11
 _FIXES = (
@@ -105,6 +107,11 @@ def in_safe_order(names: list[str]) -> list[str]:
     return ordered + sorted(name for name in names if name not in _SETTINGS)
 
 
+def may_drop_link(name: str) -> bool:
+    """Whether setting this may take the link down for a while, as a change of PFC or of priorities does."""
+    return name == "pfc" or name.startswith(_DSCP)
+
+
 def query_arguments(name: str) -> list[str]:
     """The arguments after `-i N` that read a setting."""
     if name.startswith(_DSCP):
@@ -190,6 +197,18 @@ def read_with(parse: Callable[[str], str], reply: Reply) -> str:
         raise UnreadableError(reply.account, SEE_OUTPUT) from None
 
 
+def read_query(parse: Callable[[str], T], reply: Reply) -> T:
+    """Raise the failure that the reply to a query about health reports, or else parse it."""
+    # An Atlas 900 A3 reads some modules through another NPU, which a container may lack.
+    if "Control link unreachable" in reply.text:
+        raise UnreadableError(reply.account, cause=UNSUPPORTED)
+    raise_failure(reply)
+    try:
+        return parse(reply.text)
+    except ValueError as error:
+        raise UnreadableError(f"{reply.account} ({error})", SEE_OUTPUT) from None
+
+
 def read_set_reply(reply: Reply) -> None:
     """Raise the failure of a set, if any. An older driver may succeed in silence, and every set is read back."""
     if reply.status != 0 or reply.text.strip():
@@ -205,6 +224,8 @@ def raise_failure(reply: Reply) -> None:
         raise UnreadableError("no gateway is set", cause=NOT_SET)
     if any(text in reply.text for text in _REFUSALS):
         raise UnreadableError(reply.account, cause=UNSUPPORTED)
+    if "Link status is down" in reply.text:
+        raise LinkDownError(reply.account, "Check the port's cable and its switch port.")
     # 25 means both "lock failed, try again" and "too many PFC priorities".
     asks_for_retry = "try again" in reply.text or "is busy" in reply.text
     if reply.status == _BUSY_STATUS or asks_for_retry or not reply.text.strip():

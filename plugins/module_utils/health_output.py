@@ -40,11 +40,15 @@ class Optics:
 
 @dataclass(frozen=True)
 class LinkHistory:
-    """`changes` holds the last ten at most, oldest first: how many seconds ago, and whether the link came up."""
+    """`changes` holds the last ten at most, oldest first: how many seconds ago, and whether the link came up.
+
+    `now` is the NPU's own clock, in seconds.
+    """
 
     ups: int
     downs: int
     changes: tuple[tuple[int, bool], ...]
+    now: int = 0
 
 
 @dataclass(frozen=True)
@@ -63,6 +67,7 @@ class Board:
     serial: str | None
     board_id: str
     compatibility: str | None
+    main_board_id: str | None = None
 
 
 def parse_optics(text: str) -> Optics:
@@ -109,7 +114,9 @@ def parse_link_history(text: str) -> LinkHistory:
         changes.append((int((_time(now) - _time(record)).total_seconds()), record[7] == "UP"))
     ups = int(counts["up"])
     # Driver 23.0 counts only the ups, and each but the first follows a down.
-    return LinkHistory(ups, int(counts.get("down", max(ups - 1, 0))), tuple(reversed(changes[:10])))
+    downs = int(counts.get("down", max(ups - 1, 0)))
+    clock = int((_time(now) - datetime(1970, 1, 1)).total_seconds())
+    return LinkHistory(ups, downs, tuple(reversed(changes[:10])), clock)
 
 
 def parse_counters(names: tuple[str, ...], text: str) -> dict[str, int]:
@@ -152,11 +159,12 @@ def parse_fault_codes(text: str) -> dict[str, str]:
 
 
 def parse_board(text: str) -> Board:
-    """`info -t board`, for a card."""
+    """`info -t board`, for a card or a chip. The two have different board ids."""
     values = _key_values(text)
     if "Board ID" not in values:
         raise ValueError("no board id")
-    return Board(real_serial(values.get("Serial Number")), values["Board ID"].lower(), values.get("Compatibility"))
+    serial = real_serial(values.get("Serial Number"))
+    return Board(serial, values["Board ID"].lower(), values.get("Compatibility"), values.get("Main Board ID"))
 
 
 def real_serial(text: str | None) -> str | None:

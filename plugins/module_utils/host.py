@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import os
 import re
 import selectors
@@ -11,9 +12,9 @@ import subprocess
 import threading
 import time
 from dataclasses import dataclass
-from typing import IO, Callable, ContextManager, Mapping, Sequence, TypeVar, cast
+from typing import IO, Callable, Iterator, Mapping, Sequence, TypeVar, cast
 
-from .errors import SEE_OUTPUT, AscendError, HungError, TransientError, UnreadableError
+from .errors import FAILED, SEE_OUTPUT, AscendError, HungError, LinkDownError, TransientError, UnreadableError
 
 T = TypeVar("T")
 
@@ -43,6 +44,33 @@ class Reply:
         return f"'{self.command}' exited {self.status} and said: {said[:200]}"
 
 
+class _Turns:
+    """Lets commands run side by side, or one alone. One that waits to run alone goes before those that come later."""
+
+    def __init__(self) -> None:
+        self._door = threading.Lock()
+        self._changed = threading.Condition()
+        self._running = 0
+
+    @contextlib.contextmanager
+    def together(self) -> Iterator[None]:
+        with self._door, self._changed:
+            self._running += 1
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._running -= 1
+                self._changed.notify()
+
+    @contextlib.contextmanager
+    def alone(self) -> Iterator[None]:
+        with self._door:
+            with self._changed:
+                self._changed.wait_for(lambda: not self._running)
+            yield
+
+
 class Host:
     """A server, seen through a root prefix. Every path that goes in or comes out is the server's own."""
 
@@ -54,8 +82,14 @@ class Host:
         self.environ = dict(os.environ if environ is None else environ)
         self._root = os.path.realpath(on_disk(root)).rstrip("/")
         self._timeout = timeout
-        one_at_a_time = self.environ.get(PARALLEL_QUERIES, "").lower() == "false"
-        self._turn: ContextManager[object] = threading.Lock() if one_at_a_time else contextlib.nullcontext()
+        self._one_at_a_time = self.environ.get(PARALLEL_QUERIES, "").lower() == "false"
+        self._turns = _Turns()
+
+    def allowing(self, seconds: float) -> Host:
+        """The same server, with a time-out of at least so many seconds."""
+        patient = copy.copy(self)
+        patient._timeout = max(self._timeout, seconds)
+        return patient
 
     def resolve(self, path: str) -> str:
         """Follow links as the server would: an absolute link starts again at the root prefix, not at ours."""
@@ -107,6 +141,24 @@ class Host:
         except TransientError as error:
             raise UnreadableError(f"{error.reason} ({len(_BACKOFF_S) + 1} attempts)", error.fix) from None
 
+    def query(self, argv: Sequence[str], interpret: Callable[[Reply], T]) -> T:
+        """Like `ask`, for a command that only reads. If it fails, it runs once more while no other command runs.
+
+        Huawei does not support running its tools side by side, so that may be the cause. A command that hung is not
+        repeated: each NPU would cost a time-out of its own.
+        """
+        try:
+            return self.ask(argv, interpret)
+        except UnreadableError as error:
+            if self._one_at_a_time or error.cause != FAILED or error.hung or isinstance(error, LinkDownError):
+                raise
+            first_error = error
+        try:
+            with self._turns.alone():
+                return interpret(self.run(argv))
+        except TransientError:
+            raise first_error from None
+
     def run(self, argv: Sequence[str]) -> Reply:
         """Run a command once. Raises UnreadableError if it cannot start, hangs or prints without end."""
         # AnsibleModule.run_command has no time-out and is not safe in threads.
@@ -138,7 +190,7 @@ class Host:
         return Reply(command, process.returncode, output.decode("utf-8", "replace"))
 
     def _run_in_turn(self, argv: Sequence[str]) -> Reply:
-        with self._turn:
+        with self._turns.alone() if self._one_at_a_time else self._turns.together():
             return self.run(argv)
 
     def _follow(self, path: str) -> str:

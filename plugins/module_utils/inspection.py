@@ -8,7 +8,7 @@ from typing import Any
 
 from .errors import AscendError
 from .facts import Facts
-from .health import boot_id, health_as_plain, read_health, server_serial
+from .health import boot_id, health_as_plain, read_health, server_serial, uptime_s
 from .host import Host
 from .kernels.records import installed_operators
 from .packing import pack
@@ -23,6 +23,7 @@ def inspect_server(host: Host, tools: Tools, facts: Facts, tuning: str | None, c
     # Packed, because Ansible pays for each value of a result, and these are thousands.
     found["health"] = pack(json.dumps(health_as_plain(read_health(host, tools, facts))).encode())
     found["boot_id"] = boot_id(host)
+    found["uptime_s"] = uptime_s(host)
     found["serial"] = server_serial(host)
     try:
         found["operators"] = installed_operators(host, config_dir)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from functools import partial
 from typing import Any, Callable, Sequence, TypeVar
 
@@ -13,6 +14,9 @@ from .host import Host, Reply
 from .installation import Installation
 
 T = TypeVar("T")
+
+# On a poor link, -hccs_ping takes up to 60 s.
+_HCCS_PING_S = 70
 
 
 class Tools:
@@ -73,13 +77,18 @@ class Tools:
         """Run `hccn_tool -i N` with these arguments, and return what `interpret` makes of the reply."""
         return self._ask((self._path("hccn_tool"), "-i", str(physical_id), *arguments), interpret, physical_id)
 
+    def forget(self, physical_id: int, arguments: Sequence[str]) -> None:
+        """Make the next `hccn_tool` with these arguments really run. Only ReadingTools remembers answers."""
+
     def ask_npu_smi(self, parse: Callable[[str], T], *arguments: object, npu: int | None = None) -> T:
         """Run `npu-smi info` with these arguments. `npu` is the physical id that they ask about, if any."""
         argv = (self._path("npu-smi"), "info", *map(str, arguments))
         return self._ask(argv, lambda reply: npu_smi.interpret(reply, parse), npu)
 
     def _ask(self, argv: tuple[str, ...], interpret: Callable[[Reply], T], npu: int | None) -> T:
-        return self._host.ask(argv, interpret)
+        host = self._host.allowing(_HCCS_PING_S) if "-hccs_ping" in argv else self._host
+        only_reads = argv[1] == "info" or "-g" in argv
+        return host.query(argv, interpret) if only_reads else host.ask(argv, interpret)
 
     def _address(self, physical_id: int, key: str, *arguments: str) -> str:
         return self.hccn_tool(physical_id, arguments, lambda reply: hccn_tool.read_address(reply, key))
@@ -104,8 +113,18 @@ class ReadingTools(Tools):
         super().__init__(host, installation)
         self._replies: dict[tuple[str, ...], Reply] = {}
         self._hung: dict[tuple[str, int | None], HungError] = {}
+        self._hung_queries: dict[tuple[str, ...], HungError] = {}
+        self._locks: dict[tuple[str, ...], threading.Lock] = {}
+
+    def forget(self, physical_id: int, arguments: Sequence[str]) -> None:
+        self._replies.pop((self._path("hccn_tool"), "-i", str(physical_id), *arguments), None)
 
     def _ask(self, argv: tuple[str, ...], interpret: Callable[[Reply], T], npu: int | None) -> T:
+        # Both dies of a card ask about the card. The second waits for the answer to the first.
+        with self._locks.setdefault(argv, threading.Lock()):
+            return self._ask_once(argv, interpret, npu)
+
+    def _ask_once(self, argv: tuple[str, ...], interpret: Callable[[Reply], T], npu: int | None) -> T:
         def keep(reply: Reply) -> T:
             answer = interpret(reply)
             self._replies[argv] = reply
@@ -113,13 +132,14 @@ class ReadingTools(Tools):
 
         if argv in self._replies:
             return interpret(self._replies[argv])
-        hung = self._hung.get((argv[0], npu))
+        hung = self._hung.get((argv[0], npu)) or self._hung_queries.get(argv)
         if hung:
+            self._hung[argv[0], npu] = hung
             raise HungError(hung.reason, hung.fix)
         try:
             return super()._ask(argv, keep, npu)
         except HungError as error:
-            self._hung[argv[0], npu] = error
+            self._hung[argv[0], npu] = self._hung_queries[argv] = error
             raise
 
 

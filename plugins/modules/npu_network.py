@@ -12,6 +12,10 @@ description:
   - Sets what is given and differs, through C(hccn_tool), and reads it back. Works on 910A, A2 and A3, and is skipped
     on other hardware.
   - A setting differs if the NPU or C(/etc/hccn.conf) has another value. That file is backed up first.
+  - After C(pfc) or C(dscp_to_tc) it waits up to 60 s for the link. While a link is down, C(pfc) cannot be read, so the
+    module trusts C(/etc/hccn.conf) and warns.
+  - A new address is refused if it would delete a route in C(/etc/hccn.conf), or leave the old address in a route, a
+    rule or an ARP entry there. O(force) does not change that.
   - A second run on the same server at the same time is refused.
   - It sees one server. The role P(npuops.ascend.npu_network#role) also allocates addresses, and keeps them unique
     across servers.
@@ -70,7 +74,7 @@ RETURN = r"""
 changes:
   description:
     - Each setting that differed, with C(physical_id), C(setting), C(before) and C(after).
-    - The settings C(routes) and C(ipv6_routes) show the saved routes that a move to another subnet deletes.
+    - C(after) is null for a gateway that is removed because it is outside the new subnet.
   returned: success
   type: list
   elements: dict
@@ -87,7 +91,7 @@ from ansible.module_utils.basic import AnsibleModule
 from ..module_utils.errors import AscendError
 from ..module_utils.facts import as_plain
 from ..module_utils.host import Host
-from ..module_utils.network.configure import Change, PartlyDoneError, configure
+from ..module_utils.network.configure import Change, Configured, PartlyDoneError, configure
 from ..module_utils.tools import tool_arguments
 
 
@@ -114,10 +118,12 @@ def main() -> None:
         outcome = configure(host, options["devices"], options["force"], module.check_mode)
     except AscendError as error:
         module.fail_json(msg=str(error), changed=isinstance(error, PartlyDoneError))
-    changes, backup = outcome or ([], None)
-    result = {"changed": bool(changes), "changes": as_plain(tuple(changes)), "diff": _diff(changes)}
-    if backup:
-        result["backup_file"] = backup
+    done = outcome or Configured()
+    for warning in done.warnings:
+        module.warn(warning)
+    result = {"changed": bool(done.changes), "changes": as_plain(tuple(done.changes)), "diff": _diff(done.changes)}
+    if done.backup:
+        result["backup_file"] = done.backup
     if outcome is None:
         result.update(skipped=True, msg="This hardware has no ports that hccn_tool configures.")
     module.exit_json(**result)

@@ -114,6 +114,19 @@ set_gateway() {
     store gateway gateway "$1"
 }
 
+# A real link is down for 5 s or more. This one is down for $relink_ms, though its history shows 5 s.
+drop_link() {
+    [ "$link" = UP ] || return 0
+    read_clock
+    remember up_at $((clock + relink_ms))
+    remember pfc_drops $((${pfc_drops:-0} + 1))
+}
+
+read_clock() {
+    read -r clock _ </proc/uptime
+    clock=${clock%.*}${clock#*.}0
+}
+
 # No packet is sent. The target answers if an NPU has its address, both links are up in one segment, and a route exists.
 count_answers() {
     received=0
@@ -162,6 +175,11 @@ print_optics() {
         return
     fi
     [ "$link" = UP ] || : "${rx_power:=0.0000 0.0000 0.0000 0.0000}" "${rx_los:=0xf}" "${snr:=0.0000 0.0000 0.0000 0.0000}"
+    # A latched flag is shown once.
+    if [ -n "$rx_los_latched" ]; then
+        rx_los=$rx_los_latched
+        remember rx_los_latched '' "$state/readings/$id"
+    fi
     printf '%-21s: %s\n' present present temperature "${temperature:-47} C" 'high power enable reg' enabled \
         'vendor serial number' "${module_serial:-SIMM$id}" Vcc '3290.00 mV'
     lanes 'Tx Power' mW "${tx_power:-1.2100 1.2600 1.1800 1.2400}"
@@ -174,14 +192,23 @@ print_optics() {
 }
 
 # A healthy link flaps once as it first comes up. Driver 23.0, which the 910A has here, prints no down count.
+# Each drop that a change of PFC caused moves the NPU's clock on by a minute.
 print_link_history() {
-    printf "[devid $id]%-20s: %s\n" 'current time' 'Mon Mar 16 12:00:00 2026' 'link up count' $((${downs:=1} + 1))
+    day='Tue Feb 24 12:00'
+    : "${records:=$day:16 2026    LINK UP,$day:15 2026    LINK DOWN,$day:00 2026    LINK UP}"
+    downs=$((${downs:-1} + ${pfc_drops:-0})) n=0 minute='Mon Mar 16 12:00'
+    while [ "$n" -lt "${pfc_drops:-0}" ]; do
+        records="$minute:15 2026    LINK UP,$minute:10 2026    LINK DOWN,$records"
+        n=$((n + 1))
+        minute="Mon Mar 16 $((12 + n / 60)):$((n % 60 / 10))$((n % 10))"
+    done
+    printf "[devid $id]%-20s: %s\n" 'current time' "$minute:00 2026" 'link up count' $((downs + 1))
     [ "$kind" = 910a ] || printf "[devid $id]%-20s: %s\n" 'link down count' "$downs"
     echo "[devid $id]link change records :"
-    day='Tue Feb 24 12:00'
-    IFS=,
-    # shellcheck disable=SC2086
-    printf "[devid $id]    %s\n" ${records:-$day:16 2026    LINK UP,$day:15 2026    LINK DOWN,$day:00 2026    LINK UP}
+    IFS=, n=0
+    for record in $records; do
+        [ $((n += 1)) -gt 10 ] || echo "[devid $id]    $record"
+    done
 }
 
 # print_counters SEPARATOR NAMES
@@ -200,6 +227,10 @@ case "$id" in '' | *[!0-9]*) fail 4 'Get invalid device id.' ;; esac
 # shellcheck source=/dev/null
 . "$npu"
 load_readings
+if [ -n "$up_at" ]; then
+    read_clock
+    [ "$clock" -ge "$up_at" ] || link=DOWN
+fi
 no_command='Get invalid major cmd.
 Enter [ hccn_tool -h ] for more details.'
 ! lacks "$1" || fail 3 "$no_command"
@@ -233,6 +264,7 @@ case "$*" in
     ;;
 '-lldp -g') printf 'Port ID TLV\n%bEnd of LLDPDU TLV\n' "${switch_port:+\tIfname: $switch_port\n}" ;;
 '-pfc -g')
+    [ "$link" = UP ] || fail 22 'Execute failed: Link status is down.'
     IFS=,
     # shellcheck disable=SC2086
     set -- $pfc
@@ -258,6 +290,7 @@ case "$*" in
     [ "$received" = 3 ]
     ;;
 '-hccs_ping -g address '*)
+    [ -z "$hccs_ping_s" ] || sleep "$hccs_ping_s"
     count_answers "$pod-$4"
     detail='\nrecv seq %s, time = 0.000us, L1 plane check result = 0x0'
     print_ping "$4" "This pkt ping success!$detail" "This pkt check recv msg fail!$detail" packets
@@ -272,7 +305,7 @@ case "$*" in
     '-netdetect -inet6 -s ipv6_address '*) store netdetect6 IPv6netdetect "$5" ;;
     '-mtu -s size '*) store mtu mtu "$4" ;;
     '-tls -s enable '[01]) store tls tls_enable "$4" ;;
-    '-pfc -s bitmap '*) store pfc bitmap "$4" ;;
+    '-pfc -s bitmap '*) store pfc bitmap "$4" && drop_link ;;
     '-dscp_to_tc -s dscp '*' tc '[0-3]) store dscp dscp_tc "$dscp$4:$6," ;;
     *) fail 1 'Command execute failed!' ;;
     esac

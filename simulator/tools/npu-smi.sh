@@ -59,11 +59,17 @@ print_health() {
     done
 }
 
+# A chip has a board id of its own, which tells the product.
 print_board() {
+    if [ -n "$chip" ]; then
+        printf '\t%-30s : %s\n' 'NPU ID' "$card" 'Chip ID' "$chip" 'Board ID' "${chip_board_id:-0x30}"
+        return
+    fi
     case $layout:$product in a3:*) usual=NA ;; *) usual=SIM${number}C$card ;; esac
     printf '\t%-30s : %s\n' 'NPU ID' "$card"
     [ "$product" = 910A ] || printf '\t%-30s : %s\n' Manufacturer Huawei 'Serial Number' "${serial:-$usual}"
     printf '\t%-30s : %s\n' Compatibility "${compatibility:-OK}" 'Board ID' "${board_id:-0x60}"
+    [ "$layout" != a3 ] || printf '\t%-30s : %s\n' 'Main Board ID' "${main_board_id:-0x18}"
 }
 
 type=$3 card=$5 chip=$7 id=
@@ -79,16 +85,19 @@ esac
 [ "$layout:$6" != 950:-c ] || refuse 'This device does not support input parameter of -c.'
 load_readings
 
+# Of the A3, only the x86 one has PCIe counters.
+[ "$type:$main_board_id" != pcie-err:0x15 ] || product=x86
+
 case $type:$layout:$product in
 health:*) print_health ;;
 board:*) print_board ;;
 ecc:*) print_ecc ;;
 hccs:910:910B* | hccs:a3:*) print_hccs ;;
-pcie-err:910:910B*)
+pcie-err:910:910B* | pcie-err:a3:x86 | pcie-err:950:*)
     printf '\t%-30s : %s\n' 'TX Error Count' 0 'RX Error Count' 0 'Lcrc Error Count' "${pcie_errors:-0}" \
         'Ecrc Error Count' 0 'Retry Count' "${pcie_errors:-0}"
     ;;
-sio-info:a3:*) printf '\t%s : %s\n' 'TX Error Count' 0 'RX Error Count' "${sio_errors:-0}" ;;
+sio-info:a3:* | sio-info:950:*) printf '\t%s : %s\n' 'TX Error Count' 0 'RX Error Count' "${sio_errors:-0}" ;;
 hccs:* | pcie-err:* | sio-info:*) unsupported ;;
 *) refuse 'Error parameter of -t' ;;
 esac

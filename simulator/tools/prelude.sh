@@ -3,6 +3,11 @@ root=${0%/usr/*}
 state=$root/usr/local/simulator
 tool=${0##*/}
 printf '%s\n' "$tool $*" >>"$state/calls.log"
+# What the real tools say when they collide is not known. This is their general failure.
+if [ -f "$state/one_call" ] && [ "$tool" != ip ]; then
+    exec 8<"$state/one_call"
+    flock -n 8 || { echo 'Command execute failed!' && exit 1; }
+fi
 read -r delay <"$state/delay"
 [ "$delay" = 0 ] || sleep "$delay"
 

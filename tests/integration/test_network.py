@@ -70,6 +70,15 @@ def test_the_modules_alone(cluster):
     assert "not a valid IP address" in bad["msg"]
 
 
+def test_pfc_is_set_and_a_port_that_stays_down_only_warns(cluster):
+    server = {"hardware": "a2", "visible": [0, 1], "links_down": [1]}
+    made = cluster(server, ascend_network={"pfc": "0,0,0,1,0,0,0,0"})
+    for changes in (True, False):
+        run = made.bringup()
+        assert (run.status, run.changed, len(made.sets())) == (0, changes, 2)
+        assert "The link of NPU 1 is down, so its pfc cannot be read" in run
+
+
 def test_check_goes_on_past_a_dead_server_which_no_waiver_accepts(cluster):
     a2 = {"hardware": "a2"}
     made = cluster({**a2, "unreachable": True}, a2, {**a2, "fabric": {5: "x"}})

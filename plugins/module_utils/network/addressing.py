@@ -15,6 +15,7 @@ from ..host_address import is_foreign, subnet_of
 from ..tools import Tools
 from .conf_file import CONF, misread_lines, saved_routes
 from .ports import read_port
+from .routes import route_lines
 
 
 @dataclass(frozen=True)
@@ -29,17 +30,18 @@ class Routing:
 
 @dataclass(frozen=True)
 class Addressing:
-    """`routing` is by physical id. `misread_lines` are those of hccn.conf."""
+    """`routing` is by physical id. `misread_lines` and `route_lines` are those of hccn.conf."""
 
     host_subnet: str | None = None
     has_foreign_host_ip: bool = False
     routing: Mapping[int, Routing] = field(default_factory=dict)
     misread_lines: Sequence[int] = ()
+    route_lines: str = ""
 
     @classmethod
     def from_plain(cls, plain: Mapping[str, Any]) -> Addressing:
         routing = {int(npu): Routing(**values) for npu, values in plain["routing"].items()}
-        return cls(plain["host_subnet"], plain["has_foreign_host_ip"], routing, plain["misread_lines"])
+        return cls(**{**plain, "routing": routing})
 
     def as_plain(self) -> dict[str, Any]:
         return {**vars(self), "routing": {str(npu): vars(routing) for npu, routing in self.routing.items()}}
@@ -53,6 +55,7 @@ def read_addressing(host: Host, tools: Tools, facts: Facts, with_host_subnet: bo
         has_foreign_host_ip=bool(host_ip and not facts.host_interface and is_foreign(host, host_ip)),
         routing=_read_routing(host, tools, facts),
         misread_lines=misread_lines(host),
+        route_lines=route_lines(host.read(CONF) or ""),
     )
 
 

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from typing import BinaryIO, Callable, Iterator
 
 from ..errors import UnreadableError
-from ..hccn_tool import conf_entries
+from ..hccn_tool import ConfEntry, conf_entries
 from ..host import Host
 
 CONF = "/etc/hccn.conf"
@@ -27,19 +27,20 @@ _NEXT_HOP = re.compile(r"(?:\bvia |gateway_|next_address_)([0-9A-Fa-f.:]+)")
 class SavedRoute:
     physical_id: int
     next_hop: ipaddress.IPv4Address | ipaddress.IPv6Address
-    line: str
 
 
 def saved_routes(text: str) -> list[SavedRoute]:
     """The static routes in the file's text. Unlike other keys, ip_route_N may have several lines."""
-    routes = []
-    for entry in conf_entries(text):
-        key = _ROUTE_KEY.fullmatch(entry.key)
-        next_hop = _NEXT_HOP.search(entry.value)
-        if key and next_hop:
-            with contextlib.suppress(ValueError):
-                routes.append(SavedRoute(int(key[1]), ipaddress.ip_address(next_hop[1]), f"{entry.key}={entry.value}"))
-    return routes
+    return list(filter(None, map(saved_route, conf_entries(text))))
+
+
+def saved_route(entry: ConfEntry) -> SavedRoute | None:
+    key = _ROUTE_KEY.fullmatch(entry.key)
+    next_hop = _NEXT_HOP.search(entry.value)
+    if key and next_hop:
+        with contextlib.suppress(ValueError):
+            return SavedRoute(int(key[1]), ipaddress.ip_address(next_hop[1]))
+    return None
 
 
 def misread_lines(host: Host) -> list[int]:

@@ -7,21 +7,23 @@ import fcntl
 import ipaddress
 import os
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
-from typing import Any, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Collection, Iterator, Mapping, Sequence
 
 from ..discovery import gather
 from ..errors import AscendError, UnreadableError
 from ..facts import ROCE_GENERATIONS, Facts
-from ..hccn_tool import ip_of
+from ..hccn_tool import ip_of, may_drop_link
 from ..host import Host
 from ..installation import Installation
 from ..lists import format_ids
 from ..managed_file import back_up, compare
 from ..tools import Tools
-from .conf_file import CONF, end_last_line, keeping_lines, saved_routes
+from .conf_file import CONF, end_last_line, keeping_lines
 from .desired import TEMPORARY_SUBNETS, as_settings
-from .ports import Port, read_conf, read_ports
+from .link_drops import recording_drops, wait_for_link
+from .ports import LINK_FIX, Port, read_conf, read_ports, unconfirmed_message
+from .routes import require_routes_kept
 
 # The desired value of each setting, by physical id.
 DesiredPorts = Mapping[int, Mapping[str, str]]
@@ -37,19 +39,26 @@ class Change:
     physical_id: int
     setting: str
     before: str | None
-    after: str
+    after: str | None
+
+
+@dataclass(frozen=True)
+class Configured:
+    """What differed, and the path of the backup of hccn.conf if something was set."""
+
+    changes: list[Change] = field(default_factory=list)
+    backup: str | None = None
+    warnings: list[str] = field(default_factory=list)
 
 
 class PartlyDoneError(AscendError):
     """Something was set before the failure."""
 
 
-def configure(
-    host: Host, devices: Sequence[Mapping[str, Any]], force: bool, check_mode: bool
-) -> tuple[list[Change], str | None] | None:
+def configure(host: Host, devices: Sequence[Mapping[str, Any]], force: bool, check_mode: bool) -> Configured | None:
     """Set what differs. `devices` and `force` are the options of the module npu_network.
 
-    Returns the changes and the path of the backup of hccn.conf, or None on hardware without such ports.
+    Returns None on hardware without such ports.
     """
     if check_mode:
         return _configure(host, devices, force, check_mode)
@@ -57,9 +66,7 @@ def configure(
         return _configure(host, devices, force, check_mode)
 
 
-def _configure(
-    host: Host, devices: Sequence[Mapping[str, Any]], force: bool, check_mode: bool
-) -> tuple[list[Change], str | None] | None:
+def _configure(host: Host, devices: Sequence[Mapping[str, Any]], force: bool, check_mode: bool) -> Configured | None:
     facts = gather(host, ["processes", "super_pod"])
     facts.require_npus()
     if facts.generation not in ROCE_GENERATIONS:
@@ -71,28 +78,39 @@ def _configure(
     tools = Tools(host, Installation(host))
     ports = read_ports(tools, conf, _names_to_read(desired, facts))
     changes = []
+    pending: dict[int, dict[str, str]] = {}
     for npu, settings in desired.items():
         for name in ports[npu].pending(settings):
-            changes.append(Change(npu, name, ports[npu].live.get(name), settings[name]))
-    changes.extend(_route_changes(changes, host.read(CONF) or ""))
-    changed_npus = {change.physical_id for change in changes}
+            changes.append(Change(npu, name, ports[npu].current(name), settings[name]))
+            pending.setdefault(npu, {})[name] = settings[name]
+    require_routes_kept(host.read(CONF) or "", ports, pending)
+    changes.extend(_lost_gateways(pending, desired, ports))
+    changed_npus = set(pending)
     if not force:
         _refuse_busy_npus(changed_npus, facts)
     _refuse_duplicate_addresses(changed_npus, desired, ports)
     if check_mode or not changes:
-        return changes, None
+        return Configured(changes, None, _unconfirmed(ports))
     try:
         backup = back_up(compare(os.path.realpath(host.outside(CONF)), None))
     except OSError as error:
         raise AscendError(f"{CONF} cannot be backed up: {error.strerror}. Run with become, and check /etc.") from None
     backup = os.path.join(os.path.dirname(host.resolve(CONF)), os.path.basename(backup))
+    dropping = [npu for npu, settings in pending.items() if any(map(may_drop_link, settings))]
+    warnings: list[str] = []
     try:
-        _apply(host, tools, {npu: desired[npu] for npu in changed_npus}, ports)
+        with recording_drops(host, tools, dropping, warnings):
+            ports.update(_apply(host, tools, {npu: desired[npu] for npu in changed_npus}, ports))
     except UnreadableError as error:
         raise PartlyDoneError(
             f"{error.reason}. {error.fix} Then run again. The old settings are in {backup}."
         ) from None
-    return changes, backup
+    return Configured(changes, backup, [*_unconfirmed(ports), *warnings])
+
+
+def _unconfirmed(ports: Mapping[int, Port]) -> list[str]:
+    message = unconfirmed_message(ports)
+    return [f"{message} {LINK_FIX}"] if message else []
 
 
 @contextlib.contextmanager
@@ -131,8 +149,8 @@ def _desired_ports(devices: Sequence[Mapping[str, Any]], facts: Facts) -> Desire
 def _names_to_read(desired: DesiredPorts, facts: Facts) -> dict[int, list[str]]:
     """The settings to read from each NPU.
 
-    Besides the desired ones: every NPU's address, since another NPU may have the desired one, and the gateway, since
-    a new address drops it.
+    Besides the desired ones: every NPU's address, since another NPU may have the desired one; the gateway, since
+    a new address drops it; and the link, if a setting may take it down.
     """
     addresses = []
     for name in _ADDRESSES:
@@ -146,26 +164,22 @@ def _names_to_read(desired: DesiredPorts, facts: Facts) -> dict[int, list[str]]:
             continue
         if npu in desired:
             names[npu] = list(dict.fromkeys([*desired[npu], *addresses, *gateways]))
+            if any(map(may_drop_link, desired[npu])):
+                names[npu].append("link")
         else:
             names[npu] = addresses
     return names
 
 
-def _route_changes(changes: Sequence[Change], conf_text: str) -> list[Change]:
-    """With a new address, the tool deletes the NPU's saved routes whose next hop is outside the new subnet."""
-    routes = saved_routes(conf_text)
-    route_changes = []
-    for change in changes:
-        if change.setting not in _ADDRESSES:
-            continue
-        subnet = ipaddress.ip_interface(change.after).network
-        own = [one for one in routes if (one.physical_id, one.next_hop.version) == (change.physical_id, subnet.version)]
-        kept = [route.line for route in own if route.next_hop in subnet]
-        if len(kept) < len(own):
-            before = "; ".join(route.line for route in own)
-            name = change.setting.replace("address", "routes")
-            route_changes.append(Change(change.physical_id, name, before, "; ".join(kept) or "none"))
-    return route_changes
+def _lost_gateways(pending: DesiredPorts, desired: DesiredPorts, ports: Mapping[int, Port]) -> Iterator[Change]:
+    """A gateway outside the new subnet goes with the old address. The diff shows that."""
+    for npu, settings in pending.items():
+        for address_name, gateway_name in _ADDRESSES.items():
+            gateway = ports[npu].live.get(gateway_name)
+            if address_name not in settings or gateway is None or gateway_name in desired[npu]:
+                continue
+            if ipaddress.ip_address(gateway) not in ipaddress.ip_interface(settings[address_name]).network:
+                yield Change(npu, gateway_name, gateway, None)
 
 
 def _refuse_busy_npus(changed_npus: set[int], facts: Facts) -> None:
@@ -191,14 +205,38 @@ def _refuse_duplicate_addresses(changed_npus: set[int], desired: DesiredPorts, p
                 raise AscendError(f"NPUs {holder} and {npu} would both have {ip}. Give each its own address.")
 
 
-def _apply(host: Host, tools: Tools, desired: DesiredPorts, ports: Mapping[int, Port]) -> None:
+def _apply(host: Host, tools: Tools, desired: DesiredPorts, ports: Mapping[int, Port]) -> dict[int, Port]:
+    """Returns the ports as they read back."""
     desired = {npu: {**_gateways_to_keep(settings, ports[npu]), **settings} for npu, settings in desired.items()}
     # Whenever the tool deletes gateway_N, it deletes IPv6gateway_N too.
     dropped = {f"IPv6gateway_{npu}" for npu in desired if _leaves_ipv6_gateway(desired[npu], ports[npu])}
+    # The links to wait for. One that was down before, or that has not come back once, is not waited for.
+    linked = {npu for npu in desired if ports[npu].live.get("link") == "UP"}
     end_last_line(host)
     with keeping_lines(host, lambda key: key.startswith("IPv6gateway_") and key not in dropped):
-        _set_ports(host, tools, desired, ports)
-    _verify(desired, read_ports(tools, read_conf(host) or {}, desired))
+        _set_ports(host, tools, desired, ports, linked)
+    read_back = _read_with_link(host, tools, desired, linked)
+    _verify(desired, read_back)
+    return read_back
+
+
+def _read_with_link(
+    host: Host, tools: Tools, names: Mapping[int, Collection[str]], linked: set[int]
+) -> dict[int, Port]:
+    """Read the ports. Where a link has gone down since we last looked, wait for it and read again."""
+    conf = read_conf(host) or {}
+    ports = read_ports(tools, conf, names)
+    late = {npu: names[npu] for npu in linked if ports[npu].need_link}
+    if late:
+        with ThreadPoolExecutor(len(late)) as pool:
+            list(pool.map(lambda npu: _await_link(tools, npu, linked), late))
+        ports.update(read_ports(tools, conf, late))
+    return ports
+
+
+def _await_link(tools: Tools, npu: int, linked: set[int]) -> None:
+    if npu in linked and not wait_for_link(tools, npu):
+        linked.remove(npu)
 
 
 def _leaves_ipv6_gateway(settings: Mapping[str, str], port: Port) -> bool:
@@ -206,7 +244,7 @@ def _leaves_ipv6_gateway(settings: Mapping[str, str], port: Port) -> bool:
     return "ipv6_address" in port.pending(settings) and "ipv6_gateway" not in settings
 
 
-def _set_ports(host: Host, tools: Tools, desired: DesiredPorts, ports: Mapping[int, Port]) -> None:
+def _set_ports(host: Host, tools: Tools, desired: DesiredPorts, ports: Mapping[int, Port], linked: set[int]) -> None:
     """Set the MTUs, then the addresses one at a time, then the rest on all NPUs at once."""
     for npu, settings in desired.items():
         if "mtu" in ports[npu].pending(settings):
@@ -222,11 +260,13 @@ def _set_ports(host: Host, tools: Tools, desired: DesiredPorts, ports: Mapping[i
     for npu, settings in desired.items():
         rest[npu] = {name: value for name, value in settings.items() if name not in ("mtu", *_ADDRESSES)}
     # Read again: a new address may have dropped the gateway.
-    now = read_ports(tools, read_conf(host) or {}, rest)
+    now = _read_with_link(host, tools, rest, linked)
 
     def finish(npu: int) -> None:
         for name in now[npu].pending(rest[npu]):
             tools.set_port(npu, name, desired[npu][name])
+            if may_drop_link(name):
+                _await_link(tools, npu, linked)
 
     with ThreadPoolExecutor(len(desired)) as pool:
         list(pool.map(finish, desired))
@@ -235,7 +275,7 @@ def _set_ports(host: Host, tools: Tools, desired: DesiredPorts, ports: Mapping[i
 def _verify(desired: DesiredPorts, ports: Mapping[int, Port]) -> None:
     for npu, port in ports.items():
         for name, value in desired[npu].items():
-            if port.live.get(name) != value:
+            if name not in port.need_link and port.live.get(name) != value:
                 found = port.unread.get(name) or port.live.get(name, "nothing")
                 raise UnreadableError(f"NPU {npu} was given {name} {value}, but reads back: {found}", "Check the NPU.")
             if port.saved.get(name) != value:

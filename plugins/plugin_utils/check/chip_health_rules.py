@@ -33,7 +33,7 @@ _TP_OPTIONS = ("--tensor-parallel-size", "-tp", "--tp-size", "--tp", "--tensor-m
 def check_chips(job_server: JobServer, server: Server, readings: Sequence[NpuReading], idle: bool) -> Iterator[Finding]:
     """Judges the NPUs of one server. `idle` means that no job should be running."""
     yield from _health(job_server, readings)
-    yield from _hccs_lanes(readings)
+    yield from _hccs_lanes(readings, job_server.facts.links)
     yield from _memory_in_use(job_server, server, idle)
     for reading in readings:
         for rule in RULES:
@@ -138,14 +138,24 @@ def _bus_errors(reading: NpuReading) -> Iterator[Finding]:
 RULES = (_ecc, _isolated_pages, _bus_errors)
 
 
-def _hccs_lanes(readings: Sequence[NpuReading]) -> Iterator[Finding]:
-    """A link without lanes may be one that the board does not wire, so that counts only if the others have more."""
+def _hccs_lanes(readings: Sequence[NpuReading], links: Links | None) -> Iterator[Finding]:
+    """Only the NPUs of a product with HCCS have a reading.
+
+    A link without lanes may be one that the board does not wire. So it counts only if the other NPUs have more links,
+    or the topology shows more.
+    """
     answers = [(reading, reading.health.hccs) for reading in readings if reading.health.hccs]
-    if not any(any(hccs.lanes) for _reading, hccs in answers):
+    if not answers:
         return
     usual_links = _usual(sum(map(bool, hccs.lanes)) for _reading, hccs in answers)
+    direct_peers = {npu: row.count("HCCS") for npu, row in zip(links.physical_ids, links.matrix)} if links else {}
     for reading, hccs in answers:
-        lacks_links = sum(map(bool, hccs.lanes)) < usual_links
+        fix = f"Restart the server. If that stays, have it repaired. See: {reading.npu_smi('-t hccs')}"
+        if not any(hccs.lanes):
+            message = f"The HCCS of NPU {reading.id} is down: none of its links has a lane."
+            yield reading.finding(ERROR, "hccs-degraded", message, fix)
+            continue
+        lacks_links = sum(map(bool, hccs.lanes)) < max(usual_links, direct_peers.get(reading.id, 0))
         narrow = []
         for link, lanes in enumerate(hccs.lanes, 1):
             if lanes < _HCCS_LANES and (lanes or lacks_links):
@@ -153,7 +163,6 @@ def _hccs_lanes(readings: Sequence[NpuReading]) -> Iterator[Finding]:
         if narrow or not hccs.ok:
             problems = "; ".join(narrow if hccs.ok else ["its status is NOK", *narrow])
             message = f"The HCCS of NPU {reading.id} is degraded: {problems}."
-            fix = f"Restart the server. If that stays, have it repaired. See: {reading.npu_smi('-t hccs')}"
             yield reading.finding(WARNING if hccs.ok else ERROR, "hccs-degraded", message, fix)
 
 

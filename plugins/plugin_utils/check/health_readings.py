@@ -14,7 +14,7 @@ from ...module_utils.facts import ROCE_GENERATIONS, Device, Facts
 from ...module_utils.health import PORT_COUNTER_QUERIES, NpuHealth, counters_that_grew, was_reset
 from ...module_utils.packing import unpack
 from ..cluster import Server
-from ..findings import Finding, npus, warning
+from ..findings import ERROR, WARNING, Finding, npus, warning
 
 # Each check, with the rules that can report nothing without it.
 _RULES_OF = {
@@ -34,8 +34,6 @@ _RULES_OF = {
     "pings": ["npu-unreachable", "ping-failed", "packet-loss"],
     "counter_growth": ["port-errors", "port-retries", "hccs-errors", "pcie-errors", "sio-errors"],
 }
-# Huawei's fault diagnosis ignores the optical readings of these PoD boards.
-_POD_BOARDS = ("0x30", "0x31", "0x32", "0x34")
 # The driver keeps up to 4.4 GB of an idle NPU in the captures.
 _IDLE_MB = 6144
 _IDLE_SHARE = 0.1
@@ -55,6 +53,7 @@ class NpuReading:
     before: Mapping[str, Any]
     same_boot: bool
     since: str
+    uptime_s: int | None = None
 
     @property
     def port_in_use(self) -> bool:
@@ -62,8 +61,13 @@ class NpuReading:
         return bool(self.device.ip) or self.link == "UP"
 
     @property
+    def hccn_tool_hangs(self) -> set[str]:
+        """The reasons that say so, if hccn_tool hung on this NPU."""
+        return {why.reason for query, why in self.health.unread.items() if why.hung and query in PORT_COUNTER_QUERIES}
+
+    @property
     def hccn_tool_hung(self) -> bool:
-        return any(self.health.unread[query].hung for query in PORT_COUNTER_QUERIES if query in self.health.unread)
+        return bool(self.hccn_tool_hangs)
 
     @property
     def serial(self) -> str | None:
@@ -75,8 +79,6 @@ class NpuReading:
         optics = self.health.optics
         if not self.port_in_use:
             return "the port has no address and no link"
-        if self.health.board and self.health.board.board_id in _POD_BOARDS:
-            return "Huawei does not use the optical readings of this board"
         if not optics or not optics.present or all(lane is None for _quantity, lane, _value in optics.readings):
             return "the port has no module that reports its lanes, as with a copper cable"
         return None
@@ -161,6 +163,7 @@ def npu_readings(server: Server, before: Mapping[str, Any] | None) -> list[NpuRe
             before=devices_before.get(str(npu), {}),
             same_boot=same_boot,
             since=since,
+            uptime_s=server.inspection.get("uptime_s"),
         )
         readings.append(reading)
     return readings
@@ -171,22 +174,27 @@ def with_failed_queries(
 ) -> Iterator[Finding]:
     """`findings`, and then the queries that failed for a reason which none of them gives, such as a hung tool.
 
-    A query that the driver lacks has not failed.
+    A query that the driver lacks has not failed. A hung hccn_tool is an error, since that NPU sends no pings.
     """
     unreported: dict[str | None, set[str]] = {}
+    fatal = set()
     for name, own_readings in readings.items():
         unreported[name] = set()
         for reading in own_readings:
             unreported[name].update(why.reason for why in reading.health.unread.values() if why.cause == FAILED)
+            fatal.update(reading.hccn_tool_hangs)
     for finding in findings:
         reasons = unreported.get(finding.host, set())
-        reasons.difference_update([reason for reason in reasons if reason in finding.message])
+        given = {reason for reason in reasons if reason in finding.message}
+        reasons.difference_update(given if finding.severity == ERROR else given - fatal)
         yield finding
     for name, own_readings in readings.items():
-        yield from _failed_queries(servers[name], own_readings, unreported[name])
+        yield from _failed_queries(servers[name], own_readings, unreported[name], fatal)
 
 
-def _failed_queries(server: Server, readings: Iterable[NpuReading], reasons: set[str]) -> Iterator[Finding]:
+def _failed_queries(
+    server: Server, readings: Iterable[NpuReading], reasons: set[str], fatal: set[str]
+) -> Iterator[Finding]:
     """One finding for all queries and NPUs that need the same fix."""
     failures: dict[str, list[tuple[int, str, str]]] = {}
     for reading in readings:
@@ -198,7 +206,8 @@ def _failed_queries(server: Server, readings: Iterable[NpuReading], reasons: set
         queries = ", ".join(dict.fromkeys(query for _npu, query, _reason in failed))
         message = f"Part of the health of {npus(ids)} cannot be read ({queries}): {failed[0][2]}."
         device = min(ids) if len(ids) == 1 else None
-        yield warning("health-unreadable", message, fix, host=server.name, device=device, is_unknown=True)
+        severity = ERROR if any(reason in fatal for _npu, _query, reason in failed) else WARNING
+        yield Finding(severity, "health-unreadable", message, fix, host=server.name, device=device, is_unknown=True)
     links = server.facts.why("links") if server.facts else None
     if links and links.cause == FAILED:
         message = f"The links between the NPUs cannot be read: {links.reason}."

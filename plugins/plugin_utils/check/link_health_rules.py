@@ -7,9 +7,9 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
-from ...module_utils.health import CABLE_COUNTERS, FEC_COUNTERS, MOST_FEC_ERRORS, PATH_COUNTERS
+from ...module_utils.health import CABLE_COUNTERS, FEC_COUNTERS, MOST_FEC_ERRORS, OWN_DROPS, PATH_COUNTERS
 from ...module_utils.health_output import LinkHistory, Optics
 from ..findings import ERROR, WARNING, Finding, plural
 from .health_readings import NpuReading
@@ -26,11 +26,24 @@ _MOST_SPREAD_DB = 3
 _MOST_BIT_ERROR_RATE = 5e-5
 
 _DAY_S = 86400
-# Published links flap once within 15 s of first coming up.
-_BOOT_S = 60
+# Published links flap once within 15 s of first coming up. Then the driver sets the saved PFC, traffic classes and
+# priorities again, and each may drop the link.
+_BOOT_DROPS = 4
+# The boot lasts so long after the link first comes up or, if that is no longer recorded, after the server starts.
+_BOOT_S = 120
+_SERVER_BOOT_S = 600
 _LONG_DROP_S = 30
 _DROPS_TO_WARN = 3
 _DROPS_TO_FAIL = 5
+
+
+@dataclass(frozen=True)
+class _Drop:
+    """One drop of a link. `number` counts from the NPU's start, and the others are in seconds."""
+
+    number: int
+    age: int
+    length: int
 
 
 def check_links(readings: Sequence[NpuReading], has_peers: bool) -> Iterator[Finding]:
@@ -55,10 +68,10 @@ def _optics(reading: NpuReading, neighbours: Sequence[NpuReading]) -> Iterator[F
         weaknesses = []
     else:
         faults = list(_outside(optics, optics.limits.items(), "the module's"))
-        # The flags cover the whole module, so they are raised too by the lanes of a neighbour that has no link.
-        if optics.flags and all(other.link == "UP" for other in sharing):
-            faults.append(f"it reports {' and '.join(optics.flags)}")
         weaknesses = list(_weaknesses(optics))
+        # The flags cover the whole module, with the lanes of other NPUs. So alone they are no fault of this one.
+        if optics.flags and all(other.link == "UP" for other in sharing):
+            (faults or weaknesses).append(f"the module reports {' and '.join(optics.flags)}")
 
     fix = _optics_fix(" ".join(faults or weaknesses))
     if len(sharing) == 1:
@@ -129,10 +142,17 @@ def _flaps(reading: NpuReading) -> Iterator[Finding]:
     history = reading.health.link_history
     if history is None:
         return
-    drops = _drops(history)
-    today = sum(0 <= age <= _DAY_S for age, _length in drops)
+    recorded = _drops(history)
+    at_boot = [drop for drop in recorded if _is_at_boot(drop, history, reading.uptime_s)]
+    drops = [drop for drop in recorded if drop not in at_boot and drop.age not in reading.health.own_drops]
+    today = sum(0 <= drop.age <= _DAY_S for drop in drops)
+
     new = reading.growth.get("link down count", 0)
-    longest_new = max((length for _age, length in drops[::-1][:new]), default=0)
+    last_old = history.downs - new
+    longest_new = max((drop.length for drop in drops if drop.number > last_old), default=0)
+    own_before = reading.baseline.get("link_history", {}).get(OWN_DROPS, 0)
+    new -= reading.health.counters["link_history"].get(OWN_DROPS, 0) - own_before
+    new -= sum(drop.number > last_old and drop.age not in reading.health.own_drops for drop in at_boot)
     if today >= _DROPS_TO_WARN:
         # Ten records hold only five drops.
         more = " or more" if today == _DROPS_TO_FAIL else ""
@@ -150,18 +170,27 @@ def _flaps(reading: NpuReading) -> Iterator[Finding]:
     yield reading.finding(severity, "link-flaps", f"The link of NPU {reading.id} went down {what}.", fix)
 
 
-def _drops(history: LinkHistory) -> list[tuple[int, int]]:
-    """The age and the length of each recorded drop in seconds, oldest first, without the flap at boot."""
+def _drops(history: LinkHistory) -> list[_Drop]:
+    """The recorded drops, oldest first."""
     changes = history.changes
+    number = history.downs - sum(not is_up for _age, is_up in changes)
     drops = []
     for index, (age, is_up) in enumerate(changes):
         if not is_up:
+            number += 1
             ended = changes[index + 1][0] if index + 1 < len(changes) else 0
-            drops.append((age, age - ended))
-    holds_the_boot = len(drops) == history.downs and bool(changes) and changes[0][1]
-    if holds_the_boot and drops and changes[0][0] - drops[0][0] <= _BOOT_S:
-        return drops[1:]
+            drops.append(_Drop(number, age, age - ended))
     return drops
+
+
+def _is_at_boot(drop: _Drop, history: LinkHistory, uptime_s: int | None) -> bool:
+    if drop.number > _BOOT_DROPS:
+        return False
+    first_age, first_is_up = history.changes[0]
+    holds_first_up = first_is_up and sum(not is_up for _age, is_up in history.changes) == history.downs
+    if holds_first_up:
+        return first_age - drop.age <= _BOOT_S
+    return uptime_s is not None and abs(uptime_s - drop.age) <= _SERVER_BOOT_S
 
 
 def _port_errors(reading: NpuReading) -> Iterator[Finding]:

@@ -23,13 +23,14 @@ KIND_NAMES = {"roce": "RoCE", "hccs": "HCCS"}
 # All pairs of this many NPUs are about 260,000 pings.
 _MAX_NPUS_FOR_ALL_PAIRS = 512
 _MAX_LISTED_PARTS = 8
+_SAME_DRIVER = "An HCCS ping needs the same driver version at both ends."
 _NPU_FIXES = {
     "roce": "Check its cable, switch port, VLAN, address and gateway.",
-    "hccs": "Check its super pod cabling and switch.",
+    "hccs": f"Check its super pod cabling and switch. {_SAME_DRIVER}",
 }
 _SPLIT_FIXES = {
     "roce": "Check the links and routes between their switches.",
-    "hccs": "Check the pod's switches and ids.",
+    "hccs": f"Check the pod's switches and ids. {_SAME_DRIVER}",
 }
 
 
@@ -80,18 +81,18 @@ def check_pings(pings: Iterable[Ping]) -> Iterator[Finding]:
     """The faults that the results of these pings show."""
     by_plane: dict[int, list[Ping]] = {}
     not_run: dict[str, list[Ping]] = {}
-    have_pinged = set()
     for ping in pings:
         if ping.sent:
             by_plane.setdefault(ping.plane, []).append(ping)
-            have_pinged.add(ping.host)
         else:
             not_run.setdefault(ping.host, []).append(ping)
     for host, host_pings in not_run.items():
         sources = npus({ping.device for ping in host_pings})
         message = f"{plural(len(host_pings), 'ping')} from {sources} could not run: {host_pings[0].error}."
         fix = "Run with become, and try that command on the server. To check without pings, set ascend_pings: none."
-        yield Finding(WARNING if host in have_pinged else ERROR, "ping-not-run", message, fix, host=host)
+        if any(ping.kind == "hccs" for ping in host_pings):
+            fix += f" {_SAME_DRIVER}"
+        yield error("ping-not-run", message, fix, host=host)
     for plane_pings in by_plane.values():
         yield from _check_plane(plane_pings)
 

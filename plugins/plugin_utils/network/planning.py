@@ -10,11 +10,13 @@ from typing import Any
 
 from ...module_utils.errors import FAILED, AscendError
 from ...module_utils.facts import ROCE_GENERATIONS
-from ...module_utils.hccn_tool import ip_of
+from ...module_utils.hccn_tool import ConfEntry, conf_entries, ip_of
 from ...module_utils.network.addressing import Routing
 from ...module_utils.network.desired import as_settings, reserved_overlap
+from ...module_utils.network.ports import LINK_FIX, unconfirmed_message
+from ...module_utils.network.routes import ROUTE_FIX, describe_lines, named_ips, old_ips, require_routes_kept
 from ..cluster import Server, resolve_job_server
-from ..findings import Finding, error, errors, join_names, npus
+from ..findings import Finding, error, errors, join_names, npus, warning
 from ..jobs.job import Job
 from .allocation import AddressPlan, Allocator, assign_listed, keep_valid
 from .declaration import Network, Subnet, read_network, require_valid_sheet
@@ -51,10 +53,10 @@ class NetworkPlan:
     findings: list[Finding]
 
     def refused_hosts(self) -> set[str | None]:
-        return {finding.host for finding in self.findings}
+        return {finding.host for finding in errors(self.findings)}
 
     def accepted(self) -> dict[str, ServerNetwork]:
-        """The networks of the servers that have no finding. Other rules may add findings after planning."""
+        """The networks of the servers that have no error. Other rules may add findings after planning."""
         refused = self.refused_hosts()
         return {host: network for host, network in self.networks.items() if host not in refused}
 
@@ -80,12 +82,17 @@ def plan_network(
     for host, plan in list(planner.plans.items()):
         with planner.refusing_on_error(host):
             networks[host] = _server_network(plan, servers[host], protect_running_jobs)
+    planner.refuse_outdated_routes(networks)
     planner.refuse_duplicates()
 
     result = NetworkPlan({}, dict(servers), planner.findings)
     for host, plan in planner.plans.items():
         result.networks[host] = networks[host]
         result.servers[host] = _with_planned_addresses(servers[host], plan, networks[host])
+        # Where something is to be set, the module warns, since it sees the links later.
+        unconfirmed = unconfirmed_message(servers[host].ports)
+        if unconfirmed and not networks[host].pending:
+            result.findings.append(warning("port-unreadable", unconfirmed, LINK_FIX, host=host))
     return result
 
 
@@ -185,6 +192,27 @@ class _NetworkPlanner:
                 continue
             with self.refusing_on_error(plan.host):
                 allocator.assign_free(plan)
+
+    def refuse_outdated_routes(self, networks: Mapping[str, ServerNetwork]) -> None:
+        """Refuses a server that gives up an address which a route or an ARP entry of another server names."""
+        holders = {}
+        for host in self.plans:
+            holders.update(dict.fromkeys(old_ips(self._servers[host].ports, networks[host].pending), host))
+        if not holders:
+            return
+        for other, server in self._servers.items():
+            # A line may name the server's own address, which is not the other's even if the two are equal.
+            own = set(map(ip_of, server.npu_addresses().values()))
+            if other in self.plans:
+                own.update(map(ip_of, self.plans[other].planned.values()))
+            outdated: dict[str, list[ConfEntry]] = {}
+            for entry in conf_entries(server.addressing.route_lines):
+                for host in {holders[ip] for ip in named_ips(entry) - own if ip in holders}:
+                    outdated.setdefault(host, []).append(entry)
+            for host, entries in outdated.items():
+                if host != other and host in self.plans:
+                    message = f"An old address would stay in /etc/hccn.conf of {other}, {describe_lines(entries)}."
+                    self._refuse(host, f"{message} {ROUTE_FIX}")
 
     def refuse_duplicates(self) -> None:
         """Repeats until none is left: a refused server keeps its old addresses, which may be planned for another."""
@@ -316,6 +344,7 @@ def _server_network(plan: AddressPlan, server: Server, protect_running_jobs: boo
         differing = server.ports[npu].pending(settings)
         if differing:
             pending[npu] = {name: settings[name] for name in differing}
+    require_routes_kept(server.addressing.route_lines, server.ports, pending)
     if protect_running_jobs and not plan.network.force:
         _require_idle(plan, pending)
     return ServerNetwork(devices, pending, plan.network.force)

@@ -53,7 +53,12 @@ def stored(report):
         (on_npu(rx_power=[1, 0.05, 1, 1]), "error", "optics-fault", "Rx Power of lane 1 is 0.05 mW, under the module"),
         (on_npu(tx_power=[1, 1, 1, 4.4]), "error", "optics-fault", "Tx Power of lane 3 is 4.4 mW, over"),
         (on_npu(temperature=71), "error", "optics-fault", "cooling"),
-        (on_npu(rx_los="0x2"), "error", "optics-fault", "Rx loss of signal"),
+        (on_npu(rx_los="0x2"), "warning", "optics-weak", "Rx loss of signal"),
+        (on_npu(rx_los="0x2", rx_power=[1, 0, 1, 1]), "error", "optics-fault", "Rx loss of signal"),
+        (on_npu(board_id="0x30", rx_power=[0, 0, 0, 0]), "error", "optics-fault", "Rx Power of lane 0"),
+        (on_npu(uptime=HOUR, boot_drops=4, flaps=[[n, 2] for n in (60, 70, 80)]), "warning", "link-flaps", "3 times"),
+        (on_npu(uptime=200, boot_drops=9), "error", "link-flaps", "5 times or more"),
+        (on_npu(hccs_lanes=[0] * 7), "error", "hccs-degraded", "none of its links has a lane"),
         (on_npu(rx_power=[0.5, 0.5, "NA", "NA"]), "warning", "optics-weak", "under the usual limit of 0.6"),
         (on_npu(rx_power=[1.5, 1.5, 0.7, 1.5]), "warning", "optics-weak", "lane 2 is 3.3 dB under the best"),
         (on_npu(snr=[21, 21, 19.5, 21]), "warning", "optics-weak", "Media SNR of lane 2"),
@@ -91,7 +96,10 @@ def test_a_failing_part_is_named_once(cluster, fault, severity, rule, words):
         on_npu(flaps=[[HOUR, 2], *([days * 24 * HOUR, 90] for days in range(2, 9))]),
         on_npu(ecc_single=340, ecc_double_total=3, isolated_pages=2, mac_rx_fcs_err_pkt_num=412, pcie_errors=3),
         on_npu(fault_codes=["81078603"]),
-        on_npu(board_id="0x30", rx_power=[0, 0, 0, 0]),
+        on_npu(rx_los_latched="0x2"),
+        on_npu(uptime=HOUR, boot_drops=4),
+        on_npu(uptime=HOUR, boot_drops=4, flaps=[[60, 2]]),
+        {"has_hccs": False, **on_npu(hccs_status="NOK", hccs_lanes=[1, 0, 2, 0, 0, 0, 0])},
         {"readings": {npu: {"hccs_lanes": [4, 4, 4, 0, 0, 0, 0], "pcie_width": 16 >> npu} for npu in (0, 1)}},
         {"has_hccs": False},
         {"npu_network": "none", "links_down": [0, 1], "count": 1},
@@ -99,7 +107,10 @@ def test_a_failing_part_is_named_once(cluster, fault, severity, rule, words):
         {"hardware": "310"},
         {"lacks": ["-optical", "-link_stat", "-stat", "-stat_extra", "ecc", "hccs", "pcie-err", "health", "board"]},
     ],
-    ids="DR4 old-flaps old-errors harmless-code PoD as-wired PCIe-cards no-fibre 310B 310 old-driver".split(),
+    ids=(
+        "DR4 old-flaps old-errors harmless-code latched-flag boot boot-and-one-drop meaningless-HCCS as-wired "
+        "PCIe-cards no-fibre 310B 310 old-driver"
+    ).split(),
 )
 def test_a_quirk_of_healthy_hardware_is_no_finding(cluster, quirk):
     made = cluster({**SMALL, "count": 2, **quirk})
@@ -227,8 +238,66 @@ def test_a_counter_is_blamed_for_its_growth_and_only_once(cluster, grown, rule, 
     assert findings(check(made, pings="none", previous=second)) == []
 
 
-def test_errors_between_the_dies_of_an_a3_are_named(cluster):
-    made = cluster({"hardware": "a3", "visible": [0, 1]})
+@pytest.mark.parametrize("hardware", ["a2", "a3"])
+@pytest.mark.parametrize("status", ["OK", "NOK"])
+def test_a_wholly_dead_hccs_fails(cluster, hardware, status):
+    dead = {npu: {"hccs_lanes": [0] * 7, "hccs_status": status} for npu in (0, 1)}
+    report = check(cluster({**SMALL, "hardware": hardware, "readings": dead}))
+    assert (report["ok"], verdicts(report)) == (False, [("error", "hccs-degraded")] * 2)
+
+
+def test_links_that_all_npus_lack_count_if_the_topology_shows_them(cluster):
+    one_link = {npu: {"hccs_lanes": [4, 0, 0, 0, 0, 0, 0]} for npu in range(3)}
+    report = check(cluster({**SMALL, "visible": [0, 1, 2], "readings": one_link}))
+    assert verdicts(report) == [("warning", "hccs-degraded")] * 3
+
+
+@pytest.mark.parametrize(
+    ("server", "is_listed"),
+    [
+        ({"has_hccs": False}, False),
+        ({"has_hccs": False, **on_npu(chip_board_id="0x40")}, True),
+        ({"visible": [1]}, True),
+        (reply("npu-smi info -t topo", "This command cannot be executed on a VM.", 214), True),
+    ],
+    ids=["known product", "unknown product", "one NPU", "no topology"],
+)
+def test_hccs_is_not_checked_where_nothing_shows_whether_the_product_has_it(cluster, server, is_listed):
+    report = check(cluster({**SMALL, **server}))
+    assert (findings(report), "hccs" in gaps(report)) == ([], is_listed)
+
+
+def test_drops_of_a_boot_that_a_check_saw_the_start_of_are_not_new(cluster):
+    made = cluster({**SMALL, **on_npu(uptime=20)})
+    first = stored(check(made))
+    change_readings(made.root(), 1, uptime=HOUR, boot_drops=4)
+    assert findings(check(made, previous=first)) == []
+
+
+def test_only_an_x86_a3_is_expected_to_have_pcie_counters(cluster):
+    a3 = {**SMALL, "hardware": "a3"}
+    refusing = {**a3, **reply("npu-smi info -t pcie-err -i 0 -c 1", "This device does not support querying pcie-err.")}
+    report = check(cluster(a3, {**refusing, "readings": {npu: {"main_board_id": "0x15"} for npu in (0, 1)}}))
+    assert "pcie_counters" not in gaps(report, 0) and gaps(report, 1)["pcie_counters"]["devices"] == [1]
+    assert "pcie_counters" in report["servers"][1]["devices"][0]["counters"]
+
+
+def test_the_board_of_an_a3_card_is_asked_once_for_both_dies(cluster):
+    made = cluster({**SMALL, "hardware": "a3", "delay": 0.02})
+    report = check(made, pings="none")
+    assert made.calls().count("npu-smi info -t board -i 0") == 1
+    assert [device["firmware_compatibility"] for device in report["servers"][0]["devices"]] == ["OK", "OK"]
+
+
+def test_an_npu_that_sends_no_pings_because_its_tool_hung_is_no_pass(cluster):
+    made = cluster({**SMALL, "replies": [{"call": "hccn_tool -i 1 -link_stat -g", "hang": True}]}, SMALL)
+    made.host = lambda name: Host(str(made.root(name)), timeout=2)
+    assert verdicts(check(made)) == [("error", "health-unreadable")]
+
+
+@pytest.mark.parametrize("hardware", ["a3", "950"])
+def test_errors_between_dies_are_named(cluster, hardware):
+    made = cluster({"hardware": hardware, "visible": [0, 1]})
     first = stored(check(made))
     change_readings(made.root(), 1, sio_errors=3)
     assert named(check(made, previous=first)) == [("sio-errors", "node1", 1)]

@@ -8,7 +8,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from plugins.module_utils import host as host_module
 from plugins.module_utils.errors import AscendError
+from plugins.module_utils.host import Host
+from plugins.module_utils.installation import Installation
+from plugins.module_utils.network.ping import Ping, ping_all
+from plugins.module_utils.tools import Tools
 from plugins.plugin_utils.check.pings import check_pings
 from tests.support.checks import answered, check, planned_pings
 
@@ -97,10 +102,27 @@ def test_pings_that_could_not_run_blame_nobody():
     assert [(one.severity, one.rule, one.host) for one in check_pings(pings)] == [("error", "ping-not-run", "node2")]
 
 
-def test_a_server_that_sent_its_other_pings_has_only_a_warning():
+def test_one_ping_that_never_ran_is_no_pass():
     first, *others = answered(a2_pings(3), lambda _one, _other: True)
     findings = check_pings([replace(first, sent=None, received=None, error="timed out"), *others])
-    assert [(one.severity, one.rule) for one in findings] == [("warning", "ping-not-run")]
+    assert [(one.severity, one.rule) for one in findings] == [("error", "ping-not-run")]
+
+
+def test_an_hccs_ping_gets_more_time_than_other_queries(cluster):
+    slow = {"hardware": "a3", "super_pod": 0, "visible": [0, 2], "readings": {0: {"hccs_ping_s": 1}}}
+    host = Host(str(cluster(slow).root()), timeout=0.5)
+    (ping,) = ping_all(Tools(host, Installation(host)), [Ping(0, "192.0.2.197", "hccs")])
+    assert (ping.error, ping.received) == (None, 3)
+
+
+@pytest.mark.parametrize(("timeout", "allowed"), [(30, 70), (200, 200)])
+def test_an_hccs_ping_may_take_70_s_or_the_users_longer_time_out(cluster, monkeypatch, timeout, allowed):
+    limits = []
+    read = host_module._output_of
+    monkeypatch.setattr(host_module, "_output_of", lambda process, limit: limits.append(limit) or read(process, limit))
+    host = Host(str(cluster({"hardware": "a3", "super_pod": 0, "visible": [0, 2]}).root()), timeout)
+    ping_all(Tools(host, Installation(host)), [Ping(0, "192.0.2.197", "hccs"), Ping(0, "10.20.1.3")])
+    assert limits == [allowed, timeout]
 
 
 def test_a_fabric_that_is_wholly_down_is_one_finding():

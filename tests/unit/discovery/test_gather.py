@@ -171,11 +171,11 @@ def test_retries_end(cluster):
         }
     )
     assert "5 attempts" in made.facts().why("ip", 3).reason
-    assert made.calls().count(ADDRESS_CALL) == 5
+    assert made.calls().count(ADDRESS_CALL) == 5 + 1
 
 
 @pytest.mark.parametrize("status", [0, 1])
-def test_a_lasting_failure_is_not_retried_and_never_becomes_a_value(cluster, status):
+def test_a_lasting_failure_is_asked_once_more_and_never_becomes_a_value(cluster, status):
     made = cluster(
         {
             "hardware": "a2",
@@ -184,8 +184,15 @@ def test_a_lasting_failure_is_not_retried_and_never_becomes_a_value(cluster, sta
         }
     )
     facts = made.facts()
-    assert (facts.devices[0].ip, facts.devices[1].ip, made.calls().count(ADDRESS_CALL)) == (None, "10.20.1.5", 1)
+    assert (facts.devices[0].ip, facts.devices[1].ip, made.calls().count(ADDRESS_CALL)) == (None, "10.20.1.5", 2)
     assert "Error: failed!" in facts.why("ip", 3).reason
+
+
+def test_what_fails_beside_other_calls_is_asked_again_alone(cluster):
+    made = cluster({"hardware": "a2", "visible": [0, 1, 2], "one_call_at_a_time": True, "delay": 0.02})
+    facts = made.facts()
+    assert ([device.ip for device in facts.devices], failures(facts)) == (["10.20.1.1", "10.20.1.2", "10.20.1.3"], [])
+    assert len(made.calls()) > len(set(made.calls()))
 
 
 def test_a_hung_tool_is_killed(cluster):

@@ -23,7 +23,8 @@ EVERYTHING = {
 
 
 def apply(made, *devices, force=False, check=False):
-    return configure(made.host(), devices, force, check)
+    done = configure(made.host(), devices, force, check)
+    return done and (done.changes, done.backup)
 
 
 def conf(made):
@@ -208,17 +209,12 @@ def test_a_swap_keeps_routes_and_gateways_even_if_it_is_interrupted(cluster, fai
     assert "10.16.0.1" in run_tool(made, "-i 1 -gateway -g").text
 
 
-def test_routes_that_a_new_subnet_deletes_are_shown_as_a_change(cluster):
-    made = with_routes(cluster)
-    device = {"physical_id": 1, "address": "10.16.0.10/29"}
+def test_a_gateway_that_a_new_subnet_removes_is_shown_as_a_change(cluster):
+    made = cluster({**TWO_NPUS, **DUAL_STACK})
+    device = {"physical_id": 1, "address": "10.30.0.2/16"}
     predicted, _backup = apply(made, device, check=True)
-    assert (predicted[-1].setting, predicted[-1].before, predicted[-1].after) == (
-        "routes",
-        "; ".join(ROUTES),
-        ROUTES[2],
-    )
+    assert (predicted[-1].setting, predicted[-1].before, predicted[-1].after) == ("gateway", "10.16.0.1", None)
     assert apply(made, device)[0] == predicted
-    assert [line for line in conf(made).splitlines() if "route" in line] == ROUTES[2:]
 
 
 @pytest.mark.parametrize(
@@ -230,7 +226,7 @@ def test_routes_that_a_new_subnet_deletes_are_shown_as_a_change(cluster):
     ],
 )
 def test_the_ipv6_gateway_outlives_the_ipv4_one(cluster, hardware, device):
-    made = with_routes(cluster, hardware=hardware)
+    made = cluster({**TWO_NPUS, **DUAL_STACK, "hardware": hardware})
     apply(made, device)
     assert "gateway_1=10.16.0.1" not in conf(made)
     assert conf(made).count("IPv6gateway_1=fd20::1\n") == 1
