@@ -2,11 +2,16 @@
 
 They lie in Ansible's local temporary directory, and only its path is registered: a registered table would be copied
 into every host's variables. Only this run writes there, so the values are pickled and keep their types.
+
+They hold the jobs' secrets, and Ansible leaves that directory behind after TERM, HUP or KILL. So they are encrypted,
+with a key that exists only in the memory of this run's processes.
 """
 
 from __future__ import annotations
 
 import fcntl
+import hashlib
+import multiprocessing
 import os
 import pickle
 import tempfile
@@ -15,11 +20,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
+from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+
 from ...module_utils.packing import checksum
 from ..findings import Finding, RefusedError
 from .compat import AnsibleAction, local_tmp_directory
 
 T = TypeVar("T")
+
+_NONCE_BYTES = 12
 
 
 @dataclass(frozen=True)
@@ -39,7 +48,8 @@ class Store:
         path = self._path(key, host)
         # Several workers may put the same key at once.
         part = path.with_suffix(f".{os.getpid()}")
-        part.write_bytes(pickle.dumps(value))
+        nonce = os.urandom(_NONCE_BYTES)
+        part.write_bytes(nonce + _cipher().encrypt(nonce, pickle.dumps(value), None))
         part.rename(path)
 
     def remove(self, key: Key[T], host: str = "") -> None:
@@ -49,7 +59,8 @@ class Store:
         return self._path(key, host).exists()
 
     def get(self, key: Key[T], host: str = "") -> T:
-        value: T = pickle.loads(self._path(key, host).read_bytes())
+        stored = self._path(key, host).read_bytes()
+        value: T = pickle.loads(_cipher().decrypt(stored[:_NONCE_BYTES], stored[_NONCE_BYTES:], None))
         return value
 
     def get_list(self, key: Key[list[T]], host: str) -> list[T]:
@@ -67,6 +78,11 @@ class Store:
     def _path(self, key: Key[T], host: str) -> Path:
         # A host's name may hold any character.
         return self.directory / checksum(f"{key.name} {host}".encode("utf-8", "backslashreplace"))
+
+
+def _cipher() -> AESGCM:
+    # Python draws the authkey at random in the main process, and every worker inherits it.
+    return AESGCM(hashlib.sha256(b"npuops store" + multiprocessing.current_process().authkey).digest())
 
 
 @dataclass(frozen=True)

@@ -168,7 +168,7 @@ class StoredPlan(Store):
         return [one for one in expected if one.job not in blocked]
 
     def packed_content(self, checksum: str) -> str:
-        return (self.directory / checksum).read_text()
+        return self.get(_content_key(checksum))
 
     def configured(self, play: Play) -> dict[str, Configured]:
         """Only for the tasks after the one that applies the settings."""
@@ -234,9 +234,13 @@ class StoredPlan(Store):
 
     def _save_file(self, job: str, file: PlannedFile) -> StoredFile:
         """Each content is stored once, however many servers get it."""
-        if file.content is not None and file.checksum and not (self.directory / file.checksum).exists():
-            (self.directory / file.checksum).write_text(pack(file.content))
+        if file.content is not None and file.checksum and not self.has(_content_key(file.checksum)):
+            self.put(_content_key(file.checksum), pack(file.content))
         return StoredFile(job, file.name, file.checksum, len(file.content or b""), file.owner, file.group, file.mode)
+
+
+def _content_key(checksum: str) -> Key[str]:
+    return Key[str](f"content {checksum}")
 
 
 def _configured(result: Result, planned: list[str]) -> Configured:
