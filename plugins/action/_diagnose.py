@@ -14,7 +14,7 @@ from ..plugin_utils.ansible_api.play import discovered_server
 from ..plugin_utils.ansible_api.store import Store
 from ..plugin_utils.ansible_api.stored_diagnosis import EVIDENCE, SELECTION, share_key
 from ..plugin_utils.cluster import Server
-from ..plugin_utils.diagnosis.evidence import ServerEvidence, hide_secrets, read_evidence
+from ..plugin_utils.diagnosis.evidence import ServerEvidence, read_evidence
 from ..plugin_utils.diagnosis.support_bundle import make_share
 from ..plugin_utils.options import plain
 
@@ -30,7 +30,8 @@ class ActionModule(Action):
         if not jobs:
             return {"changed": False}
         try:
-            result = plain(self.call("_diagnose", {**options, **self.login(), "jobs": jobs}, task_vars))
+            arguments = {**options, **self.login(), "jobs": jobs}
+            result = plain(self.call("_diagnose", arguments, task_vars, has_secrets=True))
         except AnsibleError as failure:
             result = {"unreachable": True, "msg": str(failure)}
         if "evidence" not in result:
@@ -39,7 +40,6 @@ class ActionModule(Action):
 
         answer = json.loads(unpack(result["evidence"]))
         if answer:
-            hide_secrets(answer, selection.secrets)
             store.put(EVIDENCE, read_evidence(discovered_server(host, answer["state"]), answer), host)
             for job, logs in answer["logs"].items():
                 if "bundle" in logs:

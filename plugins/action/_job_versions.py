@@ -25,7 +25,7 @@ class ActionModule(Action):
         options["probes"] = [probe.request for probe in probes]
         options["scripts"] = [pack(probe.script) for probe in probes]
         try:
-            result = plain(self.call("_job_versions", options, task_vars))
+            result = plain(self.call("_job_versions", options, task_vars, has_secrets=True))
         except AnsibleConnectionFailure as failure:
             result = {"msg": str(failure)}
         answers = result.get("answers") or [{"error": failure_of(result)}] * len(probes)

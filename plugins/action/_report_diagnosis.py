@@ -48,7 +48,7 @@ class ActionModule(Action, connects=False):
                 continue
             if not diagnosis.has_evidence:
                 unread.append(job.name)
-            report = make_report(diagnosis)
+            report = make_report(diagnosis, selection.secrets)
             cause = report["findings"][0]["rule"] if diagnosis.causes else None
             published[job.name] = {"state": report["state"], "cause": cause}
             files = {JSON_NAME: as_json(report), PAGE_NAME: render(report)}

@@ -56,7 +56,9 @@ class ActionModule(Action):
 
     def _ask(self, **orders: Any) -> Result:
         try:
-            answer: Result = plain(self.call("_runs", {**self._options, **orders}, self._task_vars))
+            # A launch holds the container's options.
+            arguments = {**self._options, **orders}
+            answer: Result = plain(self.call("_runs", arguments, self._task_vars, has_secrets="start" in orders))
         except AnsibleError as failure:
             return {"unreachable": True, "msg": str(failure)}
         if answer.get("failed"):

@@ -28,7 +28,8 @@ class ActionModule(Action):
         launches = store.boot_launches_of(host, play)
         if not launches:
             return result
-        answer = self.call("_boot_units", {"root": options["root"], "launches": launches, **self.login()}, task_vars)
+        arguments = {"root": options["root"], "launches": launches, **self.login()}
+        answer = self.call("_boot_units", arguments, task_vars, has_secrets=True)
         return {
             **result,
             "changed": result.get("changed", False) or answer.get("changed", False),
@@ -47,7 +48,7 @@ class ActionModule(Action):
             if file.checksum and self._needs_content(file):
                 contents[file.checksum] = store.packed_content(file.checksum)
         arguments = {"root": options["root"], "backup": options["backup"], "files": desired, "contents": contents}
-        answer = self.call("_write_files", {**arguments, **self.login()}, task_vars)
+        answer = self.call("_write_files", {**arguments, **self.login()}, task_vars, has_secrets=True)
         if answer.get("failed"):
             return answer
 

@@ -7,12 +7,13 @@ import os
 import pwd
 import re
 import time
+from functools import partial
 from typing import Any, Mapping
 
-from .env_secrets import ENV_NAME, Secrets, env_values
+from .env_secrets import Secrets, directory_values
 from .errors import AscendError, UnreadableError
 from .host import Host
-from .log_scan import hide_in_scan, scan_files
+from .log_scan import scan_files
 from .runs.log_files import RUN_ENDS_WITHIN_S, FoundLogs, logs_at, logs_of_run, open_owners_file
 from .runs.logs import Logs
 from .server_state import read_server_state
@@ -37,7 +38,10 @@ _MOST_PROBLEMS = 20
 
 
 def gather_evidence(host: Host, options: Mapping[str, Any], login_uid: int | None) -> dict[str, Any]:
-    """As plugin_utils/diagnosis/evidence.py reads it. Empty for a server that has nothing to do with the jobs."""
+    """As plugin_utils/diagnosis/evidence.py reads it. Empty for a server that has nothing to do with the jobs.
+
+    The log rules need the lines as they are. So the answer holds `secrets` to hide afterwards, and must not be logged.
+    """
     runs = Logs(host, options["log_dir"], login_uid).describe(ask_health=False)
     jobs = [job for job in options["jobs"] if job["is_member"] or (job["name"] in runs and not job["paths"])]
     if not jobs:
@@ -60,7 +64,7 @@ def gather_evidence(host: Host, options: Mapping[str, Any], login_uid: int | Non
             found = logs_of_run(os.path.dirname(run["log"])) if "log" in run else FoundLogs()
             ended_ago = run.get("ended_ago") or 0
             seconds = min(run.get("seconds", 0), RUN_ENDS_WITHIN_S)
-        logs[job["name"]] = own = {**_scan(found, job["scan"], secrets), "ended_ago": ended_ago, "seconds": seconds}
+        logs[job["name"]] = own = {**_scan(found, job["scan"]), "ended_ago": ended_ago, "seconds": seconds}
         directory = f"{options['config_dir']}/{job['name']}"
         own["instances"] = _instances(host, directory)
         if job["bundle_bytes"]:
@@ -73,13 +77,13 @@ def gather_evidence(host: Host, options: Mapping[str, Any], login_uid: int | Non
         "memory_kills": kills[-_MOST_KILLS:],
         "problems": problems,
         "logs": logs,
+        "secrets": sorted(secrets.variables),
     }
 
 
-def _scan(found: FoundLogs, request: Mapping[str, Any], secrets: Secrets) -> dict[str, Any]:
+def _scan(found: FoundLogs, request: Mapping[str, Any]) -> dict[str, Any]:
     by_path = {file.outer_path: file for file in found.files}
-    scan = scan_files(by_path, request, secrets.hide, lambda path: by_path[path].open())
-    hide_in_scan(scan, secrets)
+    scan = scan_files(by_path, request, lambda path: by_path[path].open())
     for file in scan["files"]:
         if file["path"] in by_path:
             file["inode"] = by_path[file["path"]].inode
@@ -93,19 +97,21 @@ def _deployed_secrets(host: Host, config_dir: str) -> Secrets:
     """Of all jobs, since a user may diagnose a job's logs under another name."""
     values = []
     for job in host.names(config_dir):
-        with contextlib.suppress(OSError, AscendError), open_owners_file(
-            host, f"{config_dir}/{job}/{ENV_NAME}"
-        ) as file:
-            values.extend(env_values(file.read(1 << 24).decode("utf-8", "replace")))
+        directory = f"{config_dir}/{job}"
+        values += directory_values(host.names(directory), partial(_read_script, host, directory))
     return Secrets(values)
+
+
+def _read_script(host: Host, directory: str, name: str) -> bytes:
+    with contextlib.suppress(OSError, AscendError), open_owners_file(host, f"{directory}/{name}") as file:
+        return file.read(1 << 24)
+    return b""
 
 
 def _instances(host: Host, directory: str) -> dict[str, int]:
     """If run.sh starts several instances, how many of the job's NPUs on this server come before those of each."""
-    with contextlib.suppress(OSError, AscendError), open_owners_file(host, f"{directory}/run.sh") as file:
-        script = file.read(1 << 20).decode("utf-8", "replace")
-        return {name: int(skipped) for skipped, name in _INSTANCE.findall(script)}
-    return {}
+    script = _read_script(host, directory, "run.sh").decode("utf-8", "replace")
+    return {name: int(skipped) for skipped, name in _INSTANCE.findall(script)}
 
 
 def _memory_kills(host: Host, problems: list[str]) -> list[tuple[float, str]]:

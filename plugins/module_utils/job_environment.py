@@ -39,6 +39,10 @@ def read_job_versions(host: Host, probe: Mapping[str, Any], script: bytes, timeo
     command = [os.environ.get("DOCKER") or "docker", "run", "--rm", "--interactive", "--net=host", f"--name={name}"]
     command.append(f"--user={probe['uid']}:{probe['gid']}")
     command += [f"--group-add={gid}" for gid in probe["groups"] if gid != probe["gid"]]
+    if probe["uid"]:
+        # Docker gives a uid that the image does not know no name, and / as its home.
+        command += ["--tmpfs=/npuops-home:exec,mode=1777", "--env=HOME=/npuops-home"]
+        command += [f"--env={name}={probe['user']}" for name in ("USER", "LOGNAME")]
     mounts = [("--volume", f"{path}:{path}:ro") for path in probe["mounts"]]
     for option, value in (*mounts, *probe["options"]):
         # Docker would create a path that is missing, and a check changes nothing.

@@ -1,6 +1,7 @@
 """Reads logs of any size, and keeps only the lines that hold a marker, their neighbours, and each file's end.
 
-It knows nothing of what the lines mean. The controller chooses the markers, and judges what comes back.
+It knows nothing of what the lines mean. The controller chooses the markers, judges what comes back,
+and only then hides the secrets in it.
 """
 
 from __future__ import annotations
@@ -14,13 +15,12 @@ import time
 import zlib
 from typing import Any, BinaryIO, Callable, ContextManager, Iterable, Iterator, Mapping, NamedTuple, Sequence
 
-from .env_secrets import Secrets
 from .errors import AscendError
 
 MOST_CHARACTERS = 1200
 # Small enough to stay in the CPU's cache for all the searches.
 _BLOCK = 256 << 10
-# What is seen of a line on each side of its marker. It is far more than is shown, so that secrets are hidden whole.
+# What is seen of a line on each side of its marker.
 _MARGIN = 8192
 _SHOWN_BEFORE_MARKER = 400
 _NEIGHBOUR_BYTES = 2400
@@ -83,18 +83,16 @@ def open_regular(path: str) -> BinaryIO:
 def scan_files(
     paths: Iterable[str],
     request: Mapping[str, Any],
-    hide: Callable[[str], str] = str,
     open_file: Callable[[str], ContextManager[BinaryIO]] = open_regular,
 ) -> dict[str, Any]:
     """The evidence in a server's logs, as plain data.
 
     `request` has `markers`, `restarts` (markers of a run's first line), `anchors` (parts that many markers share),
     `most_bytes` of evidence, and `most_seconds`.
-    `hide` takes secrets out of a line before it is shortened.
     The answer has `files`, each with `path`, `modified`, `is_restarted` and `lines` as `[number, text]`; `problems`,
     about what was not read; `bytes_read`; `is_trimmed`; and `is_one_run`, if no `restarts` were asked for.
     """
-    search = _Search(request, hide)
+    search = _Search(request)
     files: list[dict[str, Any]] = []
     problems: list[str] = []
     bytes_read = size = 0
@@ -132,18 +130,14 @@ def scan_files(
 
 def scan_stream(file: BinaryIO, request: Mapping[str, Any]) -> list[list[Any]]:
     """The evidence in one open log, as `[number, text]`."""
-    scan = _FileScan(_Search(request, str))
+    scan = _FileScan(_Search(request))
     scan.read(file)
     return [[line.number, line.text] for line in scan.lines()]
 
 
-def hide_in_scan(scan: Mapping[str, Any], secrets: Secrets) -> None:
-    """Changes the answer of scan_files. A value may be cut at a file's start or end, or in a shortened line."""
-    for file in scan["files"]:
-        for line in file["lines"]:
-            number, text = line
-            may_be_cut = number in (1, file["lines"][-1][0]) or len(text) >= _SHOWN_BEFORE_MARKER
-            line[1] = secrets.hide_in_part(text) if may_be_cut else secrets.hide(text)
+def may_be_cut(number: int, text: str, last_number: int | None) -> bool:
+    """Whether a word may lie across an end of this line: at a file's start or end, or where it was shortened."""
+    return number in (1, last_number) or len(text) >= _SHOWN_BEFORE_MARKER
 
 
 def _shown(path: str) -> str:
@@ -173,10 +167,9 @@ class _Search:
     are grouped by a part that they share, their anchor, and each group is one pattern that starts there.
     """
 
-    def __init__(self, request: Mapping[str, Any], hide: Callable[[str], str]) -> None:
+    def __init__(self, request: Mapping[str, Any]) -> None:
         self.deadline = time.monotonic() + request["most_seconds"]
         self.restarts = [marker.encode() for marker in request["restarts"]]
-        self._hide = hide
         markers = [*request["markers"], *request["restarts"]]
         groups: dict[str, list[bytes]] = {}
         for marker in markers:
@@ -203,7 +196,7 @@ class _Search:
         return text[start : start + MOST_CHARACTERS]
 
     def _clean(self, raw: bytes) -> str:
-        return self._hide(_CONTROL.sub("", _COLOUR.sub("", raw.decode("utf-8", "replace"))))
+        return _CONTROL.sub("", _COLOUR.sub("", raw.decode("utf-8", "replace")))
 
 
 class _FirstAndLast:

@@ -14,7 +14,7 @@ from dataclasses import dataclass, replace
 from typing import Any, BinaryIO, Callable, Iterator, Mapping
 
 from . import accounts, temporary_file
-from .env_secrets import ENV_NAME, hide_values
+from .env_secrets import hide_in_diff, is_script
 from .errors import OTHER_RUN, AscendError
 from .host import Host, as_text, on_disk
 from .packing import stream_checksum, unpack
@@ -227,7 +227,7 @@ def back_up(change: Change) -> str:
     old = change.before
     if old is not None:
         kept = old if os.geteuid() == 0 else State(old.checksum, os.geteuid(), None, old.mode)
-        if change.after is not None and os.path.basename(change.path) == ENV_NAME:
+        if change.after is not None and is_script(change.path):
             # A mode is made stricter to protect the values, and the copy holds them too.
             kept = replace(kept, mode=kept.mode & (change.after.mode | stat.S_IRWXU))
         with _reopen(change) as file:
@@ -245,9 +245,7 @@ def differences(change: Change, label: str, content: bytes | None) -> list[dict[
         if before is None or too_large:
             entries.append(dict(headers, before=_checksum_line(change.before), after=_checksum_line(change.after)))
         else:
-            after = (content or b"").decode("utf-8")
-            if os.path.basename(change.path) == ENV_NAME:
-                before, after = hide_values(before, after)
+            before, after = hide_in_diff(os.path.basename(change.path), before, (content or b"").decode("utf-8"))
             entries.append(dict(headers, before=before, after=after))
     if change.attributes:
         old_values = {}
@@ -315,7 +313,8 @@ def _text_before(change: Change) -> str | None:
         directory, name = os.path.split(change.path)
         with open_directory(directory) as handle:
             return f"link to {os.readlink(name, dir_fd=handle)}\n"
-    if change.is_hard_link:
+    # What a killed run left may be any script, cut anywhere.
+    if change.is_hard_link or temporary_file.is_temporary(os.path.basename(change.path)):
         return None
     with _reopen(change) as file:
         data = file.read(DIFF_MAX_BYTES + 1)

@@ -37,6 +37,10 @@ _ABOUT = frozenset(
 _HINT = re.compile(r"(?i)(?:key|token|pass|pwd|secret|credential|auth)[\w-]{0,80}", re.ASCII)
 _NAME_START = re.compile(r"[\w-]*\Z", re.ASCII)
 _LONGEST_NAME = 80
+# Names inside one value, as in TOKEN=${TOKEN:-default}. Without a limit, a long line could take hours.
+_MOST_NESTED = 4
+# shlex is slow.
+_LONGEST_UNQUOTED = 8192
 # NAME=, "name": and ${NAME:-, but not name::member or name == 1.
 _ASSIGNS = re.compile(r"""(?::[-=]|(?:\\?['"]\]?)?[ \t]*(?:=(?!= )|:(?!:))(?:[ \t]+(?![\w-]+=[^=\s]))?)""")
 # After an option: in a shell, or in a list that Python or JSON wrote.
@@ -44,16 +48,17 @@ _FOLLOWS = re.compile(r"""(?:\\?['"],?)?(?:\s|\\\n)+(?!['"]?(?:--|-[A-Za-z]\s))|
 _SCHEME = re.compile(r"""(?i)(?:bearer|basic|token) +""")
 _QUOTED = r"""'[^']{0,8192}'|"(?:\\.|[^"\\]){0,8192}\""""
 # A quote that a space or a comma follows ends the text around the value, unless it is the shell's way to write '.
-_GLUED = rf"""(?:"'"|\\')'[^']*'|(?!['"](?:[\s,;)\]}}]|\Z))(?:{_QUOTED})|\$\([^)\n]*\)|\\[^"\n]"""
+_GLUED = rf"""(?:"'"|\\')'[^']*'|(?!['"](?:[\s,;)\]}}]|\Z))(?:{_QUOTED})|\$\([^)\n]{{0,256}}\)|\\[^"\n]"""
 _VALUE = re.compile(
     rf"""\\".*?\\"|(?:{_QUOTED})(?:{_GLUED}|[^\s'";&|<>\\,)\]}}])*|['"].+|(?:{_GLUED}|[^\s'";&|<>\\])+"""
 )
 _LIST = re.compile(rf"""\[(?:\s*(?:{_QUOTED}),?)+""")
-_NO_VALUE = re.compile(r"""['"\\]*\(hidden.*|"?\$\{?\w+\}?"?|None|null|\[\]?|\{.?|\*+""", re.DOTALL)
+_NO_VALUE = re.compile(r"""['"\\]*\(hidden.*|"?\$\{?\w+\}?"?|None|null|\[\]?|\{.?|\**""", re.DOTALL)
 _URL_PASSWORD = re.compile(r"""://[^\s/:@\[]{0,256}:(?!\d+[/,'"])(\S{1,256}?)@(?![^\s/'",]*@)""")
 # Git servers take a token in the user's place.
 _URL_TOKEN = re.compile(r"""://(?:(?<=http://)|(?<=https://))([^\s/:@'"]{1,256})@(?![^\s/'",]*@)""")
-_ASSIGNMENT_WORD = re.compile(r"(?:--?[\w-]+=)??([\w.-]+)=(.+)", re.DOTALL)
+# NAME=VALUE, and the same as an option's value: --env=NAME=VALUE
+_ASSIGNMENT_WORDS = (re.compile(r"([\w.-]+)=(.+)", re.DOTALL), re.compile(r"-[\w-]+=([\w.-]+)=(.+)", re.DOTALL))
 _OPTION_WORD = re.compile(r"--?[\w.-]+")
 _NEXT_OPTION = re.compile(r"--|-[A-Za-z]\Z")
 # vLLM takes several keys after this option.
@@ -88,7 +93,11 @@ def is_secret_name(name: str) -> bool:
 
 def secrets_in_text(text: str) -> Iterator[Secret]:
     """In shell code, JSON, YAML or a log. One may lie inside another."""
+    value_end = nested = 0
     for hint in _HINT.finditer(text):
+        nested = nested + 1 if hint.end() < value_end else 0
+        if nested > _MOST_NESTED:
+            continue
         assigns = _ASSIGNS.match(text, hint.end())
         follows = _FOLLOWS.match(text, hint.end())
         if not assigns and not follows:
@@ -98,7 +107,9 @@ def secrets_in_text(text: str) -> Iterator[Secret]:
         name = text[start : hint.end()]
         separator = assigns or (follows if name.startswith("-") else None)
         if separator and is_secret_name(name):
-            yield from _values_at(text, name, start, separator.end())
+            for secret in _values_at(text, name, start, separator.end()):
+                value_end = max(value_end, secret.end)
+                yield secret
     for pattern in (_URL_PASSWORD, _URL_TOKEN):
         for found in pattern.finditer(text):
             if not _NO_VALUE.fullmatch(found[1]):
@@ -112,12 +123,13 @@ def secrets_in_words(words: Sequence[str]) -> list[list[Secret]]:
     option = ""
     for word in words:
         own = list(secrets_in_text(word))
-        assignment = _ASSIGNMENT_WORD.fullmatch(word)
         if option and word and not _NEXT_OPTION.match(word):
             own.append(Secret(option, word, 0, len(word)))
             option = option if _TAKES_SEVERAL.fullmatch(option) else ""
         else:
             option = word if _OPTION_WORD.fullmatch(word) and is_secret_name(word) else ""
+        for pattern in _ASSIGNMENT_WORDS:
+            assignment = pattern.fullmatch(word)
             if assignment and is_secret_name(assignment[1]):
                 own.append(Secret(assignment[1], assignment[2], *assignment.span(2)))
         found.append(own)
@@ -175,10 +187,11 @@ def _written_secret(name: str, written: str, start: int) -> Iterator[Secret]:
         return
     end = start + len(written)
     readings = [written.strip("\\'\"").rstrip(",)]}")]
-    with contextlib.suppress(ValueError):
-        readings.append("".join(shlex.split(written)))
-    with contextlib.suppress(ValueError):
-        readings.append(json.loads(written) if written.startswith('"') else "")
+    if len(written) <= _LONGEST_UNQUOTED:
+        with contextlib.suppress(ValueError):
+            readings.append("".join(shlex.split(written)))
+        with contextlib.suppress(ValueError):
+            readings.append(json.loads(written) if written.startswith('"') else "")
     if written[0] in "'\"" and written[0] == written[-1] and len(written) > 1:
         start, end = start + 1, end - 1
     elif written.endswith(","):

@@ -1,4 +1,4 @@
-"""One server's share of a support bundle: a job's files and logs, cut to a size, without the values of `env`."""
+"""One server's share of a support bundle: a job's files and logs, cut to a size, without the job's secrets."""
 
 from __future__ import annotations
 
@@ -6,9 +6,10 @@ import contextlib
 import os
 from typing import Any, BinaryIO, Collection, Sequence
 
-from .env_secrets import ENV_NAME, Secrets, hide_values
+from .env_secrets import Secrets, hide_in_diff
 from .errors import AscendError
 from .host import Host
+from .job_directories import PROXY_SCRIPT, SCRIPTS
 from .log_scan import decompressed
 from .runs.log_files import LogFile, open_owners_file
 
@@ -37,7 +38,7 @@ def support_files(
         except (OSError, AscendError) as error:
             left_out[f"job/{name}"] = _reason(error)
         else:
-            files[f"job/{name}"] = [secrets.hide(hide_values(text, text)[1] if name == ENV_NAME else text)]
+            files[f"job/{name}"] = [secrets.hide(hide_in_diff(name, text, text)[1])]
             budget -= len(text)
 
     by_worth = sorted(logs, key=lambda log: (log.outer_path not in with_evidence, -log.modified))
@@ -62,9 +63,9 @@ def support_files(
 
 
 def _job_file(host: Host, path: str, most: int) -> str:
-    # A backup of env.sh holds earlier values, which are no longer known as secrets.
+    # A backup of a script holds earlier values, which are no longer known as secrets.
     name = os.path.basename(path)
-    if name.endswith("~") or name.startswith(".") or (ENV_NAME in name and name != ENV_NAME):
+    if name.endswith("~") or name.startswith(".") or _is_copy_of_script(name):
         raise AscendError("it is a backup or a temporary file")
     with open_owners_file(host, path) as file:
         content = file.read(most + 1)
@@ -73,6 +74,10 @@ def _job_file(host: Host, path: str, most: int) -> str:
     if len(content) > most:
         raise AscendError("there is no room for it")
     return content.decode("utf-8", "surrogateescape")
+
+
+def _is_copy_of_script(name: str) -> bool:
+    return any(script in name and name != script for script in (*SCRIPTS, PROXY_SCRIPT))
 
 
 def _ends_of(log: LogFile, most: int) -> list[bytes]:

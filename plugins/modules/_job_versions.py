@@ -40,8 +40,7 @@ def main() -> None:
         "scripts": {"type": "list", "elements": "str", "required": True, "no_log": True},
         **login_arguments(),
     }
-    # The probes hold the container's options, which may set secrets too.
-    module = AnsibleModule(arguments, no_log=True)
+    module = AnsibleModule(arguments)
     options = module.params
     answers = []
     for probe, script in zip(options["probes"], options["scripts"]):

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 
 from ..module_utils.errors import AscendError
 from ..module_utils.lists import format_ids
+from ..module_utils.named_secrets import HIDDEN, hide_named, hide_named_words, is_secret_name
 
 T = TypeVar("T")
 
@@ -28,14 +29,29 @@ _ENV_IN_TEXT = re.compile(r"""(?<![A-Za-z0-9])env['"]?\s*[:=]""")
 
 
 class _ShortRepr(reprlib.Repr):
-    """Leaves out the values of a job's `env` wherever it stands, since they may be secrets."""
+    """Leaves out the values of a job's `env` wherever it stands, and any value that is named like a secret."""
 
     def repr_dict(self, x: dict[Any, Any], level: int) -> str:
-        return super().repr_dict({key: "..." if is_env_key(key) else item for key, item in x.items()}, level)
+        shown = {}
+        for key, item in x.items():
+            shown[key] = "..." if is_env_key(key) else HIDDEN if is_secret_name(str(key)[-200:]) else item
+        return super().repr_dict(shown, level)
+
+    def repr_list(self, x: list[Any], level: int) -> str:
+        # One more than is shown, so that the list still ends in dots.
+        items = x[: self.maxlist + 1]
+        words = [item if isinstance(item, str) else "?" for item in items]
+        shown = []
+        for item, word, hidden in zip(items, words, hide_named_words(words)):
+            shown.append(item if word == hidden else hidden)
+        return super().repr_list(shown, level)
+
+    def repr_tuple(self, x: tuple[Any, ...], level: int) -> str:
+        return f"({self.repr_list(list(x), level)[1:-1]})"
 
     def repr_str(self, x: str, level: int) -> str:
         env = _ENV_IN_TEXT.search(x)
-        return super().repr_str(f"{x[: env.end()]} ..." if env else x, level)
+        return super().repr_str(hide_named(f"{x[: env.end()]} ..." if env else x), level)
 
 
 _SHORT = _ShortRepr()

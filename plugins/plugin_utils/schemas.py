@@ -17,6 +17,8 @@ from .findings import is_env_key, short_repr, suggestion
 
 _SCHEMA_DIRECTORY = Path(__file__).resolve().parents[2] / "schemas"
 
+_COMMAND_WORD = re.compile(r"(command|args|container_options)\[\d+\]$")
+
 _TYPE_NAMES = {
     "array": "a list",
     "boolean": "true or false",
@@ -91,6 +93,9 @@ def describe_schema_error(error: Any, label: str) -> str:
     found = "missing" if value is None else short_repr(value)
     if value is not None and any(map(is_env_key, re.findall(r"\w+", label))):
         found = "not valid (its value is not shown, since it may be a secret)"
+    elif isinstance(value, (Mapping, list)) and _COMMAND_WORD.search(label):
+        # The word before it, which is not known here, may be --password.
+        found = _TYPE_NAMES["array" if isinstance(value, list) else "object"]
     return f"{label} is {found}. {nearest}It takes: {_expected(schema) or 'Another value.'}"
 
 

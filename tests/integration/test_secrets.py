@@ -1,4 +1,4 @@
-"""A vaulted value of `env` reaches env.sh, and nothing else that a verbose run prints, logs or leaves."""
+"""A job's secrets reach its scripts, and nothing else that a verbose run prints, logs or leaves."""
 
 import contextlib
 import gzip
@@ -46,7 +46,7 @@ def test_a_vaulted_value_is_only_in_env_sh(cluster, tmp_path):
     options = ["-vvv", "--diff", "-e", "@vars.yml", "--vault-password-file", "password", "-e", "ascend_fail_on=never"]
     run = made.ansible("ansible-playbook", "-i", made.inventory, *playbooks, *options)
     assert run.status == 0 and "+export TOKEN=(hidden)" in run and not holds_secret(run.output.encode())
-    assert "contents=NOT_LOGGING_PARAMETER" in (tmp_path / "syslog").read_text()
+    assert "Invoked with" in (tmp_path / "syslog").read_text()
     assert not holds_secret(gzip.decompress((tmp_path / "ascend-out/capture.tar.gz").read_bytes()))
     files = [path for path in tmp_path.rglob("*") if path.is_file() and "collections" not in path.parts]
     assert [path for path in files if holds_secret(path.read_bytes())] == [made.file(file="env.sh")]

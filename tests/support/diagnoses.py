@@ -7,7 +7,7 @@ import time
 from plugins.module_utils.failure_evidence import gather_evidence
 from plugins.plugin_utils.ansible_api.play import discovered_server
 from plugins.plugin_utils.cluster import Server
-from plugins.plugin_utils.diagnosis.evidence import ServerEvidence, hide_secrets, read_evidence
+from plugins.plugin_utils.diagnosis.evidence import ServerEvidence, read_evidence
 from plugins.plugin_utils.diagnosis.job_diagnosis import diagnose_job
 from plugins.plugin_utils.diagnosis.report import make_report
 from plugins.plugin_utils.diagnosis.selection import select_logs
@@ -49,8 +49,7 @@ def diagnose(made, dead=(), with_bundle=False):
             continue
         options = {**_OPTIONS, "jobs": selection.request_for(host)}
         answer = json.loads(json.dumps(gather_evidence(made.host(host), options, os.geteuid())))
-        hide_secrets(answer, selection.secrets)
         servers[host] = read_evidence(discovered_server(host, answer["state"]), answer)
         if with_bundle:
             shares[host] = make_share(answer, "default", selection.secrets)
-    return make_report(diagnose_job(selection.jobs[0], servers, selection.in_maintenance)), shares
+    return make_report(diagnose_job(selection.jobs[0], servers, selection.in_maintenance), selection.secrets), shares

@@ -13,7 +13,7 @@ import time
 from typing import Any, Iterator
 from urllib.parse import urlsplit
 
-from ..env_secrets import ENV_NAME, hide_in_output
+from ..env_secrets import ENV_NAME, Secrets, directory_values
 from ..errors import AscendError
 from ..host import Host, as_text
 from ..safe_paths import READ_FLAGS, check_links, open_directory, open_file
@@ -204,16 +204,20 @@ def _answers(url: str) -> bool:
 
 
 def _last_lines(run: Run, job_directory: str) -> list[str]:
-    """The end of the console, without the values of the job's `env`. Empty if either file cannot be read."""
+    """The end of the console, without the job's secrets. Empty if it or a script cannot be read."""
+
+    def read(name: str) -> bytes:
+        with open_file(Host(), f"{job_directory}/{name}") as file:
+            return file.read(1 << 24)
+
     try:
-        with open_file(Host(), f"{job_directory}/{ENV_NAME}") as file:
-            script = file.read(1 << 24).decode("utf-8", "replace")
+        secrets = Secrets(directory_values({ENV_NAME, *Host().names(job_directory)}, read))
         with open(os.open(CONSOLE, READ_FLAGS, dir_fd=run.directory), "rb") as file:
             is_cut = file.seek(max(0, file.seek(0, os.SEEK_END) - _TAIL_BYTES)) > 0
             tail = file.read(_TAIL_BYTES).decode("utf-8", "replace")
     except (OSError, AscendError):
         return []
-    lines = hide_in_output(tail, script).splitlines()
+    lines = secrets.hide_in_part(tail).splitlines()
     # A line that is cut may hold the rest of a secret.
     printable = ["".join(filter(str.isprintable, line.expandtabs()))[:400] for line in lines[is_cut:]]
     return [line for line in printable if line.strip()][-_LAST_LINES:]

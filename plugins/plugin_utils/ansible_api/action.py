@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import re
 from collections.abc import Mapping
@@ -69,14 +70,17 @@ class Action(AnsibleAction):
     def perform(self, options: dict[str, Any], task_vars: dict[str, Any]) -> Result:
         raise NotImplementedError
 
-    def call(self, module: str, arguments: dict[str, Any], task_vars: dict[str, Any]) -> Result:
-        """Runs one of our modules on the server."""
+    def call(
+        self, module: str, arguments: dict[str, Any], task_vars: dict[str, Any], has_secrets: bool = False
+    ) -> Result:
+        """Runs one of our modules on the server. `has_secrets` means that its arguments or its answer may hold some."""
         parallel = plain(self.template(task_vars.get("ascend_parallel_queries"), task_vars))
         # Loading jsonschema in every worker would cost a fifth of the call.
         is_default = parallel is True or is_unset(parallel)
         if not is_default and not read_with_schema(parallel, "variables", "switch", "ascend_parallel_queries"):
             self.set_module_environment(PARALLEL_QUERIES, "false")
-        result = self.run_module(f"npuops.ascend.{module}", arguments, task_vars)
+        with self.without_logs() if has_secrets else contextlib.nullcontext():
+            result = self.run_module(f"npuops.ascend.{module}", arguments, task_vars)
         result.pop("invocation", None)
         return _without_wrappers_traceback(result)
 

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
+import shlex
 import traceback
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from ansible import constants, context
@@ -104,6 +106,34 @@ class AnsibleAction(ActionBase):
     def run_module(self, name: str, arguments: dict[str, Any], task_vars: dict[str, Any]) -> Result:
         result: Result = self._execute_module(name, arguments, task_vars=task_vars)
         return result
+
+    @contextlib.contextmanager
+    def without_logs(self) -> Iterator[None]:
+        """Keeps a module's arguments out of the server's syslog, and its raw answer out of -vvv.
+
+        The keyword no_log would also hide the task's own result.
+        """
+        task, connection = self._task, self._connection._play_context
+        before = task.no_log, connection.no_log
+        task.no_log = True
+        # This also hides why a connection failed, so it is set only where SSH would print the answer.
+        connection.no_log = connection.no_log or Display().verbosity >= 3
+        try:
+            yield
+        finally:
+            task.no_log, connection.no_log = before
+
+    def _transfer_data(self, remote_path: Any, data: Any) -> Any:
+        """Without pipelining, Ansible sends a module's arguments from a local file, which a killed run leaves."""
+        if self._task.no_log and self._connection.has_pipelining:
+            content = data if isinstance(data, bytes) else data.encode("utf-8", "surrogateescape")
+            # A terminal, which ssh_args can force, would damage the data.
+            command = f"test ! -t 0 && umask 077 && cat >{shlex.quote(remote_path)}"
+            # After any failure, Ansible's own way works or gives its usual error.
+            with contextlib.suppress(AnsibleError):
+                if self._low_level_execute_command(command, sudoable=False, in_data=content)["rc"] == 0:
+                    return remote_path
+        return super()._transfer_data(remote_path, data)
 
     def run_shell(self, command: str) -> Result:
         result: Result = self._low_level_execute_command(command)

@@ -9,7 +9,9 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ...module_utils import software_probe
+from ...module_utils.env_secrets import Secrets
 from ...module_utils.errors import AscendError
+from ...module_utils.named_secrets import secrets_in_text, secrets_in_words
 from ..cluster import Member, Server
 from ..jobs.job import Job
 from ..launch.environment import read_env
@@ -24,7 +26,6 @@ _KEPT_OPTIONS = frozenset(
     "-e --env --env-file -v --volume --volumes-from --mount --tmpfs -u --user --userns --group-add "
     "-w --workdir --platform --security-opt".split()
 )
-_SHORTEST_SECRET = 6
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,7 @@ class Probe:
     unread: Software
     request: Mapping[str, Any]
     script: bytes = field(repr=False)
-    secrets: Sequence[str] = field(repr=False)
+    secrets: Secrets = field(repr=False)
 
     def software(self, answer: Mapping[str, Any]) -> Software:
         """From the module's answer. The job's own Python has printed it, so its shape is not trusted."""
@@ -42,9 +43,7 @@ class Probe:
         if isinstance(versions, dict):
             found = {name: text[:80] for name, text in versions.items() if isinstance(text, str)}
             return replace(self.unread, versions={**found, **self.unread.versions})
-        output = answer.get("output", "")
-        for secret in self.secrets:
-            output = output.replace(secret, "(hidden)")
+        output = self.secrets.hide_in_part(answer.get("output", ""))
         said = " ".join(output.split())[-300:].rstrip(".")
         cause = answer.get("error", "the answer is invalid")
         return replace(self.unread, problem=f"{cause}: {said}" if said else cause)
@@ -86,8 +85,15 @@ def _probe(job: Job, member: Member, server: Server, variables: Mapping[str, str
         Software.of_job(server, job),
         request,
         versions_script(job, variables, user_env, server.container, launcher, source),
-        sorted((value for value in user_env.values() if len(value) >= _SHORTEST_SECRET), key=len, reverse=True),
+        _secrets(job, user_env),
     )
+
+
+def _secrets(job: Job, user_env: Mapping[str, str]) -> Secrets:
+    named = list(secrets_in_text("\n".join(job.setup)))
+    for own in secrets_in_words(job.container_options):
+        named += own
+    return Secrets([*user_env.items(), *((secret.name, secret.value) for secret in named)])
 
 
 def _kept_options(options: Sequence[str]) -> list[tuple[str, str]]:

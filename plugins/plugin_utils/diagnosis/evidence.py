@@ -7,9 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from ...module_utils.env_secrets import Secrets
 from ...module_utils.health import NpuHealth
-from ...module_utils.log_scan import hide_in_scan
 from ..cluster import Server
 
 # Neither the kernel's log nor an NPU has an exact clock.
@@ -47,6 +45,7 @@ class ServerEvidence:
 
     `memory_kills` pairs how many seconds ago the kernel killed a process with its line about that.
     `read_at` is when the server read its runs, by the clock of the controller.
+    The logs' lines are as the job wrote them. `secrets` has the names and values of those that are deployed there.
     """
 
     server: Server
@@ -56,6 +55,7 @@ class ServerEvidence:
     problems: Sequence[str] = ()
     is_unreachable: bool = False
     read_at: float = 0
+    secrets: Sequence[tuple[str, str]] = field(default=(), repr=False)
 
     def job_npus(self, job: str) -> list[int]:
         """Physical ids, in the order of the local ranks. For a job that was never brought up, all of the server's."""
@@ -70,12 +70,6 @@ def read_evidence(server: Server, answer: Mapping[str, Any]) -> ServerEvidence:
         logs[job] = JobLogs(**{key: value for key, value in own.items() if key != "bundle"})
     health = {int(npu): NpuHealth.from_plain(one) for npu, one in answer["state"].get("health", {}).items()}
     read_at = time.time() - answer["state_age"]
-    return ServerEvidence(server, logs, health, answer["memory_kills"], answer["problems"], read_at=read_at)
-
-
-def hide_secrets(answer: Mapping[str, Any], secrets: Secrets) -> None:
-    """A server hides only the values that are deployed on it. This hides the inventory's too, in the answer itself."""
-    for run in answer["state"]["runs"].values():
-        run["last_lines"] = [secrets.hide_in_part(text) for text in run.get("last_lines", ())]
-    for logs in answer["logs"].values():
-        hide_in_scan(logs["scan"], secrets)
+    secrets = [(name, value) for name, value in answer["secrets"]]
+    kills, problems = answer["memory_kills"], answer["problems"]
+    return ServerEvidence(server, logs, health, kills, problems, read_at=read_at, secrets=secrets)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ...module_utils.job_directories import PROXY_SCRIPT
@@ -33,7 +33,7 @@ class Diagnosis:
     """`causes` has the likeliest first. `remarks` are faults that do not seem to be the cause.
 
     `status` is None for a job that was started some other way. `logs` is by server, as are the reasons why logs were
-    `not_read`, and why live state was `not_checked`.
+    `not_read`, and why live state was `not_checked`. The lines that it quotes still hold the servers' `secrets`.
     """
 
     job: str
@@ -46,6 +46,7 @@ class Diagnosis:
     remarks: Sequence[Cause]
     not_read: Mapping[str, Sequence[str]]
     not_checked: Mapping[str, Sequence[str]]
+    secrets: Collection[tuple[str, str]] = field(repr=False)
 
     @property
     def has_evidence(self) -> bool:
@@ -89,7 +90,8 @@ def diagnose_job(job: SelectedJob, servers: Mapping[str, ServerEvidence], in_mai
     for host in sharing:
         not_read[host].append(_SHARED_LOGS)
     not_checked = {host: list(unknown_state(job_servers, host)) for host in hosts}
-    return Diagnosis(job.name, hosts, status, logs, npus, analysis, causes, remarks, not_read, not_checked)
+    secrets = {secret for one in own.values() for secret in one.secrets}
+    return Diagnosis(job.name, hosts, status, logs, npus, analysis, causes, remarks, not_read, not_checked, secrets)
 
 
 def _without_copies(scans: Mapping[str, Mapping[str, Any]]) -> tuple[dict[str, Mapping[str, Any]], set[str]]:

@@ -11,9 +11,11 @@ from typing import Any
 
 import jinja2
 
+from ...module_utils.env_secrets import Secrets
+from ...module_utils.log_scan import may_be_cut
 from ..findings import ERROR, WARNING, Finding, join_names, plural
 from .job_diagnosis import Diagnosis
-from .log_values import HIGH, LOW, Cause, Evidence, Place
+from .log_values import ANY_SERVER, HIGH, LOW, Cause, Evidence, Place
 from .wait_tree import draw_waits
 
 FORMAT = 1
@@ -30,13 +32,32 @@ _MOST_ON_TERMINAL = 3
 _LONGEST_ON_TERMINAL = 400
 
 
-def make_report(diagnosis: Diagnosis) -> dict[str, Any]:
-    """The content of diagnosis.json."""
-    findings = [_finding(diagnosis.job, ERROR, cause) for cause in diagnosis.causes[:_MOST_FINDINGS]]
-    findings += [_finding(diagnosis.job, WARNING, cause) for cause in diagnosis.remarks[:_MOST_FINDINGS]]
+class _Quoter:
+    """Quotes the logs' lines without their secrets. The rules have run by now, so hiding changes no verdict."""
+
+    def __init__(self, diagnosis: Diagnosis, declared: Secrets) -> None:
+        self._secrets = Secrets(declared.variables.union(diagnosis.secrets))
+        self._last_numbers = {}
+        for host, logs in diagnosis.logs.items():
+            for file in logs.scan["files"]:
+                for reader in (host, ANY_SERVER):
+                    self._last_numbers[reader, file["path"]] = file["lines"][-1][0]
+
+    def quote(self, line: Evidence) -> dict[str, Any]:
+        # A line without a number is one of a run's last lines, which are shortened too.
+        is_part = not line.line or may_be_cut(line.line, line.text, self._last_numbers.get((line.host, line.file)))
+        text = self._secrets.hide_in_part(line.text) if is_part else self._secrets.hide(line.text)
+        return {"host": line.host, "path": line.file, "line": line.line or None, "text": text}
+
+
+def make_report(diagnosis: Diagnosis, declared: Secrets) -> dict[str, Any]:
+    """The content of diagnosis.json. `declared` are the secrets in the inventory."""
+    quoter = _Quoter(diagnosis, declared)
+    findings = [_finding(diagnosis.job, ERROR, cause, quoter) for cause in diagnosis.causes[:_MOST_FINDINGS]]
+    findings += [_finding(diagnosis.job, WARNING, cause, quoter) for cause in diagnosis.remarks[:_MOST_FINDINGS]]
     waits = []
     for wait in diagnosis.analysis.waits[:_MOST_WAITS]:
-        waits.append({"waiter": asdict(wait.waiter), "target": asdict(wait.target), **_line(wait.evidence)})
+        waits.append({"waiter": asdict(wait.waiter), "target": asdict(wait.target), **quoter.quote(wait.evidence)})
     return {
         "format": FORMAT,
         "job": diagnosis.job,
@@ -120,7 +141,7 @@ def _printable(text: str) -> str:
     return "".join(letter if letter.isprintable() else " " for letter in text)
 
 
-def _finding(job: str, severity: str, cause: Cause) -> dict[str, Any]:
+def _finding(job: str, severity: str, cause: Cause, quoter: _Quoter) -> dict[str, Any]:
     hosts = list(dict.fromkeys(place.host for place in cause.places if place.host))
     first = cause.places[0] if cause.places else Place()
     in_logs = next((line for line in cause.evidence if line.line), None)
@@ -141,16 +162,12 @@ def _finding(job: str, severity: str, cause: Cause) -> dict[str, Any]:
         **finding.as_dict(),
         "confidence": cause.confidence,
         "places": [asdict(place) for place in cause.places],
-        "evidence": [_line(line) for line in cause.evidence[:_MOST_EVIDENCE]],
+        "evidence": [quoter.quote(line) for line in cause.evidence[:_MOST_EVIDENCE]],
     }
 
 
 def _as_place(place: Mapping[str, Any]) -> Place:
     return Place(place["host"], place["device"], place["rank"], place["address"])
-
-
-def _line(line: Evidence) -> dict[str, Any]:
-    return {"host": line.host, "path": line.file, "line": line.line or None, "text": line.text}
 
 
 def _ranks(diagnosis: Diagnosis) -> list[dict[str, Any]]:

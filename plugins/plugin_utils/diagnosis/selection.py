@@ -9,6 +9,7 @@ from typing import Any
 
 from ...module_utils.env_secrets import Secrets
 from ...module_utils.errors import AscendError
+from ...module_utils.named_secrets import secrets_in_text, secrets_in_words
 from ..cluster import in_maintenance
 from ..findings import is_env_key, join_names, short_repr
 from ..jobs.job import DEFAULT_JOB, JobChoice
@@ -75,7 +76,7 @@ def select_logs(choice: JobChoice, variables: Mapping[str, Mapping[str, Any]], w
     # A group's variable is one object for all of its hosts, so it is searched once.
     settings = {id(value): (name, value) for own in variables.values() for name, value in own.items()}
     for name, value in settings.values():
-        values.update(_env_values(name, value))
+        values.update(_declared_secrets(name, value))
     resting = frozenset(host for host, own in variables.items() if in_maintenance(host, own))
     scans = {job.name: scan_request(len(job.hosts or choice.hosts), one_run=not job.paths) for job in jobs}
     declared = list(choice.members)
@@ -118,14 +119,18 @@ def _with_paths(jobs: list[SelectedJob], paths: Mapping[str, Sequence[str]], is_
     return selected
 
 
-def _env_values(key: Any, value: Any) -> Iterator[tuple[str, str]]:
-    """The variables of every `env` in a setting, at any depth. A job that was never brought up has them only here."""
+def _declared_secrets(key: Any, value: Any) -> Iterator[tuple[str, str]]:
+    """The secrets in a setting, at any depth, with their names. A job that was never brought up has them only here."""
     with contextlib.suppress(AscendError):
         value = evaluated(value, "")
-    if not isinstance(value, dict):
-        return
-    for name, item in value.items():
-        if not is_env_key(key) or isinstance(item, dict):
-            yield from _env_values(name, item)
-        elif item is not None:
-            yield str(name), str(item)
+    if isinstance(value, dict):
+        for name, item in value.items():
+            if is_env_key(key) and item is not None and not isinstance(item, dict):
+                yield str(name), str(item)
+            else:
+                yield from _declared_secrets(name, item)
+    elif isinstance(value, list):
+        for secrets in secrets_in_words([str(word) for word in value]):
+            yield from ((secret.name, secret.value) for secret in secrets)
+    elif isinstance(value, str):
+        yield from ((secret.name, secret.value) for secret in secrets_in_text(value))

@@ -41,7 +41,7 @@ def share_bytes(server_count: int, is_first: bool) -> int:
 
 
 def make_share(answer: Mapping[str, Any], job: str, secrets: Secrets) -> Share:
-    """From the answer of the module _diagnose. The server has hidden only the values that are deployed on it."""
+    """From the answer of the module _diagnose. The server has hidden only the secrets that are deployed on it."""
     state, bundle = answer["state"], answer["logs"][job]["bundle"]
     live = {
         "facts": state["ansible_facts"]["ascend"],
@@ -50,11 +50,20 @@ def make_share(answer: Mapping[str, Any], job: str, secrets: Secrets) -> Share:
         "memory_kills": answer["memory_kills"],
         "run": {key: value for key, value in state["runs"].get(job, {}).items() if key != "last_lines"},
     }
-    files = {"server.json": secrets.hide(json.dumps(live, indent=1) + "\n").encode()}
+    files = {"server.json": (json.dumps(_hide_in_texts(live, secrets), indent=1) + "\n").encode()}
     for name, parts in bundle["files"].items():
         text = "\n[npuops: the middle of this file is left out]\n".join(map(secrets.hide_in_part, parts))
         files[secrets.hide(name)] = text.encode("utf-8", "surrogateescape")
     return Share(files, {secrets.hide(name): secrets.hide(why) for name, why in bundle["left_out"].items()})
+
+
+def _hide_in_texts(value: Any, secrets: Secrets) -> Any:
+    """A secret that is a number must not take the place of a number in JSON."""
+    if isinstance(value, dict):
+        return {key: _hide_in_texts(item, secrets) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_hide_in_texts(item, secrets) for item in value]
+    return secrets.hide(value) if isinstance(value, str) else value
 
 
 def make_bundle(job: str, reports: Mapping[str, bytes], shares: Iterable[tuple[str, Share | None]]) -> bytes:

@@ -26,7 +26,7 @@ _BOOKKEEPING = ("export NPUOPS_S", "for npuops_name in", "# shellcheck")
 
 
 def file_changes(name: str, diffs: Sequence[Mapping[str, Any]]) -> list[Change]:
-    """From a file's entries in Ansible's diff, in which the values of `env` are already hidden."""
+    """From a file's entries in Ansible's diff, in which the secrets are already hidden."""
     changes: list[Change] = []
     for diff in diffs:
         before, after = diff["before"], diff["after"]

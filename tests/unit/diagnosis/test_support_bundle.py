@@ -54,6 +54,53 @@ def test_no_spelling_of_a_value_is_left_in_any_file_or_report(cluster):
     assert {"job/hccl.json", "job/run.sh", "job/env.sh", "server.json"} < set(shares["node1"].files)
 
 
+@pytest.mark.parametrize(
+    "job",
+    [
+        {"env": {"CACHE_BACKEND": "memory"}},
+        {"command": "train.py --api-key out"},
+        {"setup": ["export TOKEN=OutOfMemoryError"], "env": {"A": "Tried to allocate", "B": "NPU out of memory"}},
+    ],
+    ids=str,
+)
+def test_hiding_changes_no_verdict(cluster, job):
+    made = cluster(SMALL)
+    made.write()
+    leave_run(made, "node1", "RuntimeError: NPU out of memory. Tried to allocate 2.00 GiB (NPU 0; 60.97 GiB total)\n")
+    (plain,) = diagnose(made)[0]["findings"]
+    made.variables["ascend_jobs"] = {"default": job}
+    made.write()
+    (hidden,) = diagnose(made)[0]["findings"]
+    assert "(hidden)" in hidden.pop("evidence")[0]["text"] and plain.pop("evidence")
+    assert hidden == plain and plain["rule"] == "out-of-memory"
+
+
+@pytest.mark.parametrize("is_deployed", [True, False])
+def test_a_secret_outside_env_is_hidden_where_a_log_gives_it_without_its_name(cluster, is_deployed):
+    job = {
+        "command": ["train.py", "--api-key", "Zq1", "--db=postgres://me:Zq%402@db/x"],
+        "setup": ["export HF_TOKEN='Zq 3'", "login --password Zq-four-4"],
+        "container_options": "-e SECRET=Zq5",
+        "image": "image:1",
+    }
+    made = cluster(SMALL, ascend_jobs={"default": job if is_deployed else {}})
+    made.write()
+    made.variables["ascend_jobs"] = {"default": {} if is_deployed else job}
+    leave_run(made, "node1", "first\nValueError: Zq1 Zq@2 Zq 3 Zq-four-4 Zq5 api_key=Zq6 max_tokens=7\nlast\n")
+    report, shares = diagnose(made, with_bundle=True)
+    files = unpacked(make_bundle("default", {"a.json": as_json(report), "a.html": render(report)}, shares.items()))
+    assert [name for name, content in files.items() if b"Zq" in content] == []
+    shown = f"ValueError: {'(hidden) ' * 5}api_key=(hidden) max_tokens=7"
+    assert report["findings"][0]["evidence"][0]["text"] == shown
+
+
+def test_a_secret_that_is_a_number_leaves_the_facts_valid(cluster):
+    made = cluster(SMALL, ascend_env={"TOKEN": "1"})
+    made.write()
+    leave_run(made, "node1", "ValueError: x\n")
+    assert json.loads(diagnose(made, with_bundle=True)[1]["node1"].files["server.json"])["run"]["number"] == 1
+
+
 SECRET = "Zq1-Zq2-Zq3-Zq4-Zq5"
 
 

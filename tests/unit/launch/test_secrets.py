@@ -1,19 +1,23 @@
-"""The values of `env` appear only in the job's env.sh."""
+"""A job's secrets appear only in its scripts."""
 
+import json
 import os
+import shlex
 import stat
 from dataclasses import replace
+from urllib.parse import quote
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from plugins.module_utils.env_secrets import hide_values
+from plugins.module_utils.env_secrets import hide_in_diff, hide_values, script_values
 from plugins.module_utils.errors import AscendError
 from plugins.module_utils.host import Host
 from plugins.module_utils.managed_file import Delivery, DesiredFile
 from plugins.module_utils.packing import checksum, pack
 from plugins.plugin_utils.ansible_api.hosts import HostSettings
+from plugins.plugin_utils.plan.change_words import file_changes
 from tests.support.clusters import Cluster
 from tests.support.data import REPOSITORY
 from tests.support.plans import plan
@@ -75,6 +79,74 @@ def test_a_diff_hides_the_values_in_a_released_script(planned):
     assert "three" in released and "export LINES=(hidden)\n" in shown and "three" not in shown
 
 
+def job_script(planned, name, **job):
+    return planned(ascend_jobs={"default": {"image": "image:1", **job}}).content(name=name).decode()
+
+
+PLACES = {
+    "option": lambda value: ("run.sh", {"command": ["a.py", "--api-key", value, "--lr", "0.1"]}),
+    "option with =": lambda value: ("run.sh", {"command": ["a.py", f"--hf_token={value}"]}),
+    "json": lambda value: ("run.sh", {"command": ["a.py", "--db", json.dumps({"password": value, "port": 1})]}),
+    "shell": lambda value: ("run.sh", {"command": ["bash", "-c", f"a --token {shlex.quote(value)}"]}),
+    "export": lambda value: ("run.sh", {"setup": ["cd /", f"export TOKEN={shlex.quote(value)}", "ls"]}),
+    "url": lambda value: ("run.sh", {"setup": [f"pip install -i https://me:{quote(value, safe='')}@mirror/simple a"]}),
+    "-e": lambda value: ("docker.sh", {"container_options": ["-e", f"TOKEN={value}"]}),
+    "--env=": lambda value: ("docker.sh", {"container_options": [f"--env=DB_PASSWORD={value}"]}),
+}
+ODD_VALUES = st.lists(st.sampled_from(["Zq", *"'\"\n\\ $,;)}&@:=é"]), max_size=6).map(
+    lambda parts: f"Zq{''.join(parts)}Zq"
+)
+
+
+@pytest.mark.parametrize("place", PLACES)
+@settings(max_examples=12)
+@given(ODD_VALUES, ODD_VALUES)
+def test_a_diff_says_that_a_secret_outside_env_changes_and_shows_neither_value(planned, place, old, new):
+    (name, old_job), (_name, new_job) = PLACES[place](old), PLACES[place](f"{new}2")
+    old_text, new_text = job_script(planned, name, **old_job), job_script(planned, name, **new_job)
+    before, after = hide_in_diff(name, old_text, new_text)
+    assert "Zq" not in before + after + str(file_changes(name, [{"before": before, "after": after}]))
+    assert "(hidden, changed)" in after and "(hidden)" in before
+    assert "Zq" not in "".join(hide_in_diff(name, old_text, ""))
+
+
+def test_a_diff_shows_the_rest_of_a_command(planned):
+    command = "a.py --api-key k --max-num-batched-tokens {} --tokenizer /t"
+    texts = [job_script(planned, "run.sh", command=command.format(count)) for count in (4096, 8192)]
+    before, after = hide_in_diff("run.sh", *texts)
+    assert after == texts[1].replace("\n    k\n", "\n    (hidden)\n") and before == after.replace("8192", "4096")
+
+
+@pytest.mark.parametrize("edit", ["export HF_TOKEN={}", "curl -H 'X-Api-Key: {}' x", "a --password \\\n  {} 'open"])
+@pytest.mark.parametrize("name", ["run.sh", "docker.sh"])
+def test_a_diff_hides_a_secret_that_the_owner_added_to_a_released_script(name, edit):
+    released = (REPOSITORY / "tests/release/6d22b92/super_pods/files/node1/etc/npuops/train" / name).read_text()
+    assert hide_in_diff(name, released + edit.format(SECRET), "")[0] == released + edit.format("(hidden)")
+
+
+def test_our_own_code_holds_nothing_that_counts_as_a_secret(planned):
+    for framework in ("torch", "mindspore", "custom"):
+        for name in ("run.sh", "docker.sh"):
+            text = job_script(planned, name, framework=framework, setup=["true"], command="a.py")
+            assert hide_in_diff(name, text, text) == (text, text) and not script_values(name, text)
+
+
+def test_a_diff_does_not_show_what_a_killed_run_left(planned, tmp_path):
+    left = tmp_path / ".env.sh.0123456789abcdef.npuops-tmp"
+    left.write_text(script(planned, ENV))
+    result = Delivery(Host(), {}, os.geteuid, True, diff_mode=True).deliver(DesiredFile(str(left)))
+    assert result["diff"][0]["before"].startswith("sha256 ") and SECRET not in str(result)
+
+
+@pytest.mark.parametrize("name", ["run.sh", "docker.sh", "proxy.sh"])
+def test_the_backup_of_any_script_is_no_easier_to_read_than_the_new_one(tmp_path, name):
+    (tmp_path / name).write_text("old")
+    (tmp_path / name).chmod(0o755)
+    delivery = Delivery(Host(), {checksum(b"new"): pack(b"new")}, os.geteuid, False, diff_mode=False, backup=True)
+    result = delivery.deliver(DesiredFile(f"{tmp_path}/{name}", checksum(b"new"), mode="0700"))
+    assert stat.S_IMODE(os.stat(result["backup_file"]).st_mode) == 0o700
+
+
 def test_a_backup_is_no_easier_to_read_than_the_new_file(planned, tmp_path):
     (tmp_path / "env.sh").write_text(script(planned, ENV))
     (tmp_path / "env.sh").chmod(0o644)
@@ -110,6 +182,22 @@ def test_a_backup_is_no_easier_to_read_than_the_new_file(planned, tmp_path):
         {"ascend_jobs": {"j": {}, "env": f"TOKEN={SECRET}"}},
         {"ascend_jobs": {"j": {}, "env": [f"TOKEN={SECRET}"]}},
         {"ascend_jobs": {"hosts": "node1", "env": ENV}},
+        {"ascend_jobs": {"j": f"a.py --api-key {SECRET}"}},
+        {"ascend_jobs": {"j": ["a.py", "--api-key", SECRET]}},
+        {"ascend_jobs": {"j": {"command": {"api_key": SECRET}}}},
+        {"ascend_jobs": {"j": {"command": [["--token", SECRET]]}}},
+        {"ascend_jobs": {"j": {"command": ["a.py", "--token", {SECRET: None}]}}},
+        {"ascend_jobs": {"j": {"command": ["a.py", "--token", [SECRET]]}}},
+        {"ascend_jobs": {"j": {"command": f"a.py --token '{SECRET}"}}},
+        {"ascend_jobs": {"j": {"setup": [{"curl -H 'Authorization": f"Bearer {SECRET}'"}]}}},
+        {"ascend_jobs": {"j": {"setup": [{f"TOKEN={SECRET} echo a": "b"}]}}},
+        {"ascend_jobs": {"j": {"container_options": {"-e": f"TOKEN={SECRET}"}}}},
+        {"ascend_jobs": {"j": {"hosts": f"node1 --token {SECRET}"}}},
+        {"ascend_jobs": {"j": {"image": f"-e TOKEN={SECRET} image"}}},
+        {"ascend_jobs": {"j": {"framework": "vllm", "command": f"/m --port=x --api-key={SECRET}"}}},
+        {"ascend_jobs": {"j": {"framework": "vllm", "prefill": f"--api-key {SECRET}"}}},
+        {"ascend_jobs": {"j": {"framework": "vllm", "proxy": [f"http://me:{SECRET}@proxy"]}}},
+        {"ascend_jobs": {"j": {}, "command": f"a.py --api-key {SECRET}"}},
         {"ascend_jobs": [{"name": "j", "env": ENV}]},
         {"ascend_jobs": f"{{j: {{env: {{A: {'x' * 100}, TOKEN: {SECRET}"},
     ],
