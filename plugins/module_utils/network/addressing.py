@@ -20,12 +20,16 @@ from .routes import route_lines
 
 @dataclass(frozen=True)
 class Routing:
-    """An NPU's subnet, with its gateway and the next hops of its static routes. `is_complete` if both could be read."""
+    """An NPU's subnet, with its gateway and the next hops of its static routes. `is_complete` if both could be read.
+
+    `destinations` holds the subnet that each of those routes leads to, or None where that is unknown.
+    """
 
     subnet: str
     gateway: str | None = None
     next_hops: Sequence[str] = ()
     is_complete: bool = True
+    destinations: Sequence[str | None] = ()
 
 
 @dataclass(frozen=True)
@@ -77,8 +81,11 @@ def _read_routing(host: Host, tools: Tools, facts: Facts) -> dict[int, Routing]:
             address, gateway = (port.live.get(name) for name in names)
             is_complete = is_complete and not port.unread
         subnet = _subnet(address, ips[npu])
-        next_hops = [str(route.next_hop) for route in routes if route.physical_id == npu]
-        return Routing(subnet, gateway, next_hops, is_complete) if subnet else None
+        own = [route for route in routes if route.physical_id == npu]
+        next_hops = [str(route.next_hop) for route in own]
+        return (
+            Routing(subnet, gateway, next_hops, is_complete, [route.destination for route in own]) if subnet else None
+        )
 
     with ThreadPoolExecutor(len(ips)) as pool:
         return {npu: routing for npu, routing in zip(ips, pool.map(routing_of, ips)) if routing}

@@ -20,13 +20,17 @@ CONF = "/etc/hccn.conf"
 
 # The keys of the three kinds of route, which end in the physical id.
 _ROUTE_KEY = re.compile(r"(?:ip_route|(?:IPv6)?route_address_\S+)_([0-9]{1,9})")
+_DESTINATION = re.compile(r"(?:=add |route_address_)([0-9A-Fa-f.:]+)(?:/|_netmask_)([0-9.]+)")
 _NEXT_HOP = re.compile(r"(?:\bvia |gateway_|next_address_)([0-9A-Fa-f.:]+)")
 
 
 @dataclass(frozen=True)
 class SavedRoute:
+    """`destination` is a subnet, or None if it cannot be read."""
+
     physical_id: int
     next_hop: ipaddress.IPv4Address | ipaddress.IPv6Address
+    destination: str | None
 
 
 def saved_routes(text: str) -> list[SavedRoute]:
@@ -39,7 +43,15 @@ def saved_route(entry: ConfEntry) -> SavedRoute | None:
     next_hop = _NEXT_HOP.search(entry.value)
     if key and next_hop:
         with contextlib.suppress(ValueError):
-            return SavedRoute(int(key[1]), ipaddress.ip_address(next_hop[1]))
+            return SavedRoute(int(key[1]), ipaddress.ip_address(next_hop[1]), _destination(entry))
+    return None
+
+
+def _destination(entry: ConfEntry) -> str | None:
+    match = _DESTINATION.search(f"{entry.key}={entry.value}")
+    if match:
+        with contextlib.suppress(ValueError):
+            return str(ipaddress.ip_network(f"{match[1]}/{match[2]}", strict=False))
     return None
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ipaddress
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from operator import attrgetter
 
@@ -22,6 +22,7 @@ class Endpoint:
     """An NPU's RoCE port. Traffic within one `island`, a server or a super pod, does not use RoCE.
 
     `subnet` is unknown for a server with cached facts. `is_routed` is None if the gateway or the routes are unknown.
+    `reach` holds the subnets that it can send to, if it has only static routes.
     """
 
     host: str
@@ -30,6 +31,7 @@ class Endpoint:
     ip: ipaddress.IPv4Address | ipaddress.IPv6Address
     subnet: Subnet | None
     is_routed: bool | None
+    reach: frozenset[Subnet] = frozenset()
 
 
 def check_subnets(
@@ -45,6 +47,7 @@ def check_subnets(
             # Other rules report mixed generations and IP families.
             key = (server.generation, endpoint.ip.version, rail_of(server, endpoint.npu))
             rails.setdefault(key, []).append(endpoint)
+    rails = {key: _without_short_routes(rail) for key, rail in rails.items()}
 
     for severity, is_routed in ((ERROR, False), (WARNING, None)):
         by_host: dict[str, list[tuple[Endpoint, Endpoint]]] = {}
@@ -87,6 +90,7 @@ def _share_one_subnet(job_servers: Sequence[JobServer], routing: Mapping[str, Ma
 
 def _endpoints(server: JobServer, routing: Mapping[int, Routing], island: Hashable) -> Iterator[Endpoint]:
     routed = {npu for npu in routing if has_next_hop(routing[npu])}
+    groups: set[int] = set()
     if server.generation == "910a":
         # A 910A keeps one default gateway for each group of four.
         groups = {npu // 4 for npu in routed if routing[npu].gateway}
@@ -100,7 +104,35 @@ def _endpoints(server: JobServer, routing: Mapping[int, Routing], island: Hashab
             continue
         is_known = npu in routed or routing[npu].is_complete
         subnet = parse_subnet(routing[npu].subnet)
-        yield Endpoint(server.name, npu, island, ip, subnet, npu in routed if is_known else None)
+        reach = _static_reach(routing[npu]) if npu in routed and npu // 4 not in groups else frozenset()
+        yield Endpoint(server.name, npu, island, ip, subnet, npu in routed if is_known else None, reach)
+
+
+def _static_reach(routing: Routing) -> frozenset[Subnet]:
+    """The NPU's subnet and those that its routes lead to. Empty if it has a gateway, or a destination is unknown."""
+    if not routing.destinations or not routing.is_complete or has_next_hop(replace(routing, next_hops=())):
+        return frozenset()
+    subnet = parse_subnet(routing.subnet)
+    reach = {subnet}
+    for next_hop, destination in zip(routing.next_hops, routing.destinations):
+        if ipaddress.ip_address(next_hop) in subnet:
+            if destination is None:
+                return frozenset()
+            reach.add(parse_subnet(destination))
+    return frozenset(reach)
+
+
+def _without_short_routes(rail: list[Endpoint]) -> list[Endpoint]:
+    """Static routes count as a gateway only if they lead to all NPUs of the other islands."""
+    missed_islands: dict[frozenset[Subnet], set[Hashable]] = {}
+    checked = []
+    for endpoint in rail:
+        reach = endpoint.reach
+        if reach and reach not in missed_islands:
+            missed_islands[reach] = {peer.island for peer in rail if not any(peer.ip in subnet for subnet in reach)}
+        falls_short = reach and missed_islands[reach] - {endpoint.island}
+        checked.append(replace(endpoint, is_routed=False) if falls_short else endpoint)
+    return checked
 
 
 def _separated_pairs(rail: list[Endpoint], is_routed: bool | None) -> Iterator[tuple[Endpoint, Endpoint]]:
@@ -146,6 +178,8 @@ def _finding(severity: str, pairs: list[tuple[Endpoint, Endpoint]]) -> Finding:
     message = f"{npus(ids)} {'is' if len(ids) == 1 else 'are'} in {subnets}, and NPU {peer.npu} of {peer.host} {place}."
     if severity == ERROR:
         message += f" They cannot connect, as there is no gateway on {unrouted}."
+        if any(one.reach and not one.is_routed for one in (endpoint, peer)):
+            message += " The saved routes there do not lead to all other NPUs."
         fix = _FIX
     else:
         message += f" The gateway or the routes on {unrouted} cannot be read."

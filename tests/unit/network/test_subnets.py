@@ -93,6 +93,20 @@ def test_static_routes_count_as_a_gateway(cluster):
     assert made.plan().text == ""
 
 
+@pytest.mark.parametrize(
+    "route",
+    [
+        "route_address_10.99.0.0_netmask_255.255.0.0_0=gateway_10.20.2.254",
+        "ip_route_0=add 10.20.2.0/24 via 10.20.2.1 dev eth0 table 100",
+    ],
+)
+def test_a_static_route_that_leads_elsewhere_is_no_gateway(cluster, route):
+    made = cluster({**routed(APART)[0], "visible": [0]}, {**APART, "visible": [0]})
+    append(made, f"{route}\n", "node2")
+    (finding,) = made.plan().errors
+    assert finding.rule == "subnet-differs" and "on node2. The saved routes there do not lead" in finding.message
+
+
 def test_routes_that_cannot_be_read_are_a_warning(cluster):
     planned = cluster({**APART, "files": {"etc/hccn.conf": None}, "count": 2}).plan()
     assert (planned.errors, [finding.rule for finding in planned.warnings]) == ([], ["subnet-differs"])
