@@ -12,11 +12,10 @@ from .env_secrets import ENV_NAME, hide_in_output
 from .errors import AscendError, UnreadableError
 from .host import Host, Reply
 from .managed_file import Delivery, DesiredFile, compare
-from .mpi import MARK_VARIABLE, Mpi, end_marked
+from .mpi import LAUNCH_FIX, MARK_VARIABLE, RAISE_FILE_LIMIT, Mpi, end_marked, launch_fix, raise_file_limit
 from .packing import checksum, pack
 from .safe_paths import check_links, open_file
 
-# What `-b 8K -e 1G -f 2` asks for.
 SIZES = tuple(2**power for power in range(13, 31))
 OTHER_MPI = "Each rank ran on its own, so the test was built with another MPI."
 
@@ -42,7 +41,8 @@ RANK_GRACE_S = 10
 # command. The job's owner can edit env.sh, so it is read once, and that text is run only if it is what bringup wrote.
 # `.` is turned off because env.sh would source operators.sh, which has no checksum here. The test does not need it.
 _START = (
-    SOURCE_CANN
+    RAISE_FILE_LIMIT
+    + SOURCE_CANN
     + r"""
 npuops_text=$(dd iflag=nofollow,nonblock status=none bs=1M count=16 if="$1/env.sh"; echo .)
 npuops_sum=$(printf %s "${npuops_text%.}" | sha256sum)
@@ -59,6 +59,20 @@ shift 2
 exec "$@"
 """
 )
+
+
+@dataclass(frozen=True)
+class Sums:
+    """One run of the program. `range_options` make it test these `sizes`."""
+
+    data_type: str
+    range_options: Sequence[str]
+    sizes: Sequence[int]
+
+
+FP32 = Sums("fp32", ("-b", "8K", "-e", "1G", "-f", "2"), SIZES)
+# The program's comparison of floats passes NaN. It compares integers bit for bit.
+INT32 = Sums("int32", ("-b", "8K", "-e", "512M", "-f", "16"), SIZES[::4])
 
 
 @dataclass(frozen=True)
@@ -107,10 +121,10 @@ def require_binary(host: Host, binary: str) -> None:
         )
 
 
-def rank_command(binary: str, npus: int, timeout: float) -> list[str]:
+def rank_command(binary: str, npus: int, timeout: float, sums: Sums) -> list[str]:
     """What each rank runs, on a server with this many NPUs in the test."""
     limit = ["timeout", "-s", "KILL", f"{timeout + RANK_GRACE_S:g}"]
-    return [*limit, binary, "-b", "8K", "-e", "1G", "-f", "2", "-d", "fp32", "-o", "sum", "-p", str(npus)]
+    return [*limit, binary, *sums.range_options, "-d", sums.data_type, "-o", "sum", "-p", str(npus)]
 
 
 def offer_hostfile(host: Host, directory: str, content: bytes, check_mode: bool, diff_mode: bool) -> dict[str, Any]:
@@ -135,17 +149,24 @@ def hostfile(mpi: Mpi, servers: Sequence[RankServer]) -> bytes:
 
 
 def command(
-    mpi: Mpi, binary: str, directory: str, servers: Sequence[RankServer], hostfile_path: str, timeout: float
+    mpi: Mpi,
+    binary: str,
+    directory: str,
+    servers: Sequence[RankServer],
+    hostfile_path: str,
+    timeout: float,
+    sums: Sums = FP32,
 ) -> list[str]:
     """The mpirun command line for the job in `directory`."""
     npus = len(servers[0].npus)
     launch = mpi.command(hostfile_path, len(servers) * npus, ["NPUOPS_CHECKSUMS", MARK_VARIABLE])
-    return [*launch, "bash", "-c", _START, "bash", directory, mpi.libraries, *rank_command(binary, npus, timeout)]
+    return [*launch, "bash", "-c", _START, "bash", directory, mpi.libraries, *rank_command(binary, npus, timeout, sums)]
 
 
 def run_test(host: Host, argv: Sequence[str], servers: Sequence[RankServer]) -> Reply:
     host.environ["NPUOPS_CHECKSUMS"] = ",".join(server.env_checksum[:_CHECKSUM_LENGTH] for server in servers)
     host.environ[MARK_VARIABLE] = secrets.token_hex(8)
+    raise_file_limit()
     try:
         return host.run(argv)
     except UnreadableError as error:
@@ -153,7 +174,8 @@ def run_test(host: Host, argv: Sequence[str], servers: Sequence[RankServer]) -> 
         end_marked(host.environ[MARK_VARIABLE])
         if error.hung:
             raise AscendError(
-                "The test did not end in time and was killed. Run the playbook check, or raise ascend_test_timeout."
+                "The test did not end in time and was killed. Run the playbook check, and see that no firewall drops "
+                "TCP between the servers. If the test only needs more time, raise ascend_test_timeout."
             ) from None
         # The reason may quote the whole command.
         raise AscendError(f"{error.reason.replace(_START, '...')}. Check ascend_mpirun.") from None
@@ -168,41 +190,45 @@ def read_env_script(host: Host, directory: str) -> str:
 
 
 def judge(reply: Reply, servers: Sequence[RankServer], floor: float | None, env_script: str = "") -> str:
-    """Returns a summary. Raises unless every rank is right at every size, and the best reaches `floor` GB/s.
+    """Returns a summary of the fp32 run. Raises unless its sums are right, and the best reaches `floor` GB/s."""
+    require_right_sums(reply, servers, FP32, env_script)
+    best = max(parse_rows(reply.text), key=lambda row: row.bandwidth_gb_s)
+    found = f"{best.bandwidth_gb_s:g} GB/s at best, with {best.size_bytes} bytes"
+    if floor and best.bandwidth_gb_s < floor:
+        raise AscendError(f"The all-reduce reached {found}, under the floor of {floor:g}. Run the playbook check.")
+    return f"All {len(SIZES)} sizes are correct; {found}."
+
+
+def require_right_sums(reply: Reply, servers: Sequence[RankServer], sums: Sums, env_script: str = "") -> None:
+    """Raises unless every rank is right at every size.
 
     The values of `env` in `env_script` are hidden in what is quoted of the output.
     """
+    kind = "" if sums == FP32 else f"{sums.data_type} "
     wrong = wrong_ranks(reply.text)
     if wrong:
         raise AscendError(
-            f"The all-reduce gave a wrong result on {_name_ranks(wrong, servers)}. Run the playbook check."
+            f"The {kind}all-reduce gave a wrong result on {_name_ranks(wrong, servers)}. Run the playbook check."
         )
     rows = parse_rows(reply.text)
     for row in rows:
         if row.check != "success":
             outcome = "was not checked" if row.check == "NULL" else "gave a wrong result"
-            raise AscendError(f"The all-reduce of {row.size_bytes} bytes {outcome}. Run the playbook check.")
+            raise AscendError(f"The {kind}all-reduce of {row.size_bytes} bytes {outcome}. Run the playbook check.")
 
-    finished = len({row.size_bytes for row in rows}.intersection(SIZES))
+    finished = len({row.size_bytes for row in rows}.intersection(sums.sizes))
     has_failed = reports_failure(reply.text)
-    if reply.status or finished < len(SIZES) or has_failed:
-        fix = "mpirun needs SSH keys from this server to the others, and the test built with the same MPI on each."
+    if reply.status or finished < len(sums.sizes) or has_failed:
+        fix = LAUNCH_FIX
         if rows or has_failed:
             fix = "Run the playbook check, and read CANN's logs in ~/ascend/log on the job's servers."
         tail = "\n".join(hide_in_output(reply.text, env_script).splitlines()[-15:])[-2000:]
         raise AscendError(
-            f"The test failed after {finished} of {len(SIZES)} sizes, with exit status {reply.status}. {fix} "
-            f"It ended with:\n{tail}"
+            f"The {kind}test failed after {finished} of {len(sums.sizes)} sizes, with exit status {reply.status}. "
+            f"{launch_fix(reply.text) or fix} It ended with:\n{tail}"
         )
-
     if ranks_ran_apart(rows):
         raise AscendError(f"{OTHER_MPI} Set ascend_mpirun to that one's.")
-
-    best = max(rows, key=lambda row: row.bandwidth_gb_s)
-    found = f"{best.bandwidth_gb_s:g} GB/s at best, with {best.size_bytes} bytes"
-    if floor and best.bandwidth_gb_s < floor:
-        raise AscendError(f"The all-reduce reached {found}, under the floor of {floor:g}. Run the playbook check.")
-    return f"All {len(SIZES)} sizes are correct; {found}."
 
 
 def _name_ranks(ranks: Sequence[int], servers: Sequence[RankServer]) -> str:

@@ -5,6 +5,8 @@ from __future__ import annotations
 import contextlib
 import os
 import posixpath
+import re
+import resource
 import signal
 import time
 from dataclasses import dataclass
@@ -16,6 +18,37 @@ from .host import Host
 # Every process of a test has this variable, with a value that no other test has.
 MARK_VARIABLE = "NPUOPS_TEST"
 _KILL_WAIT_S = 30
+
+# What Huawei's guide to the test asks for.
+_OPEN_FILES = 65535
+# For a rank: SSH gives it its own server's limit. Only root may pass the hard limit, and no limit is lowered.
+RAISE_FILE_LIMIT = f"""
+if (($(ulimit -Sn) < {_OPEN_FILES})); then
+    ulimit -Sn {_OPEN_FILES} || ulimit -n {_OPEN_FILES} || ulimit -Sn hard
+fi 2>/dev/null
+"""
+
+FIREWALL_FIX = "Let the servers reach each other on all TCP ports: check the firewall (firewalld, ufw or iptables)."
+LAUNCH_FIX = (
+    "Every server needs the same MPI, the test built with it, SSH keys to the others, its host name in /etc/hosts, "
+    "and a firewall that is open to the others."
+)
+# The first that matches is the cause: after any of them, MPI also tells the user to check for firewalls.
+_LAUNCH_CAUSES = (
+    (
+        r"Too many open files",
+        f"Allow {_OPEN_FILES} open files on every server: set nofile in /etc/security/limits.conf, or run with become.",
+    ),
+    (
+        r"(?:gethostbyname failed,|unable to get host address for) ([\w.-]{1,253})",
+        "Add a line with the address and the name of {} to /etc/hosts on every server.",
+    ),
+    (
+        r"Permission denied \(|Host key verification failed",
+        "Every server needs SSH keys to the others, with their host keys known.",
+    ),
+    (r"No route to host|Connection timed out|unable to connect to server", FIREWALL_FIX),
+)
 
 
 @dataclass(frozen=True)
@@ -70,6 +103,25 @@ def find_mpi(host: Host, mpirun: str | None) -> Mpi:
     libraries = directory if any(name.startswith("libmpi") for name in host.names(directory)) else ""
     # Under any other name than mpirun, Open MPI 4 calls itself OpenRTE.
     return Mpi(path, "(Open MPI)" in version or "(OpenRTE)" in version, libraries)
+
+
+def raise_file_limit() -> None:
+    """RAISE_FILE_LIMIT for this process, and so for mpirun, which holds several files open for each server."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if soft < _OPEN_FILES:
+        try:
+            resource.setrlimit(resource.RLIMIT_NOFILE, (_OPEN_FILES, max(hard, _OPEN_FILES)))
+        except (OSError, ValueError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
+
+
+def launch_fix(output: str) -> str:
+    """The fix for a cause in the servers' setup that a failed test's output shows. Empty if it shows none."""
+    for pattern, fix in _LAUNCH_CAUSES:
+        found = re.search(pattern, output)
+        if found:
+            return fix.format(*found.groups())
+    return ""
 
 
 def end_marked(mark: str) -> list[int]:

@@ -57,7 +57,7 @@ def main() -> None:
         content = all_reduce.hostfile(mpi, servers)
         # mpirun gets a copy of its own: the job's owner may be able to replace the one in the job's directory.
         private_hostfile = os.path.join(module.tmpdir, "hostfile")
-        argv = all_reduce.command(mpi, options["binary"], directory, servers, private_hostfile, options["timeout"])
+        test = (mpi, options["binary"], directory, servers, private_hostfile, options["timeout"])
         result = all_reduce.offer_hostfile(host, directory, content, module.check_mode, module._diff)
         if result.pop("differs"):
             module.warn(
@@ -69,9 +69,12 @@ def main() -> None:
         with open(private_hostfile, "wb") as file:
             file.write(content)
         env_script = all_reduce.read_env_script(host, directory)
-        reply = all_reduce.run_test(host, argv, servers)
+        reply = all_reduce.run_test(host, all_reduce.command(*test, all_reduce.FP32), servers)
         result["rows"] = as_plain(tuple(all_reduce.parse_rows(reply.text)))
-        module.exit_json(msg=all_reduce.judge(reply, servers, options["floor"], env_script), **result)
+        summary = all_reduce.judge(reply, servers, options["floor"], env_script)
+        reply = all_reduce.run_test(host, all_reduce.command(*test, all_reduce.INT32), servers)
+        all_reduce.require_right_sums(reply, servers, all_reduce.INT32, env_script)
+        module.exit_json(msg=f"{summary} The int32 sums are correct too.", **result)
     except OSError as error:
         module.fail_json(msg=f"The test's hostfile cannot be written: {error}. Free some space there.", **result)
     except AscendError as error:

@@ -61,7 +61,8 @@ def test_accept_passes_no_server_that_it_lost_and_leaves_no_test_running(bed, se
     report = read(bed, "acceptance.json")
     assert (run.status != 0, report["ok"]) == (True, False)
     assert verdicts_in(report)[NAMES.index(name)] != "passed"
-    assert {host for _rule, *hosts in faults_in(report) for host in hosts} == {name}
+    # The two that are left have nothing to compare with.
+    assert {host for rule, *hosts in faults_in(report) if rule != "not-tested" for host in hosts} == {name}
 
     repair(bed, name)
     wait_until(lambda: bed.processes() == [])

@@ -33,14 +33,14 @@ def test_servers_are_tested_side_by_side_with_one_fork_and_those_left_out_are_li
     run = made.ansible(*(made.inventory if word == "hosts.ini" else word for word in typed), *options)
     report = report_of(made)
     assert (run.status, run.changed, report["ok"], report["format"]) == (2, False, False, 1)
-    assert faults_in(report) == [("wrong-result", "node2")]
+    assert faults_in(report) == [("not-tested", "node1")] * 2 + [("wrong-result", "node2")]
     assert verdicts_in(report) == ["partly-tested", "failed", "not-tested", "not-tested", "not-tested"]
     assert report["not_tested"][:3] == [
         {"hosts": ["node3"], "reason": "In maintenance."},
         {"hosts": ["node4"], "reason": "Outside --limit."},
         {"hosts": ["node5"], "reason": "In no job of ascend_only_jobs."},
     ]
-    assert run.output.partition("PLAY RECAP")[2].count("failed=1") == 1
+    assert run.output.partition("PLAY RECAP")[2].count("failed=1") == 2
     assert made.calls("node4") == [] and not (made.root() / "etc/npuops").exists()
 
 
@@ -51,10 +51,10 @@ def test_servers_are_tested_side_by_side_with_one_fork_and_those_left_out_are_li
     ids=["mpich", "openmpi"],
 )
 def test_a_real_mpirun_starts_each_rank_on_its_server_and_a_hung_test_leaves_none(ssh_cluster, mpirun, server):
-    variables = {"ascend_mpirun": program(mpirun), "ascend_env": {"HCCL_RDMA_TC": "132 $(id)", "TOKEN": "secret"}}
+    variables = {"ascend_mpirun": program(mpirun), "ascend_env": {"HCCL_ALGO": "ring $(id)", "TOKEN": "secret"}}
     made = ssh_cluster({**server, "count": 2}, **variables)
     # node2 hangs in its second test with a partner, where it ignores TERM and has a child in another session.
-    hang = '[ "$(wc -l </usr/local/ranks.log)" -lt 4 ] || paired=hang'
+    hang = '[ "$(wc -l </usr/local/ranks.log)" -lt 8 ] || paired=hang'
     install_stand_ins(made, over_ssh=True, node2=hang)
     # The floor fails the first pair, so that there is a second.
     run = made.bringup(playbook="accept", ascend_test_timeout=10, ascend_test_floor=30)
@@ -62,9 +62,11 @@ def test_a_real_mpirun_starts_each_rank_on_its_server_and_a_hung_test_leaves_non
     results = [[test["result"] for test in one["tests"]] for one in report["rounds"]]
     assert run.status == 2 and results == [["passed", "passed"], ["slow"], ["hung"]]
     assert faults_in(report) == [("cannot-separate", "node1", "node2")]
-    assert sorted((made.root("node2") / "usr/local/ranks.log").read_text().splitlines()[:4]) == [
-        f"{place} 10.0.0.12 =eth0 132 $(id) -b 8K -e 1G -f 2 -d fp32 -o sum -p 2"
+    assert sorted((made.root("node2") / "usr/local/ranks.log").read_text().splitlines()[:8]) == [
+        f"{place} 10.0.0.12 =eth0 ring $(id) {sums} -o sum -p 2"
         for place in ("0 2", "1 2", "2 4", "3 4")
+        for sums in ("-b 8K -e 1G -f 2 -d fp32", "-b 8K -e 512M -f 16 -d int32")
     ]
+    assert int((made.root("node2") / "usr/local/open-files").read_text()) > 1024
     left = r"grep -lxE 'sleep|all_reduce_test|hydra.*|orted|mpirun.*' /proc/*/comm"
     assert [made.start_on(name, left).communicate()[0] for name in ("node1", "node2")] == ["", ""]

@@ -1,7 +1,12 @@
 """Stand-ins for what `accept` runs on simulated servers, and a way to run it without Ansible.
 
-A server's faults are shell assignments in its /usr/local/faults: `alone` and `paired` (GB/s, or hang, crash or wrong),
-`send_N` and `receive_N` (MiB/s of NPU N's port, or dead), and `on_test` (a command, run in a test with a partner).
+A server's faults are shell assignments in its /usr/local/faults:
+
+- `alone` and `paired`: GB/s, or hang, crash, wrong, nan, no-key, no-hosts or firewall
+- `send_N` and `receive_N`: MiB/s of NPU N's port, or dead
+- `lossless`: the only traffic class that keeps its speed
+- `low_memory`: an NPU on which roce_test takes no other options than -n and -s
+- `on_test`: a command, run in a test with a partner
 """
 
 import json
@@ -20,10 +25,11 @@ BINARY = "/usr/local/Ascend/ascend-toolkit/latest/tools/hccl_test/bin/all_reduce
 _TABLE = r"""
 echo 'the minbytes is 8192, maxbytes is 1073741824, iters is 20, warmup_iters is 10'
 echo 'data_size(Bytes): | aveg_time(us): | alg_bandwidth(GB/s): | check_result:'
-size=8192
-while [ $size -le 1073741824 ]; do
+size=8192 largest=1073741824 factor=2
+case "$*" in *'-e 512M -f 16'*) largest=536870912 factor=16 ;; esac
+while [ $size -le $largest ]; do
     printf '%-17s | %-14s | %-20s | success\n' $size $((size / rate / 1000 + 90)).00 $rate.00000
-    size=$((size * 2))
+    size=$((size * factor))
 done
 """
 
@@ -33,9 +39,10 @@ rank=${PMI_RANK:-$OMPI_COMM_WORLD_RANK} ranks=${PMI_SIZE:-$OMPI_COMM_WORLD_SIZE}
 for npus; do :; done
 alone=70 paired=25
 . /usr/local/faults
-echo "$rank $ranks $HCCL_IF_IP $HCCL_SOCKET_IFNAME $HCCL_RDMA_TC $*" >>/usr/local/ranks.log
+echo "$rank $ranks $HCCL_IF_IP $HCCL_SOCKET_IFNAME $HCCL_ALGO $*" >>/usr/local/ranks.log
 own=$paired
 [ "$ranks" != "$npus" ] || own=$alone
+ulimit -Sn >/usr/local/open-files
 [ "$own" != hang ] || { trap '' TERM HUP; setsid sleep 600 & exec sleep 600; }
 [ "$rank" != "$npus" ] || echo "$own" >"$shared/$NPUOPS_TEST"
 [ "$rank" = 0 ] || exit 0
@@ -58,10 +65,14 @@ while IFS=: read -r address npus; do
     . "$root/usr/local/faults"
     own=$alone
     [ "$ranks" = "$npus" ] || { own=$paired; eval "$on_test"; }
+    # The comparison of floats passes NaN.
+    case $own$* in nan*'-d int32'*) own=wrong ;; nan*) own=25 ;; esac
     case $own in
     hang) exit 124 ;; # as timeout does; the real mpirun gets a real hang
     crash) echo 'hccl interface return err ./x.cc:1, retcode: 4 '; exit 0 ;;
     no-key) echo 'Permission denied (publickey).'; exit 255 ;;
+    no-hosts) echo 'MPID_nem_tcp_init(379)...: gethostbyname failed, npu-7.lab (errno 2)'; exit 1 ;;
+    firewall) echo 'unable to connect to server npu-7 at port 40123 (check for firewalls!)'; exit 255 ;;
     wrong) echo "local rank_id $((first + 1)), check result failed, 8192 | 90.00 | 0.09000 | failed" ;;
     *) [ "$own" -ge $rate ] || rate=$own ;;
     esac
@@ -70,31 +81,40 @@ done <"$hostfile"
 [ $rate != 1000 ] || rate=25
 """
 
-# Adds -roce_test to the simulator's tool. A sender gets through only while a receiver listens at the address.
+# Adds -roce_test to the simulator's tool. A sender gets through only while a receiver listens at the address and
+# the TCP port. Two neighbouring NPUs share their TCP ports, as the dies of an A3 card seem to.
 _HCCN_TOOL = r"""#!/bin/sh
 [ "$3" = -roce_test ] || exec "${0%/*}/simulated/hccn_tool" "$@"
 root=${0%/usr/*}
 . "$root/usr/local/faults"
 . "$root/usr/local/simulator/npus/$2"
 echo "hccn_tool $*" >>"$root/usr/local/simulator/calls.log"
-case "$*" in
-*' reset') rm -f "$shared/port-$ipv4" ;;
-*' address '*)
-    eval "rate=\${send_$2:-23365}"
-    tries=200
-    until [ -s "$shared/port-${10}" ] || [ $((tries -= 1)) = 0 ]; do sleep 0.1; done
-    read -r other <"$shared/port-${10}" || other=dead
-    printf 'Dsmi get perftest status end. (status=1)\nroce_report:\n'
-    case $rate$other in *dead*) echo "Couldn't connect to ${10}:18515"; exit 255 ;; esac
-    [ "$other" -ge "$rate" ] || rate=$other
-    echo ' #bytes       #iterations        BW peak[MB/sec]            BW average[MB/sec]          MsgRate[Mpps]'
-    echo " 1048576      1000               23370.21                   $rate.00                    0.011683"
-    ;;
-*)
-    eval "echo \${receive_$2:-23365}" >"$shared/port-$ipv4"
-    exec sleep 600
-    ;;
+npu=$2 tcp_port=18515 class=0 address=
+case "$*" in *' reset') rm -f "$shared/port-$ipv4-"* "$root/usr/local/bound-$((npu / 2))-"*; exit ;; esac
+case $npu$* in "${low_memory-none}"-*-tclass*)
+    echo dead >"$shared/port-$ipv4-$((tcp_port + npu))"
+    echo "There isn't enough memory to perform the requested, only -n and -s parameters are allowed here."; exit 1 ;;
 esac
+while [ $# -gt 1 ]; do
+    case $1 in -p) tcp_port=$2 ;; -tclass) class=$2 ;; address) address=$2 ;; esac
+    shift
+done
+if [ -z "$address" ]; then
+    eval "rate=\${receive_$npu:-23365}"
+    (set -C; echo >"$root/usr/local/bound-$((npu / 2))-$tcp_port") 2>/dev/null || rate=dead
+    echo "$rate" >"$shared/port-$ipv4-$tcp_port"
+    exec sleep 600
+fi
+eval "rate=\${send_$npu:-23365}"
+[ "$class" = "${lossless-$class}" ] || rate=$((9000 + 3000 * npu))
+tries=200
+until [ -s "$shared/port-$address-$tcp_port" ] || [ $((tries -= 1)) = 0 ]; do sleep 0.1; done
+read -r other <"$shared/port-$address-$tcp_port" || other=dead
+printf 'Dsmi get perftest status end. (status=1)\nroce_report:\n'
+case $rate$other in *dead*) echo "Couldn't connect to $address:$tcp_port"; exit 255 ;; esac
+[ "$other" -ge "$rate" ] || rate=$other
+echo ' #bytes       #iterations        BW peak[MB/sec]            BW average[MB/sec]          MsgRate[Mpps]'
+echo " 1048576      1000               23370.21                   $rate.00                    0.011683"
 """
 
 

@@ -1,6 +1,7 @@
 """The all-reduce test: the verdict on its output, the start of a rank, and the hostfile."""
 
 import os
+import resource
 import subprocess
 
 import pytest
@@ -8,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from plugins.module_utils import all_reduce
-from plugins.module_utils.all_reduce import RankServer, judge, offer_hostfile
+from plugins.module_utils.all_reduce import INT32, RankServer, judge, offer_hostfile, require_right_sums
 from plugins.module_utils.errors import AscendError
 from plugins.module_utils.host import Host, Reply
 from plugins.module_utils.mpi import find_mpi
@@ -29,6 +30,29 @@ def verdict(lines, status=0, env_script=""):
 
 def test_a_whole_table_passes():
     assert verdict(TABLE) == "All 18 sizes are correct; 18 GB/s at best, with 1073741824 bytes."
+
+
+def test_the_int32_run_needs_its_five_sizes_and_names_a_wrong_rank():
+    require_right_sums(Reply("mpirun", 0, "".join(TABLE[::4])), SERVERS, INT32)
+    with pytest.raises(AscendError, match="The int32 test failed after 4 of 5 sizes"):
+        require_right_sums(Reply("mpirun", 0, "".join(TABLE[:16:4])), SERVERS, INT32)
+    with pytest.raises(AscendError, match=r"int32 all-reduce gave a wrong result on rank 5 \(node2, NPU 5\)"):
+        require_right_sums(Reply("mpirun", 0, "local rank_id 5, check result failed"), SERVERS, INT32)
+
+
+@pytest.mark.parametrize(
+    ("output", "fix"),
+    [
+        ("MPID_nem_tcp_init(379): gethostbyname failed, npu-7 (errno 2)", "the name of npu-7 to /etc/hosts"),
+        ("unable to get host address for npu-7\nunable to connect to server npu-7", "the name of npu-7 to /etc/hosts"),
+        ("unable to connect to server npu-7 at port 40123 (check for firewalls!)", "check the firewall (firewalld"),
+        ("pipe error (Too many open files)", "Allow 65535 open files"),
+        ("Host key verification failed.\n(including firewalls and network routing requirements)", "host keys known"),
+        ("something else", "its host name in /etc/hosts, and a firewall that is open"),
+    ],
+)
+def test_a_test_that_cannot_start_gets_the_fix_for_its_cause(output, fix):
+    assert fix in verdict([output], 1)
 
 
 def test_ranks_that_each_print_a_table_did_not_run_together():
@@ -84,12 +108,12 @@ def test_the_quoted_output_holds_no_value_of_env(made):
     assert text.endswith("cannot open (hidden): error 1")
 
 
-def start_rank(made, planned):
+def start_rank(made, planned, mpirun="", test='echo "$TOKEN|$NPUOPS_JOB_DIR|$LD_LIBRARY_PATH"'):
     """Runs the test through a stand-in for MPICH, which starts one rank. The test prints its environment."""
     programs = {
-        "mpich/bin/mpirun": 'shift 4; exec "$@"',
+        "mpich/bin/mpirun": f'[ "$1" = -f ] || exit 0\n{mpirun}\nshift 4; exec "$@"',
         "mpich/lib/libmpi.so.12": "",
-        "test": 'echo "$TOKEN|$NPUOPS_JOB_DIR|$LD_LIBRARY_PATH"',
+        "test": test,
     }
     for name, text in programs.items():
         (made.directory / name).parent.mkdir(parents=True, exist_ok=True)
@@ -106,6 +130,17 @@ def test_a_rank_gets_the_jobs_environment_and_mpichs_libraries_and_runs_no_other
     (made.file().parent.parent / "operators.sh").write_text("echo operators.sh ran")
     reply = start_rank(made, made.file(file="env.sh").read_bytes())
     assert (reply.status, reply.text) == (0, f"{SECRET}|{made.file().parent}|{made.directory}/mpich/lib\n")
+
+
+def test_mpirun_and_a_rank_may_open_65535_files_or_as_many_as_the_system_allows(made):
+    before = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (1024, before[1]))
+    try:
+        # Over SSH, a rank does not inherit mpirun's limit.
+        reply = start_rank(made, made.file(file="env.sh").read_bytes(), "ulimit -Sn; ulimit -Sn 512", "ulimit -Sn")
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, before)
+    assert reply.text.split() in (["65535"] * 2, [str(min(65535, before[1]))] * 2)
 
 
 @pytest.mark.usefixtures("as_root")

@@ -13,13 +13,14 @@ import statistics
 import subprocess
 import tempfile
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Mapping, Sequence
 
 from .. import all_reduce
+from ..all_reduce import FP32, INT32, Sums
 from ..errors import AscendError
 from ..host import Host, on_disk
-from ..mpi import MARK_VARIABLE, Mpi
+from ..mpi import MARK_VARIABLE, RAISE_FILE_LIMIT, Mpi, launch_fix, raise_file_limit
 
 # How a test can end. NOT_RUN says nothing about the NPUs.
 COMPLETED = "completed"
@@ -30,7 +31,7 @@ NOT_RUN = "not-run"
 
 # MPICH may wait for ever for a server that it cannot reach.
 _LAUNCH_TIMEOUT_S = 60
-_JUDGED_SIZES = all_reduce.SIZES[-3:]
+_JUDGED_SIZES = 3
 _TIMED_OUT = 124
 _CANNOT_EXECUTE = (126, 127)
 _STARTED = re.compile(r"npuops: rank ([0-9]+) started\n?")
@@ -38,25 +39,34 @@ _STARTED = re.compile(r"npuops: rank ([0-9]+) started\n?")
 _MPI_INIT_FAILED = re.compile(r"Fatal error in \w+_Init|An error occurred in MPI_Init")
 _ENDED = re.compile(r"\nnpuops: ended with ([0-9]+) after ([0-9]+) s\n")
 
-# The arguments are a delay, the time-out and the command. dd bounds the output, and holds none of it back.
+# The arguments are a delay, the ranks' scripts for fp32 and int32, the time-out of each run, and mpirun's command.
+# dd bounds the output, and holds none of it back.
 _SUPERVISE = r"""
 sleep "$1"
-shift
 SECONDS=0
-{ timeout -k 5 "$@"; printf '\nnpuops: ended with %s after %s s\n' $? $SECONDS; } 2>&1 |
-    dd bs=1024 count=16384 status=none
+for script in "$2" "$3"; do
+    SECONDS=0
+    timeout -k 5 "${@:4}" bash -c "$script"
+    status=$?
+    printf '\nnpuops: ended with %s after %s s\n' $status $SECONDS
+    [ $status = 0 ] || break
+done 2>&1 | dd bs=1024 count=16384 status=none
 printf '\nnpuops: ended with 141 after %s s\n' $SECONDS
 """
 
 
 @dataclass(frozen=True)
 class Outcome:
-    """`bandwidth` is in GB/s. `output` is the end of what a test printed that did not complete."""
+    """`bandwidth` is in GB/s. `output` is the end of what a test printed that did not complete.
+
+    `fix` is set if the output shows a cause in the servers' setup.
+    """
 
     state: str
     bandwidth: float | None = None
     wrong_ranks: Sequence[int] = ()
     output: str = ""
+    fix: str = ""
 
 
 def start(
@@ -69,11 +79,12 @@ def start(
     with open(hostfile_path, "wb") as file:
         file.write(hostfile)
     mpirun, *options = mpi.command(hostfile_path, len(servers) * npus)
-    arguments = [*options, "bash", "-c", _rank_script(mpi, mark, servers, npus, timeout)]
+    scripts = [on_disk(_rank_script(mpi, mark, servers, npus, timeout, sums)) for sums in (FP32, INT32)]
+    arguments = [f"{delay:.1f}", *scripts, f"{timeout:g}", host.outside(mpirun), *map(on_disk, options)]
+    raise_file_limit()
     with open(os.path.join(directory, "output"), "wb") as output:
         subprocess.Popen(
-            ["bash", "-c", _SUPERVISE, "bash", f"{delay:.1f}", f"{timeout:g}", host.outside(mpirun)]
-            + [on_disk(argument) for argument in arguments],
+            ["bash", "-c", _SUPERVISE, "bash", *arguments],
             # mpirun starts the ranks in its own working directory, which every server must have.
             cwd="/",
             env={**host.environ, MARK_VARIABLE: mark, "LC_ALL": "C"},
@@ -87,28 +98,51 @@ def start(
 
 def wait(directory: str, ranks: int, begins: float, timeout: float) -> Outcome:
     """Waits for the test that `begins` at this time, and removes its directory. It ends no process."""
+    path = os.path.join(directory, "output")
     try:
-        while True:
-            with open(os.path.join(directory, "output"), encoding="utf-8", errors="replace") as file:
-                text = file.read()
-            waited = time.time() - begins
-            ended = _ENDED.search(text)
-            if ended:
-                status = _TIMED_OUT if int(ended[2]) > timeout else int(ended[1])
-                return read_outcome(text[: ended.start()], status, ranks)
-            if waited > timeout + 2 * all_reduce.RANK_GRACE_S:
-                return read_outcome(text, _TIMED_OUT, ranks)
-            if waited > _LAUNCH_TIMEOUT_S and not _has_started(text, ranks):
-                return Outcome(NOT_RUN, output=f"Not all ranks started in {_LAUNCH_TIMEOUT_S} s. {_tail(text)}".strip())
-            time.sleep(0.2)
+        measured, status = _wait_for_run(path, FP32, ranks, begins, timeout)
+        if status != 0:
+            return measured
+        # The second run has begun even if the first failed, and must not start ranks after the clean-up.
+        exact, _status = _wait_for_run(path, INT32, ranks, time.time(), timeout)
+        is_worse = exact.state == WRONG or (measured.state == COMPLETED and exact.state != COMPLETED)
+        return exact if is_worse and measured.state != WRONG else measured
     except OSError as error:
         raise AscendError(f"The test's output cannot be read: {error}. Did the server restart?") from None
     finally:
         shutil.rmtree(directory, ignore_errors=True)
 
 
-def read_outcome(text: str, status: int, ranks: int) -> Outcome:
+def _wait_for_run(path: str, sums: Sums, ranks: int, begins: float, timeout: float) -> tuple[Outcome, int | None]:
+    """The outcome, and mpirun's exit status if it has ended."""
+    while True:
+        with open(path, encoding="utf-8", errors="replace") as file:
+            text = file.read()
+        if sums == INT32:
+            text = _ENDED.split(text, maxsplit=1)[-1]
+        waited = time.time() - begins
+        ended = _ENDED.search(text)
+        if ended:
+            status = _TIMED_OUT if int(ended[2]) > timeout else int(ended[1])
+            return read_outcome(text[: ended.start()], status, ranks, sums), int(ended[1])
+        if waited > timeout + 2 * all_reduce.RANK_GRACE_S:
+            return read_outcome(text, _TIMED_OUT, ranks, sums), None
+        if waited > _LAUNCH_TIMEOUT_S and not _has_started(text, ranks):
+            output = f"Not all ranks started in {_LAUNCH_TIMEOUT_S} s. {_tail(text)}".strip()
+            return Outcome(NOT_RUN, output=output, fix=launch_fix(text)), None
+        time.sleep(0.2)
+
+
+def read_outcome(text: str, status: int, ranks: int, sums: Sums = FP32) -> Outcome:
     """Judges the output, since the program exits 0 after a failure too."""
+    outcome = _read_table(text, status, ranks, sums)
+    fix = "" if outcome.state in (COMPLETED, WRONG) else launch_fix(text)
+    if not fix:
+        return outcome
+    return replace(outcome, state=outcome.state if all_reduce.parse_rows(text) else NOT_RUN, fix=fix)
+
+
+def _read_table(text: str, status: int, ranks: int, sums: Sums) -> Outcome:
     rows = all_reduce.parse_rows(text)
     wrong_ranks = all_reduce.wrong_ranks(text)
     if wrong_ranks or any(row.check == "failed" for row in rows):
@@ -121,9 +155,9 @@ def read_outcome(text: str, status: int, ranks: int) -> Outcome:
         return Outcome(HUNG, output=_tail(text))
     times = {row.size_bytes: row.time_us for row in rows if row.check == "success" and row.time_us}
     has_failed = all_reduce.reports_failure(text)
-    if not status and not has_failed and times.keys() >= set(all_reduce.SIZES):
+    if not status and not has_failed and times.keys() >= set(sums.sizes):
         # Not the table's own bandwidth: that is in GiB/s in some releases.
-        return Outcome(COMPLETED, statistics.median(size / times[size] / 1000 for size in _JUDGED_SIZES))
+        return Outcome(COMPLETED, statistics.median(size / times[size] / 1000 for size in sums.sizes[-_JUDGED_SIZES:]))
     has_run = rows or has_failed or (_has_started(text, ranks) and status not in _CANNOT_EXECUTE)
     return Outcome(FAILED if has_run else NOT_RUN, output=_tail(text) or f"Nothing, with exit status {status}.")
 
@@ -137,12 +171,15 @@ def _tail(text: str) -> str:
     return " / ".join([line for line in lines if line.strip("-=")][-6:])[-500:]
 
 
-def _rank_script(mpi: Mpi, mark: str, servers: Sequence[Mapping[str, Any]], npus: int, timeout: float) -> str:
+def _rank_script(
+    mpi: Mpi, mark: str, servers: Sequence[Mapping[str, Any]], npus: int, timeout: float, sums: Sums
+) -> str:
     """What every rank runs. mpirun gives all the same command, so each finds its server by its rank."""
     lines = [
         f"export {MARK_VARIABLE}={shlex.quote(mark)}",
         "npuops_rank=${OMPI_COMM_WORLD_RANK:-$PMI_RANK}",
         'echo "npuops: rank $npuops_rank started"',
+        RAISE_FILE_LIMIT,
         all_reduce.SOURCE_CANN,
         # A profile may set these for some job, and the test needs every NPU.
         "unset ASCEND_RT_VISIBLE_DEVICES HCCL_TEST_USE_DEVS RANK_TABLE_FILE",
@@ -152,6 +189,6 @@ def _rank_script(mpi: Mpi, mark: str, servers: Sequence[Mapping[str, Any]], npus
     lines.append(f"case $((npuops_rank / {npus})) in")
     for index, server in enumerate(servers):
         variables = [f"{name}={value}" for name, value in server["env"].items()]
-        words = ["env", *variables, *all_reduce.rank_command(server["binary"], npus, timeout)]
+        words = ["env", *variables, *all_reduce.rank_command(server["binary"], npus, timeout, sums)]
         lines.append(f"{index}) exec {' '.join(map(shlex.quote, words))} ;;")
     return "\n".join([*lines, "esac"])

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import re
 import subprocess
+import tempfile
 import time
 from typing import Iterable
 
@@ -18,6 +19,12 @@ from ..tools import Tools
 # The row under "#bytes #iterations BW peak[MB/sec] BW average[MB/sec] MsgRate[Mpps]". Its unit is really MiB/s.
 _RESULT = re.compile(r"BW average\[MB/sec\].*\n *[0-9]+ +[0-9]+ +(?:[0-9.]+ +)?([0-9]+\.?[0-9]*) +[0-9.]+ *$", re.M)
 _LISTEN_PAUSE_S = 1
+# The tool's own default. The two dies of an A3 card seem to share one operating system, so each NPU gets its own port.
+_FIRST_TCP_PORT = 18515
+
+
+class PortError(UnreadableError):
+    """A test began, and gave no result. After any other error, the tool did not start one."""
 
 
 def reset(tools: Tools, npus: Iterable[int]) -> None:
@@ -28,26 +35,41 @@ def reset(tools: Tools, npus: Iterable[int]) -> None:
             tools.hccn_tool(npu, ["-roce_test", "reset"], lambda reply: None)
 
 
-def listen(host: Host, npus: Iterable[int], is_ipv6: bool, mark: str) -> None:
-    """Starts a receiver on each NPU, in the background: the tool returns only when a sender has come and gone."""
+def listen(host: Host, npus: Iterable[int], is_ipv6: bool, traffic_class: int | None, mark: str) -> dict[int, str]:
+    """Starts a receiver on each NPU, in the background. Returns what those said that ended at once.
+
+    The tool returns only when a sender has come and gone.
+    """
     tool = host.find_tool("hccn_tool", [Installation(host).tools])
     if tool is None:
-        return
-    for npu in npus:
-        subprocess.Popen(
-            [host.outside(tool), "-i", str(npu), *_arguments(is_ipv6), "-tcp"],
-            env={**host.environ, MARK_VARIABLE: mark},
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-            start_new_session=True,
-        )
-    time.sleep(_LISTEN_PAUSE_S)
+        return dict.fromkeys(npus, "hccn_tool is missing")
+    with contextlib.ExitStack() as outputs:
+        started = []
+        for npu in npus:
+            output = outputs.enter_context(tempfile.TemporaryFile())
+            arguments = ["-i", str(npu), *_arguments(is_ipv6, npu, traffic_class), "-tcp"]
+            process = subprocess.Popen(
+                [host.outside(tool), *arguments],
+                env={**host.environ, MARK_VARIABLE: mark},
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=subprocess.STDOUT,
+                start_new_session=True,
+            )
+            started.append((npu, " ".join(["hccn_tool", *arguments]), process, output))
+        time.sleep(_LISTEN_PAUSE_S)
+        refusals = {}
+        for npu, command, process, output in started:
+            if process.poll() is not None:
+                output.seek(0)
+                refusals[npu] = Reply(command, process.returncode, output.read(4096).decode("utf-8", "replace")).account
+        return refusals
 
 
-def send(tools: Tools, npu: int, address: str) -> float:
-    """The Gb/s that reach the receiver at this address."""
-    return tools.hccn_tool(npu, [*_arguments(":" in address), "address", address, "-tcp"], read_rate)
+def send(tools: Tools, npu: int, address: str, receiver: int, traffic_class: int | None) -> float:
+    """The Gb/s that reach the NPU `receiver`, which has this address."""
+    arguments = [*_arguments(":" in address, receiver, traffic_class), "address", address, "-tcp"]
+    return tools.hccn_tool(npu, arguments, read_rate)
 
 
 def read_rate(reply: Reply) -> float:
@@ -59,8 +81,12 @@ def read_rate(reply: Reply) -> float:
     if "roce_report" not in reply.text:
         hccn_tool.raise_failure(reply)
     # The cause is at the end of the report.
-    raise UnreadableError(f"'{reply.command}' exited {reply.status} after: {' '.join(reply.text.split())[-120:]}")
+    raise PortError(f"'{reply.command}' exited {reply.status} after: {' '.join(reply.text.split())[-120:]}")
 
 
-def _arguments(is_ipv6: bool) -> list[str]:
-    return ["-roce_test", *(["-inet6"] if is_ipv6 else []), "ib_send_bw", "-s", "1048576", "-n", "1000"]
+def _arguments(is_ipv6: bool, receiver: int, traffic_class: int | None) -> list[str]:
+    """`traffic_class` is None on the first 910, whose tool takes neither a class nor a TCP port."""
+    arguments = ["-roce_test", *(["-inet6"] if is_ipv6 else []), "ib_send_bw", "-s", "1048576", "-n", "1000"]
+    if traffic_class is not None:
+        arguments += ["-p", str(_FIRST_TCP_PORT + receiver), "-tclass", str(traffic_class)]
+    return arguments

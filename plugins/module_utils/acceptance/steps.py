@@ -67,27 +67,29 @@ def end_test(host: Host, mark: str) -> Answer:
     return {"stuck": stuck, "busy": busy}
 
 
-def start_ports(host: Host, npus: Sequence[int], listens: bool, is_ipv6: bool, mark: str) -> Answer:
+def start_ports(
+    host: Host, npus: Sequence[int], listens: bool, is_ipv6: bool, traffic_class: int | None, mark: str
+) -> Answer:
     roce_test.reset(_tools(host), npus)
-    if listens:
-        roce_test.listen(host, npus, is_ipv6, mark)
-    return {}
+    refusals = roce_test.listen(host, npus, is_ipv6, traffic_class, mark) if listens else {}
+    return {"refusals": {str(npu): reason for npu, reason in refusals.items()}}
 
 
-def send_to_ports(host: Host, targets: Mapping[str, str]) -> Answer:
+def send_to_ports(host: Host, targets: Mapping[str, Mapping[str, Any]], traffic_class: int | None) -> Answer:
     """One port after the other, so that they do not compete for a link between switches."""
     tools = _tools(host)
-    rates, errors = {}, {}
-    for npu, address in targets.items():
+    answer: Answer = {"rates": {}, "errors": {}, "refusals": {}}
+    for npu, target in targets.items():
         try:
-            rates[npu] = roce_test.send(tools, int(npu), address)
+            answer["rates"][npu] = roce_test.send(tools, int(npu), target["address"], target["npu"], traffic_class)
         except UnreadableError as error:
-            errors[npu] = error.reason
-    return {"rates": rates, "errors": errors}
+            has_run = error.hung or isinstance(error, roce_test.PortError)
+            answer["errors" if has_run else "refusals"][npu] = error.reason
+    return answer
 
 
 def end_ports(host: Host, npus: Sequence[int], mark: str) -> Answer:
-    """Also reads the switch's port at the other end of each cable."""
+    """`end_test` for the ports. It also reads the switch's port at the other end of each cable."""
     tools = _tools(host)
     end_marked(mark)
     roce_test.reset(tools, npus)
@@ -95,7 +97,7 @@ def end_ports(host: Host, npus: Sequence[int], mark: str) -> Answer:
     for npu in npus:
         with contextlib.suppress(UnreadableError):
             switch_ports[str(npu)] = tools.port_setting(npu, "switch_port")
-    return {"switch_ports": switch_ports}
+    return {**end_test(host, mark), "switch_ports": switch_ports}
 
 
 def read_counters(host: Host) -> Answer:

@@ -31,13 +31,17 @@ class Subject:
 
 @dataclass(frozen=True)
 class Trial:
-    """One all-reduce, on one server or on two. `wrong_npus` are the physical ids with a wrong result, by server."""
+    """One all-reduce, on one server or on two. `wrong_npus` are the physical ids with a wrong result, by server.
+
+    `fix` is set if the output shows a cause in the servers' setup.
+    """
 
     hosts: tuple[str, ...]
     state: str
     bandwidth: float | None = None
     wrong_npus: Mapping[str, Sequence[int]] = field(default_factory=dict)
     output: str = ""
+    fix: str = ""
 
     def partner(self, host: str) -> str:
         return self.hosts[0] if self.hosts[-1] == host else self.hosts[-1]

@@ -13,10 +13,10 @@ from ...module_utils.facts import FORMAT
 from ...module_utils.health import FEC_COUNTERS, MOST_FEC_ERRORS, PATH_COUNTERS
 from ..check.report import format_time, render_page
 from ..cluster import Server
-from ..findings import ERROR, Finding, error, errors, join_names, plural, warning
+from ..findings import ERROR, Finding, error, errors, join_names, npus, plural, warning
 from . import verdicts
 from .evidence import TOLERANCE, Evidence, Trial, best
-from .ports import needs_port_test, port_findings
+from .ports import PortEvidence, PortTest, port_faults, untested_ports
 from .run import Acceptance
 from .servers import NOT_TESTED, describe_hardware
 
@@ -29,14 +29,16 @@ _VERDICTS = ("failed", "undecided", "not-tested", "partly-tested", "passed")
 def find_faults(run: Acceptance) -> list[Finding]:
     """All findings of a run that is over, errors first."""
     evidence = run.evidence()
-    findings = [_with_ports(finding, run) for finding in verdicts.blame(evidence)]
+    ports = run.port_evidence()
+    findings = [_with_ports(finding, ports) for finding in verdicts.blame(evidence)]
     findings += verdicts.cannot_separate(evidence)
+    findings += port_faults(ports)
     suspects = {host for finding in findings for host in finding.named_hosts}
-    for test in run.port_tests:
-        findings += port_findings(test)
     findings += refusals(run)
     findings += verdicts.untested(evidence, run.trials(), run.refusals)
-    findings += verdicts.unjudged(evidence, run.refusals)
+    findings += verdicts.unjudged(evidence, run.trials(), run.refusals)
+    findings += untested_ports(run.candidates, run.present(), ports)
+    findings += _unread_counters(run)
     findings += verdicts.low_medians(evidence)
     findings += _grown_counters(run, suspects)
     return sorted(findings, key=lambda finding: finding.severity != ERROR)
@@ -55,11 +57,9 @@ def make_report(
 ) -> dict[str, Any]:
     """The content of acceptance.json. `left_out` says why a server was not chosen."""
     evidence = run.evidence()
-    gaps = []
-    for gap, hosts in verdicts.unjudged(evidence, run.refusals).items():
-        gaps.append(replace(gap, hosts=hosts))
+    ports = run.port_evidence()
     by_host: dict[str, list[Finding]] = {}
-    for finding in [*findings, *gaps]:
+    for finding in findings:
         for host in finding.named_hosts:
             by_host.setdefault(host, []).append(finding)
     described = []
@@ -71,13 +71,10 @@ def make_report(
         "time": format_time(time.time()),
         "ok": not errors(findings),
         "findings": [finding.as_dict() for finding in findings],
-        "not_tested": _not_tested(run, evidence, left_out, [*findings, *gaps]),
+        "not_tested": _not_tested(run, evidence, left_out, findings),
         "servers": described,
         "rounds": [{"tests": [_describe_trial(trial, evidence) for trial in trials]} for trials in run.rounds],
-        "port_tests": [
-            {**asdict(test), "ports": [{**asdict(port), "is_bad": test.is_bad(port)} for port in test.ports]}
-            for test in run.port_tests
-        ],
+        "port_tests": [_describe_ports(test, ports) for test in run.port_tests],
     }
 
 
@@ -94,12 +91,21 @@ def render(report: Mapping[str, Any]) -> bytes:
     return render_page(PAGE_NAME, report=report, headline=headline(report), charts=charts, tolerance=TOLERANCE)
 
 
-def _with_ports(finding: Finding, run: Acceptance) -> Finding:
-    for test in run.port_tests:
-        if test.host == finding.host and test.best and not any(map(test.is_bad, test.ports)):
-            message = f"{finding.message} No port stands out: all give about {test.best:.0f} Gb/s."
-            return replace(finding, message=message)
-    return finding
+def _with_ports(finding: Finding, ports: PortEvidence) -> Finding:
+    name = finding.host or ""
+    if finding.rule == "wrong-result" or not ports.is_clean(name):
+        return finding
+    rate = max(test.best for test in ports.tests[name])
+    return replace(finding, message=f"{finding.message} No port stands out: all give about {rate:.0f} Gb/s.")
+
+
+def _unread_counters(run: Acceptance) -> Iterator[Finding]:
+    for subject in run.present():
+        devices = run.candidates[subject.name].server.devices
+        unread = [npu for npu in devices if npu not in run.grown.get(subject.name, {})]
+        if unread:
+            message = f"The error counters of {npus(unread)} could not be read, so errors during the tests are unknown."
+            yield error(NOT_TESTED, message, "Run the playbook check, which says why.", host=subject.name)
 
 
 def _grown_counters(run: Acceptance, suspects: set[str]) -> Iterator[Finding]:
@@ -123,9 +129,9 @@ def _is_usual(counter: str, growth: int) -> bool:
 
 def _verdict(name: str, findings: Sequence[Finding], run: Acceptance, evidence: Evidence) -> str:
     rules = {finding.rule for finding in findings}
-    if name in evidence.blamed or "test-hung" in rules or "ecc-errors" in rules:
+    if name in evidence.blamed or not rules.isdisjoint(["test-hung", "ecc-errors", "slow-port"]):
         return "failed"
-    if "cannot-separate" in rules:
+    if "cannot-separate" in rules or "low-median" in rules:
         return "undecided"
     if not evidence.alone.get(name):
         return "not-tested"
@@ -177,6 +183,11 @@ def _describe_trial(trial: Trial, evidence: Evidence) -> dict[str, Any]:
     }
 
 
+def _describe_ports(test: PortTest, ports: PortEvidence) -> dict[str, Any]:
+    described = [{**asdict(port), "is_bad": ports.is_bad(test, port)} for port in test.ports]
+    return {**asdict(test), "partner_is_good": ports.is_clean(test.partner), "ports": described}
+
+
 def _not_tested(
     run: Acceptance, evidence: Evidence, left_out: Mapping[str, str], findings: Sequence[Finding]
 ) -> list[dict[str, Any]]:
@@ -187,19 +198,16 @@ def _not_tested(
     for finding in findings:
         if finding.rule == NOT_TESTED:
             gaps += [(name, finding.message) for name in finding.named_hosts]
-    port_tested = {test.host for test in run.port_tests}
     fabrics = {subject.fabric for subject in run.subjects.values()} - {None}
     for name, subject in run.subjects.items():
         if name in evidence.blamed and not evidence.paired[name]:
             gaps.append((name, "The server failed alone, so it was not tested with a partner."))
-        if needs_port_test(name, evidence) and name not in port_tested:
-            gaps.append((name, "The ports were not tested one by one: that needs RoCE addresses and a free partner."))
+        if subject.in_pod and not run.candidates[name].ports:
+            gaps.append((name, "The NPUs have no RoCE addresses, so only the super pod's own links were tested."))
         if subject.in_pod and run.candidates[name].ports:
             gaps.append((name, "Partners were in the same super pod, so RoCE between super pods was not tested."))
         elif evidence.paired[name] and len(fabrics) > 1:
             gaps.append((name, "Partners were like servers of the same fabric. No test went to another fabric."))
-        if name not in run.grown and name not in run.refusals:
-            gaps.append((name, "The error counters could not be read."))
     hosts_by_reason: dict[str, dict[str, None]] = {}
     for name, reason in gaps:
         hosts_by_reason.setdefault(reason, {})[name] = None

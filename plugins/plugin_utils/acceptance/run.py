@@ -16,9 +16,8 @@ from ..cluster import Server
 from ..findings import Finding, error, join_names, npus, plural
 from .evidence import Evidence, Subject, Trial
 from .pairing import Hosts, next_round
-from .ports import DIRECTIONS, PortTest, plan_port_tests
+from .ports import DIRECTIONS, MOST_PORT_ROUNDS, PortEvidence, PortTest, next_port_round
 from .servers import Candidate, Fabrics, read_candidate
-from .verdicts import undecided
 
 PHASES = ("start", "wait", "end")
 
@@ -79,7 +78,9 @@ class Acceptance:
         self._fabrics = Fabrics(self.candidates, servers, jobs)
         self._token = secrets.token_hex(8)
         self._tests: list[Hosts] = []
-        self._directions = list(DIRECTIONS)
+        self._port_round: list[PortTest] = []
+        self._port_rounds = 0
+        self._directions: list[str] = []
         self._ordered_at = 0.0
         self._start_spread = 0.0
         self._take = self._take_identities
@@ -87,6 +88,12 @@ class Acceptance:
 
     def evidence(self) -> Evidence:
         return Evidence(self.subjects, self.trials(), self.withdrawn())
+
+    def port_evidence(self) -> PortEvidence:
+        return PortEvidence(self.subjects, self.port_tests)
+
+    def present(self) -> list[Subject]:
+        return [subject for name, subject in self.subjects.items() if name not in self.refusals]
 
     def trials(self) -> list[Trial]:
         return [trial for trials in self.rounds for trial in trials]
@@ -135,15 +142,10 @@ class Acceptance:
     def _next_round(self) -> Orders:
         self._tests = next_round(self.subjects, self.rounds, self.withdrawn())
         if not self._tests:
-            evidence = self.evidence()
-            open_sets = [hosts for hosts, _trials in undecided(evidence)]
-            self.port_tests = plan_port_tests(self.candidates, evidence, open_sets, self.refusals)
-            return self._next_direction()
+            return self._next_port_round()
         self._take = self._take_round
         self.title = f"round {len(self.rounds) + 1}: {plural(len(self._tests), 'test')}"
-        # A server that waits is asked too, since a job may start there before its next test.
-        present = [name for name in self.subjects if name not in self.refusals]
-        orders: Orders = {name: {"end": Order("end_test", {"mark": self._token})} for name in present}
+        orders = self._idle_orders()
         for number, hosts in enumerate(self._tests):
             mark = f"{self._token}-{len(self.rounds)}-{number}"
             members = [self.candidates[host] for host in hosts]
@@ -155,7 +157,12 @@ class Acceptance:
             orders[hosts[0]]["wait"] = Order("wait_for_test", {"ranks": count * len(hosts), "timeout": timeout})
         return orders
 
-    def _take_round(self, answers: Answers) -> Orders:
+    def _idle_orders(self) -> Orders:
+        """A server that waits is asked too, since a job may start there before its next test."""
+        return {subject.name: {"end": Order("end_test", {"mark": self._token})} for subject in self.present()}
+
+    def _withdraw_unfree(self, answers: Answers) -> set[str]:
+        """Withdraws the servers whose NPUs are not free after a turn. Returns those that others have begun to use."""
         busy = set()
         for host, own in answers.items():
             left = own["end"].values
@@ -166,6 +173,10 @@ class Acceptance:
                 message = f"Other processes began to use {npus(left['busy'])} during the tests."
                 self._withdraw(error("device-busy", message, "Stop them, and run again.", host=host))
                 busy.add(host)
+        return busy
+
+    def _take_round(self, answers: Answers) -> Orders:
+        busy = self._withdraw_unfree(answers)
         trials = []
         for hosts in self._tests:
             trial = self._read_trial(hosts, answers[hosts[0]]["wait"])
@@ -184,27 +195,40 @@ class Acceptance:
         wrong_npus: dict[str, list[int]] = {}
         for host, npu in (places[rank] for rank in outcome["wrong_ranks"]):
             wrong_npus.setdefault(host, []).append(npu)
-        return Trial(hosts, outcome["state"], outcome["bandwidth"], wrong_npus, outcome["output"])
+        return Trial(
+            hosts, outcome["state"], outcome["bandwidth"], wrong_npus, outcome["output"], outcome.get("fix", "")
+        )
+
+    def _next_port_round(self) -> Orders:
+        self._port_rounds += 1
+        self._port_round = next_port_round(self.candidates, self.present(), self.port_evidence())
+        if not self._port_round or self._port_rounds > MOST_PORT_ROUNDS:
+            self._take = self._take_counters
+            self.title = "reading the counters again"
+            return {subject.name: {"start": Order("read_counters")} for subject in self.present()}
+        self._directions = list(DIRECTIONS)
+        return self._next_direction()
 
     def _next_direction(self) -> Orders:
         """A fibre carries one direction, so each is tested."""
-        tests = [test for test in self.port_tests if self.refusals.keys().isdisjoint([test.host, test.partner])]
-        if not tests or not self._directions:
-            self._take = self._take_counters
-            self.title = "reading the counters again"
-            return {name: {"start": Order("read_counters")} for name in self.subjects if name not in self.refusals}
         self._take = self._take_direction
-        self.title = f"port by port, {self._directions[0]}: {join_names(test.host for test in tests)}"
-        orders: Orders = {}
-        for test in tests:
+        self.title = f"ports, round {self._port_rounds}, {self._directions[0]}: {plural(len(self._port_round), 'test')}"
+        orders = self._idle_orders()
+        for test in self._port_round:
             sender, receiver = self._ends(test)
-            addresses = list(self.candidates[receiver].ports.values())
+            listener = self.candidates[receiver]
+            traffic_class = self.candidates[sender].traffic_class
             for host in (sender, receiver):
-                own = {"npus": list(self.candidates[host].ports), "mark": f"{self._token}-{addresses[0]}"}
-                start = Order("start_ports", {**own, "listens": host == receiver, "is_ipv6": ":" in addresses[0]})
-                orders[host] = {"start": start, "end": Order("end_ports", own)}
-            targets = dict(zip(map(str, self.candidates[sender].ports), addresses))
-            orders[sender]["wait"] = Order("send_to_ports", {"targets": targets})
+                own = {
+                    "npus": list(self.candidates[host].ports),
+                    "mark": f"{self._token}-{min(listener.ports.values())}",
+                }
+                settings = {"listens": host == receiver, "is_ipv6": listener.has_ipv6, "traffic_class": traffic_class}
+                orders[host] = {"start": Order("start_ports", {**own, **settings}), "end": Order("end_ports", own)}
+            targets = {}
+            for npu, (other, address) in zip(self.candidates[sender].ports, listener.ports.items()):
+                targets[str(npu)] = {"npu": other, "address": address}
+            orders[sender]["wait"] = Order("send_to_ports", {"targets": targets, "traffic_class": traffic_class})
         return orders
 
     def _ends(self, test: PortTest) -> tuple[str, str]:
@@ -212,20 +236,29 @@ class Acceptance:
         return (test.host, test.partner) if self._directions[0] == "sending" else (test.partner, test.host)
 
     def _take_direction(self, answers: Answers) -> Orders:
-        for test in self.port_tests:
-            if not self.refusals.keys().isdisjoint([test.host, test.partner]):
-                continue
-            sender, _receiver = self._ends(test)
-            sent = answers[sender]["wait"].values
-            for port in test.ports:
-                npu = str(port.npu if sender == test.host else port.partner_npu)
-                if npu in sent["rates"]:
-                    port.rates[self._directions[0]] = sent["rates"][npu]
-                else:
-                    port.errors[self._directions[0]] = sent["errors"][npu]
-                port.switch_port = answers[test.host]["end"].values["switch_ports"].get(str(port.npu))
+        self._withdraw_unfree(answers)
+        self._port_round = [one for one in self._port_round if self.refusals.keys().isdisjoint([one.host, one.partner])]
+        for test in self._port_round:
+            self._read_ports(test, answers)
         self._directions.pop(0)
-        return self._next_direction()
+        if self._directions and self._port_round:
+            return self._next_direction()
+        self.port_tests += self._port_round
+        return self._next_port_round()
+
+    def _read_ports(self, test: PortTest, answers: Answers) -> None:
+        direction, (sender, receiver) = self._directions[0], self._ends(test)
+        sent, listening = answers[sender]["wait"].values, answers[receiver]["start"].values
+        for port in test.ports:
+            ids = {test.host: str(port.npu), test.partner: str(port.partner_npu)}
+            if ids[sender] in sent["rates"]:
+                port.rates[direction] = sent["rates"][ids[sender]]
+            else:
+                refusal = listening["refusals"].get(ids[receiver]) or sent["refusals"].get(ids[sender])
+                port.errors[direction] = refusal or sent["errors"][ids[sender]]
+                port.is_refused = port.is_refused or bool(refusal)
+            switch_ports = [answers[host]["end"].values["switch_ports"].get(npu) for host, npu in ids.items()]
+            port.switch_port, port.partner_switch_port = switch_ports
 
     def _take_counters(self, answers: Answers) -> Orders:
         for name, own in answers.items():

@@ -12,7 +12,7 @@ from ...module_utils.facts import ROCE_GENERATIONS
 from ..check.fabrics import components, find_fabrics
 from ..check.health_readings import has_unlisted_user
 from ..cluster import JobServer, Member, Server, check_health, resolve_job_server
-from ..findings import Finding, error, join_names, npus, short_repr, warning
+from ..findings import Finding, error, join_names, npus, short_repr
 from ..launch.environment import read_env
 from ..network.subnets import has_next_hop
 from ..options import evaluated, is_unset
@@ -22,6 +22,8 @@ VARIABLES = ("ascend_test_binary", "ascend_test_timeout", "ascend_test_floor", "
 NOT_TESTED = "not-tested"
 _GENERATIONS_WITHOUT_HCCL = ("310", "310b")
 _MOST_TIMEOUT_S = 3600
+# HCCL's default for HCCL_RDMA_TC.
+_TRAFFIC_CLASS = 132
 # To learn whether groups of servers share a fabric, this many of each group ping the first few groups.
 _PINGING_SERVERS = 2
 _PINGED_GROUPS = 4
@@ -38,6 +40,7 @@ class Candidate:
     timeout: float
     floor: float
     env: Mapping[str, str]
+    traffic_class: int | None
 
     @property
     def hardware(self) -> str:
@@ -49,6 +52,10 @@ class Candidate:
         addresses = {npu: device.ip for npu, device in self.server.devices.items() if device.ip}
         has_all = self.server.generation in ROCE_GENERATIONS and len(addresses) == len(self.server.devices)
         return addresses if has_all else {}
+
+    @property
+    def has_ipv6(self) -> bool:
+        return any(":" in address for address in self.ports.values())
 
 
 def describe_hardware(generation: str, chips: Sequence[str | None]) -> str:
@@ -63,7 +70,7 @@ def read_candidate(server: Server) -> tuple[Candidate | None, list[Finding]]:
         return None, [replace(one, fix=fix) if one.rule == "no-npu" else one for one in problems]
     if job_server.generation in _GENERATIONS_WITHOUT_HCCL:
         message = f"The all-reduce test does not run on the Ascend {job_server.generation.upper()}."
-        return None, [warning(NOT_TESTED, message, "Use the playbook check.", host=server.name)]
+        return None, [error(NOT_TESTED, message, "Leave it out with --limit, and use check.", host=server.name)]
     facts = job_server.facts
     job_server = replace(job_server, host_ip=facts.host_ip, container_ip=facts.container_ip)
     problems = [*_check_hardware(job_server), *_check_idle(job_server, server)]
@@ -73,6 +80,7 @@ def read_candidate(server: Server) -> tuple[Candidate | None, list[Finding]]:
     routing = server.addressing.routing.values()
     subnets = frozenset(one.subnet for one in routing if not has_next_hop(one))
     try:
+        env = _environment(job_server, server)
         candidate = Candidate(
             job_server,
             subnets,
@@ -80,7 +88,8 @@ def read_candidate(server: Server) -> tuple[Candidate | None, list[Finding]]:
             mpirun=_text(server, "ascend_mpirun"),
             timeout=_number(server, "ascend_test_timeout", 1, _MOST_TIMEOUT_S),
             floor=_number(server, "ascend_test_floor", 0, 1e6),
-            env=_environment(job_server, server),
+            env=env,
+            traffic_class=None if job_server.generation == "910a" else _traffic_class(env),
         )
     except AscendError as refusal:
         return None, [*problems, error("test-refused", str(refusal), "", host=server.name)]
@@ -113,7 +122,7 @@ class Fabrics:
         self._groups: dict[Hashable, dict[Hashable, list[str]]] = {}
         for name, candidate in candidates.items():
             if candidate.ports and name not in self._in_pods:
-                kind = (candidate.hardware, ":" in self._first_port(name)[1])
+                kind = (candidate.hardware, candidate.has_ipv6)
                 self._groups.setdefault(kind, {}).setdefault((by_jobs[name], candidate.subnets), []).append(name)
 
     def pings(self) -> dict[str, list[dict[str, Any]]]:
@@ -195,6 +204,14 @@ def _environment(job_server: JobServer, server: Server) -> dict[str, str]:
     if not isinstance(own, Mapping):
         raise AscendError("ascend_env is not a mapping of names to values. Correct it.")
     return {**env, **read_env({name: value for name, value in own.items() if str(name).startswith("HCCL_")})}
+
+
+def _traffic_class(env: Mapping[str, str]) -> int:
+    """The one that HCCL uses. HCCL refuses other values, and the test would then blame the NPUs."""
+    text = env.get("HCCL_RDMA_TC") or str(_TRAFFIC_CLASS)
+    if text not in map(str, range(0, 256, 4)):
+        raise AscendError(f"HCCL_RDMA_TC in ascend_env is {short_repr(text)}. Set a multiple of 4 from 0 to 252.")
+    return int(text)
 
 
 def _text(server: Server, variable: str) -> str | None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Sequence
 
 from ...module_utils.acceptance.collective import COMPLETED, FAILED, HUNG, NOT_RUN, WRONG
+from ...module_utils.mpi import FIREWALL_FIX, LAUNCH_FIX
 from ..check.fabrics import components
 from ..findings import Finding, error, join_names, npus, warning
 from .evidence import TOLERANCE, Evidence, Trial, best
@@ -20,7 +21,6 @@ _FIXES = {
     FAILED: "Run the playbook check, and read CANN's logs in ~/ascend/log.",
     COMPLETED: "Run the playbook check, which judges its optics, HCCS lanes and PCIe links.",
 }
-_LAUNCH_FIX = "Every server needs the same MPI, the test built with it, and SSH keys to the others."
 
 
 def blame(evidence: Evidence) -> Iterator[Finding]:
@@ -36,7 +36,8 @@ def blame(evidence: Evidence) -> Iterator[Finding]:
                 message += f" The result was wrong on {npus(wrong)}."
             device = min(wrong) if len(wrong) == 1 else None
             state = worst[0].state
-            yield error(_RULES[state], message + _quote(worst), _FIXES[state], host=name, device=device)
+            fix = _with_setup_fix(_FIXES[state], worst)
+            yield error(_RULES[state], message + _quote(worst), fix, host=name, device=device)
 
 
 def undecided(evidence: Evidence) -> list[tuple[list[str], list[Trial]]]:
@@ -70,21 +71,28 @@ def cannot_separate(evidence: Evidence) -> Iterator[Finding]:
             fix = "Run the playbook check. Then run again with a third, good server of this kind."
         else:
             fix = "Run the playbook check, and look for a cause that they share: a switch, a setting, or the floor."
-        yield error("cannot-separate", message + _quote(worst), fix, hosts=hosts)
+        yield error("cannot-separate", message + _quote(worst), _with_setup_fix(fix, worst), hosts=hosts)
 
 
 def low_medians(evidence: Evidence) -> Iterator[Finding]:
-    """If most servers are slow, so is the median, and only the few fast ones show it."""
+    """If most servers are slow, so is the median, and only the few fast ones show it. Then only a floor can judge."""
     kinds = (("alone", evidence.alone, evidence.median_alone), ("in pairs", evidence.paired, evidence.median_paired))
     for kind, trials, medians in kinds:
-        faster: dict[float, list[str]] = {}
+        groups: dict[tuple[str, float], list[str]] = {}
         for name, median in medians.items():
-            if (1 - 2 * TOLERANCE) * (best(trials[name]) or 0) > median:
-                faster.setdefault(median, []).append(name)
-        for median, names in faster.items():
-            reached = best(trial for name in names for trial in trials[name])
-            message = f"The median {kind} is {median:.1f} GB/s, but {join_names(names)} reached up to {reached:.1f}."
-            yield warning("low-median", message, "Most servers may be slow. Set ascend_test_floor to name them.")
+            groups.setdefault((evidence.subjects[name].hardware, median), []).append(name)
+        for (_hardware, median), names in groups.items():
+            faster = [name for name in names if (1 - 2 * TOLERANCE) * (best(trials[name]) or 0) > median]
+            if not faster:
+                continue
+            reached = best(trial for name in faster for trial in trials[name])
+            message = f"The median {kind} is {median:.1f} GB/s, but {join_names(faster)} reached up to {reached:.1f}."
+            fix = "Most servers may be slow. Set ascend_test_floor to the GB/s that you accept, and run again."
+            # Fabrics may differ in speed.
+            fabrics = {evidence.subjects[name].fabric for name in faster}
+            peers = [name for name in names if kind == "alone" or evidence.subjects[name].fabric in fabrics]
+            doubted = [name for name in peers if name not in faster and not evidence.subjects[name].floor]
+            yield error("low-median", message, fix, hosts=doubted) if doubted else warning("low-median", message, fix)
 
 
 def untested(evidence: Evidence, trials: Sequence[Trial], skipped: Collection[str]) -> Iterator[Finding]:
@@ -99,41 +107,63 @@ def untested(evidence: Evidence, trials: Sequence[Trial], skipped: Collection[st
         if name in not_run and name not in evidence.cleared and (subject.fabric or not evidence.alone[name]):
             company = "alone" if len(not_run[name].hosts) == 1 else "with a partner"
             message = f"The all-reduce {company} could not be started.{_quote([not_run[name]])}"
-            yield error(NOT_TESTED, message, _LAUNCH_FIX, host=name)
+            yield error(NOT_TESTED, message, not_run[name].fix or LAUNCH_FIX, host=name)
         elif not evidence.passed_alone(name):
             message = "The server was slow alone, and the test was not repeated."
             yield error(NOT_TESTED, message, "Run again.", host=name)
         elif subject.fabric is None:
-            message = "The network was not tested: no like server of this run shares a RoCE fabric or a super pod."
-            fix = "Test it together with such a server. If its NPUs have no addresses, run bringup first."
-            yield warning(NOT_TESTED, message, fix, host=name)
+            message = "The network was not tested: no server with the same hardware shares its fabric or super pod."
+            fix = (
+                "Test it together with such a server. If its NPUs have no addresses, run bringup first. "
+                "If it only ever works alone, leave it out with --limit, and run hccl_test on its job."
+            )
+            yield error(NOT_TESTED, message, fix, host=name)
         elif evidence.paired[name] and name not in evidence.cleared and not evidence.unexplained(name):
             message = "The network was not tested: every partner had a fault, which may hide one here."
             yield error(NOT_TESTED, message, "Run again without the faulty servers.", host=name)
     for hosts, trial in {trial.hosts: trial for trial in not_run.values()}.items():
         if evidence.cleared.issuperset(hosts) and len(hosts) > 1:
             message = f"The all-reduce from {hosts[0]} to {hosts[1]} could not be started.{_quote([trial])}"
-            yield warning("test-not-started", message, _LAUNCH_FIX, hosts=list(hosts))
+            yield warning("test-not-started", message, trial.fix or LAUNCH_FIX, hosts=list(hosts))
 
 
-def unjudged(evidence: Evidence, skipped: Collection[str]) -> dict[Finding, list[str]]:
-    """What too few good servers leave open, and on which. The warnings name none, since it is not their fault."""
-    gaps: dict[Finding, list[str]] = {}
+def unjudged(evidence: Evidence, trials: Sequence[Trial], skipped: Collection[str]) -> Iterator[Finding]:
+    """What too few good servers leave open. `skipped` have a finding of their own."""
+    # `untested` reports these.
+    not_started: set[str] = set()
+    for trial in trials:
+        if trial.state == NOT_RUN and not any(host in skipped for host in trial.hosts):
+            not_started.update(trial.hosts)
+    unpaired = []
+    uncompared: dict[tuple[str, str], list[str]] = {}
     for name, subject in evidence.subjects.items():
         if name in evidence.blamed or name in skipped or not evidence.passed_alone(name):
             continue
-        if subject.fabric and not evidence.paired[name]:
-            message = "The network of some servers was not tested: no test with a good partner could run."
-            gaps.setdefault(warning(NOT_TESTED, message, "Fix the errors, and run again."), []).append(name)
-        kinds = []
-        if name not in evidence.median_alone:
-            kinds.append("alone")
-        if name in evidence.cleared and name not in evidence.median_paired:
-            kinds.append("with a partner")
-        if kinds and not subject.floor:
-            message = f"The speed {' and '.join(kinds)} was not judged where too few like servers give a median."
-            gaps.setdefault(warning(NOT_TESTED, message, "Set ascend_test_floor."), []).append(name)
-    return gaps
+        if subject.fabric and not evidence.paired[name] and name not in not_started:
+            unpaired.append(name)
+        if name not in evidence.median_alone and not subject.floor:
+            uncompared.setdefault((subject.hardware, "alone"), []).append(name)
+        if name in evidence.cleared and name not in evidence.median_paired and not subject.floor:
+            uncompared.setdefault((subject.hardware, "with a partner"), []).append(name)
+    if unpaired:
+        message = f"The network of {join_names(unpaired)} was not tested: no test with a good partner could run."
+        yield error(NOT_TESTED, message, "Fix the other errors, and run again.", hosts=unpaired)
+    for (_hardware, kind), names in uncompared.items():
+        own = evidence.alone if kind == "alone" else evidence.paired
+        reached = best(trial for name in names for trial in own[name])
+        message = (
+            f"The speed {kind} was not judged on {join_names(names)}: it was {reached:.1f} GB/s, "
+            "and there are too few servers with the same hardware to compare with."
+        )
+        fix = "Set ascend_test_floor to the GB/s that you accept, or test three or more such servers together."
+        yield error(NOT_TESTED, message, fix, hosts=names)
+
+
+def _with_setup_fix(fix: str, trials: Sequence[Trial]) -> str:
+    """HCCL connects the servers over TCP too, so a firewall can break a test whose ranks have all started."""
+    if trials[-1].fix:
+        return f"{trials[-1].fix} {fix}"
+    return f"{fix} {FIREWALL_FIX}" if len(trials[-1].hosts) > 1 and trials[-1].state in (HUNG, FAILED) else fix
 
 
 def _worst(trials: Sequence[Trial]) -> list[Trial]:

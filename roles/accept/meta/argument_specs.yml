@@ -5,7 +5,8 @@ argument_specs:
     description:
       - >-
         Runs CANN's C(all_reduce_test) in every server alone, and then in pairs, in five rounds at most. It names the
-        servers that are slow, compute wrongly, fail or hang, and tests a slow one port by port.
+        servers that are slow, compute wrongly, fail or hang, and then measures every RoCE port. What it could not
+        test or compare is an error.
       - >-
         It needs no bring-up, and refuses a server whose NPUs are in use. Every server needs MPICH or Open MPI, the
         test, and SSH keys to the others.
@@ -17,13 +18,13 @@ argument_specs:
         type: str
         default: /usr/local/Ascend/ascend-toolkit/latest/tools/hccl_test/bin/all_reduce_test
       ascend_test_timeout:
-        description: The seconds after which one test is killed on all its servers, up to 3600.
+        description: The seconds after which one run of the test is killed on all its servers, up to 3600.
         type: float
         default: 600
       ascend_test_floor:
         description: >-
           The bandwidth in GB/s that every test must reach, alone and in pairs. It may differ by host. With V(0),
-          servers are only compared with each other.
+          servers are only compared with each other, which needs three of a kind.
         type: float
         default: 0
       ascend_mpirun:

@@ -15,7 +15,7 @@ argument_specs:
         type: str
         default: /usr/local/Ascend/ascend-toolkit/latest/tools/hccl_test/bin/all_reduce_test
       ascend_test_timeout:
-        description: The seconds after which the test is killed, up to 3600.
+        description: The seconds after which a run of the test (fp32 or int32) is killed, up to 3600.
         type: float
         default: 600
       ascend_test_floor:

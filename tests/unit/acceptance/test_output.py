@@ -39,6 +39,8 @@ def test_any_missing_size_is_a_failure(missing):
         ("npuops: rank 0 started\nPermission denied (publickey).", 124, "not-run"),
         (STARTED + "Abort(1): Fatal error in internal_Init: Other MPI error, error stack:", 15, "not-run"),
         (STARTED + "".join(TABLE * 2), 0, "not-run"),
+        (STARTED + "socket: Too many open files\nhccl interface return err x.cc:1, retcode: 11", 0, "not-run"),
+        (STARTED + "connect() to 10.0.0.12 failed: No route to host (113)", 124, "not-run"),
     ],
 )
 def test_only_a_whole_and_clean_test_is_completed(text, status, state):

@@ -141,3 +141,4 @@ def test_a_median_that_is_slow_itself_is_pointed_out():
         "low-median",
         "The median alone is 25.0 GB/s, but node4 reached up to 70.0.",
     )
+    assert finding.severity == "error" and set(finding.hosts) == set(names(5)) - {"node4"}

@@ -69,6 +69,7 @@ def test_each_kind_of_fault_gets_its_own_rule(servers):
     faults = {"node1": "alone=wrong", "node2": "alone=crash", "node3": "alone=30", "node4": "paired=hang send_0=dead"}
     report = accept(servers({**SMALL, "count": 6}, **faults))
     assert faults_in(report) == [
+        ("not-tested", "node5", "node6"),
         ("slow-port", "node4"),
         ("slow-server", "node3"),
         ("test-failed", "node2"),
@@ -78,7 +79,7 @@ def test_each_kind_of_fault_gets_its_own_rule(servers):
     assert "wrong on NPU 1" in messages(report, "wrong-result") and "retcode: 4" in messages(report, "test-failed")
     assert "No port stands out" in messages(report, "slow-server")
     assert verdicts_in(report) == ["failed"] * 4 + ["partly-tested"] * 2
-    assert faults_in(report, "warning") == [("not-tested", None)]
+    assert "check the firewall" in messages(report, "test-hung")
     assert ["node5", "node6"] in [gap["hosts"] for gap in report["not_tested"]]
 
 
@@ -103,21 +104,81 @@ def test_servers_in_other_subnets_or_without_addresses_are_tested_only_alone_and
     made = servers(SMALL, {**SMALL, "addresses": {0: "10.99.0.1", 1: "10.99.0.2"}}, {**SMALL, "npu_network": "none"})
     report = accept(made)
     assert (len(report["rounds"]), verdicts_in(report)) == (1, ["partly-tested"] * 3)
-    assert faults_in(report, "warning") == [("not-tested", f"node{number}") for number in (1, 2, 3)]
+    assert faults_in(report) == [("not-tested", f"node{number}") for number in (1, 2, 3)] and not report["ok"]
+    assert "run bringup first. If it only ever works alone" in messages(report, "not-tested")
     assert "not everything was tested" in render(report).decode()
 
 
 def test_one_server_is_judged_only_by_the_floor(servers):
     made = servers(SMALL)
-    assert "The speed alone was not judged" in messages(accept(made), "not-tested")
+    assert "The speed alone was not judged on node1" in messages(accept(made), "not-tested")
     report = accept(made, ascend_test_floor="80")
     assert faults_in(report) == [("slow-server", "node1")] and "under the floor of 80" in messages(
         report, "slow-server"
     )
 
 
+def test_two_servers_have_nothing_to_compare_with_and_pass_only_with_a_floor(servers):
+    made = servers(SMALL, SMALL, node1="paired=2")
+    report = accept(made)
+    assert (report["ok"], report["format"], verdicts_in(report)) == (False, 1, ["partly-tested"] * 2)
+    assert "it was 2.0 GB/s" in messages(report, "not-tested") and "Set ascend_test_floor" in str(report["findings"])
+    assert accept(made, ascend_test_floor=1)["ok"]
+
+
+def test_a_chip_that_the_test_does_not_run_on_is_no_pass(servers):
+    report = accept(servers(SMALL, SMALL, {"hardware": "310b"}), ascend_test_floor=20)
+    assert faults_in(report) == [("not-tested", "node3")] and not report["ok"]
+
+
+def test_counters_that_cannot_be_read_are_no_pass(servers, monkeypatch):
+    monkeypatch.setattr(steps, "read_health", lambda *arguments: {})
+    report = accept(servers(SMALL, SMALL), ascend_test_floor=20)
+    assert not report["ok"] and "The error counters of NPUs 0-1 could not be read" in messages(report, "not-tested")
+
+
+def test_a_port_that_is_too_little_slow_for_the_all_reduce_to_show_is_named(servers):
+    report = accept(servers({**SMALL, "count": 4}, node4="send_1=18000"))
+    assert faults_in(report) == [("slow-port", "node4")] and verdicts_in(report) == ["passed"] * 3 + ["failed"]
+    assert "NPU 1 gives 151 Gb/s when sending and 196 Gb/s when receiving" in messages(report, "slow-port")
+    assert "<caption>node3, measured against node4" in render(report).decode()
+
+
+@pytest.mark.parametrize(("env", "lossless"), [({}, 132), ({"HCCL_RDMA_TC": 100}, 100)])
+def test_each_receiver_has_its_own_tcp_port_and_the_test_hccls_traffic_class(cluster, env, lossless):
+    pod = {"hardware": "a3", "visible": [0, 1], "super_pod": 0, "count": 2}
+    made = install_stand_ins(cluster(pod), **dict.fromkeys(["node1", "node2"], f"lossless={lossless}"))
+    report = accept(made, ascend_test_floor=20, ascend_env=env)
+    assert report["findings"] == [] and [len(test["ports"]) for test in report["port_tests"]] == [2]
+    assert f"hccn_tool -i 1 -roce_test ib_send_bw -s 1048576 -n 1000 -p 18516 -tclass {lossless} -tcp" in made.calls()
+
+
+def test_the_first_910_gets_no_option_that_its_tool_lacks(servers):
+    made = servers({"hardware": "910a", "visible": [0], "count": 2})
+    assert accept(made, ascend_test_floor=20)["ok"]
+    assert "hccn_tool -i 0 -roce_test ib_send_bw -s 1048576 -n 1000 -tcp" in made.calls()
+
+
+def test_a_traffic_class_that_hccl_refuses_is_refused_before_any_test(servers):
+    report = accept(servers(SMALL), ascend_env={"HCCL_RDMA_TC": 33})
+    assert "HCCL_RDMA_TC in ascend_env is '33'. Set a multiple of 4" in messages(report, "test-refused")
+
+
+def test_a_port_on_which_the_tool_refuses_to_run_is_not_tested_and_its_cable_not_blamed(servers, monkeypatch):
+    monkeypatch.setattr(roce_test, "_LISTEN_PAUSE_S", 0.3)
+    report = accept(servers(SMALL, SMALL, node2="low_memory=1"), ascend_test_floor=20)
+    assert faults_in(report) == [("not-tested", "node1"), ("not-tested", "node2")]
+    assert "RoCE was not measured on NPU 1" in messages(report, "not-tested")
+    assert "isn't enough memory" in messages(report, "not-tested") and "not tested</span>" in render(report).decode()
+
+
+def test_a_sum_of_nan_passes_in_fp32_and_is_found_in_int32(servers):
+    report = accept(servers(SMALL, node1="alone=nan"))
+    assert faults_in(report) == [("wrong-result", "node1")] and "wrong on NPU 1" in messages(report, "wrong-result")
+
+
 def test_of_two_servers_the_bad_cable_is_found_but_not_its_end(servers):
-    report = accept(servers(SMALL, SMALL, node2="paired=10 send_1=5000"))
+    report = accept(servers(SMALL, SMALL, node2="paired=10 send_1=5000"), ascend_test_floor=5)
     assert faults_in(report) == [("cannot-separate", "node1", "node2")] and verdicts_in(report) == ["undecided"] * 2
     assert "The other end was NPU 1 of node2" in messages(report, "cannot-separate")
 
@@ -226,7 +287,15 @@ def test_the_first_pairs_wait_until_ansible_has_reached_the_last(cluster):
     assert run.orders["node3"]["start"].arguments_now(2030, None)["delay"] == 10
 
 
-def test_missing_ssh_keys_blame_no_hardware_and_pass_nothing(servers):
-    report = accept(servers(SMALL, SMALL, node1="paired=no-key", node2="paired=no-key"))
+@pytest.mark.parametrize(
+    ("fault", "fix"),
+    [
+        ("no-key", "Permission denied (publickey). Every server needs SSH keys"),
+        ("no-hosts", "the name of npu-7.lab to /etc/hosts"),
+        ("firewall", "check the firewall (firewalld, ufw or iptables)"),
+    ],
+)
+def test_a_fault_in_the_setup_is_named_blames_no_hardware_and_passes_nothing(servers, fault, fix):
+    report = accept(servers(SMALL, SMALL, node1=f"paired={fault}", node2=f"paired={fault}"))
     assert faults_in(report) == [("not-tested", "node1"), ("not-tested", "node2")]
-    assert "Permission denied (publickey). Every server needs" in messages(report, "not-tested")
+    assert fix in messages(report, "not-tested") and "the same MPI" not in messages(report, "not-tested")
