@@ -180,6 +180,10 @@ def test_a_client_without_the_token_is_refused(jobs, consumer_bin):
     assert "1.0 NPU" in ray.run("node2", f"RAY_AUTH_MODE=token RAY_AUTH_TOKEN=made-up-for-a {status}")
     refusal = ray.run("node2", f"RAY_AUTH_MODE=disabled {status}")
     assert "1.0 NPU" not in refusal and "token" in refusal.lower()
+    # The agent, which runs submitted jobs, has a server of its own.
+    ask = "import http.client as h; c = h.HTTPConnection('10.0.0.11', 22008); "
+    ask += "c.request('GET', '/api/job_agent/jobs/x/logs')"
+    assert ray.run("node2", f'{consumer_bin}/python3 -c "{ask}; print(c.getresponse().status)"').strip() == "401"
     ray.let_end("a")
     assert ray.sessions["a", "node1"].wait(300) == 0
 
