@@ -42,7 +42,7 @@ def env_script(place: Placement, directory: str) -> bytes:
     server = place.job_server
     files = file_variables(place)
     variables = job_variables(place)
-    # An env.sh of the first release unsets these. They are also the only variables whose values a diff shows.
+    # The only variables whose values a diff shows.
     our_names = [name for name in variables if name not in place.user_env]
     in_logic_order = sorted(server.facts.devices, key=lambda device: device.logic_id or 0)
     return _render(
