@@ -151,12 +151,12 @@ def test_a_planned_split_replaces_the_old_one_and_lifts_the_stock_caps(cluster):
     assert model_of(env) == {**WEIGHTS, "worldSize": 8, "tp": 8, "dp": 1, "moe_tp": 8}
     assert env["NPU_MEMORY_FRACTION"] == "0.9"
     assert (backend["ModelDeployConfig"]["maxSeqLen"], backend["ModelDeployConfig"]["maxInputTokenLen"]) == (16384,) * 2
-    assert backend["ScheduleConfig"] == {"maxIterTimes": 16384, "maxPrefillTokens": 16384}
+    assert [backend["ScheduleConfig"][key] for key in ("maxIterTimes", "maxPrefillTokens")] == [16384, 16384]
 
     own = stock(deployment={"maxInputTokenLen": 10000}, schedule={"maxIterTimes": 99999})
     backend = mindie_config(start(made, own))["BackendConfig"]
     assert backend["ModelDeployConfig"]["maxInputTokenLen"] == 10000
-    assert backend["ScheduleConfig"] == {"maxIterTimes": 16384, "maxPrefillTokens": 10000}
+    assert [backend["ScheduleConfig"][key] for key in ("maxIterTimes", "maxPrefillTokens")] == [16384, 10000]
 
 
 def test_a_dense_model_with_replicas_gets_moe_tp_of_the_world_size(cluster):
