@@ -132,6 +132,8 @@ def offer_hostfile(host: Host, directory: str, content: bytes, check_mode: bool,
     path = f"{directory}/hostfile"
     try:
         check_links(host, directory)
+        if host.is_link(path):
+            return {"path": path, "changed": False, "differs": True}
         existing = compare(os.path.join(host.outside(directory), "hostfile"), None).before
     except OSError as error:
         raise AscendError(f"{path} cannot be read: {error.strerror}. Run with become.") from None

@@ -99,6 +99,10 @@ class Host:
         """The path with the root prefix, as this process must open it."""
         return self._root + self._follow(on_disk(path)) if self._root else on_disk(path)
 
+    def is_link(self, path: str) -> bool:
+        directory, name = os.path.split(path)
+        return os.path.islink(os.path.join(self.outside(directory), on_disk(name)))
+
     def read(self, path: str) -> str | None:
         """A file's text, or None if it cannot be read."""
         try:

@@ -52,12 +52,9 @@ class DesiredFile:
 
 @dataclass(frozen=True)
 class State:
-    """A file's content and attributes.
+    """A file's content and attributes. A desired `gid` of None leaves the group to the system."""
 
-    `checksum` is None for a symbolic link. A desired `gid` of None leaves the group to the system.
-    """
-
-    checksum: str | None
+    checksum: str
     uid: int
     gid: int | None
     mode: int
@@ -86,7 +83,7 @@ class Change:
     @property
     def attributes(self) -> dict[str, tuple[int, int]]:
         """The old and new value of each attribute that differs."""
-        if self.before is None or self.after is None or self.before.checksum is None:
+        if self.before is None or self.after is None:
             return {}
         differing = {}
         for name in ("uid", "gid", "mode"):
@@ -172,20 +169,20 @@ class Delivery:
 
 
 def compare(path: str, desired: State | None) -> Change:
-    """Read the existing state of a path, without following a link."""
+    """Read the existing state of a path. A link is the user's, and is refused."""
     directory, name = os.path.split(path)
     try:
         with open_directory(directory) as handle:
             found = os.lstat(name or ".", dir_fd=handle)
     except FileNotFoundError:
         return Change(path, None, desired)
-    if not stat.S_ISREG(found.st_mode) and not stat.S_ISLNK(found.st_mode):
+    if stat.S_ISLNK(found.st_mode):
+        raise AscendError(f"{path} is a symbolic link, so it is not ours to change. Move it away.")
+    if not stat.S_ISREG(found.st_mode):
         raise AscendError(f"{path} is a directory or a device, not a file. Move it away.")
-    checksum = None
-    if stat.S_ISREG(found.st_mode):
-        with _open_file(path) as file:
-            found = os.fstat(file.fileno())
-            checksum = stream_checksum(file)
+    with _open_file(path) as file:
+        found = os.fstat(file.fileno())
+        checksum = stream_checksum(file)
     before = State(checksum, found.st_uid, found.st_gid, stat.S_IMODE(found.st_mode))
     return Change(path, before, desired, is_hard_link=found.st_nlink > 1)
 
@@ -278,7 +275,7 @@ def _reopen(change: Change) -> Iterator[BinaryIO]:
 
 def _replace(path: str, content: bytes, desired: State) -> None:
     # Not AnsibleModule.atomic_move: the owner and mode must be right before a reader can see the file,
-    # and a link must be replaced, not followed.
+    # and a link that appears meanwhile must not be followed.
     directory, name = os.path.split(path)
     create = bool(_missing_directories(directory))
     with open_directory(directory, create) as handle, temporary_file.beside(handle, name) as (file, temporary):
@@ -309,11 +306,6 @@ def _text_before(change: Change) -> str | None:
     """The existing content, or None if it is too large to show, or may be another file's."""
     if change.before is None:
         return ""
-    if change.before.checksum is None:
-        directory, name = os.path.split(change.path)
-        with open_directory(directory) as handle:
-            return f"link to {os.readlink(name, dir_fd=handle)}\n"
-    # What a killed run left may be any script, cut anywhere.
     if change.is_hard_link or temporary_file.is_temporary(os.path.basename(change.path)):
         return None
     with _reopen(change) as file:

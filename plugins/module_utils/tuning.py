@@ -58,7 +58,7 @@ def plan_tuning(host: Host, present: bool) -> list[Step]:
     for path, after in targets.items():
         before = live[path] if path in live else host.read(path)
         if before != after:
-            if path.startswith("/etc/") and os.path.islink(host.outside(path)):
+            if path.startswith("/etc/") and host.is_link(path):
                 raise AscendError(f"{path} is a symbolic link, and host tuning needs its name. Move it away.")
             steps.append(Step(path, before, after))
     return steps

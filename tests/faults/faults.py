@@ -125,7 +125,7 @@ def tool_prints_invalid_output(bed, random):
 
 
 def symlink(bed, random):
-    """In a file's place a link is replaced; in a directory's place it is followed, and refused if it leads nowhere."""
+    """In a file's place a link is refused; in a directory's place it is followed, and refused if it leads nowhere."""
     name, job = random.choice(NAMES[1:]), random.choice(list(JOBS))
     directory = f"/etc/npuops/{job}"
     bed.shell(name, f"mkdir -p {directory}; echo precious >/etc/precious")
@@ -136,9 +136,13 @@ def symlink(bed, random):
         target = "../moved" if kind == "directory" else "../lost"
         bed.shell(name, f"mv {directory} /etc/moved; ln -s {target} {directory}")
     else:
-        bed.shell(name, f"ln -sfn {kind} {directory}/{random.choice(['hccl.json', 'hccl.json', 'env.sh'])}")
+        link = f"{directory}/{random.choice(['hccl.json', 'hccl.json', 'env.sh'])}"
+        bed.shell(name, f"[ ! -e {link} ] || mv {link} /etc/saved; ln -s {kind} {link}")
     run = bed.bringup(**NEW)
-    assert (run.status != 0, "is a link to ../lost" in run) == (kind == "lost directory",) * 2
+    assert (run.status == 0, "is a link to ../lost" in run) == (kind == "directory", kind == "lost directory")
+    if not kind.endswith("directory"):
+        assert f"{link} is a symbolic link" in run and bed.seen(name, link).is_symlink()
+        bed.shell(name, f"rm {link}; [ ! -e /etc/saved ] || mv /etc/saved {link}")
     assert (bed.seen(name, "/etc/precious").read_text(), bed.seen(name, "/etc/nowhere").exists()) == (
         "precious\n",
         False,

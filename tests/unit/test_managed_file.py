@@ -104,11 +104,12 @@ def test_content_is_needed_only_when_it_differs(deliver, file):
     assert (deliver(sent=False)["changed"], stat.S_IMODE(file.stat().st_mode)) == (True, 0o640)
 
 
-def test_a_link_is_replaced_and_its_target_left_alone(deliver, file, tmp_path):
+@pytest.mark.parametrize("target", ["precious", "nowhere"])
+def test_a_link_is_refused_and_left_alone(deliver, file, tmp_path, target):
     (tmp_path / "precious").write_text("old")
-    file.symlink_to(tmp_path / "precious")
-    deliver()
-    assert (file.is_symlink(), file.read_bytes(), (tmp_path / "precious").read_text()) == (False, NEW, "old")
+    file.symlink_to(tmp_path / target)
+    assert "is a symbolic link" in deliver()["error"]
+    assert (file.is_symlink(), (tmp_path / "precious").read_text()) == (True, "old")
 
 
 def test_a_directory_link_that_hccl_would_not_open_is_refused(deliver, tmp_path):

@@ -73,10 +73,18 @@ def test_no_directory_is_made_behind_a_link(root, target):
 
 
 @pytest.mark.parametrize("content", [NEW, PRIVATE, None], ids=["write", "chown", "remove"])
-@pytest.mark.parametrize("link", [plant, lambda link, target: os.link(target, link)], ids=["symbolic", "hard"])
-def test_a_link_in_the_files_place_is_replaced(root, content, link):
+@pytest.mark.parametrize("check", [False, True])
+def test_a_symbolic_link_in_the_files_place_is_refused(root, content, check):
+    plant(root / "home/job/file", root / "private/file")
+    result = deliver(root, content, check=check)
+    assert_untouched(root, result)
+    assert "is a symbolic link" in result["error"] and (root / "home/job/file").is_symlink()
+
+
+@pytest.mark.parametrize("content", [NEW, PRIVATE, None], ids=["write", "chown", "remove"])
+def test_a_hard_link_in_the_files_place_is_replaced(root, content):
     file = root / "home/job/file"
-    link(file, root / "private/file")
+    os.link(root / "private/file", file)
     result = deliver(root, content)
     assert_untouched(root, result)
     assert result["changed"]

@@ -61,7 +61,7 @@ def set_unit(
     path = f"{_UNITS}/npuops-{job}.service"
     before = host.read(path)
     # `systemctl mask` puts a link there.
-    if os.path.islink(host.outside(path)) or (before is not None and not before.startswith(_HEADER)):
+    if host.is_link(path) or (before is not None and not before.startswith(_HEADER)):
         raise AscendError(f"{path} was not written by npuops.ascend. Rename it.")
     files: Mapping[str, str | None] = dict.fromkeys(
         [path, f"{BOOT_DIRECTORY}/{job}.py", f"{BOOT_DIRECTORY}/{job}.json"]

@@ -74,7 +74,7 @@ def check_servers(
         check_drift(plan, servers),
     )
     findings = cap_repeats(without_maintenance(found, servers), MOST_IN_REPORT)
-    if not job_servers and UNWAIVABLE_RULES.isdisjoint(finding.rule for finding in errors(findings)):
+    if not job_servers and not any(finding.rule in UNWAIVABLE_RULES for finding in errors(findings)):
         findings.append(nothing_checked(servers))
 
     planned_pings = []

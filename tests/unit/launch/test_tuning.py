@@ -68,3 +68,14 @@ def test_what_other_sysctl_files_reserve_is_kept_even_if_it_is_not_live(made):
     (made.root() / "etc/sysctl.d/50-k8s.conf").write_text("net.ipv4.ip_local_reserved_ports = 30000-32767\n")
     tune(made)
     assert "ip_local_reserved_ports = 8080,30000-32767,60000-60255" in read(made, SYSCTL_FILE)[0]
+
+
+@pytest.mark.parametrize("present", [True, False])
+def test_a_link_in_the_place_of_our_file_is_refused(made, present):
+    tune(made)
+    (made.root() / SYSCTL_FILE).rename(made.root() / "etc/mine")
+    with (made.root() / "etc/mine").open("a") as mine:
+        mine.write("vm.overcommit_memory = 1\n")
+    (made.root() / SYSCTL_FILE).symlink_to("../mine")
+    with pytest.raises(AscendError, match="is a symbolic link"):
+        plan_tuning(made.host(), present)

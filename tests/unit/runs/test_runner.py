@@ -325,3 +325,12 @@ def test_a_unit_is_installed_once_starts_the_job_and_is_removed(server):
     unit.unlink()
     assert (installed_launches(host), len(change(None)), change(None)) == ({"a": {}}, 1, [])
     assert not list((server.root / "etc").rglob("*.service"))
+
+
+def test_a_masked_unit_stays_masked(server):
+    unit = server.root / "etc/systemd/system/npuops-a.service"
+    unit.parent.mkdir(parents=True)
+    unit.symlink_to("/dev/null")
+    with pytest.raises(AscendError, match="was not written by npuops"):
+        set_unit(Host(str(server.root)), "a", server.launch("true"), os.geteuid, False)
+    assert unit.is_symlink()
