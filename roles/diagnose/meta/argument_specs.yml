@@ -18,7 +18,7 @@ argument_specs:
       ascend_support_bundle:
         description: >-
           Also write C(JOB/support.tar.gz), of at most 100 MiB, with the logs, the facts and the job's files. The
-          values of C(env) are hidden in it.
+          values of C(env), and keys, tokens and passwords, are hidden in it.
         type: bool
         default: false
     examples: |
