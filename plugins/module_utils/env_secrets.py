@@ -125,7 +125,7 @@ class Secrets:
         self.variables = frozenset(variables)
         # A value may hold a secret of its own, as a proxy's URL does.
         inner = {(one.name, one.value) for _name, value in self.variables for one in secrets_in_text(value)}
-        spellings = set()
+        spellings: set[str] = set()
         patterns = set()
         for name, value in self.variables | inner:
             if len(value) >= _SHORTEST_SECRET and value.upper() not in _LOG_LEVELS:

@@ -17,7 +17,7 @@ HIDDEN = "(hidden)"
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _SECRET_WORD = re.compile(
-    r"(?:api|access|auth|secret|private|license|master|app)?keys?|pass|pwd|auth|authorization|credentials?"
+    r"(?:api|access|auth|secret|private|license|master|app)?key|apikeys|pass|pwd|auth|authorization|credentials?"
     r"|[a-z]*(?:token|passwords?|passwd|passphrase|secrets?)"
 )
 # Before `key` or `token`, these make it a part of a model or of its data, as in --eos-token and tilingKey.
@@ -25,6 +25,8 @@ _OTHER_MEANINGS = frozenset(
     "bos eos eod pad unk sep cls mask stop start end first last next per max min num "
     "json input output label prompt tiling sort public missing unexpected".split()
 )
+# Several keys or tokens are secrets only after one of these.
+_OWNERS = frozenset("api access auth secret private".split())
 # A name that starts with one of these is a switch.
 _SWITCHES = frozenset("use no enable disable skip".split())
 # After the secret's word, these make the name that of something about it, as in KeyError and --password-file.
@@ -44,7 +46,7 @@ _LONGEST_UNQUOTED = 8192
 # NAME=, "name": and ${NAME:-, but not name::member or name == 1.
 _ASSIGNS = re.compile(r"""(?::[-=]|(?:\\?['"]\]?)?[ \t]*(?:=(?!= )|:(?!:))(?:[ \t]+(?![\w-]+=[^=\s]))?)""")
 # After an option: in a shell, or in a list that Python or JSON wrote.
-_FOLLOWS = re.compile(r"""(?:\\?['"],?)?(?:\s|\\\n)+(?!['"]?(?:--|-[A-Za-z]\s))|\\?",(?!\\?"--)""")
+_FOLLOWS = re.compile(r"""(?:\\?['"],?)?(?:\s|\\\r?\n)+(?!['"]?(?:--|-[A-Za-z]\s))|\\?",(?!\\?"--)""")
 _SCHEME = re.compile(r"""(?i)(?:bearer|basic|token) +""")
 _QUOTED = r"""'[^']{0,8192}'|"(?:\\.|[^"\\]){0,8192}\""""
 # A quote that a space or a comma follows ends the text around the value, unless it is the shell's way to write '.
@@ -82,11 +84,11 @@ def is_secret_name(name: str) -> bool:
         return False
     for index, word in enumerate(words):
         before = words[index - 1] if index else ""
-        if word == "tokens" and before in ("api", "auth", "access"):
-            word = "token"
+        if word in ("keys", "tokens") and before in _OWNERS:
+            word = word[:-1]
         if not _SECRET_WORD.fullmatch(word) or _ABOUT.intersection(words[index + 1 :]):
             continue
-        if word not in ("key", "keys", "token") or before not in _OTHER_MEANINGS:
+        if word not in ("key", "token") or before not in _OTHER_MEANINGS:
             return True
     return False
 
@@ -178,7 +180,11 @@ def _values_at(text: str, name: str, name_start: int, start: int) -> Iterator[Se
         yield from _written_secret(name, value[0], value.start())
         follows = _FOLLOWS.match(text, value.end()) if _TAKES_SEVERAL.fullmatch(name) else None
         # In a log, what stands on the next line is no key.
-        value = _VALUE.match(text, follows.end()) if follows and follows[0].strip(" ") in ("", "\\\n") else None
+        value = (
+            _VALUE.match(text, follows.end())
+            if follows and (follows[0].strip(" ") == "" or "\\" in follows[0])
+            else None
+        )
 
 
 def _written_secret(name: str, written: str, start: int) -> Iterator[Secret]:

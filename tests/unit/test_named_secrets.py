@@ -37,6 +37,7 @@ def test_a_name_is_a_secrets_or_not(name):
         "a --api-key % % --port 1",
         "a --password=% b",
         "a --password \\\n    % b",
+        "a --api-key \\\r\n    % \\\r\n    % --port 1",
         'docker run -e "TOKEN=%" -e "B=c"',
         'curl -H "Authorization: Bearer %" -o "x"',
         "curl 'http://a/?token=%&b=c'",
