@@ -5,14 +5,15 @@ from __future__ import annotations
 import os
 import re
 import secrets
+import tempfile
 from dataclasses import dataclass
-from typing import Any, Sequence
+from typing import Any, Mapping, Sequence
 
 from .env_secrets import ENV_NAME, hide_in_output
 from .errors import AscendError, UnreadableError
 from .host import Host, Reply
 from .managed_file import Delivery, DesiredFile, compare
-from .mpi import LAUNCH_FIX, MARK_VARIABLE, RAISE_FILE_LIMIT, Mpi, end_marked, launch_fix, raise_file_limit
+from .mpi import LAUNCH_FIX, MARK_VARIABLE, RAISE_FILE_LIMIT, Mpi, end_marked, find_mpi, launch_fix, raise_file_limit
 from .packing import checksum, pack
 from .safe_paths import check_links, open_file
 
@@ -93,6 +94,60 @@ class Row:
     time_us: float
     bandwidth_gb_s: float
     check: str
+
+
+def run_job_test(
+    host: Host,
+    directory: str,
+    servers: Sequence[Mapping[str, Any]],
+    binary: str,
+    timeout: float,
+    mpirun: str | None,
+    floor: float | None,
+    check_mode: bool,
+    diff_mode: bool,
+) -> dict[str, Any]:
+    """Offers a hostfile in the job's `directory`, and tests the sums of floats and of integers on `servers`.
+
+    A test that fails is no exception but a `failure` in the result, since the hostfile may have been written.
+    """
+    if not 0 < timeout <= 3600:
+        raise AscendError("ascend_test_timeout is not between 0 and 3600 s. Correct it.")
+    host = host.with_timeout(timeout)
+    ranks = [RankServer(**server) for server in servers]
+    mpi = find_mpi(host, mpirun)
+    require_binary(host, binary)
+    content = hostfile(mpi, ranks)
+    offered = offer_hostfile(host, directory, content, check_mode, diff_mode)
+    result = {
+        "changed": offered["changed"],
+        "diff": offered.get("diff", []),
+        "warnings": [],
+        "summary": "",
+        "failure": "",
+    }
+    if offered["differs"]:
+        result["warnings"] = [
+            f"{offered['path']} lists other servers or NPUs than the job has, or is for another MPI. It is left "
+            "alone, and the test does not use it. Remove it to get a new one."
+        ]
+    if check_mode:
+        return {**result, "summary": "Check mode starts no test."}
+    try:
+        # mpirun gets a copy of its own: the job's owner may be able to replace the one in the job's directory.
+        with tempfile.TemporaryDirectory(prefix="npuops-") as private:
+            private_hostfile = os.path.join(private, "hostfile")
+            with open(private_hostfile, "wb") as file:
+                file.write(content)
+            env_script = read_env_script(host, directory)
+            test = (mpi, binary, directory, ranks, private_hostfile, timeout)
+            summary = judge(run_test(host, command(*test, FP32), ranks), ranks, floor, env_script)
+            require_right_sums(run_test(host, command(*test, INT32), ranks), ranks, INT32, env_script)
+    except OSError as error:
+        return {**result, "failure": f"The test's hostfile cannot be written: {error}. Free some space there."}
+    except AscendError as error:
+        return {**result, "failure": str(error)}
+    return {**result, "summary": f"{summary} The int32 sums are correct too."}
 
 
 def parse_rows(text: str) -> list[Row]:

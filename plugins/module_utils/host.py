@@ -85,11 +85,15 @@ class Host:
         self._one_at_a_time = self.environ.get(PARALLEL_QUERIES, "").lower() == "false"
         self._turns = _Turns()
 
+    def with_timeout(self, seconds: float) -> Host:
+        """The same server, with another time-out."""
+        other = copy.copy(self)
+        other._timeout = seconds
+        return other
+
     def allowing(self, seconds: float) -> Host:
         """The same server, with a time-out of at least so many seconds."""
-        patient = copy.copy(self)
-        patient._timeout = max(self._timeout, seconds)
-        return patient
+        return self.with_timeout(max(self._timeout, seconds))
 
     def resolve(self, path: str) -> str:
         """Follow links as the server would: an absolute link starts again at the root prefix, not at ours."""

@@ -32,9 +32,10 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
+from ..module_utils.errors import AscendError
 from ..module_utils.host import Host
 from ..module_utils.kernels.building import Build, provide_package
-from ..module_utils.kernels.logged_command import run_module
+from ..module_utils.kernels.logged_command import long_work
 from ..module_utils.kernels.project import Recipe
 from ..module_utils.kernels.vendor_directory import VendorDirectory
 
@@ -67,7 +68,12 @@ def main() -> None:
         )
         return provide_package(host, build, options["fetch_dir"], module.check_mode)
 
-    run_module(module, work)
+    try:
+        with long_work(options["timeout"]):
+            result = work(Host(options["root"]), options["timeout"])
+    except AscendError as error:
+        module.fail_json(msg=str(error))
+    module.exit_json(**result)
 
 
 if __name__ == "__main__":

@@ -30,9 +30,10 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
+from ..module_utils.errors import AscendError
 from ..module_utils.host import Host
 from ..module_utils.kernels.installing import Installer, Package
-from ..module_utils.kernels.logged_command import run_module
+from ..module_utils.kernels.logged_command import long_work
 
 
 def main() -> None:
@@ -61,7 +62,12 @@ def main() -> None:
         packages = [Package(**package) for package in options["packages"]]
         return installer.apply(packages, options["absent"])
 
-    run_module(module, work)
+    try:
+        with long_work(options["timeout"]):
+            result = work(Host(options["root"]), options["timeout"])
+    except AscendError as error:
+        module.fail_json(msg=str(error))
+    module.exit_json(**result)
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ import shlex
 import signal
 import subprocess
 from dataclasses import dataclass, field
-from typing import IO, Any, Callable, Iterator, Mapping, Sequence
+from typing import IO, Iterator, Mapping, Sequence
 
 from ..errors import AscendError
 from ..host import Host
@@ -104,18 +104,28 @@ class LoggedCommand:
         return options + assignments
 
 
-def run_module(module: Any, work: Callable[[Host, float], dict[str, Any]]) -> None:
-    """Runs a module that starts such commands: calls `work(host, timeout)`, and exits with its result."""
+@contextlib.contextmanager
+def long_work(timeout: float) -> Iterator[None]:
+    """Surrounds work that starts such commands. Only the main thread can use it.
+
+    Raises SystemExit in the block when the controller disconnects, so that the block can clean up.
+    """
+    if not 0 < timeout <= _MAX_TIMEOUT_S:
+        raise AscendError(f"ascend_operator_timeout is {timeout:g}. Give more than 0 and at most {_MAX_TIMEOUT_S} s.")
     # Hardened servers have a umask under which no job could read the operators.
-    os.umask(0o022)
+    umask = os.umask(0o022)
+    handlers = {number: signal.signal(number, _stop) for number in _STOP_SIGNALS}
+    handlers[signal.SIGALRM] = signal.signal(signal.SIGALRM, _heartbeat)
+    signal.setitimer(signal.ITIMER_REAL, _HEARTBEAT_S, _HEARTBEAT_S)
     try:
-        with _exit_on_disconnect():
-            result = work(Host(module.params["root"]), _checked_timeout(module.params["timeout"]))
-    except AscendError as error:
-        module.fail_json(msg=str(error))
+        yield
     except OSError as error:
-        module.fail_json(msg=describe_os_error(error))
-    module.exit_json(**result)
+        raise AscendError(describe_os_error(error)) from None
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+        os.umask(umask)
 
 
 def log_tail(path: str) -> list[str]:
@@ -131,12 +141,6 @@ def error_with_log(headline: str, log: str, final_log: str) -> AscendError:
     return AscendError("\n".join([f"{headline}. The log is {final_log}, and ends:", *log_tail(log)]))
 
 
-def _checked_timeout(seconds: float) -> float:
-    if not 0 < seconds <= _MAX_TIMEOUT_S:
-        raise AscendError(f"ascend_operator_timeout is {seconds:g}. Give more than 0 and at most {_MAX_TIMEOUT_S} s.")
-    return seconds
-
-
 @contextlib.contextmanager
 def _watchdog() -> Iterator[IO[bytes] | None]:
     """Yields a pipe, to which a session's leader writes its id. That session is killed when the pipe closes."""
@@ -148,19 +152,6 @@ def _watchdog() -> Iterator[IO[bytes] | None]:
         start_new_session=True,
     ) as process:
         yield process.stdin
-
-
-@contextlib.contextmanager
-def _exit_on_disconnect() -> Iterator[None]:
-    """Raises SystemExit in the block when the controller disconnects, so that the block can clean up."""
-    for number in _STOP_SIGNALS:
-        signal.signal(number, _stop)
-    signal.signal(signal.SIGALRM, _heartbeat)
-    signal.setitimer(signal.ITIMER_REAL, _HEARTBEAT_S, _HEARTBEAT_S)
-    try:
-        yield
-    finally:
-        signal.setitimer(signal.ITIMER_REAL, 0)
 
 
 def _heartbeat(_number: int, _frame: object) -> None:

@@ -34,4 +34,4 @@
         - name: Report
           npuops.ascend._report_tasks:
             registered: [_ascend_tested]
-            lines: "{{ [_ascend_tested.msg] if _ascend_tested.rows is defined and _ascend_tested is not failed else [] }}"
+            lines: "{{ [_ascend_tested.msg] if _ascend_tested.summary is defined and _ascend_tested is not failed else [] }}"

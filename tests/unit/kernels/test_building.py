@@ -192,12 +192,13 @@ def test_a_time_out_ends_the_compilers_though_ninja_gives_each_its_own_group(bui
 
 
 AS_A_MODULE = """
-import pathlib, sys, types
-from plugins.module_utils.kernels.logged_command import run_module
+import pathlib, sys
+from plugins.module_utils.kernels.logged_command import long_work
 from tests.unit.kernels.test_building import TAKES_OPS, Builder
 
 builder = Builder(pathlib.Path(sys.argv[1]), "/our ops")
-run_module(types.SimpleNamespace(params={"root": "/", "timeout": 600}), lambda *_: builder.build(**TAKES_OPS))
+with long_work(600):
+    builder.build(**TAKES_OPS)
 """
 
 
