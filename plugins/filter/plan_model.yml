@@ -37,13 +37,13 @@ DOCUMENTATION:
       type: str
       choices: [bf16, fp16, w8a8, w4a8]
     context_length:
-      description: The tokens of one request, prompt and answer together. By default 4096, or the model's limit if lower.
+      description: The tokens of one request, prompt and answer together. By default the model's own, as far as it fits.
       type: int
     concurrency:
-      description: How many requests of that length the whole deployment holds at once. By default 8.
+      description: How many requests the whole deployment serves at once. By default as many as fit, up to 128 on a replica.
       type: int
     memory_fraction:
-      description: The part that may be used of what an NPU offers a framework. By default 0.9, or up to 0.95 for a tight fit.
+      description: The part that may be used of what an NPU offers a framework. By default 0.9 to 0.95, and less for SGLang.
       type: float
     tp:
       description: Fixes the tensor parallel size.
@@ -66,10 +66,11 @@ RETURN:
       - Each of those has C(args), C(env), C(config) (keys for the framework's file) and C(problem), which is null unless
         that framework cannot run the plan.
       - C(sglang) lacks the parallel sizes. Its C(--tp-size) is RV(_value.tp) times RV(_value.dp).
+        Where it needs a wider TP than vLLM, its C(args) end with C(--attn-dp-size).
     type: dict
     contains:
       fits:
-        description: Whether the model fits. If not, the number of servers, the parallel sizes and the layers are null.
+        description: Whether the model fits. If not, the number of servers, the parallel sizes, the limits and the layers are null.
         type: bool
       servers:
         description: How many servers it takes.
@@ -90,6 +91,12 @@ RETURN:
         type: int
       ep:
         description: The expert parallel size.
+        type: int
+      context_length:
+        description: The context that vLLM gets. SGLang and MindIE have their own in their settings.
+        type: int
+      concurrency:
+        description: The requests that vLLM serves at once, on all replicas together.
         type: int
       layers:
         description: Each stage's number of layers.

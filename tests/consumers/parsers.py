@@ -58,6 +58,7 @@ def engine(parsed):
     names = "tensor_parallel_size data_parallel_size data_parallel_rank data_parallel_size_local node_rank_within_dp"
     found = {name: getattr(config.parallel_config, name) for name in names.split()}
     found["is_external"] = config.parallel_config.data_parallel_external_lb
+    found.update(max_model_len=config.model_config.max_model_len, max_num_seqs=config.scheduler_config.max_num_seqs)
     return {**found, "transfer": config.kv_transfer_config and vars(config.kv_transfer_config)}
 
 
@@ -68,6 +69,7 @@ def sglang(lines):
     is_torchvision_available()
     sys.meta_path.insert(0, Absent())
     from sglang.cli.serve import _normalize_positional_model_path
+    from sglang.srt.arg_groups.model_override_base import resolved_view
     from sglang.srt.hardware_backend.npu import utils
     from sglang.srt.server_args import prepare_server_args
     from sglang.srt.utils import device
@@ -83,7 +85,8 @@ def sglang(lines):
             # The rules between its options run only here.
             parsed.resolve_once()
             parsed.check_server_args()
-        yield {name: getattr(parsed, name) for name in names}
+        fraction = resolved_view(parsed).mem_fraction_static
+        yield {**{name: getattr(parsed, name) for name in names}, "mem_fraction_static": fraction}
 
 
 if __name__ == "__main__":

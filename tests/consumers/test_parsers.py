@@ -56,7 +56,7 @@ def test_vllm_takes_our_command_lines(cluster, consumer_bin, tmp_path):
     split = "tensor_parallel_size data_parallel_size data_parallel_size_local data_parallel_start_rank headless"
     assert (pick(plain1, split), pick(plain2, split)) == ([2, 2, 1, None, False], [2, 2, 1, 1, True])
     assert (pick(configured1, split), pick(configured2, split)) == ([2, 4, 2, None, False], [2, 4, 2, 2, True])
-    assert pick(plain1, "model port api_server_count") == ["/m", 9000, 2]
+    assert pick(plain1, "model host port api_server_count") == ["/m", "10.0.0.11", 9000, 2]
     assert pick(configured1, "model port") == ["/m", 8004]
     assert pick(plain2, "data_parallel_address data_parallel_rpc_port") == ["10.0.0.11", 13389]
     assert plain2["additional_config"] == {"enable_cpu_binding": False}
@@ -94,6 +94,8 @@ LAYOUTS = {
     "wide_ranks": ([A2] * 4, {"framework": "vllm", "tp": 16, "balancing": "external"}, EXPERTS),
     "planned": ([A3] * 4, {"framework": "vllm", **SIDES, "model": "/data/m"}, EXPERTS),
     "sglang_planned": ([A3] * 4, {"framework": "sglang", **SIDES, "model": "/data/m"}, EXPERTS),
+    "sglang_dense": ([A2], {"framework": "sglang", "model": "/data/m"}, SMALL),
+    "sglang_mixed": ([A3] * 2, {"framework": "sglang", "model": "/data/m"}, EXPERTS),
     "sglang_stages": ([A2] * 2, {"framework": "sglang", "pp": 2}, SMALL),
 }
 
@@ -132,6 +134,7 @@ def test_vllm_derives_from_each_layout_what_we_planned(cluster, consumer_bin, tm
         "wide_ranks",
     ]
     assert [one["node_rank_within_dp"] for one in engines["wide_ranks"] + engines["pipeline"]] == [0, 1] * 3
+    assert [pick(one, "max_model_len max_num_seqs") for one in engines["planned"]] == [[8192, 128]] * 4
     for name in ("external_sides", "internal_sides", "dense", "planned"):
         for line, one in zip(lines[name], engines[name]):
             side = {"kv_producer": "prefill", "kv_consumer": "decode"}[one["transfer"]["kv_role"]]
@@ -150,4 +153,16 @@ def test_sglang_takes_each_layout(cluster, consumer_bin, tmp_path):
         *[["decode", 32, 2, 1, 2]] * 2,
         *[["null", 8, 1, 2, 2]] * 2,
     ]
-    assert pick(parsed[4], "ep_size context_length disaggregation_bootstrap_port") == [32, 4096, 8998]
+    assert pick(parsed[4], "ep_size context_length disaggregation_bootstrap_port") == [32, 8192, 8998]
+
+
+def test_sglang_would_take_about_the_fraction_that_we_plan(cluster, consumer_bin, tmp_path):
+    names = ["sglang_dense", "sglang_mixed", "sglang_planned"]
+    lines = [line for name in names for line in lines_of(cluster, tmp_path, name)]
+    ours = []
+    for line in lines:
+        index = line.index("--mem-fraction-static")
+        ours.append(float(line[index + 1]))
+        del line[index : index + 2]
+    its_own = [one["mem_fraction_static"] for one in parse(consumer_bin, lines)]
+    assert all(own - 0.04 <= fraction <= own for fraction, own in zip(ours, its_own, strict=True)), (ours, its_own)

@@ -5,6 +5,13 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 
+from ...module_utils.errors import AscendError
+from ..findings import short_repr
+
+
+class LayoutError(AscendError):
+    pass
+
 
 def option_names(command: Sequence[str]) -> Iterator[str]:
     """vLLM takes _ for -, and --name.key for one key of a JSON option."""
@@ -13,14 +20,26 @@ def option_names(command: Sequence[str]) -> Iterator[str]:
             yield word.partition("=")[0].replace("_", "-")
 
 
-def option_value(command: Sequence[str], option: str) -> str | None:
+def option_value(command: Sequence[str], *spellings: str) -> str | None:
     """The last value that a command gives an option, as `--name VALUE` or `--name=VALUE`."""
     found = None
     for word, next_word in zip(command, [*command[1:], ""]):
         name, equals, value = word.partition("=")
-        if name.replace("_", "-") == option:
+        if name.replace("_", "-") in spellings:
             found = value if equals else next_word
     return found
+
+
+def whole_number(command: Sequence[str], *spellings: str) -> int | None:
+    """The value of an option that takes a size, or None if the command lacks the option."""
+    text = option_value(command, *spellings)
+    if text is None:
+        return None
+    if not re.fullmatch("[0-9]{1,7}", text.strip()) or int(text) == 0:
+        raise LayoutError(
+            f"{spellings[0]} is {short_repr(text)}. Give it a whole number from 1. Variables are not expanded."
+        )
+    return int(text)
 
 
 def read_port(value: object) -> int | None:
@@ -34,3 +53,8 @@ def named_model(command: Sequence[str]) -> str | None:
     if command and not command[0].startswith("-"):
         return command[0]
     return option_value(command, "--model-path") or option_value(command, "--model")
+
+
+def names_model(command: Sequence[str]) -> bool:
+    """A --config file may name it."""
+    return bool(named_model(command) or option_value(command, "--config"))

@@ -11,15 +11,12 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from math import prod
 
-from ...module_utils.errors import AscendError
 from ..cluster import JobServer
 from ..findings import join_names, plural
-from ..jobs.job import Layout, Side
+from ..jobs.job import Job, Layout, Side
+from ..models.shape import Traits
+from .command_options import LayoutError
 from .model import Model
-
-
-class LayoutError(AscendError):
-    pass
 
 
 @dataclass(frozen=True)
@@ -60,6 +57,11 @@ class Group:
     def replica_spans_servers(self) -> bool:
         return self.sizes.replica > len(self.leader.devices)
 
+    @property
+    def stage_spans_servers(self) -> bool:
+        """Whether the NPUs over which it can spread a layer's experts lie on several servers."""
+        return self.sizes.tp * self.sizes.dp > len(self.leader.devices)
+
     @cached_property
     def is_in_one_pod(self) -> bool:
         return _in_one_pod(self.servers)
@@ -98,10 +100,11 @@ class Instance:
 
 @dataclass(frozen=True)
 class Arrangement:
-    """All of a job's instances, prefill before decode."""
+    """All of a job's instances, prefill before decode. `traits` are None if no server shows the model's config."""
 
     layout: Layout
     instances: tuple[Instance, ...]
+    traits: Traits | None = None
 
     @cached_property
     def by_host(self) -> dict[str, list[Instance]]:
@@ -132,6 +135,11 @@ def _in_one_pod(servers: Sequence[JobServer]) -> bool:
     """Whether the servers' NPUs reach each other without RoCE."""
     pods = {server.facts.super_pod_id for server in servers}
     return len(servers) == 1 or (len(pods) == 1 and None not in pods)
+
+
+def options_of(job: Job, group: Group) -> tuple[str, ...]:
+    """What the operator gives the group's instances."""
+    return (*job.command, *group.side.args)
 
 
 def cut_side(side: Side, job_servers: Sequence[JobServer]) -> list[tuple[JobServer, ...]]:

@@ -5,36 +5,58 @@ from __future__ import annotations
 import contextlib
 import posixpath
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from math import inf
+from dataclasses import dataclass, replace
 from typing import Any
 
 from ...module_utils.errors import AscendError
 from ...module_utils.packing import unpack
 from ..cluster import JobServer, Server
-from ..jobs.job import Job
+from ..jobs.job import DECODE, Job
 from ..models.frameworks import FRAMEWORKS, Settings
 from ..models.memory import uses_files
 from ..models.planner import plan_for_job
 from ..models.precision import FLOATS, QUANTISED, expansion_note
-from ..models.reading import ModelFiles, names_experts
+from ..models.reading import ModelFiles, read_traits
 from ..models.search import ModelPlan
+from ..models.shape import Traits
 from ..models.splits import Split
+from .given_limits import given_limits
 from .model_files import command_copies, common_model, config_path, copies_of, names_directory, why_absent
 
 
 @dataclass(frozen=True)
 class Model:
-    """`warning` says why the framework may fail to load the checkpoint all the same.
+    """`warning` says why the framework may fail to load the checkpoint all the same."""
 
-    `exceeded_context` is the model's own longest context, if the job asks for more.
-    """
-
-    split: Split
+    plan: ModelPlan
     settings: Settings
-    has_experts: bool = False
     warning: str | None = None
-    exceeded_context: int | None = None
+
+    @property
+    def split(self) -> Split:
+        return self.plan.split
+
+    @property
+    def has_experts(self) -> bool:
+        return self.plan.question.shape.experts is not None
+
+    @property
+    def has_fixed_stages(self) -> bool:
+        return self.plan.question.workload.pp is not None
+
+    @property
+    def exceeded_context(self) -> int | None:
+        """The model's own longest context, if the job asks for more."""
+        own = self.plan.question.shape.max_positions
+        return own if own and self.plan.context_length > own else None
+
+    def within_context(self, longest: int) -> Model:
+        """The same with no longer a context than this, unless the user has set it."""
+        question = self.plan.question
+        if not question.workload.is_context_open or self.plan.context_length <= longest:
+            return self
+        plan = replace(self.plan, question=question.changed(context_length=longest))
+        return replace(self, plan=plan, settings=FRAMEWORKS[question.framework](plan))
 
 
 def model_directory(model: Any) -> str | None:
@@ -47,12 +69,15 @@ def model_directory(model: Any) -> str | None:
     return None if path.endswith(".json") else posixpath.normpath(path)
 
 
-def command_has_experts(job: Job, servers: Mapping[str, Server]) -> bool | None:
-    """For a job without `model`, by the config in the directory that its command names. None if that is unknown."""
-    for copy in command_copies(job, servers).values():
+def served_traits(job: Job, servers: Mapping[str, Server]) -> Traits | None:
+    """By the config in the directory that the job's command names, or else that of its `model`. None if unknown."""
+    copies = list(command_copies(job, servers).values())
+    if job.model:
+        copies += copies_of(config_path(job.model), job, servers).values()
+    for copy in copies:
         if "content" in copy:
             with contextlib.suppress(AscendError):
-                return names_experts(unpack(copy["content"]))
+                return read_traits(unpack(copy["content"]))
     return None
 
 
@@ -61,9 +86,10 @@ def fit_model(
     job_servers: Sequence[JobServer],
     servers: Mapping[str, Server],
     settings_key: str,
-    fixed: Mapping[str, int] | None = None,
+    fixed: Mapping[str, int],
+    side: str,
 ) -> Model:
-    """A split that uses every NPU of these servers.
+    """A split that uses every NPU of these servers, which are one group of the side.
 
     `settings_key` is a key of FRAMEWORKS. `fixed` has any of tp, pp and dp, which win over those under `model`.
     """
@@ -82,12 +108,24 @@ def fit_model(
     loads_it = not any(map(why_absent, copies.values())) and (not job.command or names_directory(job.command, path))
     if isinstance(model, ModelFiles) and not loads_it and str(options.get("dtype")).strip().lower() in QUANTISED:
         model = model.config
-    generation = job_servers[0].generation
-    buffer_mb = _users_buffer_mb(job, job_servers)
-    npus = len(npu_ids[0])
-    imposed = _imposed_sizes(job, job_servers[0], fixed or {})
+    keys = next((one for one in job.layout.sides if one.name == side), None) if job.layout else None
+    has_experts = read_traits(model.config if isinstance(model, ModelFiles) else model).has_experts
+    given = given_limits(settings_key, [*job.command, *(keys.args if keys else ())], has_experts)
     plan = plan_for_job(
-        model, options, len(job_servers), npus, generation, memory_mb, npu_ids, fixed, buffer_mb, imposed
+        model,
+        options,
+        servers=len(job_servers),
+        npus_per_server=len(npu_ids[0]),
+        generation=job_servers[0].generation,
+        memory_mb=memory_mb,
+        physical_ids=npu_ids,
+        fixed=fixed,
+        hccl_buffer_mb=_users_buffer_mb(job, job_servers),
+        # Only decode gets sizes that the operator did not give.
+        imposed=tuple(name for name in fixed if keys and side == DECODE and name not in dict(keys.sizes)),
+        framework=settings_key,
+        side=side,
+        given=given,
     )
     settings = FRAMEWORKS[settings_key](plan)
     if settings.problem:
@@ -99,17 +137,7 @@ def fit_model(
         _refuse_other_precision(plan)
         if settings_key == "vllm":
             warning = expansion_note(shape.saved, plan.question.workload.precision.weights)
-    is_too_long = plan.question.workload.context_length > (shape.max_positions or inf)
-    return Model(plan.split, settings, shape.experts is not None, warning, shape.max_positions if is_too_long else None)
-
-
-def _imposed_sizes(job: Job, server: JobServer, fixed: Mapping[str, int]) -> tuple[str, ...]:
-    """Of the fixed sizes, those that the operator did not give to this server's side. Decode has such."""
-    given: dict[str, int] = {}
-    for side in job.layout.sides if job.layout else ():
-        if server.name in side.hosts:
-            given = dict(side.sizes)
-    return tuple(name for name in fixed if name not in given)
+    return Model(plan, settings, warning)
 
 
 def _refuse_other_precision(plan: ModelPlan) -> None:

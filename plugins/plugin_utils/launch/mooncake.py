@@ -6,8 +6,8 @@ from typing import Any
 
 from ..findings import short_repr
 from ..jobs.job import DECODE, PREFILL, Job
-from .command_options import read_port
-from .layout import Arrangement, Group, Instance, LayoutError, divisors
+from .command_options import LayoutError, read_port
+from .layout import Arrangement, Group, Instance, divisors
 from .serving import json_option
 
 OPTION = "--kv-transfer-config"
@@ -19,16 +19,40 @@ _PORTS_PER_NPU = 256
 _FIRST_PORT_OF_HUGE_GROUP = 36000
 _ROLES = {PREFILL: "kv_producer", DECODE: "kv_consumer"}
 _EXTRA = "kv_connector_extra_config"
+_ENDPOINTS = "ascend_local_comm_res_path"
+_USUAL = "MooncakeConnectorV1"
+_HYBRID = "MooncakeHybridConnector"
+_LAYERWISE = "MooncakeLayerwiseConnector"
+_MULTI = "MultiConnector"
+# Their layers have caches of several kinds, and all of the vendor's recipes give them the hybrid connector.
+_HYBRID_MODELS = ("deepseek_v4",)
 _PARTITION = "VLLM_PP_LAYER_PARTITION"
 
 
 def transfer_config(job: Job, arrangement: Arrangement, group: Group) -> dict[str, Any]:
     """The operator's own keys, such as another kv_connector, with those that follow from the layout."""
     given = json_option(job, group, OPTION)
+    config = _connector_config(job, arrangement, group)
+    if given.get("kv_connector") != _MULTI:
+        return config
+    # MultiConnector builds each of its connectors from that one's own entry.
+    extra = _mapping(given, _EXTRA)
+    entries = list(extra["connectors"])
+    entries[_entry_index(entries)] = config
+    return {**_add(given, {"kv_role": _ROLES[group.side.name]}), _EXTRA: {**extra, "connectors": entries}}
+
+
+def endpoint_directory(job: Job, arrangement: Arrangement, group: Group) -> object:
+    """Where the workers of a 950 look for their NPUs' endpoint files, or None."""
+    return _connector_config(job, arrangement, group)[_EXTRA].get(_ENDPOINTS)
+
+
+def _connector_config(job: Job, arrangement: Arrangement, group: Group) -> dict[str, Any]:
+    given = _given_connector(job, group)
     extra = _mapping(given, _EXTRA)
     # Each worker then loads its NPU's endpoints from there, which would replace the operator's ASCEND_LOCAL_COMM_RES.
     if group.leader.generation == "950" and "ASCEND_LOCAL_COMM_RES" not in _leader_env(job, group):
-        extra.setdefault("ascend_local_comm_res_path", "/etc/hixlep")
+        extra.setdefault(_ENDPOINTS, "/etc/hixlep")
     for name, other in arrangement.group_of_side.items():
         sizes: dict[str, Any] = {"dp_size": other.sizes.dp, "tp_size": other.sizes.tp}
         if other.sizes.pp > 1:
@@ -37,7 +61,9 @@ def transfer_config(job: Job, arrangement: Arrangement, group: Group) -> dict[st
             if partition:
                 sizes["pp_layer_partition"] = partition
         extra[name] = _add(_mapping(extra, name), sizes, f"{name}.")
-    config = {"kv_connector": "MooncakeConnectorV1", **_add(given, {"kv_role": _ROLES[group.side.name]})}
+    is_hybrid = arrangement.traits is not None and arrangement.traits.model_type in _HYBRID_MODELS
+    connector = _HYBRID if is_hybrid else _USUAL
+    config = {"kv_connector": connector, **_add(given, {"kv_role": _ROLES[group.side.name]})}
     return {**config, "kv_port": str(_kv_port(job, group)), _EXTRA: extra}
 
 
@@ -63,8 +89,27 @@ def check_transfer(job: Job, arrangement: Arrangement) -> None:
             raise LayoutError(f"The {group.side.name} NPUs take one port each from kv_port, past 65535. Lower kv_port.")
 
 
+def _given_connector(job: Job, group: Group) -> dict[str, Any]:
+    """The operator's keys for the connector that moves the cache: the whole option, or one entry of MultiConnector."""
+    given = json_option(job, group, OPTION)
+    if given.get("kv_connector") != _MULTI:
+        return given
+    entries = _mapping(given, _EXTRA).get("connectors", [])
+    return dict(entries[_entry_index(entries)])
+
+
+def _entry_index(entries: Any) -> int:
+    for index, entry in enumerate(entries if isinstance(entries, list) else ()):
+        if isinstance(entry, dict) and entry.get("kv_connector") in (_USUAL, _HYBRID, _LAYERWISE):
+            return index
+    raise LayoutError(
+        f"{_MULTI} in {OPTION} has no connector that moves the cache from prefill to decode. "
+        f'Add {{"kv_connector": "{_USUAL}"}} to the list connectors in its {_EXTRA}.'
+    )
+
+
 def _kv_port(job: Job, group: Group) -> int:
-    given = json_option(job, group, OPTION).get("kv_port")
+    given = _given_connector(job, group).get("kv_port")
     if given is not None:
         port = read_port(given)
         if not port:

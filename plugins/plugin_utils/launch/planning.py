@@ -6,7 +6,7 @@ import posixpath
 import re
 import stat
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import permutations
 
@@ -17,16 +17,21 @@ from ..cluster import JobServer, Server, table_path
 from ..cpu_binding import Share
 from ..findings import Finding, error, join_names, minority, npus, warning
 from ..jobs.job import Job
+from ..models.report import describe_limits
 from ..rank_table.build import first_host_ports
 from . import mooncake
+from .addresses import check_addresses
+from .command_options import LayoutError, option_value
+from .command_rules import TRUST, trusts_model_code
 from .environment import MASTER_PORTS, PORT_COUNTS, Placement, read_env
 from .framework import find_framework, job_variables, with_full_command
-from .layout import Arrangement, LayoutError
-from .model import Model, command_has_experts, fit_model
+from .layout import Arrangement, options_of
+from .model import Model, fit_model, served_traits
 from .model_files import check_model_files
 from .scripts import docker_script, env_script, proxy_script, run_script
 
 _HOST_PORT_RANGE = "HCCL_HOST_SOCKET_PORT_RANGE"
+_PARTITIONS = {"vllm": "VLLM_PP_LAYER_PARTITION", "sglang": "SGLANG_PP_LAYER_PARTITION"}
 _PORT_FIX = "Give one of them another port, or leave the port to us."
 _SECRET_NAME = re.compile(r"(?i)(^|_)(TOKEN|SECRET|PASSWORD|PASSWD|KEY|CREDENTIALS?)(_|$)")
 
@@ -77,9 +82,28 @@ def place_job(
             findings.extend(_check_host_interface(place))
     findings.extend(find_framework(job.framework).check(places))
     findings.extend(_check_retry_ports(places))
-    for name in MASTER_PORTS:
+    findings.extend(check_addresses(places))
+    findings.extend(_check_layer_partition(places))
+    for name in (*MASTER_PORTS, "MASTER_ADDR", "MASTER_IP", *_PARTITIONS.values()):
         findings.extend(_check_same_value(places, name))
     return places, findings
+
+
+def describe_serving(places: Sequence[Placement]) -> Iterator[str]:
+    """The context and the number of requests that a job with a `model` serves, for each side."""
+    arrangement = places[0].arrangement if places else None
+    if not arrangement:
+        model = places[0].model if places else None
+        if model and model.plan.question.is_serving:
+            yield describe_limits(model.plan, model.split.dp)
+        return
+    for name, group in arrangement.group_of_side.items():
+        if group.model:
+            line = f"{name} {describe_limits(group.model.plan, group.model.split.dp * group.side.groups)}".lstrip()
+            has_file = option_value(options_of(places[0].job, group), "--config")
+            yield f"{line}; a limit in its --config file wins" if has_file else line
+    if arrangement.traits and arrangement.traits.has_code and not trusts_model_code(places[0].job, arrangement):
+        yield f"the model has Python code of its own; if it does not load, read that code and add {TRUST} to command"
 
 
 def launch_files(place: Placement, server: Server) -> dict[str, bytes]:
@@ -149,8 +173,10 @@ def _split_job(
         return None, None, findings
     framework = find_framework(job.framework)
     fit = partial(_plan_model, with_full_command(job), job_servers, servers)
+    traits = served_traits(job, servers)
     try:
-        arrangement = framework.arrange(job, job_servers, fit, command_has_experts(job, servers))
+        arrangement = framework.arrange(job, job_servers, fit, traits.has_experts if traits else None)
+        arrangement = replace(arrangement, traits=traits) if arrangement else None
         model = None if arrangement or job.layout else fit(job_servers, {}, "")
     except LayoutError as refusal:
         return None, None, [error("bad-layout", str(refusal), "")]
@@ -180,7 +206,7 @@ def _plan_model(
     if len(job_servers) != len(job.members) or not any(servers[server.name].in_run for server in job_servers):
         return None
     try:
-        return fit_model(job, group, servers, settings_key, fixed)
+        return fit_model(job, group, servers, settings_key, fixed, side)
     except AscendError as refusal:
         raise AscendError(f"For {side}: {refusal}" if side else str(refusal)) from None
 
@@ -198,8 +224,7 @@ def _check_endpoint_files(place: Placement, server: Server) -> Iterator[Finding]
     bus, arrangement = server.inspection.get("unified_bus"), place.arrangement
     if not bus or place.job.framework != "vllm" or not arrangement or not arrangement.layout.is_disaggregated:
         return
-    config = mooncake.transfer_config(place.job, arrangement, place.instances[0].group)
-    directory = config["kv_connector_extra_config"].get("ascend_local_comm_res_path")
+    directory = mooncake.endpoint_directory(place.job, arrangement, place.instances[0].group)
     if str(directory).rstrip("/") != ENDPOINT_DIRECTORY:
         return
     devices = place.job_server.devices
@@ -232,6 +257,25 @@ def _check_same_value(places: Sequence[Placement], name: str) -> Iterator[Findin
         for place, usual in minority(group, lambda place: place.user_env.get(name, "")):
             message = f"env gives {name} another value here than on {usual.job_server.name}."
             yield place.job_server.error("setting-differs", [], message, "Give all of the job's servers the same.")
+
+
+def _check_layer_partition(places: Sequence[Placement]) -> Iterator[Finding]:
+    for place in places:
+        name = _PARTITIONS.get(place.job.framework, "")
+        if not place.user_env.get(name) or not place.instances:
+            continue
+        text, stages = place.user_env[name], place.instances[0].group.sizes.pp
+        # A --config file may give stages that we do not know of.
+        if option_value(options_of(place.job, place.instances[0].group), "--config"):
+            continue
+        is_list = re.fullmatch(" *[0-9]{1,4} *(, *[0-9]{1,4} *)*", text)
+        layers = list(map(int, text.split(","))) if is_list else []
+        depth = sum(place.model.plan.layers) if place.model else sum(layers)
+        if len(layers) != stages or sum(layers) != depth:
+            total = f" that add up to the model's {depth} layers" if place.model else ""
+            message = f"On {place.job_server.name}, env must give {name} one number for each stage: {stages}{total}."
+            yield error("bad-setting", message, "Correct it or remove it. For one side, put it in that side's env.")
+            return
 
 
 def _check_retry_ports(places: Sequence[Placement]) -> Iterator[Finding]:

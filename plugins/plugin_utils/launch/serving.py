@@ -3,34 +3,32 @@
 from __future__ import annotations
 
 import json
-import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from ..cluster import JobServer
-from ..findings import Finding, error, short_repr, warning
+from ..findings import Finding, short_repr, warning
 from ..jobs.job import Job, Layout, Side
 from ..models.precision import WITHOUT_BF16
-from .command_options import named_model, option_names, option_value, read_port
+from .command_options import LayoutError, names_model, option_names, option_value, read_port
+from .command_rules import check_model_code, check_values, check_words
 from .environment import Placement, cpu_affinity_conf
 from .framework import FitModel, Framework, Service, check_same_npu_count
 from .layout import (
     Arrangement,
     Group,
     Instance,
-    LayoutError,
     Sizes,
     complete_sizes,
     cut_side,
     independent_instances,
     instances_of,
+    options_of,
 )
 from .model import model_directory
 
 _ANY_ADDRESS = ("", "0.0.0.0", "::")
-# An option with such a space before or after it, as a web page or a Chinese keyboard gives.
-_JOINED_BY_OTHER_SPACE = re.compile("[\u00a0\u3000]--|^--[^=]*[\u00a0\u3000]")
 
 
 @dataclass(frozen=True)
@@ -64,12 +62,24 @@ class Serving(Framework):
         """The sizes that are fixed, by the operator or by the framework. `prefill` is given for the decode side."""
         raise NotImplementedError
 
+    def sizes_in_command(self, job: Job, servers: Sequence[JobServer]) -> dict[str, int]:
+        """Those of tp, pp and dp that the options of a job without a layout fix. Raises LayoutError."""
+        raise NotImplementedError
+
+    def spreads_experts(self, options: Sequence[str]) -> bool:
+        """Whether these options, ours and the operator's, give each NPU experts of its own."""
+        raise NotImplementedError
+
     def widest_tp(self, servers: Sequence[JobServer]) -> int:
         raise NotImplementedError
 
     def has_independent_replicas(self, layout: Layout, has_experts: bool | None) -> bool:
         """Whether each replica runs as a group of its own. `has_experts` is None if the model is not known."""
         raise NotImplementedError
+
+    def refuses_replicas(self, layout: Layout, group: Group) -> bool:
+        """Whether it cannot start the group's several replicas, so that one longer pipeline should take their NPUs."""
+        return False
 
     def check_arrangement(self, job: Job, arrangement: Arrangement) -> None:
         """Raises LayoutError for what the framework would refuse."""
@@ -86,7 +96,7 @@ class Serving(Framework):
     def command(self, job: Job) -> tuple[str, ...]:
         """The directory of `model` is served, unless the command names a model."""
         directory = model_directory(job.model)
-        if not directory or _names_model(job.command):
+        if not directory or names_model(job.command):
             return job.command
         return (directory, *job.command)
 
@@ -94,17 +104,32 @@ class Serving(Framework):
         self, job: Job, job_servers: Sequence[JobServer], fit: FitModel, has_experts: bool | None
     ) -> Arrangement | None:
         layout = job.layout or Layout((Side("", tuple(server.name for server in job_servers)),))
-        instances: list[Instance] = []
+        planned: list[Group] = []
         for side in layout.sides:
             groups = cut_side(side, job_servers)
             counts = [len(server.devices) for servers in groups for server in servers]
             if len(counts) != len(side.hosts) or len(set(counts)) != 1:
                 # A server that is missing, or has other NPUs than the rest, is reported by itself.
                 return None
-            prefill = instances[0].group.sizes if instances else None
+            if job.layout:
+                given = self.choose_sizes(side, groups[0], planned[0].sizes if planned else None)
+            else:
+                given = self.sizes_in_command(job, groups[0])
+            group = self._plan_side(side, groups, given, fit, has_experts)
+            is_free = given.keys().isdisjoint(("pp", "dp")) and not (group.model and group.model.has_fixed_stages)
+            if is_free and self.refuses_replicas(layout, group):
+                group = self._plan_side(side, groups, {**given, "dp": 1}, fit, has_experts)
+            planned.append(group)
+        if planned[0].model and planned[-1].model:
+            # Otherwise prefill would compute a prompt that decode then refuses.
+            model = planned[0].model.within_context(planned[-1].model.plan.context_length)
+            planned[0] = replace(planned[0], model=model)
+
+        instances: list[Instance] = []
+        for group in planned:
+            side = group.side
             npus_before = sum(len(instance.npus) for instance in instances)
-            planned = self._plan_side(side, groups, prefill, fit, has_experts)
-            own = self._arrange_side(layout, replace(planned, npus_before=npus_before), groups)
+            own = self._arrange_side(job, layout, replace(group, npus_before=npus_before), cut_side(side, job_servers))
             instances += [replace(one, name=f"{side.name or 'instance'} {number}") for number, one in enumerate(own)]
         arrangement = Arrangement(layout, tuple(instances))
         if job.layout:
@@ -120,11 +145,14 @@ class Serving(Framework):
                 cpus = cpu_affinity_conf(place, npus=instance.npus)
             own = {"name": instance.name, "skipped": instance.npus_skipped, "count": len(instance.npus), "cpus": cpus}
             instances.append({**own, "variables": self.instance_values(place, instance)})
+        group = place.instances[0].group
+        is_spread = self.spreads_experts([*model_arguments(group), *options_of(place.job, group)])
         return {
+            "experts_cross_a2_servers": is_spread and group.stage_spans_servers and group.leader.generation == "a2",
             "program": self.program.lower(),
             "aliases": dict(self.aliases),
             "instances": instances,
-            "side_arguments": list(place.instances[0].group.side.args),
+            "side_arguments": list(group.side.args),
             "proxy": self.proxy_values(place),
         }
 
@@ -171,19 +199,13 @@ class Serving(Framework):
             commands["proxy.command"] = job.layout.proxy_command
             commands.update({f"{side.name}.args": side.args for side in job.layout.sides})
             sides = [_places_of(side, places) for side in job.layout.sides]
-        for label, command in commands.items():
-            given = option_value(command, "--port")
-            if given is not None and not read_port(given):
-                message = f"{label} gives --port the value {short_repr(given)}, which is not a port."
-                yield error("bad-setting", message, "Give it a number from 1 to 65535. Variables are not expanded.")
-            if generation in WITHOUT_BF16 and option_value(command, "--dtype") == "bfloat16":
-                message = f"{label} asks for bfloat16, which the {generation.upper()} lacks."
-                yield error("bad-setting", message, "Remove its --dtype.")
+        yield from check_values(commands, generation)
         for own_places in sides:
             yield from check_same_npu_count(own_places, self.program)
-        yield from self._check_words(job)
+        yield from check_words(job, self.command(job), self.program)
         yield from self._check_context(places[0])
-        yield from self._check_model_is_known(places[0].arrangement)
+        yield from self._check_model_is_known(job, places[0].arrangement)
+        yield from check_model_code(job, places[0].arrangement)
 
     def port(self, job: Job, instance: Instance) -> int:
         """With --port in the command, a server's instances count from there."""
@@ -207,13 +229,12 @@ class Serving(Framework):
         self,
         side: Side,
         groups: Sequence[tuple[JobServer, ...]],
-        prefill: Sizes | None,
+        given: Mapping[str, int],
         fit: FitModel,
         has_experts: bool | None,
     ) -> Group:
         """The side's group with the least memory. What fits there fits in the others."""
         servers = min(groups, key=_least_memory)
-        given = self.choose_sizes(side, servers, prefill)
         sizes = complete_sizes(side, given, servers, self.widest_tp(servers))
         model = fit(servers, given, side.name)
         if model:
@@ -222,35 +243,19 @@ class Serving(Framework):
         return Group(side, sizes, model, servers, has_experts=has_experts)
 
     def _arrange_side(
-        self, layout: Layout, planned: Group, groups: Iterable[tuple[JobServer, ...]]
+        self, job: Job, layout: Layout, planned: Group, groups: Iterable[tuple[JobServer, ...]]
     ) -> Iterator[Instance]:
-        is_independent = planned.sizes.dp > 1 and self.has_independent_replicas(layout, planned.has_experts)
+        is_independent = self._has_free_replicas(job, planned)
+        is_independent = is_independent and self.has_independent_replicas(layout, planned.has_experts)
         is_external = layout.is_external and planned.sizes.dp > 1
         for number, servers in enumerate(groups):
             npus_before = planned.npus_before + number * planned.sizes.npus
             group = replace(planned, servers=servers, is_external=is_external, npus_before=npus_before)
             yield from independent_instances(group) if is_independent else instances_of(group)
 
-    def _check_words(self, job: Job) -> Iterator[Finding]:
-        """The command and a side's args are what follows `serve`: one model, and then options."""
-        command = self.command(job)
-        sides = job.layout.sides if job.layout else ()
-        everything = [*command, *(word for side in sides for word in side.args)]
-        program = f"{self.program.lower()} serve"
-        if len(command) > 1 and not command[0].startswith("-") and (command[1] == "-m" or command[1][:1] != "-"):
-            message = f"command starts with {short_repr(' '.join(command[:2]))}, but run.sh puts it after {program}."
-            yield error("bad-setting", message, "Give only the model's directory, and then options.")
-        # vLLM would serve its default model. A word with a slash may be the model, since that can follow options.
-        elif command and not _names_model(everything) and not any("/" in word for word in everything):
-            fix = "Start command with the model's directory, or set model to that directory."
-            yield error("bad-setting", f"command names no model for {program}.", fix)
-        for word in filter(_JOINED_BY_OTHER_SPACE.search, everything):
-            message = f"{word[:60]!a} is one word, since its space is a no-break or a full-width one."
-            yield error("bad-setting", message, "Type an ordinary space there.")
-        for side in sides:
-            if side.args and not side.args[0].startswith("-"):
-                message = f"{side.name}.args starts with {short_repr(side.args[0])}, which is not an option."
-                yield error("bad-setting", message, "Name the model in command or model, for both sides.")
+    def _has_free_replicas(self, job: Job, group: Group) -> bool:
+        """Whether it has several, and we choose how they run. Sizes in the command are for one instance."""
+        return group.sizes.dp > 1 and (job.layout is not None or not self.sizes_in_command(job, group.servers))
 
     def _check_context(self, place: Placement) -> Iterator[Finding]:
         """A warning, since rope scaling in the config may allow the length."""
@@ -260,16 +265,17 @@ class Serving(Framework):
         names = option_names(options_of(place.job, place.instances[0].group))
         if variable not in place.user_env and not any(name.startswith(option) for name in names):
             message = (
-                f"context_length is over the model's max_position_embeddings of {place.model.exceeded_context}. "
+                f"The context is longer than the model's own, of {place.model.exceeded_context} tokens. "
                 f"{self.program} refuses that, unless the config has rope scaling that reaches so far."
             )
-            yield warning("model-context", message, f"Lower context_length, or give the rope scaling with {option}.")
+            yield warning("model-context", message, f"Lower it, or give the rope scaling with {option}.")
 
-    def _check_model_is_known(self, arrangement: Arrangement | None) -> Iterator[Finding]:
+    def _check_model_is_known(self, job: Job, arrangement: Arrangement | None) -> Iterator[Finding]:
         """Also under --limit, where the servers outside it may have been laid out from the config."""
         if not arrangement:
             return
-        is_guessed = any(one.has_experts is None and one.sizes.dp > 1 for one in arrangement.group_of_side.values())
+        groups = arrangement.group_of_side.values()
+        is_guessed = any(group.has_experts is None and self._has_free_replicas(job, group) for group in groups)
         if is_guessed and self.has_independent_replicas(arrangement.layout, has_experts=False):
             message = (
                 "No server of this run shows the model's config.json, so the job is laid out for a model with experts. "
@@ -309,11 +315,6 @@ class Serving(Framework):
         return Proxy(command, _reachable(given_host, place.job_server), port, [*own, *arguments])
 
 
-def options_of(job: Job, group: Group) -> tuple[str, ...]:
-    """What the operator gives the group's instances."""
-    return (*job.command, *group.side.args)
-
-
 def json_option(job: Job, group: Group, option: str) -> dict[str, Any]:
     """The mapping that the operator gives an option to which we add keys."""
     options = options_of(job, group)
@@ -344,11 +345,6 @@ def one_port(port: int) -> range:
 
 def host_and_port(host: str, port: object) -> str:
     return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
-
-
-def _names_model(command: Sequence[str]) -> bool:
-    """A --config file may name it."""
-    return bool(named_model(command) or option_value(command, "--config"))
 
 
 def _url(scheme: str, host: str, port: int) -> str:

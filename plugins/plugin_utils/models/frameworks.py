@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from math import ceil
 from typing import Any
 
-from .memory import MIB, dispatch_bytes, dispatches, requests_per_replica
+from .memory import MIB, dispatch_bytes, dispatches
 from .precision import FLOATS, WITHOUT_BF16
 from .search import ModelPlan
 
@@ -15,6 +15,9 @@ _VLLM_DTYPES = {"bf16": "bfloat16", "fp16": "float16"}
 _DEEPEP_STOCK_TOKENS = 128
 _MINDIE_MAX_INPUT = 4194304
 _MINDIE_STOCK_PREFILL = 8192
+_MINDIE_MULTIMODAL_ANSWER = 4096
+# With experts across A2 servers, SGLang's dispatch fails without these, and vllm-ascend's is slower.
+A2_EXPERT_VARIABLES = {"HCCL_INTRA_PCIE_ENABLE": "1", "HCCL_INTRA_ROCE_ENABLE": "0"}
 
 
 @dataclass(frozen=True)
@@ -38,7 +41,7 @@ def vllm(plan: ModelPlan) -> Settings:
     if 1 < plan.servers <= split.dp:
         flags["data-parallel-size-local"] = split.dp // plan.servers
     flags["max-model-len"] = workload.context_length
-    flags["max-num-seqs"] = requests_per_replica(workload, split)
+    flags["max-num-seqs"] = plan.request_limit
     flags["gpu-memory-utilization"] = plan.question.memory_fraction
     flags.update(_precision_flags(plan, "ascend"))
     args = _args(flags)
@@ -56,7 +59,7 @@ def sglang(plan: ModelPlan) -> Settings:
     workload = plan.question.workload
     flags: dict[str, object] = {
         "context-length": workload.context_length,
-        "max-running-requests": requests_per_replica(workload, split) * split.dp,
+        "max-running-requests": plan.request_limit * split.dp,
         "mem-fraction-static": plan.question.memory_fraction,
     }
     flags.update(_precision_flags(plan, "modelslim"))
@@ -65,7 +68,7 @@ def sglang(plan: ModelPlan) -> Settings:
     if dispatches(plan.question.hardware, split):
         flags.update({"ep-size": split.ep, "moe-a2a-backend": "deepep"})
         tokens = plan.hccl_buffer_mb * MIB // dispatch_bytes(plan.question.shape)
-        needed = ceil(requests_per_replica(workload, split) / split.tp)
+        needed = ceil(plan.request_limit / split.tp)
         env["SGLANG_DEEPEP_NUM_MAX_DISPATCH_TOKENS_PER_RANK"] = str(max(needed, min(tokens, _DEEPEP_STOCK_TOKENS)))
     if split.pp > 1:
         env["SGLANG_PP_LAYER_PARTITION"] = _layer_list(plan)
@@ -80,19 +83,30 @@ def mindie(plan: ModelPlan) -> Settings:
             problem=f"The plan has {split.pp} pipeline stages, and MindIE's tp x dp must be all of its NPUs."
         )
     # Across servers, MindIE takes the size from the rank table.
-    model = {"worldSize": plan.question.hardware.npus, "tp": split.tp}
+    model: dict[str, Any] = {"worldSize": plan.question.hardware.npus, "tp": split.tp}
     # 2.2 fails on several servers without dp. moe_tp defaults to tp, but must cover all NPUs even in a dense model.
     model.update(dp=split.dp, moe_tp=split.tp * split.dp)
     # It documents EP for DeepSeek alone. By default it cuts each expert over all NPUs, which takes the same memory.
     if split.ep > 1 and plan.question.shape.model_type.startswith("deepseek"):
         model.update(moe_tp=1, moe_ep=split.ep)
+    if plan.question.shape.model_type == "deepseek_v32":
+        if split.tp * split.dp < 32:
+            return Settings(problem="MindIE needs 32 NPUs for DeepSeek-V3.2. Use four A2 servers, or two A3.")
+        model["backendType"] = "torch"
     # Beside maxSeqLen, three more keys cap a request.
     context = workload.context_length
     longest_input = min(context, _MINDIE_MAX_INPUT)
+    # For a multimodal model, it reserves the cache of maxBatchSize answers of the longest length.
+    is_answer_short = plan.question.shape.has_tower and workload.is_context_open
+    schedule = {
+        "maxIterTimes": min(context, _MINDIE_MULTIMODAL_ANSWER) if is_answer_short else context,
+        "maxPrefillTokens": max(longest_input, _MINDIE_STOCK_PREFILL),
+        "maxBatchSize": plan.request_limit,
+    }
     backend = {
         "multiNodesInferEnabled": plan.servers > 1,
         "ModelDeployConfig": {"maxSeqLen": context, "maxInputTokenLen": longest_input, "ModelConfig": [model]},
-        "ScheduleConfig": {"maxIterTimes": context, "maxPrefillTokens": max(longest_input, _MINDIE_STOCK_PREFILL)},
+        "ScheduleConfig": schedule,
     }
     env = {"NPU_MEMORY_FRACTION": str(plan.question.memory_fraction), **_expert_variables(plan)}
     return Settings(env=env, config={"BackendConfig": backend})

@@ -24,7 +24,7 @@ _FOUR_BIT_BYTES = 4.5 / 8
 _FP8_BYTES = 8.25 / 8
 _HCCL_DEFAULT_MB = 200
 # The commonest value in vllm-ascend's recipes. It leaves room for more requests, or for drafted tokens.
-_DISPATCH_LEAST_MB = 1024
+DISPATCH_LEAST_MB = 1024
 _DISPATCH_MOST_TOKENS = 512
 
 
@@ -47,11 +47,13 @@ class Stage:
 class Footprint:
     """Gives one NPU's bytes for a stage with the layers from `first` up to, but not including, `end`.
 
-    `weights[n]` is the bytes of all layers before layer n, and `cache[n]` that of their cache for one request.
+    `weights[n]` is the bytes of all layers before layer n, and `cache[n]` that of their cache for one of the
+    `requests`. `longest[n]` is the same for a request of the whole context, which must fit too.
     """
 
     weights: tuple[int, ...]
     cache: tuple[int, ...]
+    longest: tuple[int, ...]
     requests: int = 0
     overhead: int = OVERHEAD
 
@@ -60,38 +62,53 @@ class Footprint:
         return len(self.weights) - 1
 
     def stage(self, first: int, end: int) -> Stage:
-        cache = (self.cache[end] - self.cache[first]) * self.requests
-        return Stage(first, end - first, self.weights[end] - self.weights[first], cache, self.overhead)
+        weights = self.weights[end] - self.weights[first]
+        return Stage(first, end - first, weights, self._cache_of(first, end), self.overhead)
 
     def total(self, first: int, end: int) -> int:
-        cache = (self.cache[end] - self.cache[first]) * self.requests
-        return self.weights[end] - self.weights[first] + cache + self.overhead
+        return self.weights[end] - self.weights[first] + self._cache_of(first, end) + self.overhead
+
+    def _cache_of(self, first: int, end: int) -> int:
+        return max((self.cache[end] - self.cache[first]) * self.requests, self.longest[end] - self.longest[first])
 
 
-def idle_footprint(shape: Shape, precision: str, context_length: int, split: Split) -> Footprint:
-    """The footprint without requests. It depends only on TP, on EP, and on whether there are several stages."""
+def npu_weights(shape: Shape, precision: str, split: Split) -> tuple[int, ...]:
+    """`Footprint.weights`. They depend only on TP, on EP, and on whether there are several stages."""
     sizes = weight_bytes(shape, precision)
     weights = []
-    caches = []
     for layer, cache in zip(sizes.layers, shape.caches):
         kv_share = min(split.tp, cache.kv_heads or 1)
         shared = layer.divided / split.tp + layer.by_kv_head / kv_share + layer.routed / max(split.ep, split.tp)
         weights.append(ceil(shared) + layer.whole + layer.small)
-        caches.append(_cache_bytes(cache, context_length, split.tp, kv_share))
     weights[0] += ceil(sizes.embedding / split.tp) + sizes.tower
     # On another stage, a tied head is a second copy.
     weights[-1] += sizes.last_norm + (0 if sizes.is_tied and split.pp == 1 else ceil(sizes.head / split.tp))
-    return Footprint(tuple(accumulate(weights, initial=0)), tuple(accumulate(caches, initial=0)))
+    return tuple(accumulate(weights, initial=0))
+
+
+def idle_footprint(shape: Shape, workload: Workload, split: Split) -> Footprint:
+    """The part of the footprint that depends on no more of the split than `npu_weights` does."""
+
+    def caches(tokens: int) -> tuple[int, ...]:
+        sizes = {cache: _cache_bytes(cache, tokens, split.tp, workload.cache_divisor) for cache in set(shape.caches)}
+        return tuple(accumulate((sizes[cache] for cache in shape.caches), initial=0))
+
+    weights = npu_weights(shape, workload.precision.weights, split)
+    return Footprint(weights, caches(workload.tokens_per_request), caches(workload.context_length))
 
 
 def busy_footprint(idle: Footprint, shape: Shape, workload: Workload, hardware: Hardware, split: Split) -> Footprint:
+    requests = min(ceil(workload.concurrency / split.dp), request_limit(workload, split))
     # HCCL takes the buffer twice: to send and to receive.
     buffers = 2 * hccl_buffer_mb(shape, workload, hardware, split) * MIB
-    return Footprint(idle.weights, idle.cache, requests_per_replica(workload, split), OVERHEAD + buffers)
+    return Footprint(idle.weights, idle.cache, idle.longest, requests, OVERHEAD + buffers)
 
 
-def requests_per_replica(workload: Workload, split: Split) -> int:
-    return ceil(workload.concurrency / split.dp)
+def request_limit(workload: Workload, split: Split) -> int:
+    """The most requests that one replica serves at once."""
+    if workload.total_request_limit:
+        return max(1, workload.total_request_limit // split.dp)
+    return workload.request_limit or ceil(workload.concurrency / split.dp)
 
 
 def hccl_buffer_mb(shape: Shape, workload: Workload, hardware: Hardware, split: Split) -> int:
@@ -100,10 +117,10 @@ def hccl_buffer_mb(shape: Shape, workload: Workload, hardware: Hardware, split: 
         return 0
     if workload.hccl_buffer_mb:
         return workload.hccl_buffer_mb
-    tokens = ceil(min(requests_per_replica(workload, split), _DISPATCH_MOST_TOKENS) / split.tp)
+    tokens = ceil(min(request_limit(workload, split), _DISPATCH_MOST_TOKENS) / split.tp)
     needed = tokens * dispatch_bytes(shape) // MIB + 1
     if dispatches(hardware, split):
-        return max(needed, _DISPATCH_LEAST_MB)
+        return max(needed, DISPATCH_LEAST_MB)
     return _HCCL_DEFAULT_MB if hardware.generation else max(needed, _HCCL_DEFAULT_MB)
 
 
@@ -219,9 +236,11 @@ def balanced_stages(shape: Shape, footprint: Footprint, pp: int, usable: int) ->
     return tuple(map(footprint.stage, bounds, bounds[1:]))
 
 
-def _cache_bytes(cache: Cache, context_length: int, tp: int, kv_share: int) -> int:
+def _cache_bytes(cache: Cache, context_length: int, tp: int, divisor: int) -> int:
+    kv_share = min(tp, cache.kv_heads or 1)
     kept = min(context_length, cache.window + STEP_TOKENS) if cache.window else context_length
-    return FLOAT_BYTES * (cache.by_kv_head * kept // kv_share + cache.whole * context_length + ceil(cache.state / tp))
+    values = cache.by_kv_head * kept // kv_share + cache.whole * context_length
+    return FLOAT_BYTES * (values // divisor + ceil(cache.state / tp))
 
 
 def _aligned(size: int, step: int) -> int:

@@ -12,11 +12,12 @@ from ...module_utils.facts import Facts
 from ..findings import join_names
 from ..options import is_unset, read_with_schema
 from .hardware import Hardware, described_hardware, kinds_of, unfit_npus, usual_fabric
+from .limits import find_plan
 from .reading import read_shape
-from .remedies import explain
+from .remedies import Refusal, explain
 from .report import plan_report, refusal_report, size_report
-from .search import MAX_SERVERS, ModelPlan, Question, find_plan
-from .workload import read_precision, read_workload
+from .search import MAX_SERVERS, ModelPlan, Question
+from .workload import GivenLimits, read_precision, read_workload
 
 
 def size_of(config: Any, dtype: Any) -> dict[str, Any]:
@@ -36,11 +37,14 @@ def plan_for_job(
     fixed: Mapping[str, int] | None = None,
     hccl_buffer_mb: int | None = None,
     imposed: tuple[str, ...] = (),
+    framework: str = "vllm",
+    side: str = "",
+    given: GivenLimits | None = None,
 ) -> ModelPlan:
     """A plan that uses every NPU of exactly this many servers. `physical_ids` has the job's NPUs on each.
 
     `fixed` has the job's own tp, pp and dp. Such a tp may reach past the fast links, and over whole servers.
-    `imposed` names those of them that the user cannot leave unset.
+    `imposed` names those of them that the user cannot leave unset. `framework` and `side` are as in `Question`.
     """
     shape = read_shape(config)
     fabric = usual_fabric(generation, physical_ids or [range(npus_per_server)])
@@ -50,13 +54,14 @@ def plan_for_job(
         fabric = sizes["tp"]
     hardware = Hardware(npus_per_server, memory_mb * 2**20, fabric, generation)
     workload = read_workload(shape, {**options, **sizes}, "model", generation)
-    question = Question(shape, replace(workload, dp=dp, hccl_buffer_mb=hccl_buffer_mb, imposed=imposed), hardware)
+    workload = replace(workload, dp=dp, hccl_buffer_mb=hccl_buffer_mb, imposed=imposed)
+    question = Question(shape, given.apply(workload) if given else workload, hardware, framework, side)
     plan = find_plan(question, [servers])
     if plan is None:
-        refusal = explain(question, [servers])
-        if not refusal.remedies:
-            raise AscendError(refusal.reason)
-        raise AscendError(f"{refusal.reason} Any one of these would make it fit: {' '.join(refusal.remedies)}")
+        text = explain(question, [servers]).text
+        if given and (given.context_length or given.memory_fraction):
+            text += " The context or the memory fraction comes from an option of the job's, so change it there."
+        raise AscendError(text)
     return plan
 
 
@@ -94,16 +99,25 @@ def fewest_servers(
         server_counts = range(1, available + 1)
         plan = find_plan(question, server_counts)
         if plan:
-            plans.append((plan, hosts))
+            plans.append((plan, hosts, question))
         else:
             failures.append((question, server_counts))
     if plans:
-        plan, hosts = min(plans, key=lambda found: (found[0].servers, not unfit.keys().isdisjoint(found[1])))
-        return plan_report(plan, hosts[: plan.servers], notes)
+        plan, hosts, question = min(plans, key=lambda found: (found[0].servers, not unfit.keys().isdisjoint(found[1])))
+        return plan_report(plan, _other_plans(question, plan), hosts[: plan.servers], notes)
     if not failures:
         raise refusals[0]
     question, server_counts = failures[0]
     return refusal_report(question, explain(question, server_counts), notes)
+
+
+def _other_plans(question: Question, plan: ModelPlan) -> dict[str, ModelPlan | Refusal]:
+    """The plans on the same servers and stages, for the frameworks that use memory in another way than vLLM."""
+    others: dict[str, ModelPlan | Refusal] = {}
+    for framework in ("sglang", "mindie"):
+        own = replace(question, framework=framework)
+        others[framework] = find_plan(own.changed(pp=plan.split.pp), [plan.servers]) or explain(own, [plan.servers])
+    return others
 
 
 def _server_kinds(

@@ -15,7 +15,7 @@ from .attention import Grouped
 from .config import Config
 from .families import ALIASES, CHOSEN_KEYS, EXPERT_COUNT_KEYS, FAMILIES, vision_tower
 from .precision import saved_precision
-from .shape import Cache, Experts, Layer, Shape, Sizes, Weights
+from .shape import Cache, Experts, Layer, Shape, Sizes, Traits, Weights
 from .tensors import Checkpoint, layer_count, unpack_checkpoint, with_files
 
 # For an unknown architecture: other makers' names for the values that we need.
@@ -29,6 +29,7 @@ _OTHER_NAMES = {
     "num_experts": ("moe_num_experts",),
     "num_experts_per_tok": ("moe_topk", "moe_top_k", "moe_k"),
 }
+_OTHER_LENGTHS = ("n_positions", "max_seq_len", "seq_length", "model_max_length", "max_sequence_length", "seq_len")
 _NESTED_KEYS = ("text_config", "llm_config", "language_config")
 
 
@@ -75,10 +76,13 @@ def read_shape(model: Any) -> Shape:
     return with_files(shape, checkpoint) if checkpoint else shape
 
 
-def names_experts(document: Any) -> bool:
-    """Whether the config of any architecture gives a number of experts."""
-    _outer, inner = _read_config(document)
-    return any(inner.get(key) for key in (*EXPERT_COUNT_KEYS, *_OTHER_NAMES["num_experts"]))
+def read_traits(document: Any) -> Traits:
+    outer, inner = _read_config(document)
+    return Traits(
+        model_type=str(outer.get("model_type")).strip().lower(),
+        has_experts=any(inner.get(key) for key in (*EXPERT_COUNT_KEYS, *_OTHER_NAMES["num_experts"])),
+        has_code=bool(outer.get("auto_map")),
+    )
 
 
 def _read_config(document: Any) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -153,6 +157,20 @@ def _unknown_shape(name: str, inner: Mapping[str, Any], outer: Mapping[str, Any]
     return replace(shape, notes=(note,))
 
 
+def _longest_context(config: Config) -> int | None:
+    """vLLM refuses a context past any of the lengths that a config states."""
+    longest = config.optional("max_position_embeddings")
+    if longest is None:
+        return None
+    lengths = [config.values.get(key) for key in _OTHER_LENGTHS]
+    rope = config.values.get(config.first_of("rope_parameters", "rope_scaling"))
+    if isinstance(rope, Mapping) and rope.get("rope_type", rope.get("type")) == "yarn":
+        original, factor = rope.get("original_max_position_embeddings", 0), rope.get("factor", 0)
+        if all(isinstance(number, (int, float)) and 0 < number < longest for number in (original, factor)):
+            lengths.append(int(original * factor))
+    return min([longest, *(length for length in lengths if type(length) is int and length > 0)])
+
+
 def _shape(
     name: str, config: Config, outer: Mapping[str, Any], layers: Sequence[Layer], counts: Sizes, experts: Experts | None
 ) -> Shape:
@@ -165,6 +183,6 @@ def _shape(
         caches=tuple(layer.cache for layer in layers),
         counts=counts,
         experts=experts,
-        max_positions=config.optional("max_position_embeddings"),
+        max_positions=_longest_context(config),
         saved=saved_precision({**config.values, **{key: value for key, value in outer.items() if value is not None}}),
     )

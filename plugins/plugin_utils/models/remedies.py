@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from math import ceil
 from typing import Any
 
 from ..findings import plural
 from .hardware import GIB, MAX_MEMORY_GIB
+from .limits import highest_fitting
 from .memory import least_memory
 from .precision import FLOATS, FP8, QUANTISED, weight_bits
 from .search import MAX_SERVERS, Question, first_fit
@@ -19,6 +20,12 @@ from .splits import why_no_split
 class Refusal:
     reason: str
     remedies: tuple[str, ...]
+
+    @property
+    def text(self) -> str:
+        if not self.remedies:
+            return self.reason
+        return f"{self.reason} Any one of these would make it fit: {' '.join(self.remedies)}"
 
 
 def explain(question: Question, server_counts: Sequence[int]) -> Refusal:
@@ -72,16 +79,20 @@ def _other_options(question: Question, counts: Sequence[int]) -> Iterator[str]:
     workload = question.workload
 
     def fits(**change: Any) -> bool:
-        return first_fit(replace(question, workload=replace(workload, **change)), counts) is not None
+        return first_fit(question.changed(**change), counts) is not None
 
     for dtype in _smaller_dtypes(workload.precision.weights):
         if fits(precision=replace(workload.precision, weights=dtype)):
             yield f"Use weights quantised to {dtype}."
             break
-    for key in ("context_length", "concurrency"):
-        highest = _highest(getattr(workload, key), key, fits)
-        if highest:
-            yield f"Lower {key} to {highest}."
+    context = highest_fitting(workload.context_length, lambda tokens: fits(context_length=tokens))
+    if context:
+        yield f"Lower context_length to {context}."
+    # Once both are set, every request counts with the whole context.
+    length = workload.request_length if workload.is_context_open else None
+    requests = highest_fitting(workload.concurrency, lambda count: fits(concurrency=count, request_length=length))
+    if requests:
+        yield f"Lower concurrency to {requests}."
     chosen = [key for key in workload.fixed if key not in workload.imposed]
     if chosen and fits(**dict.fromkeys(chosen)):
         yield f"Leave {' and '.join(chosen)} unset."
@@ -103,17 +114,3 @@ def _larger_npus(question: Question, needed: int) -> Iterator[str]:
         if replace(question, hardware=replace(question.hardware, memory=memory_gib * GIB)).usable >= needed:
             yield f"Use NPUs with {memory_gib} GiB or more."
             return
-
-
-def _highest(failing: int, key: str, fits: Callable[..., bool]) -> int:
-    """The highest value of the option `key` with which the model fits, or 0."""
-    if not fits(**{key: 1}):
-        return 0
-    fitting = 1
-    while failing - fitting > 1:
-        middle = (fitting + failing) // 2
-        if fits(**{key: middle}):
-            fitting = middle
-        else:
-            failing = middle
-    return fitting

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from ..findings import join_names, plural
-from .frameworks import FRAMEWORKS, Settings
+from .frameworks import A2_EXPERT_VARIABLES, FRAMEWORKS, Settings
 from .hardware import GIB
-from .memory import FLOAT_BYTES, OVERHEAD, STEP_TOKENS, Stage, bytes_per_weight, idle_footprint, uses_files
+from .memory import FLOAT_BYTES, OVERHEAD, STEP_TOKENS, Stage, bytes_per_weight, npu_weights, uses_files
 from .precision import FLOATS, UNKNOWN, WITHOUT_BF16, expansion_note
 from .remedies import Refusal
 from .search import ModelPlan, Question
@@ -23,13 +24,16 @@ def size_report(shape: Shape, dtype: str) -> dict[str, Any]:
         "parameters": shape.parameters,
         "layers": shape.depth,
         "dtype": dtype,
-        "weight_bytes": idle_footprint(shape, dtype, 1, Split(1, 1, 1, 1)).weights[-1],
+        "weight_bytes": npu_weights(shape, dtype, Split(1, 1, 1, 1))[-1],
         "stored_bytes": shape.files.stored if shape.files else None,
         "kv_bytes_per_token": FLOAT_BYTES * sum(cache.by_kv_head + cache.whole for cache in shape.caches),
     }
 
 
-def plan_report(plan: ModelPlan, hosts: Sequence[str] = (), notes: Sequence[str] = ()) -> dict[str, Any]:
+def plan_report(
+    plan: ModelPlan, others: Mapping[str, ModelPlan | Refusal], hosts: Sequence[str], notes: Sequence[str]
+) -> dict[str, Any]:
+    """`others` has the frameworks that have a plan of their own."""
     question = plan.question
     split = plan.split
     named = f" ({join_names(hosts)})" if hosts else ""
@@ -38,27 +42,53 @@ def plan_report(plan: ModelPlan, hosts: Sequence[str] = (), notes: Sequence[str]
         f"The model fits in {dtype} on {plural(plan.servers, 'server')} of {question.hardware}"
         f"{named}: TP {split.tp}, PP {split.pp}, DP {split.dp}, EP {split.ep}."
     )
-    lines = [verdict, *_memory_table(plan)]
+    lines = [verdict, f"Under vLLM, it {describe_limits(plan, split.dp)}.", *_memory_table(plan)]
     result = {
         "fits": True,
         "servers": plan.servers,
         "hosts": list(hosts),
         **vars(split),
+        "context_length": plan.context_length,
+        "concurrency": plan.request_limit * split.dp,
         "layers": plan.layers,
         "stages": [_stage_report(stage) for stage in plan.stages],
     }
-    for name, settings_for in FRAMEWORKS.items():
-        settings = settings_for(plan)
+    for name in FRAMEWORKS:
+        settings = _settings(name, others.get(name, plan), split)
         result[name] = {**vars(settings), "args": list(settings.args)}
         lines.append(_framework_line(name, settings))
     return {**result, **_common_keys(question, lines, notes, plan.hccl_buffer_mb)}
+
+
+def describe_limits(plan: ModelPlan, replicas: int) -> str:
+    """As in: The model serves ..."""
+    requests = plural(plan.request_limit * replicas, "request")
+    each = f" ({plan.request_limit} on each of {replicas} replicas)" if replicas > 1 else ""
+    text = f"serves a context of {plan.context_length} tokens, and {requests} at once{each}"
+    own = plan.question.shape.max_positions
+    if own and plan.context_length < own:
+        text += f"; the model's own context is {own}"
+    return text
+
+
+def _settings(framework: str, plan: ModelPlan | Refusal, reported: Split) -> Settings:
+    if isinstance(plan, Refusal):
+        return Settings(problem=plan.text)
+    settings = FRAMEWORKS[framework](plan)
+    if framework == "sglang" and plan.split != reported:
+        settings = replace(settings, args=(*settings.args, "--attn-dp-size", str(plan.split.dp)))
+    hardware = plan.question.hardware
+    # A job's run.sh sets these, since it sees the user's own values.
+    if framework in ("vllm", "sglang") and hardware.generation == "a2" and plan.split.ep > hardware.npus:
+        return replace(settings, env={**settings.env, **A2_EXPERT_VARIABLES})
+    return settings
 
 
 def refusal_report(question: Question, refusal: Refusal, notes: Sequence[str] = ()) -> dict[str, Any]:
     lines = [refusal.reason, *(f"To make it fit: {remedy}" for remedy in refusal.remedies)]
     return {
         "fits": False,
-        **dict.fromkeys(("servers", "tp", "pp", "dp", "ep", "layers")),
+        **dict.fromkeys(("servers", "tp", "pp", "dp", "ep", "layers", "context_length", "concurrency")),
         "reason": refusal.reason,
         "remedies": list(refusal.remedies),
         **_common_keys(question, lines, notes),
@@ -128,9 +158,13 @@ def _assumptions(question: Question, hccl_buffer_mb: int) -> Iterator[str]:
     if hccl_buffer_mb:
         yield f"The spread experts take HCCL_BUFFSIZE={hccl_buffer_mb}. The overhead also holds twice that many MiB."
     yield (
-        f"The 16-bit KV cache holds {plural(workload.concurrency, 'request')} of {workload.context_length} tokens, "
+        f"The 16-bit KV cache holds {plural(workload.concurrency, 'request')} of {workload.tokens_per_request} tokens, "
         "shared out among the replicas."
     )
+    if workload.tokens_per_request < workload.context_length:
+        yield f"Each replica can hold one request of {workload.context_length} tokens. Long requests make others wait."
+    if workload.is_context_open and not shape.max_positions:
+        yield "The config does not state the model's longest context. To serve a longer one, set context_length."
     if not shape.kv_heads:
         yield "Each NPU of a TP group holds the whole MLA cache. No MTP layer is loaded."
     if any(cache.window for cache in shape.caches):

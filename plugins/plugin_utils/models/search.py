@@ -5,18 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from math import ceil
+from typing import Any
 
 from .hardware import Hardware
-from .memory import (
-    Footprint,
-    Stage,
-    balanced_stages,
-    busy_footprint,
-    can_hold,
-    hccl_buffer_mb,
-    idle_footprint,
-    least_memory,
-)
+from .memory import Footprint, Stage, busy_footprint, can_hold, hccl_buffer_mb, idle_footprint, request_limit
 from .shape import Shape
 from .splits import Split, splits
 from .workload import Workload
@@ -25,20 +17,38 @@ MAX_SERVERS = 128
 USUAL_FRACTION = 0.9
 # What vllm-ascend's own guides go up to for a model that is a tight fit.
 _HIGHEST_FRACTION = 0.95
+# The same in SGLang's guide for DeepSeek on Ascend. Its fraction leaves out activations and graphs.
+_HIGHEST_SGLANG_FRACTION = 0.81
 
 
 @dataclass(frozen=True)
 class Question:
-    """A model, the way to serve it, and the kind of server to serve it on."""
+    """A model, the way to serve it, and the kind of server to serve it on.
+
+    `framework` is a key of FRAMEWORKS. `side` is prefill, decode, or empty.
+    """
 
     shape: Shape
     workload: Workload
     hardware: Hardware
+    framework: str = "vllm"
+    side: str = ""
+
+    @property
+    def is_serving(self) -> bool:
+        return self.framework in ("vllm", "sglang", "mindie")
+
+    def changed(self, **workload: Any) -> Question:
+        return replace(self, workload=replace(self.workload, **workload))
 
     @property
     def memory_fraction(self) -> float:
         """The user's, or else the most that the planner may take. An idle 310 uses more than 5% of what it shows."""
-        return self.workload.memory_fraction or (USUAL_FRACTION if self.hardware.is_310 else _HIGHEST_FRACTION)
+        if self.workload.memory_fraction:
+            return self.workload.memory_fraction
+        if self.framework == "sglang":
+            return _HIGHEST_SGLANG_FRACTION
+        return USUAL_FRACTION if self.hardware.is_310 else _HIGHEST_FRACTION
 
     @property
     def usable(self) -> int:
@@ -49,7 +59,7 @@ class Question:
         return splits(self.shape, self.workload, self.hardware, servers)
 
     def idle_footprint(self, split: Split) -> Footprint:
-        return idle_footprint(self.shape, self.workload.precision.weights, self.workload.context_length, split)
+        return idle_footprint(self.shape, self.workload, split)
 
     def footprint(self, split: Split, idle: Footprint | None = None) -> Footprint:
         return busy_footprint(idle or self.idle_footprint(split), self.shape, self.workload, self.hardware, split)
@@ -71,6 +81,15 @@ class ModelPlan:
         return [stage.layers for stage in self.stages]
 
     @property
+    def context_length(self) -> int:
+        return self.question.workload.context_length
+
+    @property
+    def request_limit(self) -> int:
+        """For one replica."""
+        return request_limit(self.question.workload, self.split)
+
+    @property
     def hccl_buffer_mb(self) -> int:
         question = self.question
         return hccl_buffer_mb(question.shape, question.workload, question.hardware, self.split)
@@ -87,17 +106,3 @@ def first_fit(question: Question, server_counts: Iterable[int]) -> tuple[int, Sp
             if can_hold(question.footprint(split, idle[key]), split.pp, question.usable):
                 return servers, split
     return None
-
-
-def find_plan(question: Question, server_counts: Iterable[int]) -> ModelPlan | None:
-    """The first fit, with its layers cut into balanced stages, and no more than the usual fraction if that does."""
-    found = first_fit(question, server_counts)
-    if found is None:
-        return None
-    servers, split = found
-    memory = question.footprint(split)
-    if question.workload.memory_fraction is None:
-        needed = question.fraction_for(least_memory(memory, split.pp))
-        fraction = min(max(USUAL_FRACTION, needed), question.memory_fraction)
-        question = replace(question, workload=replace(question.workload, memory_fraction=fraction))
-    return ModelPlan(question, servers, split, balanced_stages(question.shape, memory, split.pp, question.usable))

@@ -90,8 +90,20 @@ class Files:
 
 
 @dataclass(frozen=True)
+class Traits:
+    """What the config of any architecture tells. With `has_code`, it names Python files in the model's directory."""
+
+    model_type: str
+    has_experts: bool
+    has_code: bool
+
+
+@dataclass(frozen=True)
 class Shape:
-    """`counts` are parameters. TP must divide `heads` and each of `widths`. `notes` say what was assumed."""
+    """`counts` are parameters. TP must divide `heads` and each of `widths`. `notes` say what was assumed.
+
+    `max_positions` is the longest context that the model takes.
+    """
 
     model_type: str
     hidden: int
@@ -113,6 +125,11 @@ class Shape:
     def kv_heads(self) -> list[int]:
         """The numbers of key-value heads that its layers have."""
         return sorted({cache.kv_heads for cache in self.caches if cache.kv_heads})
+
+    @property
+    def has_tower(self) -> bool:
+        """Whether it has weights beside the language model's, such as those for images."""
+        return (self.files.loaded if self.files else self.counts).tower > 0
 
     @property
     def parameters(self) -> int:

@@ -13,6 +13,7 @@ from ...module_utils.packing import checksum
 from ..cluster import JobServer, Server
 from ..findings import Finding, error, errors, join_names, plural, warning
 from ..jobs.job import Job
+from ..launch.planning import describe_serving
 from .changes import describe_moves, find_outdated_files, find_stale_files, find_unreached_servers
 from .deployed import Deployed, check_record_format, refuse_limit
 from .job_files import CONFIG_MAP
@@ -61,7 +62,7 @@ class Outcomes:
                 record = PlannedFile.of(RECORD_NAME, records[member.host], job.mode)
                 files[member.host].append(replace(record, owner=member.owner, group=member.group))
         copies = [PlannedFile.of(name, content, job.mode) for name, content in job_files.copies.items()]
-        notes: list[str] = []
+        notes = list(describe_serving(job_files.places))
         if job_files.writes_ranks:
             notes.extend(describe_moves(job, job_files.job_servers, self.servers))
         job_plan = JobPlan(job.name, _describe_size(job_files), job.hosts, files, copies, notes, job_files)

@@ -19,13 +19,13 @@ argument_specs:
         description: The precision of the weights, V(bf16), V(fp16), V(w8a8) or V(w4a8). By default the model's own, as the NPU loads it.
         type: raw
       ascend_model_context_length:
-        description: The tokens of one request, prompt and answer together. By default 4096, or the model's limit if lower.
+        description: The tokens of one request, prompt and answer together. By default the model's own, as far as it fits.
         type: raw
       ascend_model_concurrency:
-        description: How many requests of that length the whole deployment holds at once. By default 8.
+        description: How many requests the whole deployment serves at once. By default as many as fit, up to 128 on a replica.
         type: raw
       ascend_model_memory_fraction:
-        description: The part that may be used of what an NPU offers a framework. By default 0.9, or up to 0.95 for a tight fit.
+        description: The part that may be used of what an NPU offers a framework. By default 0.9 to 0.95, and less for SGLang.
         type: raw
       ascend_model_tp:
         description: Fixes the tensor parallel size.

@@ -87,8 +87,8 @@ def kv(text):
         ({"command": "/m -n 2"}, "'-n' follows from the job's layout"),
         ({"command": "vllm serve /m"}, "command starts with 'vllm serve', but run.sh puts it after vllm serve"),
         ({"framework": "sglang", "command": "python3 -m sglang.launch_server"}, "Give only the model's directory"),
-        ({"command": "/m\u00a0--seed=1"}, r"'/m\xa0--seed=1' is one word"),
-        (side("decode", args="--seed\u30001"), "Type an ordinary space"),
+        ({"command": ["/m\u00a0--seed=1"]}, r"'/m\xa0--seed=1' is one word"),
+        (side("decode", args=["--seed\u30001"]), "Type an ordinary space"),
         ({"command": "--served-model-name chat"}, "command names no model"),
         (side("decode", args="/other"), "decode.args starts with '/other', which is not an option"),
         ({"command": "/m --ssl-certfile /c", "proxy": PROXY}, "by plain HTTP"),
@@ -294,7 +294,7 @@ def test_a_layout_that_rests_on_a_guess_about_the_model_says_so(cluster, keys, r
 
 def test_vllm_listens_on_ipv6_where_that_is_the_servers_address(cluster):
     made = written(cluster, [{**A2, "host_ip": "fd00::11"}], {"framework": "vllm", "command": "/m"})
-    assert started(made, "node1")[0]["host"] == "::"
+    assert started(made, "node1")[0]["host"] == "fd00::11"
 
 
 @pytest.mark.parametrize(

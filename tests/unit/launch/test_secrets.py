@@ -58,7 +58,7 @@ def test_a_diff_names_the_variable_that_changed_and_shows_our_own_values(planned
 
 
 @settings(max_examples=30)
-@given(VALUES, VALUES, st.sampled_from(["TOKEN", "HCCL_IF_IP", "RANK_TABLE_FILE"]))
+@given(VALUES, VALUES, st.sampled_from(["TOKEN", "CPU_AFFINITY_CONF", "RANK_TABLE_FILE"]))
 def test_no_diff_holds_a_value_when_it_is_added_changed_or_removed(planned, old, new, name):
     scripts = ["", script(planned, {}), script(planned, {name: old}), script(planned, {name: new})]
     for before in scripts:

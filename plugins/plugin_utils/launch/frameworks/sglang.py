@@ -7,12 +7,15 @@ from typing import Any
 
 from ...cluster import JobServer
 from ...jobs.job import DECODE, PREFILL, Job, Layout, Side
-from ..command_options import option_value, read_port
+from ..addresses import STORE_URL
+from ..command_options import LayoutError, option_value, read_port, whole_number
 from ..environment import Placement
 from ..framework import job_variables
-from ..layout import Arrangement, Instance, LayoutError, Sizes
+from ..given_limits import attention_dp
+from ..given_sizes import check_divides, sglang_copies, sglang_sizes
+from ..layout import Arrangement, Group, Instance, Sizes, options_of
 from ..scripts import variable_reference
-from ..serving import Serving, host_and_port, model_arguments, one_port, options_of
+from ..serving import Serving, host_and_port, model_arguments, one_port
 
 # Data-parallel attention takes more ports, at these distances from --dist-init-addr, or without it from --port.
 # The steps keep those of two jobs apart.
@@ -23,7 +26,14 @@ _FIRST_BOOTSTRAP_PORT = 8998
 _FIRST_STORE_PORT = 28800
 _FIRST_METRICS_PORT = 29000
 _BOOTSTRAP = "--disaggregation-bootstrap-port"
-_STORE = "ASCEND_MF_STORE_URL"
+_TP = ("--tp-size", "--tensor-parallel-size", "--tp")
+_EP = ("--ep-size", "--expert-parallel-size", "--ep")
+_PARTS_OF_TP = (
+    _EP,
+    ("--dcp-size", "--decode-context-parallel-size"),
+    ("--attn-cp-size", "--attention-context-parallel-size"),
+    ("--moe-dp-size", "--moe-data-parallel-size"),
+)
 
 _RUN_SCRIPT = r"""{% extends "serving.sh.j2" %}
 {% block serve %}
@@ -54,7 +64,8 @@ class Sglang(Serving):
     default_proxy = ("python3", "-m", "sglang_router.launch_router")
     layout_options = tuple(
         "--tp --tensor-parallel-size --pp-size --pipeline-parallel-size --dp-size --data-parallel-size --attn-dp-size "
-        "--enable-dp-attention --nnodes --node-rank --dist-init-addr --nccl-init-addr --disaggregation-mode".split()
+        "--attention-data-parallel-size --enable-dp-attention --nnodes --node-rank --dist-init-addr --nccl-init-addr "
+        "--disaggregation-mode".split()
     )
     longer_context_settings = ("--json-model-override-args", "SGLANG_ALLOW_OVERWRITE_LONGER_CONTEXT_LEN")
     aliases = {"tensor-parallel-size": "tp-size", "tp": "tp-size", "nccl-init-addr": "dist-init-addr"}  # noqa: RUF012
@@ -68,6 +79,14 @@ class Sglang(Serving):
         if prefill:
             sizes.setdefault("pp", 1)
         return sizes
+
+    def sizes_in_command(self, job: Job, servers: Sequence[JobServer]) -> dict[str, int]:
+        if job.model and sglang_copies(job.command) > 1:
+            raise LayoutError("With model, we start the copies of the model. Remove --dp-size, and set the job's dp.")
+        return sglang_sizes(job.command, servers)
+
+    def spreads_experts(self, options: Sequence[str]) -> bool:
+        return option_value(options, "--moe-a2a-backend") not in (None, "none")
 
     def widest_tp(self, servers: Sequence[JobServer]) -> int:
         return len(servers[0].devices) * len(servers)
@@ -85,6 +104,11 @@ class Sglang(Serving):
                 raise LayoutError(
                     f"{group.side.label} has pp {stages} on {count} servers. Make one a multiple of the other."
                 )
+            options = options_of(job, group)
+            # A --config file may give another --tp-size.
+            if not option_value(options, "--config"):
+                for spellings in _PARTS_OF_TP:
+                    check_divides(options, spellings, whole_number(options, *_TP) or _tp_size(job, group))
         if arrangement.layout.is_disaggregated:
             prefill, decode = (arrangement.group_of_side[name].sizes for name in (PREFILL, DECODE))
             if decode.pp not in (1, prefill.pp):
@@ -97,12 +121,16 @@ class Sglang(Serving):
     def instance_values(self, place: Placement, instance: Instance) -> dict[str, Any]:
         group = instance.group
         sizes = group.sizes
-        arguments = ["--device", "npu", "--attention-backend", "ascend", "--tp-size", str(sizes.tp * sizes.dp)]
+        arguments = ["--device", "npu", "--attention-backend", "ascend", "--tp-size", str(_tp_size(place.job, group))]
         if sizes.pp > 1:
             arguments += ["--pp-size", str(sizes.pp)]
-        if sizes.dp > 1:
+        # Where the command gives the ranks, it has the spelling of the user's release.
+        if sizes.dp > 1 and attention_dp(place.job.command) == sglang_copies(place.job.command) == 1:
             arguments += ["--attn-dp-size", str(sizes.dp)]
         arguments += model_arguments(group)
+        if group.model:
+            # The plan's number is for all replicas, and these may be instances of their own.
+            arguments[arguments.index("--max-running-requests") + 1] = str(group.model.plan.request_limit * sizes.dp)
         before, last = self.port_arguments(place, instance)
         arguments += ["--host", instance.server.address, *before]
         if group.side.name:
@@ -137,7 +165,7 @@ class Sglang(Serving):
             env["NPUOPS_RPC_PORT"] = str(_FIRST_RPC_PORT + _RPC_PORT_STEP * place.master_first_npu)
         if place.arrangement and place.arrangement.layout.is_disaggregated:
             first = place.arrangement.first_server
-            env[_STORE] = f"tcp://{host_and_port(first.address, _FIRST_STORE_PORT + min(first.devices))}"
+            env[STORE_URL] = f"tcp://{host_and_port(first.address, _FIRST_STORE_PORT + min(first.devices))}"
             # The default, sdma, reaches only the NPUs of one super pod.
             if not place.arrangement.is_in_one_pod:
                 env["ASCEND_MF_TRANSFER_PROTOCOL"] = "device_rdma"
@@ -150,9 +178,9 @@ class Sglang(Serving):
         if place.arrangement and place.job_server is place.arrangement.first_server:
             if _has_router(place.arrangement):
                 yield "router's metrics", one_port(_metrics_port(place, place.arrangement.layout))
-            store_port = read_port(job_variables(place).get(_STORE, "").rpartition(":")[2])
+            store_port = read_port(job_variables(place).get(STORE_URL, "").rpartition(":")[2])
             if store_port:
-                yield _STORE, one_port(store_port)
+                yield STORE_URL, one_port(store_port)
 
     def _instance_ports(self, place: Placement, instance: Instance) -> Iterator[tuple[str, range]]:
         port = self.port(place.job, instance)
@@ -168,6 +196,11 @@ class Sglang(Serving):
             first, distances = port, _AFTER_SERVICE_PORT
         for distance in distances:
             yield "data-parallel attention", range(first + distance.start, min(first + distance.stop, 65536))
+
+
+def _tp_size(job: Job, group: Group) -> int:
+    """It counts the NPUs of all ranks of data-parallel attention, but not those of whole copies."""
+    return group.sizes.tp * group.sizes.dp // sglang_copies(job.command)
 
 
 def _has_router(arrangement: Arrangement | None) -> bool:

@@ -11,14 +11,17 @@ from ...cluster import JobServer
 from ...findings import Finding, warning
 from ...jobs.job import DECODE, PREFILL, Job, Layout, Side
 from .. import mooncake
-from ..command_options import option_names, option_value
+from ..command_options import LayoutError, option_names, option_value, whole_number
 from ..environment import Placement
 from ..framework import Service, job_variables
-from ..layout import Arrangement, Group, Instance, LayoutError, Sizes
+from ..given_sizes import check_divides, vllm_sizes
+from ..layout import Arrangement, Group, Instance, Sizes, options_of
 from ..scripts import variable_reference
-from ..serving import Serving, json_option, model_arguments, options_of
+from ..serving import Serving, json_option, model_arguments
 
 _FIRST_RPC_PORT = 13389
+# As long as the playbook start waits. vLLM's API servers would give up on their engines after 600 s.
+_READY_TIMEOUT = 3600
 _SIZE_OPTIONS = ("--tensor-parallel-size", "--pipeline-parallel-size", "--data-parallel-")
 _ADDITIONAL = "--additional-config"
 
@@ -51,6 +54,17 @@ import importlib.util; print(importlib.util.find_spec("vllm_ascend").origin)'
     else
         echo "$python cannot find vllm_ascend, so its own operators may outrank the installed ones." >&2
     fi
+fi
+# vllm-ascend's images preload jemalloc in ~/.bashrc, which no script reads. It fails on a page size not its own.
+if [ -z "${LD_PRELOAD+set}" ]; then
+    root=''
+    [[ $npuops_here != ?*"$npuops_directory" ]] || root=${npuops_here%"$npuops_directory"}
+    for library in "$root"/usr/lib/"$HOSTTYPE"-linux-gnu/libjemalloc.so.2 "$root"/usr/lib64/libjemalloc.so.2; do
+        if [ -f "$library" ] && said=$(LD_PRELOAD=$library "$BASH" -c : 2>&1) && [[ $said != *jemalloc* ]]; then
+            export LD_PRELOAD=$library
+            break
+        fi
+    done
 fi
 drop_configured
 # All servers get the same options, but vLLM refuses this one where it is headless.
@@ -87,6 +101,12 @@ class Vllm(Serving):
                 sizes["tp"] = gcd(prefill.tp, len(servers[0].devices))
         return sizes
 
+    def sizes_in_command(self, job: Job, servers: Sequence[JobServer]) -> dict[str, int]:
+        return vllm_sizes(job.command, servers)
+
+    def spreads_experts(self, options: Sequence[str]) -> bool:
+        return _spreads_experts(options)
+
     def widest_tp(self, servers: Sequence[JobServer]) -> int:
         return len(servers[0].devices)
 
@@ -94,6 +114,11 @@ class Vllm(Serving):
         # vLLM refuses external ranks for a dense model. Its internal ranks all count as rank 0, so the connector
         # would give them the same ports.
         return has_experts is False and (layout.is_external or layout.is_disaggregated)
+
+    def refuses_replicas(self, layout: Layout, group: Group) -> bool:
+        # For a dense model it sets the data-parallel size to 1, and then takes all of --nnodes for one replica.
+        is_dense = group.has_experts is False and not self.has_independent_replicas(layout, group.has_experts)
+        return is_dense and group.sizes.dp > 1 and group.replica_spans_servers
 
     def check_arrangement(self, job: Job, arrangement: Arrangement) -> None:
         layout = arrangement.layout
@@ -111,8 +136,7 @@ class Vllm(Serving):
         if not places or not places[0].instances:
             return
         group = places[0].instances[0].group
-        # For a dense model it sets the data-parallel size to 1, and then takes all of --nnodes for one replica.
-        if group.has_experts is False and group.sizes.dp > 1 and group.replica_spans_servers:
+        if places[0].arrangement and self.refuses_replicas(places[0].arrangement.layout, group):
             message = "vLLM 0.23 cannot start several copies of a model without experts if each spans servers."
             stages = group.sizes.pp * group.sizes.dp
             yield warning("bad-layout", message, f"Set balancing to external, or set pp to {stages}.")
@@ -126,10 +150,8 @@ class Vllm(Serving):
         last: list[str] = []
         if instance.has_endpoint:
             before, last = self.port_arguments(place, instance)
-            arguments += before
-            # By itself, vLLM listens only on IPv4.
-            if ":" in instance.server.address:
-                arguments += ["--host", "::"]
+            # By itself, vLLM would answer on every IPv4 interface, with no key.
+            arguments += ["--host", instance.server.address, *before]
         else:
             arguments.append("--headless")
         if place.arrangement and place.arrangement.layout.is_disaggregated:
@@ -158,9 +180,10 @@ class Vllm(Serving):
             # Otherwise vLLM advertises the address of the default route, or 0.0.0.0.
             "VLLM_HOST_IP": place.job_server.address,
             "NPUOPS_RPC_PORT": str(_FIRST_RPC_PORT + place.master_first_npu),
+            "VLLM_ENGINE_READY_TIMEOUT_S": str(_READY_TIMEOUT),
+            "VLLM_NO_USAGE_STATS": "1",
         }
-        is_a3_with_layout = place.job.layout is not None and place.job_server.generation == "a3"
-        if is_a3_with_layout and place.arrangement and not place.arrangement.is_in_one_pod:
+        if place.job_server.generation == "a3" and place.arrangement and not place.arrangement.is_in_one_pod:
             # vllm-ascend's recipe for A3 servers that RoCE joins.
             env["HCCL_LOGIC_SUPERPOD_ID"] = str(place.node_rank)
             if _experts_cross_roce(place.job, place.instances[0].group):
@@ -192,6 +215,10 @@ def _check_group(job: Job, group: Group, layout: Layout) -> None:
             f"one of them. Remove pp, or set it to {sizes.pp * sizes.dp}."
         )
     options = options_of(job, group)
+    # A --config file may give another tp.
+    if not option_value(options, "--config"):
+        width = whole_number(options, "--tensor-parallel-size", "-tp") or sizes.tp
+        check_divides(options, ("--decode-context-parallel-size", "-dcp"), width)
     if group.replica_spans_servers and option_value(options, "--distributed-executor-backend") == "ray":
         raise LayoutError(
             "A copy of the model spans servers by --nnodes, which vLLM refuses with Ray. "
@@ -247,14 +274,17 @@ def _address_arguments(place: Placement, instance: Instance) -> list[str]:
     return arguments
 
 
+def _spreads_experts(options: Sequence[str]) -> bool:
+    is_spread = False
+    for name in option_names(options):
+        if name in ("--enable-expert-parallel", "-ep", "--no-enable-expert-parallel"):
+            is_spread = not name.startswith("--no-")
+    return is_spread
+
+
 def _experts_cross_roce(job: Job, group: Group) -> bool:
-    """Only a job with a layout gets the vendor's settings for this."""
-    if not job.layout:
-        return False
-    names = {*option_names(options_of(job, group)), *model_arguments(group)}
-    is_spread = "--enable-expert-parallel" in names or "-ep" in names
-    spans_servers = group.sizes.tp * group.sizes.dp > len(group.leader.devices)
-    return is_spread and spans_servers and group.leader.generation == "a3" and not group.is_in_one_pod
+    is_spread = _spreads_experts([*model_arguments(group), *options_of(job, group)])
+    return is_spread and group.stage_spans_servers and group.leader.generation == "a3" and not group.is_in_one_pod
 
 
 def _over_roce_arguments(job: Job, group: Group) -> list[str]:
