@@ -159,6 +159,26 @@ def test_a_planned_split_replaces_the_old_one_and_lifts_the_stock_caps(cluster):
     assert [backend["ScheduleConfig"][key] for key in ("maxIterTimes", "maxPrefillTokens")] == [16384, 10000]
 
 
+def test_no_stock_cap_holds_a_request_below_the_models_whole_context(cluster):
+    made = job(cluster, {**DENSE, "max_position_embeddings": 32768}, "mindie", servers=1)
+    made.write()
+    backend = mindie_config(start(made, stock()))["BackendConfig"]
+    caps = {**backend["ModelDeployConfig"], **backend["ScheduleConfig"]}
+    assert [caps[key] for key in ("maxSeqLen", "maxInputTokenLen", "maxIterTimes", "maxPrefillTokens")] == [32768] * 4
+    assert caps["maxBatchSize"] >= 32
+
+
+def test_deepseek_v3_2_gets_the_torch_back_end_and_needs_four_a2(cluster):
+    latent = {"kv_lora_rank": 512, "q_lora_rank": 1536, "qk_nope_head_dim": 128, "qk_rope_head_dim": 64}
+    experts = {"n_routed_experts": 64, "num_experts_per_tok": 8, "moe_intermediate_size": 2048}
+    config = {**DENSE, **latent, **experts, "model_type": "deepseek_v32", "v_head_dim": 128, "num_hidden_layers": 8}
+    (refusal,) = job(cluster, config, "mindie", servers=2).plan("launch").errors
+    assert refusal.rule == "model-refused" and "four A2" in refusal.message
+    made = job(cluster, config, "mindie", servers=4)
+    made.write()
+    assert model_of(start(made, stock({"backendType": "atb"})))["backendType"] == "torch"
+
+
 def test_a_dense_model_with_replicas_gets_moe_tp_of_the_world_size(cluster):
     made = job(cluster, DENSE, "mindie", servers=2, tp=8)
     made.write()
