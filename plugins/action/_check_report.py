@@ -18,11 +18,12 @@ from ..plugin_utils.ansible_api.spreadsheets import FLEET_FILES
 from ..plugin_utils.ansible_api.store import Store
 from ..plugin_utils.ansible_api.stored_check import CHECK, JOB_SOFTWARE, PINGS, PROBES
 from ..plugin_utils.check.monitoring import JUNIT_NAME, METRICS_NAME, junit, metrics
-from ..plugin_utils.check.report import JSON_NAME, PAGE_NAME, as_json, render, summary_lines
+from ..plugin_utils.check.report import JSON_NAME, PAGE_NAME, summary_lines
 from ..plugin_utils.check.steps import end_check
 from ..plugin_utils.check.version_rules import Software
 from ..plugin_utils.findings import ERROR, Finding
 from ..plugin_utils.plan.results import FAILING_SEVERITIES
+from ..plugin_utils.reports.pages import as_json, check_page
 
 _MOST_LINES = 30
 
@@ -59,7 +60,7 @@ class ActionModule(Action, connects=False):
 
     def _write(self, directory: str, report: dict[str, Any], fail_on: str, store: Store) -> list[Finding]:
         files = {
-            PAGE_NAME: render(report),
+            PAGE_NAME: check_page(report),
             JUNIT_NAME: junit(report, {ERROR, *FAILING_SEVERITIES[fail_on]}),
             METRICS_NAME: metrics(report),
             **store.get(FLEET_FILES),

@@ -28,10 +28,10 @@ from ..plugin_utils.ansible_api.output import (
 from ..plugin_utils.ansible_api.play import Play
 from ..plugin_utils.ansible_api.store import Store
 from ..plugin_utils.ansible_api.stored_acceptance import ACCEPTANCE, ANSWERS, ORDERS, StoredAcceptance
-from ..plugin_utils.check.report import as_json
 from ..plugin_utils.cluster import Server
 from ..plugin_utils.findings import Finding, join_names, plural, warning
 from ..plugin_utils.jobs.declarations import named_jobs, read_jobs, selected_names
+from ..plugin_utils.reports.pages import acceptance_page, as_json
 
 _MOST_LINES = 30
 _OUTSIDE_LIMIT = "Outside --limit."
@@ -124,7 +124,7 @@ def _report(stored: StoredAcceptance, directory: str | None) -> tuple[list[str],
     if directory is None:
         return [reporting.headline(report), NOT_WRITTEN], findings
     # The page is written first, so that acceptance.json does not say ok after a run that fails for the page.
-    failures = write_outputs(directory, {reporting.PAGE_NAME: reporting.render(report)}, check_mode=False)
+    failures = write_outputs(directory, {reporting.PAGE_NAME: acceptance_page(report)}, check_mode=False)
     if failures:
         report = reporting.make_report(stored.run, stored.servers, stored.left_out, failures + findings)
     failures += write_outputs(directory, {reporting.JSON_NAME: as_json(report)}, check_mode=False)

@@ -8,11 +8,11 @@ from plugins.module_utils.job_environment import read_job_versions
 from plugins.module_utils.runs.control import complete_launch
 from plugins.plugin_utils.check.comparison import find_scope
 from plugins.plugin_utils.check.history import archive_report, read_previous
-from plugins.plugin_utils.check.report import as_json
 from plugins.plugin_utils.check.steps import begin_check, end_check
 from plugins.plugin_utils.cluster import Server
 from plugins.plugin_utils.operators.sources import PackageSources
 from plugins.plugin_utils.plan.plan import PARTS
+from plugins.plugin_utils.reports.pages import as_json
 from tests.support.checks import _send_pings
 from tests.support.plans import plan
 

@@ -11,7 +11,7 @@ from typing import Any
 from ...module_utils.acceptance.collective import COMPLETED
 from ...module_utils.facts import FORMAT
 from ...module_utils.health import FEC_COUNTERS, MOST_FEC_ERRORS, PATH_COUNTERS
-from ..check.report import format_time, render_page
+from ..check.report import format_time
 from ..cluster import Server
 from ..findings import ERROR, Finding, error, errors, join_names, npus, plural, warning
 from . import verdicts
@@ -85,10 +85,10 @@ def headline(report: Mapping[str, Any]) -> str:
     return f"{plural(len(report['servers']), 'server')} in {plural(len(report['rounds']), 'round')}: {', '.join(parts)}"
 
 
-def render(report: Mapping[str, Any]) -> bytes:
-    """The content of acceptance.html."""
+def page_values(report: Mapping[str, Any]) -> dict[str, Any]:
+    """The variables of templates/acceptance.html.j2."""
     charts = _charts(report["servers"])
-    return render_page(PAGE_NAME, report=report, headline=headline(report), charts=charts, tolerance=TOLERANCE)
+    return {"report": report, "headline": headline(report), "charts": charts, "tolerance": TOLERANCE}
 
 
 def _with_ports(finding: Finding, ports: PortEvidence) -> Finding:

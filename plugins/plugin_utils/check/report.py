@@ -1,4 +1,4 @@
-"""The result of `check`: the content of report.json, and report.html, a page with no script and nothing to fetch."""
+"""The result of `check`: the content of report.json, and what report.html shows of it."""
 
 from __future__ import annotations
 
@@ -7,13 +7,9 @@ import time
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from itertools import chain
-from pathlib import Path
 from typing import Any, Optional
 
-import jinja2
-
 from ...module_utils.facts import FORMAT
-from ...module_utils.lists import format_ids
 from ..findings import ERROR, Finding, errors, join_names, npus, plural
 from .pings import KIND_NAMES, Ping
 
@@ -24,7 +20,6 @@ JSON_NAME = "report.json"
 PAGE_NAME = "report.html"
 TIME_FORMAT = "%Y-%m-%dT%H:%M:%SZ"
 
-_TEMPLATES = Path(__file__).resolve().parents[3] / "templates"
 _MAX_FINDINGS_ON_PAGE = 1000
 _MAX_NPUS_IN_MAP = 64
 _MAX_LABELS_IN_MAP = 32
@@ -77,45 +72,24 @@ def headline(report: Mapping[str, Any]) -> str:
     return f"{found} ({servers}, {devices}, {pings})"
 
 
-def as_json(report: Mapping[str, Any]) -> bytes:
-    """The content of report.json. json.dumps would first hold every piece, in seven times the memory."""
-    content = bytearray()
-    for piece in json.JSONEncoder(indent=1).iterencode(report):
-        content += piece.encode()
-    content += b"\n"
-    return bytes(content)
-
-
-def render(report: Mapping[str, Any]) -> bytes:
-    """The content of report.html."""
+def page_values(report: Mapping[str, Any]) -> dict[str, Any]:
+    """The variables of templates/report.html.j2."""
     pings_by_kind: dict[str, list[dict[str, Any]]] = {}
     for ping in report["pings"]:
         pings_by_kind.setdefault(ping["kind"], []).append(ping)
     changes = report.get("changes")
     new = set(map(_identity, changes["new"])) if changes else set()
-    return render_page(
-        PAGE_NAME,
-        report={**_WHEN_ABSENT, **report},
-        changes=_describe_changes(changes) if changes else None,
-        is_new=lambda finding: _identity(finding) in new,
-        not_checked=_not_checked(report["servers"]),
-        headline=headline(report),
-        max_findings=_MAX_FINDINGS_ON_PAGE,
-        marks=_worst_findings(report["findings"]),
-        columns=_physical_ids(report["servers"]),
-        maps=[_heat_map(kind, pings, report["servers"]) for kind, pings in pings_by_kind.items()],
-    )
-
-
-def render_page(name: str, **values: Any) -> bytes:
-    """Fills the template of the page with this file name. Every value is escaped."""
-    environment = jinja2.Environment(
-        autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined
-    )
-    environment.filters["ids"] = format_ids
-    environment.filters["names"] = join_names
-    template = environment.from_string((_TEMPLATES / f"{name}.j2").read_text(encoding="utf-8"))
-    return template.render(values).encode("utf-8", "replace")
+    return {
+        "report": {**_WHEN_ABSENT, **report},
+        "changes": _describe_changes(changes) if changes else None,
+        "is_new": lambda finding: _identity(finding) in new,
+        "not_checked": _not_checked(report["servers"]),
+        "headline": headline(report),
+        "max_findings": _MAX_FINDINGS_ON_PAGE,
+        "marks": _worst_findings(report["findings"]),
+        "columns": _physical_ids(report["servers"]),
+        "maps": [_heat_map(kind, pings, report["servers"]) for kind, pings in pings_by_kind.items()],
+    }
 
 
 def _count(findings: Iterable[Mapping[str, Any]]) -> int:

@@ -7,9 +7,9 @@ from xml.etree import ElementTree
 import pytest
 
 from plugins.module_utils.acceptance import roce_test, steps
-from plugins.plugin_utils.acceptance.report import render
 from plugins.plugin_utils.acceptance.run import Acceptance, Answer
 from plugins.plugin_utils.acceptance.servers import read_candidate
+from plugins.plugin_utils.reports.pages import acceptance_page
 from plugins.plugin_utils.runs import RUNNING, ServerRun
 from simulator.health import change_readings
 from tests.support.acceptance import BINARY, accept, faults_in, install_stand_ins, verdicts_in
@@ -58,7 +58,7 @@ def test_a_slow_server_gets_its_cable_and_its_counters_named_and_its_partners_no
     assert [call for call in made.calls() if "roce_test" in call][-1].endswith("reset")
     assert list((made.directory / "shared").glob("port-*")) == []
 
-    page = render(report).decode()
+    page = acceptance_page(report).decode()
     assert "&lt;b&gt;SN77" in page and "<b>" not in page and "8.2.RC1" in page and "did not pass" in page
     chart = ElementTree.fromstring(page[page.rindex("<svg") : page.rindex("</svg>") + 6])
     heights = [float(bar.get("height")) for bar in chart.iter("rect")]
@@ -106,7 +106,7 @@ def test_servers_in_other_subnets_or_without_addresses_are_tested_only_alone_and
     assert (len(report["rounds"]), verdicts_in(report)) == (1, ["partly-tested"] * 3)
     assert faults_in(report) == [("not-tested", f"node{number}") for number in (1, 2, 3)] and not report["ok"]
     assert "run bringup first. If it only ever works alone" in messages(report, "not-tested")
-    assert "not everything was tested" in render(report).decode()
+    assert "not everything was tested" in acceptance_page(report).decode()
 
 
 def test_one_server_is_judged_only_by_the_floor(servers):
@@ -141,7 +141,7 @@ def test_a_port_that_is_too_little_slow_for_the_all_reduce_to_show_is_named(serv
     report = accept(servers({**SMALL, "count": 4}, node4="send_1=18000"))
     assert faults_in(report) == [("slow-port", "node4")] and verdicts_in(report) == ["passed"] * 3 + ["failed"]
     assert "NPU 1 gives 151 Gb/s when sending and 196 Gb/s when receiving" in messages(report, "slow-port")
-    assert "<caption>node3, measured against node4" in render(report).decode()
+    assert "<caption>node3, measured against node4" in acceptance_page(report).decode()
 
 
 @pytest.mark.parametrize(("env", "lossless"), [({}, 132), ({"HCCL_RDMA_TC": 100}, 100)])
@@ -169,7 +169,10 @@ def test_a_port_on_which_the_tool_refuses_to_run_is_not_tested_and_its_cable_not
     report = accept(servers(SMALL, SMALL, node2="low_memory=1"), ascend_test_floor=20)
     assert faults_in(report) == [("not-tested", "node1"), ("not-tested", "node2")]
     assert "RoCE was not measured on NPU 1" in messages(report, "not-tested")
-    assert "isn't enough memory" in messages(report, "not-tested") and "not tested</span>" in render(report).decode()
+    assert (
+        "isn't enough memory" in messages(report, "not-tested")
+        and "not tested</span>" in acceptance_page(report).decode()
+    )
 
 
 def test_a_sum_of_nan_passes_in_fp32_and_is_found_in_int32(servers):
@@ -272,7 +275,7 @@ def test_counters_that_grow_on_a_fast_server_are_weighed_as_check_does(servers, 
 
     report = accept(made, dies=grow, ascend_test_floor=20)
     assert [one["rule"] for one in report["findings"]] == rules and verdicts_in(report) == ["passed", verdict]
-    assert heading in render(report).decode()
+    assert heading in acceptance_page(report).decode()
 
 
 def test_the_first_pairs_wait_until_ansible_has_reached_the_last(cluster):

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from plugins.plugin_utils.check import history
 from plugins.plugin_utils.check.history import archive_report, read_previous
-from plugins.plugin_utils.check.report import render
+from plugins.plugin_utils.reports.pages import check_page
 from plugins.plugin_utils.runs import RUNNING, ServerRun
 from tests.support.clusters import Cluster
 from tests.support.data import REPOSITORY
@@ -155,7 +155,7 @@ def test_a_released_report_is_compared_and_still_makes_a_page(made, good, path):
     report = run_check(made, good, idle=True, pings="sample")
     gone = [one for one in old["findings"] if one.get("host") in good and one["rule"] in ("npu-health", "link-down")]
     assert report["changes"] and set(places(gone)) <= set(changes(report)[1])
-    assert old["servers"][0]["name"].encode() in render(old)
+    assert old["servers"][0]["name"].encode() in check_page(old)
 
 
 @pytest.mark.parametrize(
@@ -191,7 +191,7 @@ def test_no_value_in_an_earlier_report_fails_a_check(healthy, full_report, data)
     (made.directory / "ascend-out").mkdir(exist_ok=True)
     (made.directory / "ascend-out/report.json").write_text(json.dumps(report))
     result = run_check(made, good)
-    assert result["findings"] == [] and b"passed its check" in render(result)
+    assert result["findings"] == [] and b"passed its check" in check_page(result)
 
 
 def test_the_history_is_bounded_by_count_and_size_and_leaves_other_files(tmp_path, monkeypatch):

@@ -5,8 +5,9 @@ import subprocess
 
 from benchmarks.facts import servers_of
 from plugins.plugin_utils.check.pings import check_pings
-from plugins.plugin_utils.check.report import make_report, render
+from plugins.plugin_utils.check.report import make_report
 from plugins.plugin_utils.check.report_servers import describe_servers
+from plugins.plugin_utils.reports.pages import check_page
 from tests.support.checks import answered, check, planned_pings
 from tests.support.plans import plan
 from tests.support.programs import need_namespaces, program
@@ -17,7 +18,7 @@ MARKUP = "<img src=x><b id=injected>"
 def browse(report, directory):
     """The page's DOM once loaded. The browser has no network, and leaves a screenshot beside the page."""
     need_namespaces()
-    (directory / "report.html").write_bytes(render(report))
+    (directory / "report.html").write_bytes(check_page(report))
     browser = [
         "unshare",
         "--net",

@@ -11,8 +11,9 @@ from plugins.module_utils.kernels.records import Record, record_files
 from plugins.module_utils.kernels.vendor_directory import VendorDirectory, write_manifest
 from plugins.module_utils.tools import Tools
 from plugins.plugin_utils.check import server_rules
-from plugins.plugin_utils.check.report import headline, render
+from plugins.plugin_utils.check.report import headline
 from plugins.plugin_utils.findings import error
+from plugins.plugin_utils.reports.pages import check_page
 from tests.support.checks import check, named
 
 A2 = {"hardware": "a2"}
@@ -136,4 +137,4 @@ def test_a_flood_of_findings_is_counted_and_not_kept(cluster, monkeypatch):
     rest = report["findings"][1000]
     assert (len(report["findings"]), rest["count"], rest["hosts"]) == (1002, 59_000, ["node1", "node2"])
     assert headline(report).startswith("60000 errors and 1 warning")
-    assert b"59000 more errors" in render(report)
+    assert b"59000 more errors" in check_page(report)
