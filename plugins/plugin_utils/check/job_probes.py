@@ -11,7 +11,6 @@ from typing import Any
 from ...module_utils import software_probe
 from ...module_utils.env_secrets import Secrets
 from ...module_utils.errors import AscendError
-from ...module_utils.named_secrets import secrets_in_text, secrets_in_words
 from ..cluster import Member, Server
 from ..jobs.job import Job
 from ..launch.environment import read_env
@@ -85,15 +84,8 @@ def _probe(job: Job, member: Member, server: Server, variables: Mapping[str, str
         Software.of_job(server, job),
         request,
         versions_script(job, variables, user_env, server.container, launcher, source),
-        _secrets(job, user_env),
+        Secrets([*user_env.items(), *job.secrets_outside_env]),
     )
-
-
-def _secrets(job: Job, user_env: Mapping[str, str]) -> Secrets:
-    named = list(secrets_in_text("\n".join(job.setup)))
-    for own in secrets_in_words(job.container_options):
-        named += own
-    return Secrets([*user_env.items(), *((secret.name, secret.value) for secret in named)])
 
 
 def _kept_options(options: Sequence[str]) -> list[tuple[str, str]]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
+from ...module_utils.named_secrets import secrets_in_text, secrets_in_words
 from ..cluster import Member
 from ..findings import Finding
 
@@ -86,6 +87,18 @@ class Job:
     @property
     def hosts(self) -> list[str]:
         return [member.host for member in self.members]
+
+    @property
+    def secrets_outside_env(self) -> list[tuple[str, str]]:
+        """The name and the value of each key, token or password."""
+        commands = [self.command, self.container_options]
+        if self.layout:
+            commands += [self.layout.proxy_command, *(side.args for side in self.layout.sides)]
+        found = list(secrets_in_text("\n".join(self.setup)))
+        for words in commands:
+            for own in secrets_in_words(words):
+                found += own
+        return [(secret.name, secret.value) for secret in found]
 
 
 @dataclass(frozen=True)

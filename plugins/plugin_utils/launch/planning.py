@@ -12,6 +12,7 @@ from itertools import permutations
 
 from ...module_utils.errors import NOT_SET, AscendError
 from ...module_utils.job_directories import PROXY_SCRIPT
+from ...module_utils.named_secrets import is_secret_name, secrets_in_text
 from ...module_utils.unified_bus import ENDPOINT_DIRECTORY
 from ..cluster import JobServer, Server, table_path
 from ..cpu_binding import Share
@@ -33,7 +34,6 @@ from .scripts import docker_script, env_script, proxy_script, run_script
 _HOST_PORT_RANGE = "HCCL_HOST_SOCKET_PORT_RANGE"
 _PARTITIONS = {"vllm": "VLLM_PP_LAYER_PARTITION", "sglang": "SGLANG_PP_LAYER_PARTITION"}
 _PORT_FIX = "Give one of them another port, or leave the port to us."
-_SECRET_NAME = re.compile(r"(?i)(^|_)(TOKEN|SECRET|PASSWORD|PASSWD|KEY|CREDENTIALS?)(_|$)")
 
 
 @dataclass(frozen=True)
@@ -157,10 +157,12 @@ def _check_secrets_are_private(job: Job, user_envs: Mapping[str, Mapping[str, st
     """The mode is kept as given, since it may be what lets a container's user start the job."""
     if not int(job.mode, 8) & stat.S_IROTH:
         return
-    names = set().union(*user_envs.values())
-    secrets = sorted(filter(_SECRET_NAME.search, names))
-    if secrets:
-        message = f"With mode {job.mode}, every user of the job's servers can read {join_names(secrets)} in env.sh."
+    names = {name for name, _value in job.secrets_outside_env}
+    for env in user_envs.values():
+        names.update(name for name, value in env.items() if is_secret_name(name) or any(secrets_in_text(value)))
+    if names:
+        listed = join_names(sorted(names))
+        message = f"With mode {job.mode}, every user of the job's servers can read {listed} in its scripts."
         yield warning("env-readable", message, "Set mode to '0640' or '0600', and owner to the user who runs the job.")
 
 

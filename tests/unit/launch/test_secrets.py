@@ -241,3 +241,10 @@ def test_a_failed_template_is_not_quoted(name, failure, reason):
 def test_a_secret_that_everyone_could_read_gets_a_warning(planned, mode, name, warns):
     warnings = planned(ascend_mode=mode, ascend_env={name: SECRET}).warnings
     assert [one.rule for one in warnings].count("env-readable") == warns
+
+
+@pytest.mark.parametrize("place", PLACES)
+def test_a_secret_outside_env_gets_that_warning_too(planned, place):
+    job = {**PLACES[place](SECRET)[1], "image": "image:1", "mode": "0644"}
+    (message,) = (one.message for one in planned(ascend_jobs={"j": job}).warnings if one.rule == "env-readable")
+    assert SECRET not in message
