@@ -13,6 +13,7 @@ from tests.unit.placement.configs import DEEPSEEK_V3, DENSE, MIXTRAL, QWEN3_32B
 from tests.unit.placement.oracle import chain
 
 GUIDE = "docs/model-planning.md"
+DEEPSEEK_R1 = {**DEEPSEEK_V3, "max_position_embeddings": 163840}
 # 612 GiB in bf16: too much for one A2 server.
 LARGE = {**DENSE, "num_hidden_layers": 144, "hidden_size": 16384, "intermediate_size": 32768, "num_key_value_heads": 8}
 
@@ -33,7 +34,7 @@ def shows(run, marker):
 
 def test_the_guides_described_cluster_needs_no_inventory(cluster):
     made = cluster({"hardware": "none"})
-    save(made.directory, DEEPSEEK_V3, name="DeepSeek-R1")
+    save(made.directory, DEEPSEEK_R1, name="DeepSeek-R1")
     run = made.ansible(*command("DeepSeek-R1/config.json"))
     assert (run.status, run.changed) == (0, False)
     assert shows(run, "The model fits") and "Assumed: Inference only" in run
@@ -56,11 +57,11 @@ def test_a_model_that_does_not_fit_fails_the_run_as_the_guide_shows(cluster):
 
 
 def test_the_guides_job_gets_its_split(cluster):
-    files = {"data/DeepSeek-R1/config.json": json.dumps(DEEPSEEK_V3)}
+    files = {"data/DeepSeek-R1/config.json": json.dumps(DEEPSEEK_R1)}
     made = cluster({"hardware": "a2", "count": 2, "files": files}, **yaml.safe_load(example(GUIDE, "ascend_jobs")))
-    made.write()
+    assert shows(made.bringup(), "serve: serves")
     line = " ".join(launch(made, "/data/DeepSeek-R1", job="serve")[0])
-    assert re.search("--tensor-parallel-size 8 .*--data-parallel-size 2 .*--max-model-len 16384 ", line)
+    assert re.search("--tensor-parallel-size 4 .*--data-parallel-size 4 .*--max-model-len 16384 ", line)
 
 
 def test_check_and_start_name_a_missing_shard_as_the_guide_shows(cluster):

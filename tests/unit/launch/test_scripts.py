@@ -91,7 +91,7 @@ def test_vllm_runs_across_servers_without_a_table(cluster):
     rest = "--data-parallel-address 10.0.0.11 --data-parallel-rpc-port 13393"
     rest += ' --additional-config {"enable_cpu_binding": false} -x'
     head, env = launch(made, "/m", "-x", RANK_TABLE_FILE="/stale.json")
-    assert " ".join(head) == f"{shared} --port 8004 {rest}"
+    assert " ".join(head) == f"{shared} --host 10.0.0.11 --port 8004 {rest}"
     assert (
         " ".join(launch(made, "/m", "-x", name="node2")[0])
         == f"{shared} --headless --data-parallel-start-rank 1 {rest}"
