@@ -22,9 +22,10 @@ from ..plugin_utils.ansible_api.stored_diagnosis import EVIDENCE, SELECTION, sha
 from ..plugin_utils.cluster import Server
 from ..plugin_utils.diagnosis.evidence import ServerEvidence
 from ..plugin_utils.diagnosis.job_diagnosis import diagnose_job
-from ..plugin_utils.diagnosis.report import JSON_NAME, PAGE_NAME, as_json, make_report, render, terminal_lines
+from ..plugin_utils.diagnosis.report import JSON_NAME, PAGE_NAME, make_report, terminal_lines
 from ..plugin_utils.diagnosis.support_bundle import BUNDLE_NAME, make_bundle
 from ..plugin_utils.findings import suggestion
+from ..plugin_utils.reports.pages import as_json, diagnosis_page
 
 
 class ActionModule(Action, connects=False):
@@ -51,7 +52,7 @@ class ActionModule(Action, connects=False):
             report = make_report(diagnosis, selection.secrets)
             cause = report["findings"][0]["rule"] if diagnosis.causes else None
             published[job.name] = {"state": report["state"], "cause": cause}
-            files = {JSON_NAME: as_json(report), PAGE_NAME: render(report)}
+            files = {JSON_NAME: as_json(report), PAGE_NAME: diagnosis_page(report)}
             if selection.with_bundle:
                 key = share_key(job.name)
                 shares = ((host, store.get(key, host) if store.has(key, host) else None) for host in diagnosis.hosts)

@@ -2,14 +2,10 @@
 
 from __future__ import annotations
 
-import json
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
-from pathlib import Path
 from typing import Any
-
-import jinja2
 
 from ...module_utils.env_secrets import Secrets
 from ...module_utils.log_scan import may_be_cut
@@ -22,7 +18,6 @@ FORMAT = 1
 JSON_NAME = "diagnosis.json"
 PAGE_NAME = "diagnosis.html"
 
-_TEMPLATE = Path(__file__).resolve().parents[3] / "templates" / "diagnosis.html.j2"
 _MOST_FINDINGS = 200
 _MOST_EVIDENCE = 10
 _MOST_WAITS = 5000
@@ -71,32 +66,27 @@ def make_report(diagnosis: Diagnosis, declared: Secrets) -> dict[str, Any]:
     }
 
 
-def as_json(report: Mapping[str, Any]) -> bytes:
-    return (json.dumps(report, indent=1, ensure_ascii=False) + "\n").encode("utf-8", "replace")
-
-
-def render(report: Mapping[str, Any]) -> bytes:
+def page_values(report: Mapping[str, Any]) -> dict[str, Any]:
+    """The variables of templates/diagnosis.html.j2."""
     ranks_by_host: dict[str | None, list[Mapping[str, Any]]] = {}
     for rank in report["ranks"]:
         ranks_by_host.setdefault(rank["host"], []).append(rank)
     waits = [(_as_place(wait["waiter"]), _as_place(wait["target"])) for wait in report["waits"]]
     suspects = [_as_place(rank) for rank in report["ranks"] if rank["role"] == "cause"]
-    environment = jinja2.Environment(
-        autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined
-    )
-    environment.filters.update(place=_place_in_words, places=_places_in_words, source=_source)
-    page = environment.from_string(_TEMPLATE.read_text(encoding="utf-8")).render(
-        report=report,
-        headline=_headline(report),
-        no_cause=_no_cause(report),
-        echoes=_echoes(report),
-        ranks_by_host=ranks_by_host,
-        tree=draw_waits(waits, suspects),
-        most_waits=_MOST_WAITS_ON_PAGE,
-        not_read=_reasons(report, "not_read"),
-        not_checked=_reasons(report, "not_checked"),
-    )
-    return page.encode("utf-8", "replace")
+    return {
+        "report": report,
+        "headline": _headline(report),
+        "no_cause": _no_cause(report),
+        "echoes": _echoes(report),
+        "ranks_by_host": ranks_by_host,
+        "tree": draw_waits(waits, suspects),
+        "most_waits": _MOST_WAITS_ON_PAGE,
+        "not_read": _reasons(report, "not_read"),
+        "not_checked": _reasons(report, "not_checked"),
+        "place": _place_in_words,
+        "places": _places_in_words,
+        "source": _source,
+    }
 
 
 def terminal_lines(report: Mapping[str, Any]) -> list[str]:

@@ -42,9 +42,9 @@ def check_page(report: Mapping[str, Any]) -> bytes:
 
 
 def diagnosis_page(report: Mapping[str, Any]) -> bytes:
-    from ..diagnosis.report import render
+    from ..diagnosis.report import page_values
 
-    return render(report)
+    return _render("diagnosis.html.j2", page_values(report))
 
 
 def acceptance_page(report: Mapping[str, Any]) -> bytes:

@@ -10,10 +10,11 @@ from hypothesis import strategies as st
 
 from plugins.module_utils.errors import AscendError
 from plugins.plugin_utils.diagnosis.log_values import Place
-from plugins.plugin_utils.diagnosis.report import as_json, render, terminal_lines
+from plugins.plugin_utils.diagnosis.report import terminal_lines
 from plugins.plugin_utils.diagnosis.selection import select_logs
 from plugins.plugin_utils.diagnosis.wait_tree import draw_waits
 from plugins.plugin_utils.jobs.job import JobChoice
+from plugins.plugin_utils.reports.pages import as_json, diagnosis_page
 from tests.support.diagnoses import diagnose, leave_run
 
 SMALL = {"hardware": "a2", "visible": [0, 1]}
@@ -155,7 +156,7 @@ def test_a_server_without_tools_still_has_its_logs_read_and_a_hostile_file_name_
     report = diagnose(made)[0]
     assert found(report)[0][:2] == ("user-code", "node1")
     assert any("npu-smi" in why for why in report["servers"][0]["not_checked"])
-    assert "".join(terminal_lines(report)).isprintable() and b"<b>\x1b" not in render(report) + as_json(report)
+    assert "".join(terminal_lines(report)).isprintable() and b"<b>\x1b" not in diagnosis_page(report) + as_json(report)
 
 
 HANDLED = "[rank0]: ValueError: a broken sample is skipped\n"

@@ -14,8 +14,8 @@ from hypothesis import strategies as st
 
 from plugins.module_utils.env_secrets import Secrets
 from plugins.plugin_utils.diagnosis import support_bundle
-from plugins.plugin_utils.diagnosis.report import as_json, render
 from plugins.plugin_utils.diagnosis.support_bundle import Share, make_bundle
+from plugins.plugin_utils.reports.pages import as_json, diagnosis_page
 from tests.support.diagnoses import diagnose, leave_run
 
 SMALL = {"hardware": "a2", "visible": [0, 1]}
@@ -47,7 +47,9 @@ def test_no_spelling_of_a_value_is_left_in_any_file_or_report(cluster):
     made.file(file="env.sh.123.2026-03-01@10:00:00~").write_text("export OLD=Zq-long-gone\n")
 
     report, shares = diagnose(made, with_bundle=True)
-    files = unpacked(make_bundle("default", {"a.json": as_json(report), "a.html": render(report)}, shares.items()))
+    files = unpacked(
+        make_bundle("default", {"a.json": as_json(report), "a.html": diagnosis_page(report)}, shares.items())
+    )
     assert [name for name, content in files.items() if b"Zq" in content] == []
     assert "(hidden)" in report["findings"][0]["evidence"][0]["text"]
     assert log(shares["node1"], "old.log.1.gz.txt").endswith(b"ValueError: (hidden)\n\xff\xfe")
@@ -88,7 +90,9 @@ def test_a_secret_outside_env_is_hidden_where_a_log_gives_it_without_its_name(cl
     made.variables["ascend_jobs"] = {"default": {} if is_deployed else job}
     leave_run(made, "node1", "first\nValueError: Zq1 Zq@2 Zq 3 Zq-four-4 Zq5 api_key=Zq6 max_tokens=7\nlast\n")
     report, shares = diagnose(made, with_bundle=True)
-    files = unpacked(make_bundle("default", {"a.json": as_json(report), "a.html": render(report)}, shares.items()))
+    files = unpacked(
+        make_bundle("default", {"a.json": as_json(report), "a.html": diagnosis_page(report)}, shares.items())
+    )
     assert [name for name, content in files.items() if b"Zq" in content] == []
     shown = f"ValueError: {'(hidden) ' * 5}api_key=(hidden) max_tokens=7"
     assert report["findings"][0]["evidence"][0]["text"] == shown
