@@ -130,11 +130,12 @@ class JobServer:
         """Where the job's other servers reach this one's processes."""
         return self.container_ip or self.host_ip or ""
 
-    def error(self, rule: str, ids: list[int], message: str, fix: str, is_unknown: bool = False) -> Finding:
+    def error(
+        self, rule: str, ids: list[int], message: str, fix: str, is_unknown: bool = False, **more: Any
+    ) -> Finding:
         """An error about the NPUs `ids` of this server."""
-        return error(
-            rule, message, fix, host=self.name, device=ids[0] if len(ids) == 1 else None, is_unknown=is_unknown
-        )
+        device = ids[0] if len(ids) == 1 else None
+        return error(rule, message, fix, host=self.name, device=device, is_unknown=is_unknown, **more)
 
     def reasons(self, fact: str, ids: Iterable[int]) -> dict[Unknown | None, list[int]]:
         """The NPUs `ids`, grouped by why they lack the fact."""

@@ -64,6 +64,7 @@ class Finding:
 
     `device` is a physical id, `path` a JSON pointer, and `code` the error code that HCCL would print.
     `hosts` takes the place of `host` where one fault lies with several servers.
+    `peers` are the other servers in a conflict, or None if they are not listed. It is fixed only if they answer too.
     `caused_by` names other servers whose own fault leads to this one. They fail for it, and no report stores it.
     `is_unknown` means that something could not be read, under a rule that also has known faults. No waiver applies.
     `count` is set only by `cap_repeats`: the number of findings that this one replaces.
@@ -80,6 +81,7 @@ class Finding:
     line: int | None = None
     code: str | None = None
     hosts: Sequence[str] | None = None
+    peers: Sequence[str] | None = None
     caused_by: Sequence[str] = ()
     is_unknown: bool = False
     count: int | None = None

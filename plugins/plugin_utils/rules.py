@@ -49,7 +49,7 @@ class Rule:
     is_about_table: bool = False
     # The servers do not belong in one job, so a user who has declared no jobs is shown some.
     suggests_jobs: bool = False
-    # A finding may name servers in `Finding.peers`.
+    # The fault also lies with servers besides the finding's own. It is fixed only if they answer too.
     has_peers: bool = False
     needs: Collection[Need] = ()
     # The readings of check/health_readings.py without which the rule can report nothing.
@@ -128,11 +128,11 @@ _OF_CHECK = (
     Rule("memory-in-use", readings=["memory"]),
     *_plain("dead-card missing-card server-maintenance unknown-npu"),
     # The NPU network.
-    Rule("npu-unreachable", readings=["pings"], needs=_PING, has_peers=True),
+    Rule("npu-unreachable", readings=["pings"], needs=_PING),
     Rule("ping-failed", readings=["pings"], needs=[*_PING, Need.SAME_PAIR], has_peers=True),
     Rule("packet-loss", readings=["pings"], needs=[*_PING, Need.SAME_PAIR], has_peers=True),
     Rule("direct-cabling", needs=_PING),
-    Rule("fabric-down", needs=_PING),
+    Rule("fabric-down", needs=_PING, has_peers=True),
     Rule("split-fabric", needs=_PING, has_peers=True),
     Rule("hccn-conf-differs", needs=[Need.PORTS]),
     Rule("link-down", needs=[Need.PORTS]),
@@ -170,18 +170,18 @@ _OF_CHECK = (
     Rule("mixed-pods", suggests_jobs=True),
     Rule("no-npu", suggests_jobs=True),
     Rule("cpu-binding", needs=[Need.CPUS]),
-    Rule("job-differs", needs=[Need.PEERS]),
+    Rule("job-differs", needs=[Need.PEERS], has_peers=True),
     Rule("setting-differs", needs=[Need.PEERS]),
     *_plain("bad-layout cached-facts endpoint-files env-readable export-memory foreign-file host-address"),
     *_plain("host-interface job-name limit-splits-job logic-order memory-all-limited memory-group memory-too-large"),
-    *_plain("mindie-npu-numbers misplaced-key model-context model-files model-precision model-refused narrowed-job"),
-    *_plain("npu-claimed-twice port-clash record-format retry-port unknown-host unknown-key"),
+    *_plain("mindie-npu-numbers misplaced-key model-code model-context model-files model-precision model-refused"),
+    *_plain("narrowed-job npu-claimed-twice port-clash record-format retry-port unknown-host unknown-key"),
     # Rank tables.
     Rule("duplicate-address", needs=[Need.PEERS], has_peers=True),
     Rule("duplicate-host-address", needs=[Need.PEERS], has_peers=True),
-    Rule("duplicate-host-port", needs=[Need.PEERS], has_peers=True),
+    Rule("duplicate-host-port", needs=[Need.PEERS]),
     Rule("duplicate-sdid", needs=[Need.PEERS], has_peers=True),
-    Rule("root-info-differs", needs=[Need.PEERS], has_peers=True),
+    Rule("root-info-differs", needs=[Need.PEERS]),
     *_plain("910a-device-set address-count address-differs backup-outside-table bad-address bad-backup bad-length"),
     *_plain("bad-net-type bad-root-info bad-spare bad-value bad-version byte-order-mark comment copied-root-info"),
     *_plain("device-count duplicate-device duplicate-local-id duplicate-name duplicate-pod duplicate-rank"),

@@ -3,9 +3,9 @@
 A default or a choice has a line of its own, so a later checkout keeps the promise if it has every recorded line.
 """
 
-import ast
 import json
 import re
+import runpy
 import subprocess
 
 import yaml
@@ -15,13 +15,6 @@ PLUGIN_KINDS = ("module", "filter", "inventory")
 
 # The details of these options are Ansible's, and differ by its version.
 _CONSTRUCTED = ("compose", "groups", "keyed_groups", "leading_separator", "strict", "use_extra_vars")
-# A rule's name is a literal of words joined by hyphens, or one of these. The release puts cann-differs,
-# driver-differs and firmware-differs together at run time, so the scenario `faults` holds those.
-_ONE_WORD_RULES = {"symlink"}
-_NOT_RULES = re.compile(
-    r"utf-8.*|.*-parallel-size.*|max-model-len|max-num-seqs|gpu-memory-utilization|num-layer-list"
-    r"|npu-smi|phyid-remap|spod-info|failed-makefiles|cann-logs|last-build"
-)
 
 
 def public_names(controller):
@@ -84,15 +77,8 @@ def schema_names(checkout):
 
 
 def rule_names(checkout):
-    for path in checkout.glob("plugins/**/*.py"):
-        for node in ast.walk(ast.parse(path.read_bytes())):
-            if isinstance(node, ast.Constant) and isinstance(node.value, str) and _is_rule(node.value):
-                yield f"rule {node.value}"
-
-
-def _is_rule(text):
-    hyphenated = re.fullmatch(r"[a-z0-9]+(-[a-z0-9]+)+", text) and not _NOT_RULES.fullmatch(text)
-    return hyphenated or text in _ONE_WORD_RULES
+    for name in runpy.run_path(str(checkout / "plugins/plugin_utils/rules.py"))["RULES"]:
+        yield f"rule {name}"
 
 
 def _role_variables(role):

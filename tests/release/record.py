@@ -38,9 +38,11 @@ def main():
     if git(checkout, "status", "--porcelain", "--untracked-files=no"):
         sys.exit(f"{checkout} has uncommitted changes. Record a clean checkout of the release.")
     release = HERE / git(checkout, "rev-parse", "HEAD")[:7]
-    with tempfile.TemporaryDirectory() as directory:
-        names = public_names(Controller(checkout, Path(directory)))
-    write_file(release / "names.txt", "".join(f"{name}\n" for name in sorted(names)))
+    # A release's names never change, and the first two have no table of rules to read them from.
+    if not (release / "names.txt").exists():
+        with tempfile.TemporaryDirectory() as directory:
+            names = public_names(Controller(checkout, Path(directory)))
+        write_file(release / "names.txt", "".join(f"{name}\n" for name in sorted(names)))
     for name in sorted(path.stem for path in SCENARIOS.glob("*.yml")):
         with tempfile.TemporaryDirectory() as directory:
             recording = record(Cluster(checkout, Path(directory), read_scenario(name)))

@@ -10,6 +10,13 @@ each_release = pytest.mark.parametrize("release", RELEASES, ids=lambda path: pat
 
 # Defaults that changed on purpose. The changelog has the upgrade step.
 CHANGED = (" ascend_only_jobs default []",)
+# The recording of c1e3863 took every hyphenated text in the source for a rule. No finding ever had these names.
+NEVER_RULES = """
+    ansible-playbook ascend-out build-error context-length daemon-reload different-collectives dist-init-addr
+    end-of-chain ep-size failed-jobs late-rank link-timeout max-running-requests mem-fraction-static moe-a2a-backend
+    mutual-wait named-by-heartbeat nccl-init-addr not-run npuops-runner output-dir partly-tested pcie-err
+    python-exception server-plan silent-peer sio-info system-out tp-size
+"""
 
 
 def missing(release, kinds, current):
@@ -42,4 +49,5 @@ def test_released_schemas_and_job_keys_remain(release):
 
 @each_release
 def test_released_rules_keep_the_names_by_which_users_waive_them(release):
-    assert missing(release, ["rule"], names.rule_names(CHECKOUT)) == []
+    never_rules = [f"rule {word}" for word in NEVER_RULES.split()]
+    assert missing(release, ["rule"], [*names.rule_names(CHECKOUT), *never_rules]) == []

@@ -10,12 +10,12 @@ from typing import Any
 from ...module_utils.errors import AscendError
 from ...module_utils.facts import ROCE_GENERATIONS
 from ..check.fabrics import components, find_fabrics
-from ..check.health_readings import has_unlisted_user
 from ..cluster import JobServer, Member, Server, check_health, resolve_job_server
 from ..findings import Finding, error, join_names, npus, short_repr
 from ..launch.environment import read_env
 from ..network.subnets import has_next_hop
 from ..options import evaluated, is_unset
+from ..server_faults import find_use
 from .evidence import Subject
 
 VARIABLES = ("ascend_test_binary", "ascend_test_timeout", "ascend_test_floor", "ascend_mpirun")
@@ -174,21 +174,19 @@ def _check_hardware(server: JobServer) -> Iterator[Finding]:
 
 def _check_idle(job_server: JobServer, server: Server) -> Iterator[Finding]:
     running = [job for job in server.runs if server.is_running(job)]
-    busy = sorted(server.busy_npus())
-    unread = [npu for npu, device in job_server.devices.items() if device.processes is None]
-    unlisted = [npu for npu, device in job_server.devices.items() if has_unlisted_user(device)]
+    use = find_use(job_server.devices)
     if running:
         message = f"A job runs on the server: {join_names(running)}."
         yield job_server.error("device-busy", [], message, "Stop it with the playbook stop, or use --limit.")
-    elif busy:
-        message = f"Processes run on {npus(busy)}."
-        yield job_server.error("device-busy", busy, message, "Stop them, or leave the server out with --limit.")
-    elif unlisted:
-        message = f"Memory is in use on {npus(unlisted)}, so a job may be running in another container."
-        yield job_server.error("device-busy", unlisted, message, "Stop it. If there is none, reset the NPUs.")
-    elif unread:
-        message = f"The processes on {npus(unread)} cannot be read, so a job may be running."
-        yield job_server.error("device-busy", unread, message, "Check npu-smi info.", is_unknown=True)
+    elif use.busy:
+        message = f"Processes run on {npus(use.busy)}."
+        yield job_server.error("device-busy", use.busy, message, "Stop them, or leave the server out with --limit.")
+    elif use.unlisted:
+        message = f"Memory is in use on {npus(use.unlisted)}, so a job may be running in another container."
+        yield job_server.error("device-busy", use.unlisted, message, "Stop it. If there is none, reset the NPUs.")
+    elif use.unread:
+        message = f"The processes on {npus(use.unread)} cannot be read, so a job may be running."
+        yield job_server.error("device-busy", use.unread, message, "Check npu-smi info.", is_unknown=True)
 
 
 def _environment(job_server: JobServer, server: Server) -> dict[str, str]:

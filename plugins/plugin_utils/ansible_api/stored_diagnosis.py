@@ -5,6 +5,7 @@ from __future__ import annotations
 from ..diagnosis.evidence import ServerEvidence
 from ..diagnosis.selection import Selection
 from ..diagnosis.support_bundle import Share
+from ..rules import rule
 from .store import Key, Store
 from .stored_runs import Progress
 
@@ -14,8 +15,6 @@ EVIDENCE = Key[ServerEvidence]("evidence")
 
 # roles/start/tasks/main.yml looks for this file.
 _FAILED_JOBS = "failed-jobs"
-# A job that is refused, or cannot start, has written no log, and its error names the cause already.
-_RULES_TO_DIAGNOSE = ("job-failed", "start-timeout", "server-failed")
 
 
 def share_key(job: str) -> Key[Share]:
@@ -24,7 +23,7 @@ def share_key(job: str) -> Key[Share]:
 
 
 def note_failed_jobs(store: Store, progress: Progress) -> None:
-    failed = {finding.job for finding in progress.findings if finding.rule in _RULES_TO_DIAGNOSE}
+    failed = {finding.job for finding in progress.findings if rule(finding.rule).is_diagnosed}
     names = [job.name for job in progress.plan.jobs if job.name in failed]
     if names:
         (store.directory / _FAILED_JOBS).write_text(" ".join(names), encoding="utf-8")

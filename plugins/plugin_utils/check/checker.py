@@ -14,6 +14,7 @@ from ..findings import MOST_IN_REPORT, Finding, cap_repeats, error, errors, join
 from ..jobs.job import DEFAULT_JOB
 from ..launch.planning import PortClaim, claim_ports
 from ..plan.plan import ABSENT, SKIPPED, Plan
+from ..rules import rule
 from . import chip_health_rules, port_rules, server_rules
 from .drift import check_drift
 from .fabrics import Fabric, find_fabrics
@@ -22,10 +23,6 @@ from .link_health_rules import check_links
 from .maintenance import nothing_checked, without_maintenance
 from .operator_rules import ChecksumOf, check_operators
 from .pings import Ping, plan_pings
-from .waivers import UNWAIVABLE_RULES
-
-# The planner's reasons for making no rank table. They are not faults on hardware that has no use for one.
-_NO_TABLE_RULES = ("no-npu-network", "mixed-generations", "mixed-hardware", "fewer-npus")
 
 
 @dataclass(frozen=True)
@@ -74,7 +71,7 @@ def check_servers(
         check_drift(plan, servers),
     )
     findings = cap_repeats(without_maintenance(found, servers), MOST_IN_REPORT)
-    if not job_servers and not any(finding.rule in UNWAIVABLE_RULES for finding in errors(findings)):
+    if not job_servers and not any(rule(finding.rule).is_unknown for finding in errors(findings)):
         findings.append(nothing_checked(servers))
 
     planned_pings = []
@@ -185,7 +182,7 @@ def _planner_findings(plan: Plan, servers: Mapping[str, Server], has_roce: bool,
             continue
         if finding.rule == "memory-not-free" and not idle:
             continue
-        if finding.rule in _NO_TABLE_RULES and finding.job == DEFAULT_JOB and not has_roce:
+        if rule(finding.rule).is_about_table and finding.job == DEFAULT_JOB and not has_roce:
             continue
         yield finding
 

@@ -16,7 +16,8 @@ from ..fault_codes import FaultCode, look_up
 from ..findings import ERROR, WARNING, Finding, npus, plural, warning
 from ..launch.command_options import option_value
 from ..launch.environment import Placement
-from .health_readings import NpuReading, has_unlisted_user, npu_smi_command
+from ..server_faults import find_use
+from .health_readings import NpuReading, npu_smi_command
 
 # Working 310B boards report Alarm, because they cannot measure their current.
 _USUAL_ON_310B = "80E3A203"
@@ -170,12 +171,11 @@ def _memory_in_use(job_server: JobServer, server: Server, idle: bool) -> Iterato
     # The user may be a job that we started.
     if not idle and any(map(server.is_running, server.runs)):
         return
-    for npu, device in job_server.devices.items():
-        if has_unlisted_user(device):
-            used, total = device.memory_used_mb, device.memory_total_mb
-            message = f"NPU {npu} lists no process, but {used} of its {total} MB are in use."
-            fix = "Look for a process in another container, with npu-smi info on the host. If there is none, reset it."
-            yield Finding(ERROR if idle else WARNING, "memory-in-use", message, fix, host=server.name, device=npu)
+    for npu in find_use(job_server.devices).unlisted:
+        used, total = job_server.devices[npu].memory_used_mb, job_server.devices[npu].memory_total_mb
+        message = f"NPU {npu} lists no process, but {used} of its {total} MB are in use."
+        fix = "Look for a process in another container, with npu-smi info on the host. If there is none, reset it."
+        yield Finding(ERROR if idle else WARNING, "memory-in-use", message, fix, host=server.name, device=npu)
 
 
 def check_pcie(servers: Iterable[Sequence[NpuReading]]) -> Iterator[Finding]:

@@ -6,55 +6,25 @@ that it is not new when it comes back.
 
 from __future__ import annotations
 
-import re
 import time
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Optional
 
 from ..cluster import Server
 from ..findings import ERROR, Finding
 from ..plan.plan import REFUSED, SKIPPED, Plan
+from ..rules import Need, rule
 from .history import Previous
 from .report import format_time
-from .version_rules import JOB_RULES, has_firmware_verdict
-from .waivers import UNWAIVABLE_RULES
+from .version_rules import has_firmware_verdict
 
 Stored = Mapping[str, Any]
 # A finding's rule, job and server.
 _Place = tuple[str, Optional[str], Optional[str]]
 
 _CARRIED_DAYS = 30
-_IDLE_RULES = ("leftover-process", "port-in-use", "memory-not-free")
-_PING_RULES = (
-    *("direct-cabling", "fabric-down", "npu-unreachable", "packet-loss"),
-    *("ping-failed", "ping-not-run", "split-fabric", "too-many-pings"),
-)
-_FILE_RULES = ("file-drift", "not-brought-up")
-_PORT_RULES = (
-    *("hccn-conf-differs", "link-down", "mtu-differs", "net-health"),
-    *("no-switch-port", "optics-absent", "speed-differs", "tls-differs"),
-)
-# These say that something could not be read, and so hide only the rules that need it. Any other hides every rule.
-_HIDDEN_BY: dict[str, Collection[str]] = {
-    "cpus-unknown": ("cpu-binding",),
-    "health-unreadable": (),
-    "leftover-process": _IDLE_RULES,
-    "memory-unknown": ("memory-not-free",),
-    "ping-not-run": _PING_RULES,
-    "port-unreadable": _PORT_RULES,
-    "tls-unknown": ("tls-differs",),
-    "too-many-pings": _PING_RULES,
-    "version-drift": ("driver-too-old",),
-    "version-missing": ("cann-differs", "driver-differs", "driver-too-old", "firmware-differs"),
-    "versions-unreadable": (),
-    "network-refused": ("network-drift",),
-    "not-checked": (*_FILE_RULES, "operators-drift"),
-}
-# These are known faults or gaps that keep other rules from running.
-_ALSO_HIDING = ("version-missing", "network-refused")
-_BETWEEN_SERVERS = re.compile(r"(?!hccn).*-differs?|duplicate-.*|subnet-.*|version-missing|pcie-degraded")
 
 
 @dataclass(frozen=True)
@@ -120,7 +90,7 @@ def compare(previous: Previous | None, report: Stored, findings: Sequence[Findin
     oldest = format_time(time.time() - _CARRIED_DAYS * 86400)
     before = _Index([*previous.findings, *previous.waived])
     now = _Index([*report["findings"], *report["waived"]])
-    coverage = _Coverage(report, findings, scope)
+    coverage = _Coverage(previous, report, findings, scope)
 
     fixed, not_rechecked = [], []
     for finding in previous.findings:
@@ -195,9 +165,10 @@ def _stands_for(alike: list[Stored], finding: Stored, neighbours: list[Stored]) 
 class _Coverage:
     """What a run did check."""
 
-    def __init__(self, report: Stored, findings: Sequence[Finding], scope: Scope) -> None:
+    def __init__(self, previous: Previous, report: Stored, findings: Sequence[Finding], scope: Scope) -> None:
         self._scope = scope
         self._unanswered = scope.hosts - scope.answered
+        self._last_read = {server["name"]: server["time"] for server in previous.servers}
         self._servers = {server["name"]: server for server in report["servers"]}
         self._environments = {(one["job"], host) for one in report["versions"] for host in one["hosts"]}
         self._pinged: set[tuple[str | None, int | None]] = set()
@@ -206,7 +177,7 @@ class _Coverage:
                 self._pinged.update([(ping["host"], ping["device"]), (ping["host"], None), (None, None)])
         self._gaps: dict[str | None, list[Finding]] = {}
         for finding in findings:
-            if finding.is_unknown or finding.rule in UNWAIVABLE_RULES or finding.rule in _ALSO_HIDING:
+            if finding.is_unknown or rule(finding.rule).is_unknown or rule(finding.rule).always_hides:
                 hosts: Sequence[str | None] = finding.named_hosts or [None]
                 for host in hosts:
                     self._gaps.setdefault(host, []).append(finding)
@@ -222,30 +193,35 @@ class _Coverage:
         return all(self._has_read(host, finding) for host in hosts)
 
     def _rule_has_run(self, finding: Stored, hosts: list[str]) -> bool:
-        scope, rule, job = self._scope, finding["rule"], finding.get("job")
-        if job in scope.unchecked_jobs or (rule in _IDLE_RULES and not scope.idle):
+        scope, needs, job = self._scope, rule(finding["rule"]).needs, finding.get("job")
+        if job in scope.unchecked_jobs or (Need.IDLE in needs and not scope.idle):
             return False
-        if job and rule in JOB_RULES:
+        if job and Need.JOB_SOFTWARE in needs:
             return self._environments.issuperset((job, host) for host in hosts)
         # Files are compared, and warnings found, only after the step that refuses a job.
-        if job in scope.refused_jobs and (rule in _FILE_RULES or finding["severity"] != ERROR):
+        if job in scope.refused_jobs and (Need.JOB_FILES in needs or finding["severity"] != ERROR):
             return False
-        if rule in ("network-drift", "network-refused", "tuning-drift") and not scope.planned.issuperset(hosts):
+        if Need.SETTINGS in needs and not scope.planned.issuperset(hosts):
             return False
-        if rule in _PING_RULES:
-            places: Sequence[str | None] = hosts or [None]
-            if not self._pinged.issuperset((host, finding.get("device")) for host in places):
-                return False
-            # A sample may not hold the pair that failed.
-            if finding.get("all_pairs") and scope.pings != "all" and rule in ("ping-failed", "packet-loss"):
-                return False
-        # Without its peers, a server differs from nobody.
-        needs_peers = rule in _PING_RULES or _BETWEEN_SERVERS.fullmatch(rule)
-        if needs_peers and (len(scope.answered) < 2 and self._unanswered.intersection(self._servers)):
+        places: Sequence[str | None] = hosts or [None]
+        if Need.PINGS in needs and not self._pinged.issuperset((host, finding.get("device")) for host in places):
             return False
-        if needs_peers and self._unanswered.intersection(re.findall(r"[\w.-]*\w", finding["message"])):
+        if Need.SAME_PAIR in needs and finding.get("all_pairs") and scope.pings != "all":
             return False
-        return not (scope.left_out and (needs_peers or not hosts))
+        if Need.PEERS in needs:
+            return self._has_read_peers(finding)
+        return bool(hosts) or not scope.left_out
+
+    def _has_read_peers(self, finding: Stored) -> bool:
+        """Without its peers, a server differs from nobody."""
+        is_alone = len(self._scope.answered) < 2 and not self._unanswered.isdisjoint(self._servers)
+        if is_alone or self._scope.left_out:
+            return False
+        peers = finding.get("peers")
+        if peers is None and rule(finding["rule"]).has_peers:
+            # A fault of a whole fabric lists none, nor does an older release. It may be any that was read then.
+            peers = [host for host, read in self._last_read.items() if read >= finding["last_seen"]]
+        return self._unanswered.isdisjoint(peers or ())
 
     def _is_hidden(self, finding: Stored, hosts: list[str]) -> bool:
         """Whether this run could not read what the finding's rule needs."""
@@ -253,7 +229,8 @@ class _Coverage:
             for gap in self._gaps.get(host, ()):
                 if gap.job not in (None, finding.get("job")) or not _may_share_npu(vars(gap), finding):
                     continue
-                if gap.rule not in _HIDDEN_BY or finding["rule"] in _HIDDEN_BY[gap.rule]:
+                missing = rule(gap.rule).hides
+                if missing is None or any(need in missing for need in rule(finding["rule"]).needs):
                     return True
         return False
 
@@ -261,7 +238,7 @@ class _Coverage:
         server, device = self._servers[host], finding.get("device")
         if device is not None and all(one["physical_id"] != device for one in server["devices"]):
             return False
-        if finding["rule"] == "firmware-incompatible" and not has_firmware_verdict(server):
+        if Need.FIRMWARE_VERDICT in rule(finding["rule"]).needs and not has_firmware_verdict(server):
             return False
         for skipped in server.get("not_checked", ()):
             is_about_it = device is None or not skipped["devices"] or device in skipped["devices"]

@@ -8,35 +8,19 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TypeVar
 
-from ...module_utils.facts import ROCE_GENERATIONS, Device
+from ...module_utils.facts import ROCE_GENERATIONS
 from ...module_utils.network.addressing import Addressing, Routing
 from ...module_utils.network.ports import Port
 from ..cluster import JobServer, Server
 from ..network.subnets import has_next_hop, rail_of
+from ..server_faults import NpuPort
 
 T = TypeVar("T", bound=Hashable)
 
-_SETTINGS_WITH_IPV6_FORM = ("address", "gateway", "netdetect")
-
 
 @dataclass(frozen=True)
-class Npu:
-    """An NPU with its server and its network port. `id` is the physical id."""
-
+class Npu(NpuPort):
     job_server: JobServer
-    id: int
-    device: Device
-    port: Port
-
-    def live(self, name: str) -> str | None:
-        """The value that a setting of the port has now, or None if it is unset or unknown."""
-        return self.port.live.get(self.setting(name))
-
-    def setting(self, name: str) -> str:
-        """The setting's key, which is its IPv6 form if the NPU has an IPv6 address."""
-        if name in _SETTINGS_WITH_IPV6_FORM and ":" in (self.device.ip or ""):
-            return f"ipv6_{name}"
-        return name
 
 
 @dataclass(frozen=True)
@@ -62,7 +46,7 @@ class Fabric:
         """By server and NPU, with the subnet and the gateway that the port has now."""
         found: dict[str, dict[int, Routing]] = {server.name: {} for server in self.job_servers}
         for npu in self.roce_npus:
-            host = npu.job_server.name
+            host = npu.host
             routing = self.addressing[host].routing.get(npu.id)
             address = npu.live("address")
             if routing and address and npu.setting("gateway") not in npu.port.unread:
@@ -84,7 +68,7 @@ class Fabric:
     def rail(self, npu: Npu) -> Hashable:
         """NPUs of one rail should reach each other over RoCE. Within one super pod, subnets may be apart."""
         if not self.needs_roce:
-            routing = self.routing[npu.job_server.name].get(npu.id)
+            routing = self.routing[npu.host].get(npu.id)
             if routing and not has_next_hop(routing):
                 return routing.subnet
         return rail_of(npu.job_server, npu.id)
@@ -110,7 +94,7 @@ def find_fabrics(
         for member in members:
             ports = servers[member.name].ports
             for npu, device in member.devices.items():
-                npus.append(Npu(member, npu, device, ports.get(npu, Port())))
+                npus.append(Npu(member.name, npu, device, ports.get(npu, Port()), member))
         addressing = {name: servers[name].addressing for name in names}
         fabrics.append(Fabric(members, npus, addressing, not with_unread_peers.isdisjoint(names)))
     return fabrics

@@ -15,28 +15,9 @@ from ...module_utils.health import PORT_COUNTER_QUERIES, NpuHealth, counters_tha
 from ...module_utils.packing import unpack
 from ..cluster import Server
 from ..findings import ERROR, WARNING, Finding, npus, warning
+from ..rules import RULES
+from ..server_faults import has_unlisted_user
 
-# Each check, with the rules that can report nothing without it.
-_RULES_OF = {
-    "fault_codes": ["npu-health"],
-    "board": [],
-    "ecc": ["ecc-errors", "isolated-pages"],
-    "hccs": ["hccs-degraded", "hccs-errors"],
-    "pcie_counters": ["pcie-errors"],
-    "sio": ["sio-errors"],
-    "optics": ["optics-fault", "optics-weak"],
-    "link_history": ["link-flaps"],
-    "port_counters": ["port-errors", "port-retries"],
-    "fec": ["port-errors", "bit-error-rate"],
-    "pcie_link": ["pcie-degraded"],
-    "topology": ["no-hccs-link"],
-    "memory": ["memory-in-use"],
-    "pings": ["npu-unreachable", "ping-failed", "packet-loss"],
-    "counter_growth": ["port-errors", "port-retries", "hccs-errors", "pcie-errors", "sio-errors"],
-}
-# The driver keeps up to 4.4 GB of an idle NPU in the captures.
-_IDLE_MB = 6144
-_IDLE_SHARE = 0.1
 _NPU_ARGUMENTS = re.compile(r"-i [0-9]+( -c [0-9]+)?")
 
 
@@ -124,14 +105,6 @@ def npu_smi_command(options: str, device: Device, generation: str | None) -> str
     """The command with which an operator repeats a query."""
     chip = "" if generation == "950" else f" -c {device.chip_id}"
     return f"npu-smi info {options} -i {device.card_id}{chip}"
-
-
-def has_unlisted_user(device: Device) -> bool:
-    """Whether memory is in use though no process is listed. npu-smi in a container misses those of other containers."""
-    used, total = device.memory_used_mb, device.memory_total_mb
-    if device.processes is None or device.processes or not used or not total:
-        return False
-    return used > max(_IDLE_MB, _IDLE_SHARE * total)
 
 
 def previous_servers(previous: Mapping[str, Any] | None) -> dict[str, Mapping[str, Any]]:
@@ -222,7 +195,8 @@ def not_checked(facts: Facts, readings: Iterable[NpuReading], runs_a_job: bool) 
             devices.setdefault((check, _NPU_ARGUMENTS.sub("-i N", reason)), []).append(reading.id)
     entries = []
     for (check, reason), ids in devices.items():
-        entries.append({"check": check, "devices": ids, "reason": reason, "rules": list(_RULES_OF[check])})
+        rules = [rule.name for rule in RULES.values() if check in rule.readings]
+        entries.append({"check": check, "devices": ids, "reason": reason, "rules": rules})
     return entries
 
 

@@ -109,10 +109,11 @@ def _read(path: Path) -> Previous:
 
 
 def _is_finding(finding: dict[str, Any]) -> bool:
-    hosts = finding.get("hosts", [])
-    if not isinstance(hosts, list) or finding.get("severity") not in (ERROR, WARNING):
+    hosts, peers = finding.get("hosts", []), finding.get("peers", [])
+    if not isinstance(hosts, list) or not isinstance(peers, list) or finding.get("severity") not in (ERROR, WARNING):
         return False
-    texts = [*hosts, *map(finding.get, ("rule", "message", "fix")), finding.get("host", ""), finding.get("job", "")]
+    places = [*hosts, *peers, finding.get("host", ""), finding.get("job", "")]
+    texts = [*places, *map(finding.get, ("rule", "message", "fix"))]
     numbers = [finding.get("device", 0), finding.get("count", 1)]
     has_right_types = all(isinstance(text, str) for text in texts) and all(isinstance(one, int) for one in numbers)
     return has_right_types and _is_time(finding.get("last_seen"))

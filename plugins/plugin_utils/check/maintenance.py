@@ -9,9 +9,7 @@ from typing import Any
 from ..cluster import Server
 from ..findings import Finding, error
 from ..plan.plan import Plan
-
-# A wrong value in a group's variables is reported once, at the first server that has it.
-_INVENTORY_RULES = ("bad-setting", "file-name")
+from ..rules import rule
 
 
 def without_maintenance(findings: Iterable[Finding], servers: Mapping[str, Server]) -> Iterator[Finding]:
@@ -22,7 +20,7 @@ def without_maintenance(findings: Iterable[Finding], servers: Mapping[str, Serve
         about = finding.named_hosts or finding.caused_by
         if in_repair.isdisjoint(about):
             yield finding
-        elif finding.job and finding.rule in _INVENTORY_RULES:
+        elif finding.job and rule(finding.rule).is_about_inventory:
             yield replace(finding, host=None)
         elif not in_repair.issuperset(about):
             hosts = [host for host in finding.hosts or () if host not in in_repair]

@@ -11,8 +11,8 @@ from typing import Any
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from ..findings import ERROR, WARNING, npus
+from ..rules import rule
 from .report import TIME_FORMAT
-from .waivers import UNWAIVABLE_RULES
 
 METRICS_NAME = "report.prom"
 JUNIT_NAME = "report.xml"
@@ -158,7 +158,7 @@ def _add_findings(case: Element, findings: list[Stored], failing: Collection[str
     """Whether the case does not pass. Some readers take only one failure from a case, so that one holds them all."""
     failures = [finding for finding in findings if finding["severity"] in failing]
     others = [finding for finding in findings if finding["severity"] not in failing]
-    unknown = [finding for finding in others if finding["rule"] in UNWAIVABLE_RULES]
+    unknown = [finding for finding in others if rule(finding["rule"]).is_unknown]
     if failures:
         SubElement(case, "failure", type=failures[0]["rule"], message=failures[0]["message"]).text = _lines(failures)
     elif unknown:

@@ -70,9 +70,7 @@ def plan_pings(fabrics: list[Fabric], all_pairs: bool) -> list[Ping]:
             if source is target or (kind == "roce" and same_card):
                 continue
             address = target.device.ip if kind == "roce" else target.device.vnic_ip
-            pings.append(
-                Ping(kind, number, source.job_server.name, source.id, target.job_server.name, target.id, address or "")
-            )
+            pings.append(Ping(kind, number, source.host, source.id, target.host, target.id, address or ""))
     # In a small cluster, the sample picks some pairs twice.
     return list(dict.fromkeys(pings))
 
@@ -104,7 +102,7 @@ def _planes(fabric: Fabric) -> Iterator[tuple[str, list[list[Npu]]]]:
         server = npu.job_server
         keys: list[tuple[str, object]] = []
         # A link that is down is already reported.
-        if npu.device.ip and npu.live("link") != "DOWN":
+        if npu.device.ip and not npu.is_down:
             is_ipv6 = ":" in npu.device.ip
             keys.append(("roce", (fabric.rail(npu), is_ipv6)))
         if npu.device.vnic_ip and server.facts.super_pod_id is not None:
@@ -273,10 +271,10 @@ def _blame(bad: list[Ping], pings: list[Ping], severity: str, rule: str, symptom
             unexplained -= explained
             host, npu = end
             message = f"{len(bad_by_end[end])} of {totals[end]} {name} pings from and to NPU {npu} {symptom}."
-            yield Finding(severity, rule, message, _NPU_FIXES[kind], host=host, device=npu)
+            yield Finding(severity, rule, message, _NPU_FIXES[kind], host=host, device=npu, peers=[])
     for ping in bad:
         if ping in unexplained:
             target = f"NPU {ping.target_device} of {ping.target_host}"
             message = f"{name} pings from NPU {ping.device} to {target} {symptom}."
             fix = "Check the path between the two."
-            yield Finding(severity, rule, message, fix, host=ping.host, device=ping.device)
+            yield Finding(severity, rule, message, fix, host=ping.host, device=ping.device, peers=[ping.target_host])

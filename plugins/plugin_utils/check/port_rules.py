@@ -12,6 +12,7 @@ from ...module_utils.lists import format_ids
 from ..findings import ERROR, WARNING, Finding, minority
 from ..network.planning import subnet_overlap
 from ..network.subnets import check_subnets, parse_subnet
+from ..server_faults import describe_links_down, odd_tls
 from .fabrics import Fabric, Npu
 
 # A healthy port may not report these: its cable may be direct or copper, or its switch may have LLDP off.
@@ -25,10 +26,8 @@ def _links(fabric: Fabric) -> Iterator[Finding]:
         if npu.live("optics") == "not present" and npu.live("link") != "UP":
             message = f"NPU {npu.id} has no optical module."
             yield _finding(npu, severity, "optics-absent", message, "Insert or replace it.")
-        if npu.live("link") == "DOWN":
-            port = f"the switch port {npu.live('switch_port')}" if npu.live("switch_port") else "the switch port"
-            fix = f"Check the cable and {port}; see: {_query(npu, '-optical')}"
-            yield _finding(npu, severity, "link-down", f"The link of NPU {npu.id} is down.", fix)
+        if npu.is_down:
+            yield _finding(npu, severity, "link-down", *describe_links_down([npu]))
         # Without a netdetect address the NPU probes nothing, and its net health means nothing.
         elif npu.live("netdetect") and npu.live("net_health") not in (None, "Success"):
             message = f"The net health of NPU {npu.id} is {npu.live('net_health')}."
@@ -61,13 +60,13 @@ def _switch_ports(fabric: Fabric) -> Iterator[Finding]:
     for npu, usual in minority(_with_link_up(fabric), lambda npu: bool(npu.live("switch_port"))):
         if usual.live("switch_port"):
             message = f"NPU {npu.id} sees no switch port over LLDP, but most others do."
-            yield _finding(npu, WARNING, "no-switch-port", message, f"Check its cabling; see: {_query(npu, '-lldp')}")
+            yield _finding(npu, WARNING, "no-switch-port", message, f"Check its cabling; see: {npu.query('-lldp')}")
 
 
 def _tls(fabric: Fabric) -> Iterator[Finding]:
     if not fabric.has_several_servers:
         return
-    for npu, usual in minority(fabric.npus, lambda npu: npu.live("tls")):
+    for npu, usual in odd_tls(fabric.npus):
         message = f"The TLS switch of NPU {npu.id} is {npu.live('tls')}, and most have {usual.live('tls')}."
         yield _finding(npu, ERROR, "tls-differs", message, "They cannot connect. Set tls in ascend_network.")
     # NPUs that were not asked count as equal to each other, but not to one whose switch is known.
@@ -76,7 +75,7 @@ def _tls(fabric: Fabric) -> Iterator[Finding]:
         failure = npu.port.unread.get("tls")
         if failure:
             message = f"The TLS switch of NPU {npu.id} is unknown: {failure}."
-            yield _finding(npu, WARNING, "tls-unknown", message, f"Run: {_query(npu, '-tls')}")
+            yield _finding(npu, WARNING, "tls-unknown", message, f"Run: {npu.query('-tls')}")
         elif some_known and not npu.live("tls"):
             message = f"The TLS switch of NPU {npu.id} is unknown: asking would write to hccn.conf."
             yield _finding(npu, WARNING, "tls-unknown", message, "Set ascend_ask_tls: true.")
@@ -137,10 +136,5 @@ def _with_link_up(fabric: Fabric) -> list[Npu]:
     return [npu for npu in fabric.roce_npus if npu.live("link") == "UP"]
 
 
-def _query(npu: Npu, option: str) -> str:
-    """The command with which an operator reads a setting."""
-    return f"hccn_tool -i {npu.id} {option} -g"
-
-
 def _finding(npu: Npu, severity: str, rule: str, message: str, fix: str) -> Finding:
-    return Finding(severity, rule, message, fix, host=npu.job_server.name, device=npu.id)
+    return Finding(severity, rule, message, fix, host=npu.host, device=npu.id)

@@ -7,17 +7,17 @@ RULES holds those that look at one server alone. `check_idle` applies only while
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from operator import attrgetter
 
 from ...module_utils.errors import FAILED
 from ...module_utils.facts import ROCE_GENERATIONS
 from ...module_utils.lists import format_ids
 from ...module_utils.tuning import HCCL_BASE_PORT, HCCL_PORTS
 from ..cluster import JobServer, Server
-from ..findings import ERROR, WARNING, Finding, join_names, minority, npus, plural, repeats, warning
+from ..findings import ERROR, WARNING, Finding, npus, plural, repeats, warning
 from ..launch.planning import PortClaim
 from ..rank_table.build_pods import check_sdids
 from ..rank_table.root_info import read_root_info
+from ..server_faults import check_ports_free, describe_users, find_use, odd_versions
 from .fabrics import Fabric, Npu
 
 _COMPLETE_NPU_COUNTS = (1, 2, 4, 8, 16)
@@ -58,26 +58,18 @@ RULES = (_cards, _hccn_conf, _root_info)
 
 def check_idle(job_server: JobServer, server: Server, claims: list[PortClaim]) -> Iterator[Finding]:
     """Finds processes on the NPUs, and programs that listen on the ports of HCCL or of a job."""
-    for npu, device in job_server.devices.items():
-        if device.processes:
-            names = join_names(f"{process.name or 'a process'} ({process.pid})" for process in device.processes)
-            message = f"NPU {npu} is in use by {names}."
-            yield job_server.error("leftover-process", [npu], message, "Stop what runs there.")
-    unread = [npu for npu, device in job_server.devices.items() if device.processes is None]
-    for why, ids in job_server.reasons("processes", unread).items():
+    use = find_use(job_server.devices)
+    for npu in use.busy:
+        message = f"NPU {npu} is in use by {describe_users([job_server.devices[npu]])}."
+        yield job_server.error("leftover-process", [npu], message, "Stop what runs there.")
+    for why, ids in job_server.reasons("processes", use.unread).items():
         message = f"The processes on {npus(ids)} cannot be read: {why.reason if why else 'the facts lack them'}."
         yield job_server.error(
             "leftover-process", ids, message, "Look for them there, and unset ascend_idle.", is_unknown=True
         )
     needed = [range(HCCL_BASE_PORT, HCCL_BASE_PORT + HCCL_PORTS)]
     needed.extend(claim.ports for claim in claims)
-    taken = []
-    for port in server.inspection.get("listening", ()):
-        if any(port in ports for ports in needed):
-            taken.append(port)
-    if taken:
-        message = f"Something listens on port {format_ids(taken)}, which HCCL or a launcher needs."
-        yield job_server.error("port-in-use", [], message, "Find it with: ss -ltnp")
+    yield from check_ports_free(server, needed, "HCCL or a launcher")
 
 
 def check_unread_addresses(fabric: Fabric) -> Iterator[Finding]:
@@ -98,14 +90,14 @@ def check_addresses(fabrics: list[Fabric]) -> Iterator[Finding]:
     for fabric in fabrics:
         roce_npus.extend(fabric.roce_npus)
     for npu, first in repeats(roce_npus, lambda npu: npu.device.ip):
-        message = f"NPU {npu.id} has the address {npu.device.ip}, as has NPU {first.id} of {first.job_server.name}."
+        message = f"NPU {npu.id} has the address {npu.device.ip}, as has NPU {first.id} of {first.host}."
         fix = "Set ascend_network, or readdress it with hccn_tool."
-        yield npu.job_server.error("duplicate-address", [npu.id], message, fix)
+        yield npu.job_server.error("duplicate-address", [npu.id], message, fix, peers=[first.host])
     gateways = {npu.live("gateway") for npu in roce_npus}
     for npu in roce_npus:
         if npu.device.ip in gateways:
             message = f"NPU {npu.id} has the address of other NPUs' gateway, {npu.device.ip}."
-            yield npu.job_server.error("duplicate-address", [npu.id], message, "Give it another.")
+            yield npu.job_server.error("duplicate-address", [npu.id], message, "Give it another.", peers=[])
     for fabric in fabrics:
         in_pods = [server for server in fabric.job_servers if server.facts.super_pod_id is not None]
         yield from check_sdids(in_pods)
@@ -123,12 +115,12 @@ def software_groups(job_servers: Mapping[str, JobServer], fabrics: list[Fabric])
 def check_versions(group: list[JobServer]) -> Iterator[Finding]:
     fix = "Install the same on all servers."
     for name, fact, severity, rule in _VERSIONS:
-        version_of = attrgetter(f"facts.{fact}")
-        for server, usual in minority(group, version_of):
-            message = f"The {name} version is {version_of(server)}, and most have {version_of(usual)}."
-            yield Finding(severity, rule, message, fix, host=server.name)
+        versions = {server.name: getattr(server.facts, fact) for server in group}
+        for host, usual in odd_versions(versions):
+            message = f"The {name} version is {versions[host]}, and most have {versions[usual]}."
+            yield Finding(severity, rule, message, fix, host=host)
         # Where no server has a version, the software is probably in the jobs' containers.
-        if not any(map(version_of, group)):
+        if not any(versions.values()):
             continue
         for server in group:
             why = server.facts.why(fact)

@@ -14,23 +14,13 @@ from ...module_utils.errors import AscendError
 from ...module_utils.software_probe import UNKNOWN
 from .. import versions
 from ..cluster import Server
-from ..findings import ERROR, WARNING, Finding, error, join_names, minority, npus, warning
+from ..findings import ERROR, WARNING, Finding, error, join_names, npus, warning
 from ..jobs.job import Job
 from ..plan.plan import Plan
+from ..server_faults import odd_versions
 from ..versions import Pins, is_among, is_in_series, is_source_build, release, same, series
 
 _NOTE = "note"
-# With a job's name, a finding of these rules comes only from reading the job's environment.
-JOB_RULES = (
-    "cann-differs",
-    "driver-too-old",
-    "package-differs",
-    "package-missing",
-    "package-mismatch",
-    "version-drift",
-    "versions-unreadable",
-    "wrong-chip",
-)
 _OF_SERVER = ("driver", "firmware")
 _OF_CANN = ("cann", "cann_ops", "hccl", "python")
 _TORCH = ("torch", "torch_npu")
@@ -390,11 +380,13 @@ _JOB_RULES = (
 def _differences(of_job: list[Software]) -> Iterator[Finding]:
     """HCCL refuses peers of another version, and can be upgraded alone."""
     fix = "Install the same on all of the job's servers."
+    by_host = {software.host: software for software in of_job}
     other_cann = set()
     for name in ("cann", "hccl", *_TORCH, "vllm", "vllm_ascend", "sglang", "mindspore", "mindie"):
-        known = [(software, versions.normal(software.known(name))) for software in of_job if software.known(name)]
-        for (software, _version), (usual, _usual) in minority(known, lambda pair: pair[1]):
-            message = f"The job's {_name(name)} is {software.known(name)}, and {usual.known(name)} on {usual.host}."
+        known = {software.host: software.known(name) for software in of_job}
+        for host, usual in odd_versions(known):
+            software = by_host[host]
+            message = f"The job's {_name(name)} is {known[host]}, and {known[usual]} on {usual}."
             if name not in _OF_CANN:
                 yield software.finding(WARNING, "package-differs", message, fix)
             elif software.host not in other_cann:

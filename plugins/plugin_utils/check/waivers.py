@@ -4,48 +4,32 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from ...module_utils.errors import AscendError
 from ...module_utils.lists import words
 from ..findings import Finding, errors, join_names, short_repr, suggestion, warning
+from ..rules import RULES, rule
 
-# Every finding of these rules says that something is unknown. Other rules mark such a finding with `is_unknown`.
-UNWAIVABLE_RULES = (
-    "cpus-unknown",
-    "health-unreadable",
-    "memory-unknown",
-    "no-plan",
-    "not-checked",
-    "npus-unreadable",
-    "ping-not-run",
-    "pod-unreadable",
-    "port-unreadable",
-    "server-failed",
-    "tls-unknown",
-    "too-many-pings",
-    "versions-unreadable",
-)
 _MOST_WRONG_NAMES = 20
 
 
 def rule_names() -> list[str]:
-    """Every rule that check can report. `python -m tests.support.rule_names` writes the file from the source."""
-    return Path(__file__).with_name("rule_names.txt").read_text(encoding="utf-8").split()
+    """The names that ascend_waived_rules takes."""
+    return [name for name in RULES if RULES[name].is_of_check]
 
 
 def read_waivers(value: Any) -> set[str]:
     """Raises one error for the names that are not rules."""
     known = rule_names()
-    rules = dict.fromkeys(word.lower() for word in words(value))
-    wrong = [rule for rule in rules if rule not in known]
+    names = dict.fromkeys(word.lower() for word in words(value))
+    wrong = [name for name in names if name not in known]
     if not wrong:
-        return set(rules)
+        return set(names)
     lines = []
-    for rule in wrong[:_MOST_WRONG_NAMES]:
-        fix = f"{suggestion(rule, known)}Use the names that the report shows."
-        lines.append(f"ascend_waived_rules has {short_repr(rule)}, which is not a rule. {fix}")
+    for name in wrong[:_MOST_WRONG_NAMES]:
+        fix = f"{suggestion(name, known)}Use the names that the report shows."
+        lines.append(f"ascend_waived_rules has {short_repr(name)}, which is not a rule. {fix}")
     raise AscendError("\n".join(lines))
 
 
@@ -58,7 +42,7 @@ def apply_waivers(
     for finding in findings:
         if finding.rule not in rules:
             kept.append(finding)
-        elif finding.is_unknown or finding.rule in UNWAIVABLE_RULES:
+        elif finding.is_unknown or rule(finding.rule).is_unknown:
             note = "A waiver does not apply to what could not be checked."
             kept.append(replace(finding, fix=f"{finding.fix} {note}".lstrip()))
         else:

@@ -10,9 +10,10 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from ...module_utils.errors import FAILED
-from ...module_utils.facts import Device
+from ...module_utils.network.ports import Port
 from ..fault_codes import look_up
-from ..findings import ERROR, join_names, minority, npus, plural
+from ..findings import ERROR, join_names, npus, plural
+from ..server_faults import NpuPort, describe_links_down, odd_tls, odd_versions
 from .evidence import ServerEvidence
 from .log_values import LOW, Cause, Evidence, Place
 
@@ -33,18 +34,6 @@ class LiveFault:
 
 
 @dataclass(frozen=True)
-class JobNpu:
-    host: str
-    id: int
-    device: Device
-    evidence: ServerEvidence
-
-    def live(self, setting: str) -> str | None:
-        port = self.evidence.server.ports.get(self.id)
-        return port.live.get(setting) if port else None
-
-
-@dataclass(frozen=True)
 class JobServers:
     """`servers` are the job's, by name. `uses_roce` is false for a job within one server or one super pod."""
 
@@ -53,14 +42,14 @@ class JobServers:
     uses_roce: bool
     in_maintenance: Collection[str]
 
-    def npus_of(self, host: str) -> list[JobNpu]:
+    def npus_of(self, host: str) -> list[NpuPort]:
         evidence = self.servers[host]
         ids = evidence.job_npus(self.job)
         devices = evidence.server.facts.devices if evidence.server.facts else ()
         by_id = {device.physical_id: device for device in devices}
-        return [JobNpu(host, npu, by_id[npu], evidence) for npu in ids if npu in by_id]
+        return [NpuPort(host, npu, by_id[npu], evidence.server.ports.get(npu, Port())) for npu in ids if npu in by_id]
 
-    def roce_npus_of(self, host: str) -> list[JobNpu]:
+    def roce_npus_of(self, host: str) -> list[NpuPort]:
         return [npu for npu in self.npus_of(host) if self.uses_roce and npu.device.ip]
 
 
@@ -81,9 +70,8 @@ def unknown_state(job: JobServers, host: str) -> Iterator[str]:
         if unread and unread.cause == FAILED:
             reasons["fault codes"] = unread.reason
     for npu in job.roce_npus_of(host):
-        port = evidence.server.ports.get(npu.id)
-        if port and "link" in port.unread:
-            reasons["links"] = port.unread["link"]
+        if "link" in npu.port.unread:
+            reasons["links"] = npu.port.unread["link"]
     for what, reason in reasons.items():
         yield f"The {what} of some NPUs cannot be read: {reason}."
     if any(npu.live("tls") is None for npu in job.roce_npus_of(host)):
@@ -134,12 +122,11 @@ def _lost_npus(job: JobServers) -> Iterator[LiveFault]:
 
 def _links(job: JobServers) -> Iterator[LiveFault]:
     for host in job.servers:
-        down = [npu.id for npu in job.roce_npus_of(host) if npu.live("link") == "DOWN"]
+        down = [npu for npu in job.roce_npus_of(host) if npu.is_down]
         if down:
-            fix = f"Check the cable, the optical module and the switch port. See: hccn_tool -i {down[0]} -optical -g"
-            lines = [Evidence(host, f"hccn_tool -i {npu} -link -g", 0, "DOWN") for npu in down]
-            places = [Place(host, npu) for npu in down]
-            cause = _cause("link-down", f"The link of {npus(down)} is down.", fix, places, lines)
+            message, fix = describe_links_down(down)
+            lines = [Evidence(host, npu.query("-link"), 0, "DOWN") for npu in down]
+            cause = _cause("link-down", message, fix, [Place(host, npu.id) for npu in down], lines)
             yield LiveFault(cause, WAITING, ["link-down"])
 
 
@@ -148,7 +135,7 @@ def _link_drops(job: JobServers) -> Iterator[LiveFault]:
         logs = evidence.logs.get(job.job)
         for npu in job.roce_npus_of(host):
             history = evidence.health[npu.id].link_history if npu.id in evidence.health else None
-            if not logs or not history or npu.live("link") == "DOWN":
+            if not logs or not history or npu.is_down:
                 continue
             drops = []
             for (fell, is_up), (rose, _is_up) in zip(history.changes, history.changes[1:]):
@@ -156,8 +143,7 @@ def _link_drops(job: JobServers) -> Iterator[LiveFault]:
                     drops.append(fell - rose)
             if drops:
                 message = f"The link of NPU {npu.id} was down for {max(drops):.0f} s during the run. It is up now."
-                command = f"hccn_tool -i {npu.id} -link_stat -g"
-                fix = f"Check the cable, the optical module and the switch port. See: {command}"
+                fix = f"Check the cable, the optical module and the switch port. See: {npu.query('-link_stat')}"
                 cause = _cause("link-down", message, fix, [Place(host, npu.id)])
                 yield LiveFault(cause, OWN_SERVER, ["link-down"])
 
@@ -167,7 +153,7 @@ def _tls(job: JobServers) -> Iterator[LiveFault]:
         return
     every = [npu for host in job.servers for npu in job.npus_of(host)]
     known = [npu for npu in every if npu.live("tls")]
-    pairs = list(minority(known, lambda npu: npu.live("tls")))
+    pairs = odd_tls(known)
     if pairs:
         odd, usual = [npu for npu, _usual in pairs], pairs[0][1]
         others = (
@@ -182,14 +168,14 @@ def _tls(job: JobServers) -> Iterator[LiveFault]:
     else:
         return
     fix = "Set tls in ascend_network, and run bringup. To read every switch, run check with ascend_ask_tls."
-    lines = [Evidence(npu.host, f"hccn_tool -i {npu.id} -tls -g", 0, f"tls switch[{npu.live('tls')}]") for npu in odd]
+    lines = [Evidence(npu.host, npu.query("-tls"), 0, f"tls switch[{npu.live('tls')}]") for npu in odd]
     cause = _cause("tls-differs", message, fix, [Place(npu.host, npu.id) for npu in odd], lines)
     yield LiveFault(cause, WAITING if pairs else OWN_SERVER, ["tls-differs"])
 
 
 def _cann_versions(job: JobServers) -> Iterator[LiveFault]:
     versions = {host: one.server.facts.cann_version for host, one in job.servers.items() if one.server.facts}
-    for host, usual in minority(versions, versions.get):
+    for host, usual in odd_versions(versions):
         message = f"The CANN version is {versions[host]} here, and {versions[usual]} on {usual}."
         fix = "Install the same CANN on all of the job's servers. A job in a container uses that of its image instead."
         yield LiveFault(_cause("version-mismatch", message, fix, [Place(host)]), OWN_SERVER, ["EI0008"])

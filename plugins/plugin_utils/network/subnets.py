@@ -186,5 +186,12 @@ def _finding(severity: str, pairs: list[tuple[Endpoint, Endpoint]]) -> Finding:
         fix = "Run with become, and make sure that /etc/hccn.conf is there."
     device = ids[0] if len(ids) == 1 else None
     return Finding(
-        severity, "subnet-differs", message, fix, host=endpoint.host, device=device, is_unknown=severity != ERROR
+        severity,
+        "subnet-differs",
+        message,
+        fix,
+        host=endpoint.host,
+        device=device,
+        peers=[peer.host],
+        is_unknown=severity != ERROR,
     )

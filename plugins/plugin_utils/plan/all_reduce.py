@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from ...module_utils.all_reduce import RankServer
 from ..cluster import JobServer, Server, table_path
 from ..findings import Finding, error, errors, join_names
+from ..server_faults import find_use
 from .plan import ABSENT, JobPlan, Plan
 
 _RULE = "test-refused"
@@ -59,7 +60,7 @@ def _check_servers(job: JobPlan, job_servers: list[JobServer], servers: Mapping[
         existing = servers[server.name].deployment(job.name).files.get("env.sh")
         if existing is None or existing.checksum != _env_checksum(job, server):
             stale.append(server.name)
-        if any(device.processes for device in server.devices.values()):
+        if find_use(server.devices).busy:
             busy.append(server.name)
     if stale:
         message = f"The test runs in the job's env.sh, which is missing or old on {join_names(stale)}."

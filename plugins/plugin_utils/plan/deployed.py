@@ -12,6 +12,7 @@ from ..findings import Finding, error, join_names, npus, warning
 from ..jobs.job import DeclaredJobs, Job
 from ..launch.planning import PortClaim, claim_ports
 from ..network.planning import ServerNetwork
+from ..server_faults import find_use
 from .plan import JobFiles
 from .records import is_current
 
@@ -189,11 +190,9 @@ class Deployed:
         for job_server in job_files.job_servers:
             server = self._servers[job_server.name]
             holders = self._holders[server.name]
-            busy = server.busy_npus().intersection(job_server.devices).difference(holders)
-            unknown = []
-            for npu, device in job_server.devices.items():
-                if device.processes is None and holders.get(npu) not in (None, job_files.job.name):
-                    unknown.append(npu)
+            use = find_use(job_server.devices)
+            busy = set(use.busy).difference(holders)
+            unknown = [npu for npu in use.unread if holders.get(npu) not in (None, job_files.job.name)]
             fix = "See npu-smi info before you start the job."
             if busy and server.in_run:
                 yield warning("npu-in-use", f"Processes already run on {npus(busy)}.", fix, host=server.name)

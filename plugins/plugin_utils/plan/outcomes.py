@@ -14,6 +14,7 @@ from ..cluster import JobServer, Server
 from ..findings import Finding, error, errors, join_names, plural, warning
 from ..jobs.job import Job
 from ..launch.planning import describe_serving
+from ..rules import rule
 from .changes import describe_moves, find_outdated_files, find_stale_files, find_unreached_servers
 from .deployed import Deployed, check_record_format, refuse_limit
 from .job_files import CONFIG_MAP
@@ -21,8 +22,6 @@ from .plan import ABSENT, LAUNCH, REFUSED, SKIPPED, JobFiles, JobPlan, PlannedFi
 from .records import plan_leaving, plan_records
 
 _SCRIPTS = ("run.sh", "docker.sh", "proxy.sh")
-# The rules that refuse a job because its servers are of different kinds.
-_MIXED = ("mixed-generations", "mixed-pods", "no-npu-network", "no-npu", "fewer-npus")
 
 Outcome = tuple[JobPlan, list[Finding]]
 
@@ -85,7 +84,7 @@ class Outcomes:
 
     def _refuse(self, job_files: JobFiles) -> Outcome:
         findings = list(job_files.findings)
-        if self.implicit and job_files.job_servers and any(finding.rule in _MIXED for finding in findings):
+        if self.implicit and job_files.job_servers and any(rule(finding.rule).suggests_jobs for finding in findings):
             findings.append(_suggest_jobs(job_files.job_servers))
         if not job_files.job.has_hosts_key:
             findings = [_suggest_hosts(one, job_files.job) for one in findings]

@@ -9,14 +9,11 @@ from typing import Any
 
 from ..cluster import JobServer, Server, table_path
 from ..findings import ERROR, WARNING, Finding, errors
+from ..rules import rule
 from .plan import ABSENT, REFUSED, SKIPPED, JobPlan, Plan
 
 # For each value of ascend_fail_on, the severities that fail a run.
 FAILING_SEVERITIES = {"error": (ERROR,), "warning": (ERROR, WARNING), "never": ()}
-# Only warnings, but the job cannot start.
-_NOT_READY_RULES = ("not-brought-up", "outdated-table", "outdated-file")
-# Without a job or a server, these are about the controller's own files, which no job needs.
-_CONTROLLER_RULES = ("write-failed", "export-refused")
 
 
 @dataclass(frozen=True)
@@ -117,20 +114,16 @@ def _jobs_not_ready(jobs: Sequence[JobResult], findings: Sequence[Finding]) -> s
             places.setdefault(host, {})[job.name] = place
     names = set()
     for finding in findings:
-        if finding.severity != ERROR and finding.rule not in _NOT_READY_RULES:
+        if finding.severity != ERROR and not rule(finding.rule).blocks_job:
             continue
         if finding.job:
             names.add(finding.job)
-        elif _named_hosts(finding):
-            for host in _named_hosts(finding):
+        elif finding.named_hosts:
+            for host in finding.named_hosts:
                 names.update(name for name, place in places.get(host, {}).items() if place.may_use(finding.device))
-        elif finding.rule not in _CONTROLLER_RULES:
+        elif not rule(finding.rule).is_about_controller:
             return {job.name for job in jobs}
     return names
-
-
-def _named_hosts(finding: Finding) -> Sequence[str]:
-    return finding.hosts or ([finding.host] if finding.host else [])
 
 
 def assign_failures(
@@ -160,7 +153,7 @@ def assign_failures(
 
     unassigned = []
     for finding in findings:
-        if not blame(finding.caused_by, finding) and not blame(_named_hosts(finding), finding):
+        if not blame(finding.caused_by, finding) and not blame(finding.named_hosts, finding):
             unassigned.append(finding)
 
     members = {job.name: list(job.places) for job in jobs}

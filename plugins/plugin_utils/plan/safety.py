@@ -83,7 +83,9 @@ def find_duplicate_servers(servers: Mapping[str, Server]) -> dict[str, Finding]:
             if server.name not in findings and _npu_ids(server) & _npu_ids(other):
                 message = f"The server has the same address as {other.name}, {address}."
                 fix = "List each server once, or correct ascend_host_ip."
-                findings[server.name] = error("duplicate-host-address", message, fix, host=server.name)
+                findings[server.name] = error(
+                    "duplicate-host-address", message, fix, host=server.name, peers=[other.name]
+                )
     return findings
 
 

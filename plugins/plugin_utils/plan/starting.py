@@ -7,7 +7,6 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ...module_utils.job_directories import PROXY_SCRIPT, RECORD_NAME
-from ...module_utils.lists import format_ids
 from ..cluster import Server
 from ..findings import Finding, error, errors, join_names, npus
 from ..jobs.declarations import named_jobs
@@ -16,6 +15,7 @@ from ..launch.framework import find_framework, with_full_command
 from ..launch.model_files import check_served_model
 from ..launch.planning import claim_ports
 from ..runs import READY, RUNNING, SUCCEEDED, JobStatus, ServerRuns, job_status
+from ..server_faults import check_ports_free, describe_users, find_use
 from .plan import ABSENT, REFUSED, SKIPPED, JobFiles, JobPlan, Plan
 
 # What module_utils/runs/control.py needs to start a job on one server.
@@ -230,15 +230,11 @@ def _check_free(job_files: JobFiles, servers: Mapping[str, Server], hosts: Colle
                 message = f"Job {other} of {server.deployment(other).owner} runs on {npus(shared)}."
                 fix = f"If its owner agrees, run stop with ascend_only_jobs={other}."
                 yield job_server.error("taken-by-job", sorted(shared), message, fix)
-        busy = sorted(server.busy_npus().intersection(job_server.devices))
+        busy = find_use(job_server.devices).busy
         if busy:
-            processes = {process for npu in busy for process in job_server.devices[npu].processes or ()}
-            names = join_names(sorted({f"{process.name or 'a process'} ({process.pid})" for process in processes}))
-            yield job_server.error("npu-in-use", busy, f"{npus(busy)}: in use by {names}.", "Stop what runs there.")
-        taken = [port for port in server.inspection["listening"] if any(port in one for one in ports[server.name])]
-        if taken:
-            message = f"Something listens on port {format_ids(taken)}, which the job needs."
-            yield job_server.error("port-in-use", [], message, "Find it with: ss -ltnp")
+            message = f"{npus(busy)}: in use by {describe_users(job_server.devices.values())}."
+            yield job_server.error("npu-in-use", busy, message, "Stop what runs there.")
+        yield from check_ports_free(server, ports[server.name], "the job")
 
 
 def _launches(job_files: JobFiles, servers: Mapping[str, Server]) -> dict[str, Launch]:

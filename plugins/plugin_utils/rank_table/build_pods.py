@@ -71,7 +71,7 @@ def check_sdids(job_servers: list[JobServer]) -> Iterator[Finding]:
             first, first_npu = owners[pod, sdid]
             message = f"NPU {npu} has SDID {sdid}, as has NPU {first_npu} of {first.name} in the same super pod, {pod}."
             fix = f"Give each server of a pod its own server index (see npu-smi info -t spod-info). {_WITHOUT_PODS}"
-            yield server.error("duplicate-sdid", [npu], message, fix)
+            yield server.error("duplicate-sdid", [npu], message, fix, peers=[first.name])
 
 
 def _settings_that_need_pods(job: Job) -> Iterator[str]:

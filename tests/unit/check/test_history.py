@@ -88,6 +88,46 @@ def test_a_limited_run_fixes_a_fault_of_its_own_server_but_no_difference_from_ot
     assert changes(run_check(made, still_odd, limit=["node2"]))[1:] == [LINK, [("cann-differs", "node2")]]
 
 
+def with_address_of(servers, name, other):
+    """NPU 0 of `name` gets the address of NPU 0 of `other`."""
+    first, *rest = servers[name].facts.devices
+    devices = (replace(first, ip=servers[other].facts.devices[0].ip), *rest)
+    return changed(servers, name, facts={"devices": devices})
+
+
+def rewrite_findings(made, rewrite):
+    path = made.directory / "ascend-out/report.json"
+    report = json.loads(path.read_text())
+    path.write_text(json.dumps({**report, "findings": list(map(rewrite, report["findings"]))}))
+
+
+def found_in(report, key, rule):
+    return [one["host"] for one in report["changes"][key] if one["rule"] == rule and "job" not in one]
+
+
+@pytest.mark.parametrize(("dead", "key"), [("node1", "not_rechecked"), ("node3", "fixed")])
+def test_a_conflict_is_fixed_only_if_its_peer_answers_whatever_the_message_says(made, good, dead, key):
+    run_check(made, with_address_of(good, "node2", "node1"))
+    rewrite_findings(made, lambda finding: {**finding, "message": "Unlike node3."})
+    assert found_in(run_check(made, changed(good, dead, dead=True)), key, "duplicate-address") == ["node2"]
+
+
+def test_a_conflict_in_a_report_without_peers_waits_for_the_servers_that_were_read_with_it(made, good):
+    run_check(made, with_address_of(good, "node2", "node1"))
+    rewrite_findings(made, lambda finding: {key: value for key, value in finding.items() if key != "peers"})
+    for _run in range(2):
+        report = run_check(made, changed(good, "node1", dead=True))
+        assert found_in(report, "not_rechecked", "duplicate-address") == ["node2"]
+    assert found_in(run_check(made, good), "fixed", "duplicate-address") == ["node2"]
+
+
+def test_a_server_that_was_dead_already_is_no_peer_in_a_report_without_peers(made, good):
+    without_node3 = changed(good, "node3", dead=True)
+    run_check(made, with_address_of(without_node3, "node2", "node1"))
+    rewrite_findings(made, lambda finding: {key: value for key, value in finding.items() if key != "peers"})
+    assert found_in(run_check(made, without_node3), "fixed", "duplicate-address") == ["node2"]
+
+
 def test_a_waived_finding_is_neither_fixed_nor_new(made, good):
     down = with_port(good, "node2", 1, link="DOWN")
     run_check(made, down)

@@ -54,7 +54,7 @@ def test_a_deployed_default_job_never_shrinks_and_is_not_ready_but_check_has_no_
     planned = plan(servers, parts=FILE_PARTS)
     assert planned.refusal() == [("server-maintenance", "node2", None)]
     assert "hosts: [ascend, '!node2']" in planned.text and planned.made.exports == []
-    start = plan_start(plan(servers, parts=FILE_PARTS, protect_running_jobs=False).made, servers, False, False)
+    start = plan_start(plan(servers, parts=FILE_PARTS, protect_running_jobs=False).made, servers, False)
     assert (start.jobs, [finding.rule for finding in start.findings]) == ([], ["server-maintenance"])
 
     report = run_check(made, servers)

@@ -6,22 +6,23 @@ from hypothesis import strategies as st
 
 from plugins.module_utils.errors import AscendError
 from plugins.plugin_utils.ansible_api.play import refused_plan
-from plugins.plugin_utils.check.waivers import UNWAIVABLE_RULES, apply_waivers, read_waivers, rule_names
+from plugins.plugin_utils.check.waivers import apply_waivers, read_waivers, rule_names
 from plugins.plugin_utils.findings import cap_repeats, error
+from plugins.plugin_utils.rules import RULES
 from tests.support.checks import check, named
 from tests.support.data import REPOSITORY
-from tests.support.rule_names import rules_in_source
 
 A2 = {"hardware": "a2"}
 
 
-def test_the_list_of_rules_is_that_of_the_source():
-    assert rule_names() == rules_in_source(), "Run: python -m tests.support.rule_names"
+def test_a_rule_that_only_another_playbook_reports_cannot_be_waived():
+    with pytest.raises(AscendError, match="slow-server"):
+        read_waivers(["slow-server"])
 
 
 def test_the_guide_names_every_rule_that_cannot_be_waived():
     section = (REPOSITORY / "docs/check.md").read_text().partition("## Waivers")[2].partition("\n## ")[0]
-    assert [rule for rule in UNWAIVABLE_RULES if f"`{rule}`" not in section] == []
+    assert [name for name in RULES if RULES[name].is_unknown and f"`{name}`" not in section] == []
 
 
 def test_a_waived_rule_does_not_count_but_is_kept(cluster):
