@@ -15,7 +15,7 @@ SANITY := action-plugin-docs compile empty-init ignores line-endings no-assert n
 # What the other versions of ansible-core run: the unit tests, the main job, and a pass through the other plugins.
 MATRIX_TESTS ?= tests/unit $(addprefix tests/integration/test_, \
 	versions.py roles.py running.py adoption.py all_reduce.py ansible_doc.py facts.py table_modules.py \
-	accept.py diagnose.py day_two.py serving.py spreadsheets.py \
+	accept.py command.py diagnose.py day_two.py serving.py spreadsheets.py \
 	bringup.py::test_a_failed_write_names_the_server_and_spares_other_jobs \
 	bringup.py::test_a_role_under_a_false_condition_is_skipped handing_out.py \
 	guides_capture.py::test_a_capture_holds_every_call_and_replays_to_the_same_facts \

@@ -20,6 +20,7 @@ build_ignore:
   - Makefile
   - ascend-out
   - benchmarks
+  - cli
   - dist
   - fuzz
   - molecule
@@ -27,5 +28,6 @@ build_ignore:
   - requirements
   - simulator
   - tests
+  - wheels
   - "*.tar.gz"
   - "*/__pycache__"

@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 import tarfile
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -18,7 +19,9 @@ from tests.support.programs import lacking, program
 
 PAGE = "docs/install.md"
 TOOLS = REPOSITORY / ".build/packaging/bin"
-INSTALLED = ".ansible/collections/ansible_collections/npuops/ascend"
+COLLECTION = "ansible_collections/npuops/ascend"
+INSTALLED = f".ansible/collections/{COLLECTION}"
+PINS = (REPOSITORY / "requirements/pins.txt").as_uri()
 POD = {"hardware": "a3", "super_pod": 0, "count": 2}
 BRINGUP = "ansible-playbook -i cluster/inventory.yml npuops.ascend.bringup"
 
@@ -29,6 +32,21 @@ def tarball(tmp_path):
     assert len(built) == 1, "run make test-dist"
     (tmp_path / "dist").mkdir()
     return Path(shutil.copy(built[0], tmp_path / "dist"))
+
+
+@pytest.fixture
+def clone(tmp_path):
+    """A clone of the work tree as it is now, which the checkout's own HEAD may not be."""
+    git = program("git")
+    steps = f"""
+        {git} init -q clone
+        cd clone
+        {git} --work-tree="$CHECKOUT" add --all
+        {git} -c user.name=test -c user.email=test@example.invalid commit -q -m test
+        {git} reset -q --hard
+    """
+    shell(tmp_path, steps, CHECKOUT=str(REPOSITORY))
+    return tmp_path / "clone"
 
 
 @pytest.fixture
@@ -59,9 +77,26 @@ def shell(directory, script, tools=None, prefix=(), **variables):
     return done.stdout
 
 
+def with_index(directory, script):
+    """Keeps the environment, which says where pip's index is."""
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    return shell(directory, script, **{**os.environ, "PATH": path, "PIP_CONSTRAINT": PINS})
+
+
+def files_under(directory):
+    files = [path for path in directory.rglob("*") if path.is_file() and "__pycache__" not in path.parts]
+    return {str(path.relative_to(directory)) for path in files}
+
+
 def files_in(tarball):
     with tarfile.open(tarball) as archive:
         return {member.name for member in archive if not member.isdir()}
+
+
+def assert_same_product(files, tarball):
+    """pip keeps the README and the licence with its own records, and galaxy.yml gives Ansible the version."""
+    only_in_tarball = "CONTRIBUTING.md FILES.json LICENSE MANIFEST.json README.md README.zh-CN.md".split()
+    assert files == files_in(tarball).difference(only_in_tarball) | {"galaxy.yml"}
 
 
 def assert_brought_up(made):
@@ -88,32 +123,46 @@ def test_galaxy_importer_warns_only_of_the_names_of_the_private_roles(tarball, t
     assert {("role", "bringup"), ("module", "npu_facts")} <= {(one["content_type"], one["name"]) for one in contents}
 
 
-def test_installed_without_a_network_it_runs_bringup(tarball, cluster, tmp_path, offline):
+def test_from_wheels_without_a_network_the_command_runs_bringup(tarball, clone, cluster, tmp_path, offline):
     made = cluster(POD)
-    # This step alone keeps the environment, which says where pip's index is.
-    connected = {**os.environ, "PIP_CONSTRAINT": (REPOSITORY / "requirements/pins.txt").as_uri()}
-    shell(tmp_path, example(PAGE, "pip download"), **connected)
-    shell(tmp_path, example(PAGE, "--no-index") + BRINGUP, prefix=offline)
-    assert (tmp_path / INSTALLED / "MANIFEST.json").exists()
+    with_index(clone, example(PAGE, "pip wheel") + "mv wheels ..")
+    shutil.rmtree(clone)
+    install = example(PAGE, "--no-index")
+    listed = shell(tmp_path, install + f"{BRINGUP} --syntax-check\nansible-galaxy collection list", prefix=offline)
+    version = tarball.name.removeprefix("npuops-ascend-").removesuffix(".tar.gz")
+    assert re.search(rf"npuops\.ascend +{re.escape(version)}", listed)
+
+    (tmp_path / INSTALLED / "playbooks").mkdir(parents=True)
+    (tmp_path / INSTALLED / "playbooks/bringup.yml").write_text("an older copy")
+    # The environment is not active, so PATH has no ansible-playbook.
+    line = "ansible/bin/npuops bringup default -i cluster/inventory.yml"
+    said = shell(tmp_path, line, "/nonexistent", offline, ANSIBLE_STDOUT_CALLBACK="default")
     assert_brought_up(made)
+    assert "warning" not in said.lower()
+    with zipfile.ZipFile(tmp_path / f"wheels/npuops-{version}-py3-none-any.whl") as wheel:
+        tops = {name.partition("/")[0] for name in wheel.namelist()}
+    assert tops == {"ansible_collections", "npuops", f"npuops-{version}.dist-info"}
 
 
-def test_installed_from_git_it_has_the_same_files_and_runs_bringup(tarball, cluster, tmp_path, offline):
-    made, git = cluster(POD), program("git")
-    # A commit of the work tree as it is now, which the checkout's own HEAD may not be.
-    commit = f"""
-        {git} init -q origin
-        export GIT_DIR="$PWD/origin/.git" GIT_WORK_TREE="$CHECKOUT"
-        {git} add --all
-        {git} -c user.name=test -c user.email=test@example.invalid commit -q -m test
-    """
-    shell(tmp_path, commit, CHECKOUT=str(REPOSITORY))
-    install = example(PAGE, "git+URL").splitlines()[-1].replace("URL", (tmp_path / "origin").as_uri())
-    shell(tmp_path, f"{install}\n{BRINGUP}", Path(sys.executable).parent, offline)
+@pytest.mark.parametrize("source", ["pip install .", "git+URL"])
+def test_pip_installs_the_command_and_the_tarballs_files(tarball, clone, tmp_path, source):
+    (line,) = (line for line in example(PAGE, "pip install .").splitlines() if source in line)
+    # The test above installs ansible-core. This one uses that of the tests.
+    with_index(clone, line.split("#")[0].replace("URL", clone.as_uri()) + "--no-deps --no-compile --target ../site")
+    assert_same_product(files_under(tmp_path / "site" / COLLECTION), tarball)
+    said = shell(tmp_path, "site/bin/npuops --version; site/bin/npuops stop --syntax-check", PYTHONPATH="site")
+    assert f"playbook: {tmp_path}/site/{COLLECTION}/playbooks/stop.yml" in said
+
+
+def test_from_the_tarball_it_runs_bringup_and_from_git_it_has_the_same_files(
+    tarball, clone, cluster, tmp_path, offline
+):
+    made, tools = cluster(POD), Path(sys.executable).parent
+    shell(tmp_path, example(PAGE, "--offline") + BRINGUP, tools, offline)
     assert_brought_up(made)
-    installed = tmp_path / INSTALLED
-    files = {str(path.relative_to(installed)) for path in installed.rglob("*") if path.is_file()}
-    assert {name for name in files if "__pycache__" not in name} == files_in(tarball)
+    shutil.rmtree(tmp_path / INSTALLED)
+    shell(tmp_path, example(PAGE, "collection install git+URL").replace("URL", clone.as_uri()), tools, offline)
+    assert files_under(tmp_path / INSTALLED) == files_in(tarball)
 
 
 def test_ansible_builder_learns_what_the_controller_needs(tarball, tmp_path, offline):

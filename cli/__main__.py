@@ -1,0 +1,100 @@
+"""npuops COMMAND [JOB...] [any option of ansible-playbook]"""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+from collections.abc import Sequence
+
+from . import UsageError, collection, usage
+from .arguments import Arguments
+from .settings import added_variables
+
+# What ansible-playbook itself exits with after a wrong option.
+_USAGE_STATUS = 2
+
+
+def main() -> int:
+    try:
+        text = _answer(sys.argv[1:])
+        if text is None:
+            arguments = playbook_arguments(Arguments(sys.argv[1:]))
+            program = _find_ansible_playbook()
+            os.execve(program, [program, *arguments], {**os.environ, **added_variables()})
+        if text:
+            print(text)
+    except (UsageError, OSError) as problem:
+        print(f"npuops: {problem}", file=sys.stderr)
+        return _USAGE_STATUS
+    return 0
+
+
+def playbook_arguments(typed: Arguments) -> list[str]:
+    command = _command(typed)
+    jobs = [job.strip() for word in typed.names[1:] for job in word.split(",")]
+    if jobs and command in usage.WITHOUT_JOBS:
+        raise UsageError(f"{command} takes no job, but got {jobs[0]!r}. To choose servers, use --limit.")
+    # A script's unset variable must not stop every job.
+    if "" in jobs:
+        raise UsageError("A job's name is empty. Name the job, or for all jobs leave the word out.")
+    if typed.lacks_value:
+        raise UsageError(f"{typed.options[-1]} needs a value.")
+    # The last -e wins, so no file of variables can widen the choice.
+    choice = ["-e", json.dumps({"ascend_only_jobs": jobs})] if jobs else []
+    return [f"npuops.ascend.{command}", *typed.options, *choice]
+
+
+def _answer(words: Sequence[str]) -> str | None:
+    """What to print, if the words ask only about the command itself."""
+    if words[:1] == ["--complete"]:
+        line = os.environ.get("COMP_LINE", "")
+        return "\n".join(usage.completions(line[: int(os.environ.get("COMP_POINT", len(line)))]))
+    if words[:1] == ["--completion"]:
+        return usage.completion_setup(" ".join(words[1:]))
+    if not words:
+        raise UsageError(f"Name a command.\n\n{usage.general_help()}")
+    typed = Arguments(words)
+    if "--help" in typed.flags or "-h" in typed.flags:
+        return usage.command_help(_command(typed)) if typed.names else usage.general_help()
+    if "--version" in typed.flags:
+        return _versions()
+    return None
+
+
+def _command(typed: Arguments) -> str:
+    commands = collection.commands()
+    if typed.names and typed.names[0] in commands:
+        return typed.names[0]
+    problem = "Name a command."
+    if typed.names:
+        from difflib import get_close_matches
+
+        problem = f"{typed.names[0]!r} is not a command."
+        for nearest in get_close_matches(typed.names[0].lower().removeprefix("npuops.ascend."), commands, n=1):
+            problem += f" Did you mean {nearest}?"
+    raise UsageError(f"{problem} The commands are: {', '.join(commands)}. See: npuops --help")
+
+
+def _versions() -> str:
+    from importlib import metadata
+
+    try:
+        core = metadata.version("ansible-core")
+    except metadata.PackageNotFoundError:
+        core = "is not installed for this Python"
+    return f"npuops {collection.version()} ({collection.DIRECTORY})\nansible-core {core}"
+
+
+def _find_ansible_playbook() -> str:
+    """The one that pip installed with this command, even if its directory is not on PATH."""
+    beside = [os.path.dirname(os.path.realpath(sys.argv[0])), os.path.dirname(sys.executable)]
+    for directory in (*beside, *os.get_exec_path()):
+        program = os.path.join(directory, "ansible-playbook")
+        if os.access(program, os.X_OK):
+            return program
+    raise UsageError(f"ansible-playbook was not found. Run: {sys.executable} -m pip install ansible-core")
+
+
+if __name__ == "__main__":
+    sys.exit(main())
