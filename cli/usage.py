@@ -19,6 +19,8 @@ _EXAMPLES = {
     "diagnose train -i hosts.ini --become": "Say why it failed",
     "stop train -i hosts.ini --become": "Stop it, and no other job",
 }
+# For the commands that need a variable.
+_NEEDED = {"plan_model": " -e ascend_model_config=Qwen3-32B/config.json"}
 _OPTIONS = """\
 Options: any option of ansible-playbook, such as
   -i FILE        The inventory. The servers are its group ascend
@@ -63,7 +65,7 @@ def command_help(command: str) -> str:
         f"Usage: npuops {command} {'[JOB...] ' if takes_jobs else ''}[OPTION...]",
         f"{collection.purpose(command)}.{' Without JOB, it acts on every job.' if takes_jobs else ''}",
         _OPTIONS,
-        _table("Examples", examples or {f"npuops {command} -i hosts.ini --become": ""}),
+        _table("Examples", examples or {f"npuops {command} -i hosts.ini --become{_NEEDED.get(command, '')}": ""}),
     ]
     if (collection.DIRECTORY / f"roles/{command}/meta/argument_specs.yml").exists():
         parts.append(f"Variables: ansible-doc -t role npuops.ascend.{command}")
