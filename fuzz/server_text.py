@@ -127,7 +127,7 @@ def _id_ranges(text: str) -> None:
 def _all_reduce(text: str) -> None:
     rows = all_reduce.parse_rows(text)
     json.dumps(as_plain(tuple(rows)), allow_nan=False)
-    all_reduce.judge(Reply("mpirun", 0, text), [], 1)
+    all_reduce.summarize(Reply("mpirun", 0, text), [], 1)
 
 
 TARGETS = {

@@ -7,8 +7,10 @@ import re
 import secrets
 import tempfile
 from dataclasses import dataclass
+from enum import Enum, auto
 from typing import Any, Mapping, Sequence
 
+from .cann import CANN_PACKAGES, DEFAULT_DIRECTORY
 from .env_secrets import ENV_NAME, hide_in_output
 from .errors import AscendError, UnreadableError
 from .host import Host, Reply
@@ -30,8 +32,10 @@ _ENV_MAX_BYTES = 16 << 20
 # Half of a SHA-256, here and in _START, so that those of 3,900 servers fit in one environment variable.
 _CHECKSUM_LENGTH = 32
 
-SOURCE_CANN = r"""
-for file in /usr/local/Ascend/ascend-toolkit/set_env.sh /usr/local/Ascend/cann/set_env.sh; do
+# Each rank loads the CANN that run.sh would load on its server.
+SOURCE_CANN = f"""
+npuops_base=$(sed -n 's/^Driver_Install_Path_Param=//p' /etc/ascend_install.info 2>/dev/null)
+for file in {{"${{npuops_base:-{DEFAULT_DIRECTORY}}}",{DEFAULT_DIRECTORY}}}/{{{",".join(CANN_PACKAGES)}}}/set_env.sh; do
     if [ -r "$file" ]; then . "$file"; break; fi
 done
 """
@@ -96,6 +100,28 @@ class Row:
     check: str
 
 
+class Fault(Enum):
+    WRONG_SUM = auto()
+    # Under the mpirun of another MPI than it was built with, every rank is rank 0, and prints a table of its own.
+    RAN_APART = auto()
+    NOT_CHECKED = auto()
+    UNFINISHED = auto()
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """What one run printed. It has passed if it has no `fault`.
+
+    `times_us` has the sizes that were right. `has_begun` is false if the output does not show that the NPUs were used.
+    """
+
+    fault: Fault | None
+    rows: Sequence[Row]
+    times_us: Mapping[int, float]
+    wrong_ranks: Sequence[int]
+    has_begun: bool
+
+
 def run_job_test(
     host: Host,
     directory: str,
@@ -141,7 +167,7 @@ def run_job_test(
                 file.write(content)
             env_script = read_env_script(host, directory)
             test = (mpi, binary, directory, ranks, private_hostfile, timeout)
-            summary = judge(run_test(host, command(*test, FP32), ranks), ranks, floor, env_script)
+            summary = summarize(run_test(host, command(*test, FP32), ranks), ranks, floor, env_script)
             require_right_sums(run_test(host, command(*test, INT32), ranks), ranks, INT32, env_script)
     except OSError as error:
         return {**result, "failure": f"The test's hostfile cannot be written: {error}. Free some space there."}
@@ -155,17 +181,23 @@ def parse_rows(text: str) -> list[Row]:
     return [Row(int(size), float(time), float(rate), check) for size, time, rate, check in _ROW.findall(text)]
 
 
-def wrong_ranks(text: str) -> list[int]:
-    return sorted(set(map(int, _WRONG_RANK.findall(text))))
-
-
-def reports_failure(text: str) -> bool:
-    return bool(_FAILURE.search(text))
-
-
-def ranks_ran_apart(rows: Sequence[Row]) -> bool:
-    """Under the mpirun of another MPI than it was built with, every rank is rank 0, and prints a table of its own."""
-    return len({row.size_bytes for row in rows}) < len(rows)
+def judge(text: str, status: int, sums: Sums) -> Verdict:
+    """A run passes only if every rank is right at every size. The exit status alone does not show that."""
+    rows = parse_rows(text)
+    checks = {row.check for row in rows}
+    times = {row.size_bytes: row.time_us for row in rows if row.check == "success" and row.time_us}
+    wrong_ranks = sorted(set(map(int, _WRONG_RANK.findall(text))))
+    has_failed = bool(_FAILURE.search(text))
+    fault = None
+    if wrong_ranks or "failed" in checks:
+        fault = Fault.WRONG_SUM
+    elif len({row.size_bytes for row in rows}) < len(rows):
+        fault = Fault.RAN_APART
+    elif checks - {"success"}:
+        fault = Fault.NOT_CHECKED
+    elif status or has_failed or not times.keys() >= set(sums.sizes):
+        fault = Fault.UNFINISHED
+    return Verdict(fault, rows, times, wrong_ranks, bool(rows) or has_failed)
 
 
 def require_binary(host: Host, binary: str) -> None:
@@ -246,46 +278,43 @@ def read_env_script(host: Host, directory: str) -> str:
         raise AscendError(f"{directory}/{ENV_NAME} cannot be read: {error.strerror}. Run with become.") from None
 
 
-def judge(reply: Reply, servers: Sequence[RankServer], floor: float | None, env_script: str = "") -> str:
+def summarize(reply: Reply, servers: Sequence[RankServer], floor: float | None, env_script: str = "") -> str:
     """Returns a summary of the fp32 run. Raises unless its sums are right, and the best reaches `floor` GB/s."""
-    require_right_sums(reply, servers, FP32, env_script)
-    best = max(parse_rows(reply.text), key=lambda row: row.bandwidth_gb_s)
+    verdict = require_right_sums(reply, servers, FP32, env_script)
+    best = max(verdict.rows, key=lambda row: row.bandwidth_gb_s)
     found = f"{best.bandwidth_gb_s:g} GB/s at best, with {best.size_bytes} bytes"
     if floor and best.bandwidth_gb_s < floor:
         raise AscendError(f"The all-reduce reached {found}, under the floor of {floor:g}. Run the playbook check.")
     return f"All {len(SIZES)} sizes are correct; {found}."
 
 
-def require_right_sums(reply: Reply, servers: Sequence[RankServer], sums: Sums, env_script: str = "") -> None:
-    """Raises unless every rank is right at every size.
-
-    The values of `env` in `env_script` are hidden in what is quoted of the output.
-    """
+def require_right_sums(reply: Reply, servers: Sequence[RankServer], sums: Sums, env_script: str = "") -> Verdict:
+    """Raises if the run has a fault. The values of `env` in `env_script` are hidden in what is quoted of the output."""
+    verdict = judge(reply.text, reply.status, sums)
+    if not verdict.fault:
+        return verdict
     kind = "" if sums == FP32 else f"{sums.data_type} "
-    wrong = wrong_ranks(reply.text)
-    if wrong:
-        raise AscendError(
-            f"The {kind}all-reduce gave a wrong result on {_name_ranks(wrong, servers)}. Run the playbook check."
-        )
-    rows = parse_rows(reply.text)
-    for row in rows:
-        if row.check != "success":
-            outcome = "was not checked" if row.check == "NULL" else "gave a wrong result"
-            raise AscendError(f"The {kind}all-reduce of {row.size_bytes} bytes {outcome}. Run the playbook check.")
+    if verdict.wrong_ranks:
+        ranks = _name_ranks(verdict.wrong_ranks, servers)
+        raise AscendError(f"The {kind}all-reduce gave a wrong result on {ranks}. Run the playbook check.")
+    if verdict.fault in (Fault.WRONG_SUM, Fault.NOT_CHECKED):
+        row = next(row for row in verdict.rows if row.check != "success")
+        outcome = "gave a wrong result" if row.check == "failed" else "was not checked"
+        raise AscendError(f"The {kind}all-reduce of {row.size_bytes} bytes {outcome}. Run the playbook check.")
 
-    finished = len({row.size_bytes for row in rows}.intersection(sums.sizes))
-    has_failed = reports_failure(reply.text)
-    if reply.status or finished < len(sums.sizes) or has_failed:
-        fix = LAUNCH_FIX
-        if rows or has_failed:
-            fix = "Run the playbook check, and read CANN's logs in ~/ascend/log on the job's servers."
-        tail = "\n".join(hide_in_output(reply.text, env_script).splitlines()[-15:])[-2000:]
-        raise AscendError(
-            f"The {kind}test failed after {finished} of {len(sums.sizes)} sizes, with exit status {reply.status}. "
-            f"{launch_fix(reply.text) or fix} It ended with:\n{tail}"
-        )
-    if ranks_ran_apart(rows):
-        raise AscendError(f"{OTHER_MPI} Set ascend_mpirun to that one's.")
+    finished = len(verdict.times_us.keys() & sums.sizes)
+    fix = LAUNCH_FIX
+    if verdict.fault == Fault.RAN_APART:
+        fix = f"{OTHER_MPI} Set ascend_mpirun to that one's."
+        if finished == len(sums.sizes):
+            raise AscendError(fix)
+    elif verdict.has_begun:
+        fix = "Run the playbook check, and read CANN's logs in ~/ascend/log on the job's servers."
+    tail = "\n".join(hide_in_output(reply.text, env_script).splitlines()[-15:])[-2000:]
+    raise AscendError(
+        f"The {kind}test failed after {finished} of {len(sums.sizes)} sizes, with exit status {reply.status}. "
+        f"{launch_fix(reply.text) or fix} It ended with:\n{tail}"
+    )
 
 
 def _name_ranks(ranks: Sequence[int], servers: Sequence[RankServer]) -> str:

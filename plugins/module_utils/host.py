@@ -6,15 +6,14 @@ import contextlib
 import copy
 import os
 import re
-import selectors
-import signal
 import subprocess
 import threading
 import time
 from dataclasses import dataclass
-from typing import IO, Callable, Iterator, Mapping, Sequence, TypeVar, cast
+from typing import Callable, Iterator, Mapping, Sequence, TypeVar
 
 from .errors import FAILED, SEE_OUTPUT, AscendError, HungError, LinkDownError, TransientError, UnreadableError
+from .processes import MAX_OUTPUT_MIB, TooMuchOutputError, run_command
 
 T = TypeVar("T")
 
@@ -24,7 +23,6 @@ PARALLEL_QUERIES = "NPUOPS_PARALLEL_QUERIES"
 _TOOL_DIRS = ("/usr/local/bin", "/usr/local/sbin", "/usr/bin", "/usr/sbin", "/bin", "/sbin")
 _BACKOFF_S = (0.2, 0.5, 1.0, 2.0)
 _MAX_LINKS = 40
-_MAX_OUTPUT = 16 << 20
 
 
 @dataclass(frozen=True)
@@ -171,31 +169,21 @@ class Host:
         """Run a command once. Raises UnreadableError if it cannot start, hangs or prints without end."""
         # AnsibleModule.run_command has no time-out and is not safe in threads.
         command = " ".join([os.path.basename(argv[0]), *argv[1:]])
+        arguments = [self.outside(argv[0]), *map(on_disk, argv[1:])]
         try:
-            process = subprocess.Popen(
-                [self.outside(argv[0]), *map(on_disk, argv[1:])],
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.STDOUT,
-                env=dict(self.environ, LC_ALL="C"),
-                start_new_session=True,
-            )
+            ended = run_command(arguments, self._timeout, env=dict(self.environ, LC_ALL="C"))
         except OSError as error:
             raise UnreadableError(
                 f"{argv[0]} cannot be started: {error.strerror}", "Run with become, or reinstall the tool."
             ) from None
-        try:
-            output = _output_of(process, self._timeout)
+        except TooMuchOutputError:
+            raise UnreadableError(f"'{command}' printed over {MAX_OUTPUT_MIB} MiB and was killed", SEE_OUTPUT) from None
         except subprocess.TimeoutExpired:
-            kill_group(process, patience=1)
             raise HungError(
                 f"'{command}' did not answer in {self._timeout:g} s and was killed",
                 "Look for a hung NPU with npu-smi info, or raise ascend_tool_timeout.",
             ) from None
-        if output is None:
-            kill_group(process, patience=1)
-            raise UnreadableError(f"'{command}' printed over {_MAX_OUTPUT >> 20} MiB and was killed", SEE_OUTPUT)
-        return Reply(command, process.returncode, output.decode("utf-8", "replace"))
+        return Reply(command, ended.returncode, ended.stdout)
 
     def _run_in_turn(self, argv: Sequence[str]) -> Reply:
         with self._turns.alone() if self._one_at_a_time else self._turns.together():
@@ -225,17 +213,6 @@ class Host:
         return resolved or "/"
 
 
-def kill_group(process: subprocess.Popen[bytes], patience: float) -> None:
-    """Kill a process with its children, and wait up to `patience` seconds for it."""
-    with contextlib.suppress(OSError):
-        os.killpg(process.pid, signal.SIGKILL)
-    if process.stdout:
-        process.stdout.close()
-    # A process stuck inside the driver outlives SIGKILL, so the wait is bounded too.
-    with contextlib.suppress(subprocess.TimeoutExpired):
-        process.wait(timeout=patience)
-
-
 def on_disk(text: str) -> str:
     """The name to give Python so that it is UTF-8 on disk. Under zh_CN.GBK, `text` itself would name another file."""
     return os.fsdecode(text.encode("utf-8", "surrogateescape"))
@@ -249,24 +226,3 @@ def as_text(name: str) -> str:
 def is_utf8(text: str) -> bool:
     """False for text with a stray byte or half of a surrogate pair. Ansible refuses a result that holds such text."""
     return text.isascii() or not re.search("[\ud800-\udfff]", text)
-
-
-def _output_of(process: subprocess.Popen[bytes], timeout: float) -> bytes | None:
-    """Read the output until the process ends, or return None if there is too much.
-
-    `communicate` has no limit, so a tool that prints without end would fill the server's memory.
-    """
-    deadline = time.monotonic() + timeout
-    output = bytearray()
-    with cast(IO[bytes], process.stdout) as pipe, selectors.PollSelector() as selector:
-        selector.register(pipe, selectors.EVENT_READ)
-        while len(output) <= _MAX_OUTPUT:
-            left = deadline - time.monotonic()
-            if left <= 0 or not selector.select(left):
-                raise subprocess.TimeoutExpired(process.args, timeout)
-            block = os.read(pipe.fileno(), 1 << 16)
-            if not block:
-                process.wait(max(deadline - time.monotonic(), 0))
-                return bytes(output)
-            output += block
-    return None

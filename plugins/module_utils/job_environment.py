@@ -7,15 +7,14 @@ import json
 import os
 import subprocess
 import tempfile
-import time
-from typing import IO, Any, Mapping
+from typing import Any, Mapping
 
 from .errors import AscendError
-from .host import Host, kill_group
-from .runs.runner import base_environment, docker
+from .host import Host
+from .processes import MAX_OUTPUT_MIB, TooMuchOutputError, run_command
+from .runs.state import base_environment, docker
 from .software_probe import MARK
 
-_MAX_OUTPUT = 16 << 20
 _TAIL = 1 << 16
 # The script holds the job's env, so it is not on the command line. Read whole, it leaves no input for setup to eat.
 _SHELL = ["bash", "-c", 'eval "$(cat)"']
@@ -66,40 +65,23 @@ def _run(
             os.setuid(account["uid"])
         os.chdir(account["home"] if account and os.access(account["home"], os.X_OK) else "/")
 
-    # Files, not pipes: a process that setup leaves in the background would keep a pipe open.
-    with tempfile.TemporaryFile() as source, tempfile.TemporaryFile() as output:
+    environment = {**base_environment(), **variables}
+    with tempfile.TemporaryFile() as source:
         source.write(script)
         source.seek(0)
         try:
-            # pylint: disable-next=subprocess-popen-preexec-fn
-            process = subprocess.Popen(
-                command,
-                env={**base_environment(), **variables},
-                stdin=source,
-                stdout=output,
-                stderr=output,
-                start_new_session=True,
-                preexec_fn=become_owner,
+            ended = run_command(
+                command, timeout, end_leftovers=True, env=environment, stdin=source, preexec_fn=become_owner
             )
+        except subprocess.TimeoutExpired as error:
+            problem = f"did not end in {timeout:g} s (ascend_tool_timeout)"
+            if isinstance(error, TooMuchOutputError):
+                problem = f"printed over {MAX_OUTPUT_MIB} MiB"
+            return {"error": f"the script {problem}", "output": error.output[-_TAIL:]}
         except (OSError, subprocess.SubprocessError) as error:
             raise AscendError(f"{command[0]} cannot be started: {error}") from None
-        problem = _wait(process, output, timeout)
-        kill_group(process, patience=1)
-        output.seek(max(0, os.fstat(output.fileno()).st_size - _TAIL))
-        text = output.read(_TAIL).decode("utf-8", "replace")
-    if not problem and MARK in text:
+    text = ended.stdout[-_TAIL:]
+    if MARK in text:
         with contextlib.suppress(ValueError):
             return {"versions": json.loads(text.rpartition(MARK)[2].partition("\n")[0])}
-    return {"error": problem or f"the script ended with exit status {process.returncode}", "output": text}
-
-
-def _wait(process: subprocess.Popen[bytes], output: IO[bytes], timeout: float) -> str | None:
-    """Why the process had to be given up, if it did not end by itself."""
-    deadline = time.monotonic() + timeout
-    while process.poll() is None:
-        if time.monotonic() > deadline:
-            return f"the script did not end in {timeout:g} s (ascend_tool_timeout)"
-        if os.fstat(output.fileno()).st_size > _MAX_OUTPUT:
-            return f"the script printed over {_MAX_OUTPUT >> 20} MiB"
-        time.sleep(0.02)
-    return None
+    return {"error": f"the script ended with exit status {ended.returncode}", "output": text}

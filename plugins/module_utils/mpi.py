@@ -2,22 +2,20 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
 import posixpath
 import re
 import resource
-import signal
-import time
+import subprocess
 from dataclasses import dataclass
-from typing import Sequence
+from typing import IO, Sequence
 
 from .errors import AscendError, UnreadableError
 from .host import Host
+from .processes import end_processes
 
 # Every process of a test has this variable, with a value that no other test has.
 MARK_VARIABLE = "NPUOPS_TEST"
-_KILL_WAIT_S = 30
 
 # What Huawei's guide to the test asks for.
 _OPEN_FILES = 65535
@@ -124,35 +122,15 @@ def launch_fix(output: str) -> str:
     return ""
 
 
+def start_marked(host: Host, argv: Sequence[str], mark: str, output: IO[bytes]) -> subprocess.Popen[bytes]:
+    """Starts a part of a test that outlives this module. `end_marked` ends it."""
+    environment = {**host.environ, MARK_VARIABLE: mark, "LC_ALL": "C"}
+    # mpirun starts the ranks in its own working directory, which every server must have.
+    return subprocess.Popen(
+        argv, cwd="/", env=environment, stdin=subprocess.DEVNULL, stdout=output, stderr=output, start_new_session=True
+    )
+
+
 def end_marked(mark: str) -> list[int]:
     """Kills this server's processes of one test. Returns those that are stuck in the driver, and so outlive it."""
-    deadline = time.monotonic() + _KILL_WAIT_S
-    # A process that is dying has no environment any more, so each is watched until it is gone.
-    pids: set[int] = set()
-    while True:
-        for pid in _marked(mark):
-            pids.add(pid)
-            with contextlib.suppress(OSError):
-                os.kill(pid, signal.SIGKILL)
-        pids = set(filter(_is_alive, pids))
-        if not pids or time.monotonic() > deadline:
-            return sorted(pids)
-        time.sleep(0.1)
-
-
-def _marked(mark: str) -> list[int]:
-    entry = f"{MARK_VARIABLE}={mark}".encode()
-    pids = []
-    for name in filter(str.isdigit, os.listdir("/proc")):
-        with contextlib.suppress(OSError), open(f"/proc/{name}/environ", "rb") as file:
-            if entry in file.read().split(b"\0"):
-                pids.append(int(name))
-    return pids
-
-
-def _is_alive(pid: int) -> bool:
-    try:
-        with open(f"/proc/{pid}/stat", "rb") as file:
-            return file.read().rpartition(b")")[2].split()[0] != b"Z"
-    except (OSError, IndexError):
-        return False
+    return end_processes(lambda process: process.has_variable(MARK_VARIABLE, mark))

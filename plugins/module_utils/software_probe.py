@@ -1,6 +1,6 @@
 """Prints the versions in a job's environment as one line of JSON. It imports none of the packages that it reads.
 
-The job's own Python runs this text, also inside a container, so it imports nothing of ours.
+The job's own Python runs this as a single text, also inside a container.
 Its arguments are the directories in which CANN may be installed, in the order in which run.sh searches them.
 """
 
@@ -13,21 +13,34 @@ import os
 import re
 import sys
 
+from .cann import find_cann, version_in
+
 MARK = "npuops-versions: "
 # The version of something that is installed, but does not tell it.
 UNKNOWN = "unknown"
 _PACKAGES = ("torch", "torch_npu", "vllm", "vllm_ascend", "mindspore", "mindie_llm", "sglang")
 
 
+def read(path: str) -> str:
+    try:
+        with open(path, encoding="utf-8", errors="replace") as file:
+            return file.read(65536)
+    except OSError:
+        return ""
+
+
+def names(directory: str) -> list[str]:
+    try:
+        return os.listdir(directory)
+    except OSError:
+        return []
+
+
 def find(patterns: list[str], key: str) -> str | None:
     """The value in the first of these files that has a line `key=value` or `key : value`."""
     for pattern in patterns:
         for path in sorted(glob.glob(pattern)):
-            try:
-                with open(path, encoding="utf-8", errors="replace") as file:
-                    match = re.search(rf"""(?mi)^[ \t]*{key}[ \t]*[=:][ \t]*['"]?([\w.+-]{{1,80}})""", file.read(65536))
-            except OSError:
-                continue
+            match = re.search(rf"""(?mi)^[ \t]*{key}[ \t]*[=:][ \t]*['"]?([\w.+-]{{1,80}})""", read(path))
             if match:
                 return match[1]
     return None
@@ -50,31 +63,30 @@ def package_directory(name: str) -> str | None:
     return os.path.dirname(spec.origin) if spec and spec.origin and spec.has_location else None
 
 
-def home_of(variable: str, below: str, bases: list[str], parts: list[str]) -> str | None:
+def home_of(variable: str, below: str, bases: list[str], part: str) -> str | None:
     """Where the variable points, or else where run.sh would find it. The result is escaped for glob."""
     if os.environ.get(variable):
         return glob.escape(os.path.join(os.environ[variable], below))
-    for base in bases:
-        for part in parts:
-            if os.path.isdir(os.path.join(base, part)):
-                return glob.escape(os.path.join(base, part))
-    return None
+    homes = (os.path.join(base, part) for base in bases)
+    return next((glob.escape(home) for home in homes if os.path.isdir(home)), None)
+
+
+def cann_home(bases: list[str]) -> str | None:
+    """The CANN that the job's environment has loaded, or else the one that run.sh would load."""
+    for variable, below in (("ASCEND_HOME_PATH", ""), ("ASCEND_TOOLKIT_HOME", ""), ("ASCEND_OPP_PATH", "..")):
+        if os.environ.get(variable):
+            return os.path.join(os.environ[variable], below)
+    return next((cann.home for cann in find_cann(bases, read, names)), None)
 
 
 def cann_versions(bases: list[str]) -> dict[str, str | None]:
-    parts = ["cann", "ascend-toolkit/latest", "nnae/latest", "nnrt/latest"]
-    home = (
-        home_of("ASCEND_HOME_PATH", "", [], [])
-        or home_of("ASCEND_TOOLKIT_HOME", "", [], [])
-        or home_of("ASCEND_OPP_PATH", "..", bases, parts)
-    )
+    home = cann_home(bases)
     if not home:
         return {}
-    records = [f"{home}/*-linux/ascend_toolkit_install.info", f"{home}/ascend_nn*_install.info"]
     return {
-        "cann": find(records, "version") or (UNKNOWN if glob.glob(home) else None),
-        "cann_ops": find([f"{home}/*-linux/ascend_ops_install.info"], "version"),
-        "hccl": find([f"{home}/share/info/hccl/version.info"], "Version"),
+        "cann": version_in(home, read) or (UNKNOWN if os.path.exists(home) else None),
+        "cann_ops": find([f"{glob.escape(home)}/*-linux/ascend_ops_install.info"], "version"),
+        "hccl": find([f"{glob.escape(home)}/share/info/hccl/version.info"], "Version"),
     }
 
 
@@ -82,10 +94,10 @@ def read_versions(bases: list[str]) -> dict[str, str]:
     found = {name: package_version(name) for name in _PACKAGES}
     found.update(cann_versions(bases), python="{}.{}.{}".format(*sys.version_info))
     # ATB_HOME_PATH ends in atb/cxx_abi_N.
-    atb = home_of("ATB_HOME_PATH", "../..", bases, ["nnal/atb/latest"])
+    atb = home_of("ATB_HOME_PATH", "../..", bases, "nnal/atb/latest")
     if atb:
         found["nnal"] = find([f"{atb}/version.info"], "Ascend-cann-atb") or UNKNOWN
-    mindie = home_of("MIES_INSTALL_PATH", "", bases, ["mindie/latest/mindie-service"])
+    mindie = home_of("MIES_INSTALL_PATH", "", bases, "mindie/latest/mindie-service")
     from_wheel = found.pop("mindie_llm")
     found["mindie"] = (find([f"{mindie}/version.info"], "Ascend-mindie") if mindie else None) or from_wheel
     plugin = package_directory("vllm_ascend")

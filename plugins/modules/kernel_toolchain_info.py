@@ -10,6 +10,7 @@ short_description: Report a server's Ascend C toolchain, and the job count that 
 version_added: 0.1.0
 description:
   - Finds CANN in C(cann) or C(ascend-toolkit), beside the driver or in C(/usr/local/Ascend).
+  - Without a toolkit, it reports NNAE or NNRT, which cannot compile.
   - RV(cann_jobs) and RV(shadowing_linker) follow the task's environment. Use the keyword C(environment) to try another.
   - A missing tool or a shadowing linker gives a warning, not a failure.
 author: The npuops.ascend contributors (!UNKNOWN)

@@ -54,7 +54,7 @@ ansible_facts:
         container_ip: {description: E(POD_IP) inside a Kubernetes pod., type: str}
         driver_version: {description: The driver's version., type: str, sample: 24.1.rc3}
         firmware_version: {description: The installed firmware package's version., type: str}
-        cann_version: {description: The version of the CANN toolkit or of NNAE., type: str}
+        cann_version: {description: The version of the CANN that a job loads. That may be NNAE or NNRT., type: str}
         super_pod_id: {description: The A3 super pod that the server is in., type: int}
         dead_cards: {description: How many cards failed to initialise., type: int}
         devices:

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from plugins.module_utils import all_reduce
-from plugins.module_utils.all_reduce import INT32, RankServer, judge, offer_hostfile, require_right_sums
+from plugins.module_utils.all_reduce import INT32, RankServer, offer_hostfile, require_right_sums, summarize
 from plugins.module_utils.errors import AscendError
 from plugins.module_utils.host import Host, Reply
 from plugins.module_utils.mpi import find_mpi
@@ -23,7 +23,7 @@ SECRET = "hunter2 $(id)"
 
 def verdict(lines, status=0, env_script=""):
     try:
-        return judge(Reply("mpirun", status, "".join(lines)), SERVERS, None, env_script)
+        return summarize(Reply("mpirun", status, "".join(lines)), SERVERS, None, env_script)
     except AscendError as error:
         return f"FAILED {error}"
 

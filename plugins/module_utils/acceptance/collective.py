@@ -10,17 +10,16 @@ import re
 import shlex
 import shutil
 import statistics
-import subprocess
 import tempfile
 import time
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Mapping, Sequence
 
 from .. import all_reduce
-from ..all_reduce import FP32, INT32, Sums
+from ..all_reduce import FP32, INT32, Fault, Sums
 from ..errors import AscendError
 from ..host import Host, on_disk
-from ..mpi import MARK_VARIABLE, RAISE_FILE_LIMIT, Mpi, launch_fix, raise_file_limit
+from ..mpi import MARK_VARIABLE, RAISE_FILE_LIMIT, Mpi, launch_fix, raise_file_limit, start_marked
 
 # How a test can end. NOT_RUN says nothing about the NPUs.
 COMPLETED = "completed"
@@ -83,16 +82,7 @@ def start(
     arguments = [f"{delay:.1f}", *scripts, f"{timeout:g}", host.outside(mpirun), *map(on_disk, options)]
     raise_file_limit()
     with open(os.path.join(directory, "output"), "wb") as output:
-        subprocess.Popen(
-            ["bash", "-c", _SUPERVISE, "bash", *arguments],
-            # mpirun starts the ranks in its own working directory, which every server must have.
-            cwd="/",
-            env={**host.environ, MARK_VARIABLE: mark, "LC_ALL": "C"},
-            stdin=subprocess.DEVNULL,
-            stdout=output,
-            stderr=subprocess.STDOUT,
-            start_new_session=True,
-        )
+        start_marked(host, ["bash", "-c", _SUPERVISE, "bash", *arguments], mark, output)
     return directory
 
 
@@ -134,32 +124,25 @@ def _wait_for_run(path: str, sums: Sums, ranks: int, begins: float, timeout: flo
 
 
 def read_outcome(text: str, status: int, ranks: int, sums: Sums = FP32) -> Outcome:
-    """Judges the output, since the program exits 0 after a failure too."""
-    outcome = _read_table(text, status, ranks, sums)
-    fix = "" if outcome.state in (COMPLETED, WRONG) else launch_fix(text)
-    if not fix:
-        return outcome
-    return replace(outcome, state=outcome.state if all_reduce.parse_rows(text) else NOT_RUN, fix=fix)
-
-
-def _read_table(text: str, status: int, ranks: int, sums: Sums) -> Outcome:
-    rows = all_reduce.parse_rows(text)
-    wrong_ranks = all_reduce.wrong_ranks(text)
-    if wrong_ranks or any(row.check == "failed" for row in rows):
-        return Outcome(WRONG, wrong_ranks=[rank for rank in wrong_ranks or [0] if rank < ranks])
-    if all_reduce.ranks_ran_apart(rows):
-        return Outcome(NOT_RUN, output=all_reduce.OTHER_MPI)
-    if not rows and (_MPI_INIT_FAILED.search(text) or 0 < len(set(_STARTED.findall(text))) < ranks):
-        return Outcome(NOT_RUN, output=_tail(text) or "Not all ranks started.")
-    if status == _TIMED_OUT:
-        return Outcome(HUNG, output=_tail(text))
-    times = {row.size_bytes: row.time_us for row in rows if row.check == "success" and row.time_us}
-    has_failed = all_reduce.reports_failure(text)
-    if not status and not has_failed and times.keys() >= set(sums.sizes):
+    """The verdict on the output. Of a test that did not finish, it also says whether the NPUs may be the cause."""
+    verdict = all_reduce.judge(text, status, sums)
+    if not verdict.fault:
         # Not the table's own bandwidth: that is in GiB/s in some releases.
-        return Outcome(COMPLETED, statistics.median(size / times[size] / 1000 for size in sums.sizes[-_JUDGED_SIZES:]))
-    has_run = rows or has_failed or (_has_started(text, ranks) and status not in _CANNOT_EXECUTE)
-    return Outcome(FAILED if has_run else NOT_RUN, output=_tail(text) or f"Nothing, with exit status {status}.")
+        rates = [size / verdict.times_us[size] / 1000 for size in sums.sizes[-_JUDGED_SIZES:]]
+        return Outcome(COMPLETED, statistics.median(rates))
+    if verdict.fault == Fault.WRONG_SUM:
+        return Outcome(WRONG, wrong_ranks=[rank for rank in verdict.wrong_ranks or [0] if rank < ranks])
+    fix = launch_fix(text)
+    started = len(set(_STARTED.findall(text)))
+    if verdict.fault == Fault.RAN_APART:
+        return Outcome(NOT_RUN, output=all_reduce.OTHER_MPI, fix=fix)
+    if not verdict.rows and (fix or _MPI_INIT_FAILED.search(text) or 0 < started < ranks):
+        return Outcome(NOT_RUN, output=_tail(text) or "Not all ranks started.", fix=fix)
+    if status == _TIMED_OUT:
+        return Outcome(HUNG, output=_tail(text), fix=fix)
+    has_run = verdict.has_begun or (started >= ranks and status not in _CANNOT_EXECUTE)
+    output = _tail(text) or f"Nothing, with exit status {status}."
+    return Outcome(FAILED if has_run else NOT_RUN, output=output, fix=fix)
 
 
 def _has_started(text: str, ranks: int) -> bool:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import re
-import subprocess
 import tempfile
 import time
 from typing import Iterable
@@ -13,7 +12,7 @@ from .. import hccn_tool
 from ..errors import TransientError, UnreadableError
 from ..host import Host, Reply
 from ..installation import Installation
-from ..mpi import MARK_VARIABLE
+from ..mpi import start_marked
 from ..tools import Tools
 
 # The row under "#bytes #iterations BW peak[MB/sec] BW average[MB/sec] MsgRate[Mpps]". Its unit is really MiB/s.
@@ -48,14 +47,7 @@ def listen(host: Host, npus: Iterable[int], is_ipv6: bool, traffic_class: int | 
         for npu in npus:
             output = outputs.enter_context(tempfile.TemporaryFile())
             arguments = ["-i", str(npu), *_arguments(is_ipv6, npu, traffic_class), "-tcp"]
-            process = subprocess.Popen(
-                [host.outside(tool), *arguments],
-                env={**host.environ, MARK_VARIABLE: mark},
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=subprocess.STDOUT,
-                start_new_session=True,
-            )
+            process = start_marked(host, [host.outside(tool), *arguments], mark, output)
             started.append((npu, " ".join(["hccn_tool", *arguments]), process, output))
         time.sleep(_LISTEN_PAUSE_S)
         refusals = {}

@@ -11,11 +11,14 @@ import os
 import shlex
 import signal
 import subprocess
+import sys
 from dataclasses import dataclass, field
 from typing import IO, Iterator, Mapping, Sequence
 
 from ..errors import AscendError
 from ..host import Host
+from ..processes import run_command
+from ..single_text import single_text
 from .directories import describe_os_error
 
 _MAX_TIMEOUT_S = 7 * 24 * 3600
@@ -30,23 +33,11 @@ _NOT_INHERITED = ("DISPLAY", "ASCEND_CUSTOM_OPP_PATH", "MAKEFLAGS", "MFLAGS", "G
 # Its standard input is the watchdog's pipe. Our own settings come after set_env.sh, so that it cannot undo them.
 _LAUNCHER = 'echo $$ >&0; exec </dev/null; [ -z "$1" ] || . "$1"; PATH=$2$PATH; shift 2; exec env "$@"'
 
-# It kills by session, since Ninja gives each compiler its own process group. It repeats, since a process may start
-# another before it dies. It gives up in the end, since a process that is stuck inside the driver survives SIGKILL.
-_WATCHDOG = """\
-read -r session || exit
-read -r _
-for ((round = 0; round < 50; round++)); do
-    found=()
-    for file in /proc/[0-9]*/stat; do
-        line=''
-        read -r -d '' line <"$file"
-        set -- ${line##*) }
-        [[ $4 == "$session" && $1 != Z ]] && found+=("${line%% *}")
-    done
-    ((${#found[@]})) || exit
-    kill -KILL "${found[@]}"
-    sleep 0.1
-done
+# It outlives a module that is killed. It reads a session's id, and waits until its input closes.
+_WATCHDOG = """
+import sys
+for leader in sys.stdin.read().split():
+    end_session(int(leader), patience=5)
 """
 
 
@@ -69,23 +60,14 @@ class LoggedCommand:
         """Returns None on success, or else what went wrong, as the end of a sentence."""
         path_prefix = "".join(directory + os.pathsep for directory in self.path_first)
         set_env = host.outside(self.set_env) if self.set_env else ""
-        with open(self.log, "ab", buffering=0) as log, _watchdog() as watchdog_pipe:
+        argv = ["bash", "-c", _LAUNCHER, "bash", set_env, path_prefix, *self._env_arguments(), *self.argv]
+        with open(self.log, "ab", buffering=0) as log, _watchdog() as pipe:
             log.write(os.fsencode(f"$ {' '.join(map(shlex.quote, self.argv))}\n"))
-            process = subprocess.Popen(
-                ["bash", "-c", _LAUNCHER, "bash", set_env, path_prefix, *self._env_arguments(), *self.argv],
-                cwd=self.directory,
-                stdin=watchdog_pipe,
-                stdout=log,
-                stderr=subprocess.STDOUT,
-                env=host.environ,
-                start_new_session=True,
-            )
-            with contextlib.suppress(subprocess.TimeoutExpired):
-                process.wait(self.timeout)
-        status = process.returncode
-        if status is None:
-            process.poll()
-            return f"was killed after {self.timeout:g} s; raise ascend_operator_timeout if it needs longer"
+            try:
+                ended = run_command(argv, self.timeout, cwd=self.directory, stdin=pipe, stdout=log, env=host.environ)
+            except subprocess.TimeoutExpired:
+                return f"was killed after {self.timeout:g} s; raise ascend_operator_timeout if it needs longer"
+        status = ended.returncode
         if status < 0:
             return f"was killed by signal {-status}"
         if status > 0:
@@ -145,7 +127,7 @@ def error_with_log(headline: str, log: str, final_log: str) -> AscendError:
 def _watchdog() -> Iterator[IO[bytes] | None]:
     """Yields a pipe, to which a session's leader writes its id. That session is killed when the pipe closes."""
     with subprocess.Popen(
-        ["bash", "-c", _WATCHDOG],
+        [sys.executable, "-I", "-S", "-c", single_text(run_command.__module__) + _WATCHDOG],
         stdin=subprocess.PIPE,
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,

@@ -3,20 +3,18 @@
 from __future__ import annotations
 
 import os
-import posixpath
-import re
 from dataclasses import dataclass
-from typing import Iterable, Iterator, Mapping
+from typing import Iterable, Mapping
 
+from ..cann import TOOLKITS, Cann
 from ..errors import UnreadableError
 from ..host import Host
-from ..installation import Installation, parse_info
+from ..installation import Installation
 
 CANN_TOOLS = ("bisheng", "ccec", "ld.lld")
 SYSTEM_TOOLS = ("ar", "make", "ccache")
 SANITIZER_STUBS = "tools/mssanitizer/lib64"
 
-_DEFAULT_BASE = "/usr/local/Ascend"
 # The layout of CANN 8.1 in the order of its set_env.sh, then the current layout.
 _TOOL_DIRECTORIES = (
     "bin",
@@ -46,17 +44,17 @@ def find_toolchain(host: Host) -> Toolchain:
     tools: dict[str, str | None] = dict.fromkeys(CANN_TOOLS)
     for name in SYSTEM_TOOLS:
         tools[name] = host.find_tool(name)
-    for home in _possible_homes(host):
-        version = _read_version(host, home)
-        directories = _tool_directories(host, home, architecture)
-        if not version and not directories:
-            continue
-        for name in CANN_TOOLS:
-            tools[name] = _find_file(host, directories, name)
-        set_env = _find_set_env(host, home, architecture)
-        has_stubs = bool(host.names(f"{home}/{SANITIZER_STUBS}"))
-        return Toolchain(architecture, home, version, set_env, directories, tools, has_stubs)
-    return Toolchain(architecture, None, None, None, (), tools, False)
+    found = Installation(host).cann()
+    if not found:
+        return Toolchain(architecture, None, None, None, (), tools, False)
+    # Only a toolkit can compile, so it goes before a runtime.
+    cann = next((one for one in found if one.package in TOOLKITS and (one.version or one.set_env)), found[0])
+    directories = _tool_directories(host, cann.home, architecture)
+    for name in CANN_TOOLS:
+        tools[name] = _find_file(host, directories, name)
+    set_env = _find_set_env(host, cann, architecture)
+    has_stubs = bool(host.names(f"{cann.home}/{SANITIZER_STUBS}"))
+    return Toolchain(architecture, cann.home, cann.version, set_env, directories, tools, has_stubs)
 
 
 def shadowing_linker(host: Host, toolchain: Toolchain) -> str | None:
@@ -74,33 +72,6 @@ def shadowing_linker(host: Host, toolchain: Toolchain) -> str | None:
     return on_path if "unknown emulation" in output else None
 
 
-def _possible_homes(host: Host) -> Iterator[str]:
-    """Where CANN may be, the best first: the default links, then the releases from newest to oldest."""
-    bases = [posixpath.dirname(posixpath.dirname(Installation(host).tools))]
-    if _DEFAULT_BASE not in bases:
-        bases.append(_DEFAULT_BASE)
-    for base in bases:
-        yield f"{base}/cann"
-        yield f"{base}/ascend-toolkit/latest"
-    for base in bases:
-        for name in sorted(host.names(f"{base}/ascend-toolkit"), key=_version_numbers, reverse=True):
-            if name[0].isdecimal():
-                yield f"{base}/ascend-toolkit/{name}"
-
-
-def _version_numbers(name: str) -> list[int]:
-    return [int(number) for number in re.findall("[0-9]+", name)]
-
-
-def _read_version(host: Host, home: str) -> str | None:
-    for architecture in ("aarch64", "x86_64"):
-        text = host.read(f"{home}/{architecture}-linux/ascend_toolkit_install.info")
-        version = parse_info(text or "").get("version")
-        if version:
-            return version
-    return None
-
-
 def _tool_directories(host: Host, home: str, architecture: str) -> tuple[str, ...]:
     directories = []
     for pattern in _TOOL_DIRECTORIES:
@@ -110,12 +81,11 @@ def _tool_directories(host: Host, home: str, architecture: str) -> tuple[str, ..
     return tuple(directories)
 
 
-def _find_set_env(host: Host, home: str, architecture: str) -> str | None:
-    directories = [home, f"{home}/{architecture}-linux/script"]
+def _find_set_env(host: Host, cann: Cann, architecture: str) -> str | None:
     # The set_env.sh beside `latest` sets up that release, and no other.
-    if home.endswith("/latest"):
-        directories.insert(0, posixpath.dirname(home))
-    return _find_file(host, directories, "set_env.sh")
+    if cann.set_env and cann.home.endswith("/latest"):
+        return cann.set_env
+    return _find_file(host, [cann.home, f"{cann.home}/{architecture}-linux/script"], "set_env.sh")
 
 
 def _find_file(host: Host, directories: Iterable[str], name: str) -> str | None:

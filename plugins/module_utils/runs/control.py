@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import inspect
 import json
 import os
 import pwd
@@ -16,15 +15,17 @@ from .. import accounts
 from ..errors import AscendError
 from ..host import on_disk
 from ..lists import format_ids
+from ..single_text import single_text
 from .logs import Logs, container_runs
-from .runner import LAUNCH_VARIABLE, Run, container_name, docker
+from .runner import LAUNCH_VARIABLE, supervise
+from .state import Run, container_name, docker
 
 _RUNNER_WAIT_S = 70
 _LONGEST_DELIVERY_S = 10
 
 
 def runner_source() -> str:
-    return inspect.getsource(sys.modules[Run.__module__])
+    return single_text(supervise.__module__)
 
 
 def complete_launch(launch: Mapping[str, Any], login_uid: Callable[[], int]) -> dict[str, Any]:

@@ -17,7 +17,7 @@ from typing import BinaryIO, ContextManager, Iterator, Sequence
 from ..errors import AscendError
 from ..host import Host, as_text, on_disk
 from ..safe_paths import check_links, open_directory, open_file
-from .runner import CONSOLE
+from .state import CONSOLE
 
 _MOST_ENTRIES = 200_000
 _DEEPEST = 10

@@ -17,7 +17,7 @@ from ..env_secrets import ENV_NAME, Secrets, directory_values
 from ..errors import AscendError
 from ..host import Host, as_text
 from ..safe_paths import READ_FLAGS, check_links, open_directory, open_file
-from .runner import CONSOLE, Run, container_name, docker, open_run, run_name, run_numbers
+from .state import CONSOLE, Run, container_name, docker, open_run, run_name, run_numbers
 
 DEFAULT_LOG_DIR = "/var/log/npuops"
 # For what a unit starts at boot. Only root can write here, unlike in a job's directory.

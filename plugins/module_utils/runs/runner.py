@@ -1,9 +1,6 @@
 """The runner: starts a job on one server, waits for it, and records how it ended.
 
-It lives only as long as the job. It also runs as a file of its own, under systemd, so it imports nothing of ours.
-
-No process id is stored, since after a reboot it would name another process. The runner holds a lock on its run's
-directory, and the job's processes inherit a random mark.
+It lives only as long as the job, and runs as a single text: from a pipe, or from a file under systemd.
 """
 
 from __future__ import annotations
@@ -15,132 +12,29 @@ import os
 import resource
 import shutil
 import signal
-import stat
 import subprocess
 import sys
 import time
-from typing import Any, Iterator, Mapping
+from typing import Any, Mapping
 
-CONSOLE = "console.log"
+from .state import (
+    CONSOLE,
+    DIRECTORY_FLAGS,
+    MARK_VARIABLE,
+    Run,
+    base_environment,
+    container_name,
+    docker,
+    open_run,
+    run_name,
+    run_numbers,
+)
+
 KEPT_RUNS = 10
 LAUNCH_VARIABLE = "NPUOPS_LAUNCH"
-_STATE = "state.json"
-# The state is always this long and is written in place, so that a full disk cannot keep it from changing.
-_STATE_BYTES = 4096
 # Linux ignores this limit. Unlike a variable, it survives `env -i` and setproctitle, and everyone can read it.
 _RLIMIT_LOCKS = 10
 _PR_SET_CHILD_SUBREAPER = 36
-_KILL_WAIT_S = 30
-_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
-_INHERITED = ("LANG", "LC_ALL", "TZ", "DOCKER", "DOCKER_HOST")
-_DIRECTORY = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
-
-
-class Run:
-    """One run of a job on this server, reached through the open handle of its directory."""
-
-    def __init__(self, directory: int) -> None:
-        self.directory = directory
-        self.uid = os.fstat(directory).st_uid
-
-    def read(self) -> dict[str, Any]:
-        with self._state_file(os.O_RDONLY, fcntl.LOCK_SH) as file:
-            return dict(json.loads(os.read(file, _STATE_BYTES)))
-
-    def update(self, **changes: Any) -> None:
-        with self._state_file(os.O_RDWR, fcntl.LOCK_EX) as file:
-            os.pwrite(file, _padded({**json.loads(os.read(file, _STATE_BYTES)), **changes}), 0)
-
-    def has_runner(self) -> bool:
-        try:
-            fcntl.flock(self.directory, fcntl.LOCK_SH | fcntl.LOCK_NB)
-        except BlockingIOError:
-            return True
-        fcntl.flock(self.directory, fcntl.LOCK_UN)
-        return False
-
-    def processes(self, parent: int | None = None) -> list[int]:
-        """The job's processes: those with its mark, and the descendants of these and of `parent`."""
-        mark = str(self.read()["mark"]).encode()
-        children: dict[int, list[int]] = {}
-        found = []
-        for pid, parent_pid in _live_processes():
-            children.setdefault(parent_pid, []).append(pid)
-            if _has_mark(pid, mark) or parent_pid == parent:
-                found.append(pid)
-        pids = set()
-        while found:
-            pids.add(found[-1])
-            found.extend(children.pop(found.pop(), ()))
-        # A user can edit the state of a run that was started without root.
-        return sorted(pid for pid in pids if self.uid in (0, _uid_of(pid)))
-
-    def end_processes(self, grace: float, parent: int | None = None, ask: bool = True) -> list[int]:
-        """Sends TERM, and after `grace` seconds KILL. Returns the processes that even KILL does not end."""
-        if ask:
-            _send(self.processes(parent), signal.SIGTERM)
-        began = time.monotonic()
-        while True:
-            pids = self.processes(parent)
-            waited = time.monotonic() - began
-            if not pids or waited > grace + _KILL_WAIT_S:
-                return pids
-            if waited >= grace:
-                _send(pids, signal.SIGKILL)
-            time.sleep(min(1, 0.05 + waited / 10))
-
-    @contextlib.contextmanager
-    def _state_file(self, access: int, lock: int) -> Iterator[int]:
-        file = os.open(_STATE, access | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=self.directory)
-        try:
-            found = os.fstat(file)
-            if not stat.S_ISREG(found.st_mode) or found.st_uid != self.uid:
-                raise ValueError(f"{_STATE} is not a file of the directory's owner")
-            fcntl.flock(file, lock)
-            yield file
-        finally:
-            os.close(file)
-
-
-def run_name(number: int) -> str:
-    return f"{number:06d}"
-
-
-def run_numbers(job_directory: int) -> list[int]:
-    """In ascending order. A directory without a state is no run."""
-    numbers = []
-    for name in os.listdir(job_directory):
-        if name.isascii() and name.isdigit() and name == run_name(int(name)):
-            with contextlib.suppress(OSError):
-                os.lstat(f"{name}/{_STATE}", dir_fd=job_directory)
-                numbers.append(int(name))
-    return sorted(numbers)
-
-
-@contextlib.contextmanager
-def open_run(job_directory: int, number: int) -> Iterator[Run]:
-    directory = os.open(run_name(number), _DIRECTORY, dir_fd=job_directory)
-    try:
-        yield Run(directory)
-    finally:
-        os.close(directory)
-
-
-def container_name(job: str, number: int) -> str:
-    return f"npuops-{job}-{number}"
-
-
-def docker(*arguments: str, timeout: float = 60) -> subprocess.CompletedProcess[str]:
-    command = [os.environ.get("DOCKER") or "docker", *arguments]
-    return subprocess.run(
-        command,
-        env=base_environment(),
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-        text=True,
-        timeout=timeout,
-        check=False,
-    )
 
 
 def supervise(launch: Mapping[str, Any]) -> int:
@@ -189,7 +83,7 @@ def _start(launch: Mapping[str, Any]) -> tuple[Run, subprocess.Popen[bytes]] | N
     os.chdir(launch["logs"])
     if os.getcwd() != launch["logs"]:
         raise ValueError(f"{launch['logs']} has become a link")
-    job_directory = os.open(".", _DIRECTORY)
+    job_directory = os.open(".", DIRECTORY_FLAGS)
     try:
         fcntl.flock(job_directory, fcntl.LOCK_EX)
         numbers = run_numbers(job_directory)
@@ -214,7 +108,7 @@ def _start_run(launch: Mapping[str, Any], number: int) -> tuple[Run, subprocess.
     name = run_name(number)
     shutil.rmtree(f".{name}", ignore_errors=True)
     os.mkdir(f".{name}")
-    run = Run(os.open(f".{name}", _DIRECTORY))
+    run = Run(os.open(f".{name}", DIRECTORY_FLAGS))
     if run.uid != os.geteuid():
         raise ValueError(f"another user has replaced {name}")
     fcntl.flock(run.directory, fcntl.LOCK_EX)
@@ -223,13 +117,10 @@ def _start_run(launch: Mapping[str, Any], number: int) -> tuple[Run, subprocess.
     state["other_health_urls"] = launch.get("other_health_urls", [])
     state.update(format=1, number=number, mark=mark, by_boot=not launch.get("number"), started=time.time())
     state.update(in_container=bool(launch["docker_script"]), exit_status=None, ended=None, stopped=False)
-    new_file = os.O_WRONLY | os.O_CREAT | os.O_EXCL
-    with open(os.open(_STATE, new_file, 0o644, dir_fd=run.directory), "wb") as file:
-        file.write(_padded(state))
-        file.flush()
-        os.fsync(file.fileno())
+    run.create(state)
     os.mkdir("cann", 0o750, dir_fd=run.directory)
-    console = os.open(CONSOLE, new_file | os.O_APPEND, launch["console_mode"], dir_fd=run.directory)
+    flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL | os.O_APPEND
+    console = os.open(CONSOLE, flags, launch["console_mode"], dir_fd=run.directory)
     if os.geteuid() == 0:
         for path in ("cann", CONSOLE):
             os.chown(path, launch["uid"], launch["gid"], dir_fd=run.directory, follow_symlinks=False)
@@ -256,7 +147,7 @@ def _spawn(launch: Mapping[str, Any], number: int, mark: int, console: int) -> s
     variables = {"ASCEND_PROCESS_LOG_PATH": cann_logs, "PYTHONUNBUFFERED": "1"}
     if launch.get("with_proxy"):
         variables["NPUOPS_WITH_PROXY"] = "1"
-    environment = {**base_environment(), "NPUOPS_RUN_MARK": str(mark)}
+    environment = {**base_environment(), MARK_VARIABLE: str(mark)}
     if launch["docker_script"]:
         # The owner may have no right to use Docker, and can edit docker.sh. So we run the planned text ourselves.
         command = ["bash", "-c", launch["docker_script"], f"{launch['directory']}/docker.sh", "--rm"]
@@ -291,14 +182,6 @@ def _spawn(launch: Mapping[str, Any], number: int, mark: int, console: int) -> s
     )
 
 
-def base_environment() -> dict[str, str]:
-    """Nothing else of root's, or of the SSH session, reaches the job."""
-    environment = {name: os.environ[name] for name in _INHERITED if name in os.environ}
-    directories = f"{os.environ.get('PATH', '')}:{_PATH}".split(":")
-    path = ":".join(dict.fromkeys(filter(None, directories)))
-    return {**environment, "PATH": path, "HOME": os.path.expanduser("~")}
-
-
 def _wait_for(pid: int) -> int:
     """The exit status as a shell gives it. Orphans that end meanwhile are collected too."""
     while True:
@@ -314,43 +197,6 @@ def _answer(answer: dict[str, Any]) -> None:
     null = os.open(os.devnull, os.O_RDWR)
     for stream in (0, 1, 2):
         os.dup2(null, stream)
-
-
-def _padded(state: Mapping[str, Any]) -> bytes:
-    return json.dumps(state).encode().ljust(_STATE_BYTES - 1) + b"\n"
-
-
-def _live_processes() -> Iterator[tuple[int, int]]:
-    """Each process's id, and its parent's."""
-    for name in os.listdir("/proc"):
-        fields = _read_proc(name, "stat").rpartition(b")")[2].split() if name.isdigit() else []
-        # A process whose first thread has ended reads as a zombie while its other threads run.
-        if fields and (fields[0] != b"Z" or int(fields[17]) > 1):
-            yield int(name), int(fields[1])
-
-
-def _has_mark(pid: int, mark: bytes) -> bool:
-    return mark in _read_proc(pid, "limits") or b"NPUOPS_RUN_MARK=" + mark in _read_proc(pid, "environ").split(b"\0")
-
-
-def _uid_of(pid: int) -> int:
-    return int(_read_proc(pid, "status").partition(b"\nUid:")[2].partition(b"\n")[0].strip().partition(b"\t")[0] or -1)
-
-
-def _read_proc(pid: object, name: str) -> bytes:
-    try:
-        with open(f"/proc/{pid}/{name}", "rb") as file:
-            return file.read()
-    except OSError:
-        return b""
-
-
-def _send(pids: list[int], number: int) -> None:
-    for pid in pids:
-        with contextlib.suppress(ProcessLookupError, PermissionError):
-            os.kill(pid, number)
-            # A process that is stopped would not act on TERM.
-            os.kill(pid, signal.SIGCONT)
 
 
 def main() -> int:

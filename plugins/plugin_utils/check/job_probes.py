@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import inspect
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -11,6 +10,7 @@ from typing import Any
 from ...module_utils import software_probe
 from ...module_utils.env_secrets import Secrets
 from ...module_utils.errors import AscendError
+from ...module_utils.single_text import single_text
 from ..cluster import Member, Server
 from ..jobs.job import Job
 from ..launch.environment import read_env
@@ -50,7 +50,7 @@ class Probe:
 
 def plan_probes(plan: Plan, servers: Mapping[str, Server]) -> dict[str, list[Probe]]:
     """By server, for the selected jobs. A job that bringup would refuse is read too, unless its keys have an error."""
-    source = inspect.getsource(software_probe)
+    source = single_text(software_probe.__name__)
     probes: dict[str, list[Probe]] = {}
     for job_plan in plan.jobs:
         if not job_plan.job_files:

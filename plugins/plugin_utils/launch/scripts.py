@@ -21,6 +21,7 @@ from typing import Any
 
 import jinja2
 
+from ...module_utils.cann import CANN_PACKAGES, DEFAULT_DIRECTORY
 from ...module_utils.job_directories import PROXY_SCRIPT
 from ..jobs.job import Job
 from .environment import DEFAULTS, Placement
@@ -135,6 +136,7 @@ def _job_values(place: Placement, directory: str, container: Mapping[str, Sequen
         "directory": directory,
         "setup": "\n".join(place.job.setup),
         "install_directories": _install_directories(container),
+        "cann_packages": _ShellCode(" ".join(CANN_PACKAGES)),
         "user_names": list(place.user_env),
         "workdir": place.job.workdir,
     }
@@ -156,7 +158,7 @@ def _volumes(job: Job) -> list[str]:
 def _install_directories(container: Mapping[str, Sequence[str]]) -> list[str]:
     """Where CANN may be: beside the driver, or in the default directory."""
     drivers = [path for path in container.get("mounts", ()) if path.endswith("/driver")]
-    return list(dict.fromkeys([*map(posixpath.dirname, drivers), "/usr/local/Ascend"]))
+    return list(dict.fromkeys([*map(posixpath.dirname, drivers), DEFAULT_DIRECTORY]))
 
 
 def _render(template: jinja2.Template, **values: Any) -> bytes:

@@ -1,12 +1,15 @@
 """What the all-reduce test and the port test print."""
 
+import contextlib
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from plugins.module_utils.acceptance.collective import read_outcome
 from plugins.module_utils.acceptance.roce_test import read_rate
-from plugins.module_utils.errors import TransientError, UnreadableError
+from plugins.module_utils.all_reduce import FP32, require_right_sums
+from plugins.module_utils.errors import AscendError, TransientError, UnreadableError
 from plugins.module_utils.host import Reply
 from tests.support.data import data_path
 
@@ -70,3 +73,19 @@ def test_a_captured_200g_port_gives_98_percent_of_its_line_rate(end):
 def test_a_port_test_without_a_result_gives_no_rate(status, text, raised):
     with pytest.raises(raised):
         read_rate(Reply("hccn_tool", status, text))
+
+
+@given(
+    st.lists(
+        st.sampled_from([*TABLE[:2], "4096 | 1.00 | 1.0 | NULL\n", "4096 | 1.00 | 1.0 | failed\n", "execute failed\n"]),
+        max_size=2,
+    ),
+    st.integers(0, 2),
+    st.sampled_from([0, 0, 1, 124]),
+)
+def test_accept_and_hccl_test_pass_the_same_outputs(more, missing, status):
+    text = "".join([STARTED, *TABLE[missing:], *more])
+    is_right = status == 0 and sorted(more) == sorted(TABLE[:missing])
+    assert (read_outcome(text, status, 2).state == "completed") == is_right
+    with contextlib.nullcontext() if is_right else pytest.raises(AscendError):
+        require_right_sums(Reply("mpirun", status, text), [], FP32)
