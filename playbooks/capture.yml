@@ -5,8 +5,5 @@
   strategy: linear
   tasks:
     - name: Capture
-      ansible.builtin.import_role:
-        name: npuops.ascend._common
-        tasks_from: capture
-      vars:
-        _ascend_playbook: capture
+      vars: {_ascend_workflow: capture, _ascend_role: capture}
+      ansible.builtin.import_role: {name: npuops.ascend._common, tasks_from: one_round}

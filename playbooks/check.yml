@@ -1,6 +1,9 @@
 ---
 - name: Check the cluster
-  hosts: "{{ lookup('npuops.ascend._servers', ascend_hosts | default('ascend')) }}"
+  hosts: >-
+    {{ lookup('npuops.ascend._servers', ascend_hosts | default('ascend'),
+              workflow='check', output_dir=ascend_output_dir | default('')) }}
   gather_facts: false
-  roles:
-    - npuops.ascend.check
+  tasks:
+    - name: Run the role
+      ansible.builtin.import_role: {name: npuops.ascend.check, rolespec_validate: false}

@@ -1,6 +1,7 @@
 ---
 - name: Say why the jobs failed
-  hosts: "{{ lookup('npuops.ascend._servers', ascend_hosts | default('ascend')) }}"
+  hosts: "{{ lookup('npuops.ascend._servers', ascend_hosts | default('ascend'), workflow='diagnose') }}"
   gather_facts: false
-  roles:
-    - npuops.ascend.diagnose
+  tasks:
+    - name: Run the role
+      ansible.builtin.import_role: {name: npuops.ascend.diagnose, rolespec_validate: false}

@@ -1,6 +1,7 @@
 ---
 - name: Test the all-reduce
-  hosts: "{{ lookup('npuops.ascend._servers', ascend_hosts | default('ascend')) }}"
+  hosts: "{{ lookup('npuops.ascend._servers', ascend_hosts | default('ascend'), workflow='hccl_test') }}"
   gather_facts: false
-  roles:
-    - npuops.ascend.hccl_test
+  tasks:
+    - name: Run the role
+      ansible.builtin.import_role: {name: npuops.ascend.hccl_test, rolespec_validate: false}

@@ -6,5 +6,6 @@
        if (ascend_plan_npus_per_server | default(0) or ascend_plan_memory_gib | default(0)) and ansible_limit is undefined
        else lookup('npuops.ascend._servers', ascend_hosts | default('ascend')) }}
   gather_facts: false
-  roles:
-    - npuops.ascend.plan_model
+  tasks:
+    - name: Run the role
+      ansible.builtin.import_role: {name: npuops.ascend.plan_model, rolespec_validate: false}

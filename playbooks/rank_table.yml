@@ -1,6 +1,7 @@
 ---
 - name: Write the rank tables
-  hosts: "{{ lookup('npuops.ascend._servers', ascend_hosts | default('ascend')) }}"
+  hosts: "{{ lookup('npuops.ascend._servers', ascend_hosts | default('ascend'), workflow='bringup') }}"
   gather_facts: false
-  roles:
-    - npuops.ascend.rank_table
+  tasks:
+    - name: Run the role
+      ansible.builtin.import_role: {name: npuops.ascend.rank_table, rolespec_validate: false}

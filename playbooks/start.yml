@@ -1,6 +1,7 @@
 ---
 - name: Start the jobs
-  hosts: "{{ lookup('npuops.ascend._servers', ascend_hosts | default('ascend')) }}"
+  hosts: "{{ lookup('npuops.ascend._servers', ascend_hosts | default('ascend'), workflow='start') }}"
   gather_facts: false
-  roles:
-    - npuops.ascend.start
+  tasks:
+    - name: Run the role
+      ansible.builtin.import_role: {name: npuops.ascend.start, rolespec_validate: false}

@@ -1,6 +1,7 @@
 ---
 - name: Show the state of the jobs
-  hosts: "{{ lookup('npuops.ascend._servers', ascend_hosts | default('ascend')) }}"
+  hosts: "{{ lookup('npuops.ascend._servers', ascend_hosts | default('ascend'), workflow='status') }}"
   gather_facts: false
-  roles:
-    - npuops.ascend.status
+  tasks:
+    - name: Run the role
+      ansible.builtin.import_role: {name: npuops.ascend.status, rolespec_validate: false}

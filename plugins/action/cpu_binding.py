@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..plugin_utils.ansible_api.action import Result
+from ..plugin_utils.ansible_api.action import TaskResult
 from ..plugin_utils.ansible_api.file_action import FILE_ARGUMENTS, NPU_ARGUMENTS, FileAction
 from ..plugin_utils.cpu_binding import as_file, bind, read_options
 
@@ -19,7 +19,7 @@ class ActionModule(FileAction):
         "borrow_cpus": {"type": "bool", "default": False},
     }
 
-    def perform(self, options: dict[str, Any], task_vars: dict[str, Any]) -> Result:
+    def perform(self, options: dict[str, Any], task_vars: dict[str, Any]) -> TaskResult:
         settings = read_options(
             {key: options[key] for key in ("ratio", "cpus_per_npu", "reserved_cpus", "borrow_cpus")}
         )

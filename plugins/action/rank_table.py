@@ -9,7 +9,7 @@ from typing import Any
 from ..module_utils.errors import AscendError
 from ..module_utils.packing import checksum
 from ..module_utils.table_limits import path_problem
-from ..plugin_utils.ansible_api.action import Result
+from ..plugin_utils.ansible_api.action import TaskResult
 from ..plugin_utils.ansible_api.file_action import FILE_ARGUMENTS, FileAction, report_findings
 from ..plugin_utils.ansible_api.store import once_for_task
 from ..plugin_utils.ansible_api.tables import build_table, fetch_table
@@ -50,7 +50,7 @@ class ActionModule(FileAction):
         "required_by": {"devices": "hosts"},
     }
 
-    def perform(self, options: dict[str, Any], task_vars: dict[str, Any]) -> Result:
+    def perform(self, options: dict[str, Any], task_vars: dict[str, Any]) -> TaskResult:
         path = options["path"]
         problem = path_problem(path)
         if problem:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..plugin_utils.ansible_api.action import Action, Result
+from ..plugin_utils.ansible_api.action import Action, TaskResult
 from ..plugin_utils.ansible_api.tables import fetch_table
 from ..plugin_utils.findings import errors
 from ..plugin_utils.options import is_unset, read_setting
@@ -27,7 +27,7 @@ class ActionModule(Action):
         "root": {"type": "path", "default": "/"},
     }
 
-    def perform(self, options: dict[str, Any], task_vars: dict[str, Any]) -> Result:
+    def perform(self, options: dict[str, Any], task_vars: dict[str, Any]) -> TaskResult:
         owner = None if is_unset(options["owner"]) else read_setting("owner", options["owner"], "owner")
         document, file, real_path = fetch_table(
             self, task_vars, options["path"], options["remote_src"], options["root"], owner

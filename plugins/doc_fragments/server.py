@@ -42,14 +42,3 @@ options:
     type: float
     default: 30
 """
-
-    LOGIN = r"""
-options:
-  became:
-    description: Whether the task uses become.
-    type: bool
-    default: false
-  login_user:
-    description: The login user, if the controller knows it.
-    type: str
-"""

@@ -49,11 +49,6 @@ def missing_accounts(names: dict[str, list[str]]) -> dict[str, dict[str, str]]:
     return missing
 
 
-def login_arguments() -> dict[str, dict[str, object]]:
-    """The module options that `login_user_id` needs."""
-    return {"became": {"type": "bool", "default": False}, "login_user": {"type": "str"}}
-
-
 def login_user_id(host: Host, became: bool, login_user: str | None) -> int:
     """The uid of the user who logged in, even after become."""
     if not became:

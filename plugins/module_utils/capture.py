@@ -30,8 +30,8 @@ class RecordingHost(Host):
     Private data is removed before the parsers see it, so that none of their messages can quote it.
     """
 
-    def __init__(self, root: str, timeout: float) -> None:
-        super().__init__(root, timeout)
+    def __init__(self, root: str, timeout: float, environ: Mapping[str, str] | None = None) -> None:
+        super().__init__(root, timeout, environ)
         self.answers: dict[str, dict[str, Any]] = {
             "environment": {name: self.environ[name] for name in _VARIABLES if name in self.environ},
             "tools": {},

@@ -7,13 +7,12 @@ from __future__ import annotations
 DOCUMENTATION = r"""
 module: _result
 short_description: Private to the roles; gives a host its result
-description: Sets C(ansible_facts.ascend_result), or fails a host that the findings point at.
+description: Sets the host's facts, or prints the summary and fails a host that the findings point at.
 author: The npuops.ascend contributors (!UNKNOWN)
 extends_documentation_fragment:
   - npuops.ascend.attributes.reads_only
 options:
-  plan: {description: The directory of the run's store., type: str, required: true}
-  step: {description: Which of the two., type: str, choices: [set_fact, fail], required: true}
+  step: {description: Which of the two., type: str, choices: [facts, report], required: true}
 """
 
 EXAMPLES = "# Private: use the roles."

@@ -84,14 +84,12 @@ backup_file:
   type: str
 """
 
-from typing import Any
-
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils.errors import AscendError
 from ..module_utils.facts import as_plain
 from ..module_utils.host import Host
-from ..module_utils.network.configure import Change, Configured, PartlyDoneError, configure
+from ..module_utils.network.configure import Configured, PartlyDoneError, as_diff, configure
 from ..module_utils.tools import tool_arguments
 
 
@@ -121,24 +119,12 @@ def main() -> None:
     done = outcome or Configured()
     for warning in done.warnings:
         module.warn(warning)
-    result = {"changed": bool(done.changes), "changes": as_plain(tuple(done.changes)), "diff": _diff(done.changes)}
+    result = {"changed": bool(done.changes), "changes": as_plain(tuple(done.changes)), "diff": as_diff(done.changes)}
     if done.backup:
         result["backup_file"] = done.backup
     if outcome is None:
         result.update(skipped=True, msg="This hardware has no ports that hccn_tool configures.")
     module.exit_json(**result)
-
-
-def _diff(changes: list[Change]) -> list[dict[str, Any]]:
-    if not changes:
-        return []
-    before = {}
-    after = {}
-    for change in changes:
-        label = f"NPU {change.physical_id} {change.setting}"
-        before[label] = change.before
-        after[label] = change.after
-    return [{"before": before, "after": after}]
 
 
 if __name__ == "__main__":

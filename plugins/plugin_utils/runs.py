@@ -40,6 +40,12 @@ class ServerRun:
     log: str | None = None
     last_lines: Sequence[str] = ()
     problem: str = ""
+    owner: str | None = None
+
+    @property
+    def progress(self) -> list[Any]:
+        """What a start that waits for the job must learn of, when it changes."""
+        return [self.number, self.state, self.is_ready]
 
     def began_with(self, other: ServerRun) -> bool:
         """Whether both can be of one start. Each server counts its own boots."""

@@ -17,6 +17,11 @@ from .findings import short_repr
 from .options import plain
 from .schemas import schema_validator
 
+# The private fact in which the cache keeps what each server's job files are made for, for a later run's --limit.
+DEPLOYED_FACT = "_ascend_deployed"
+# By job and file name, as Deployment.digests gives them.
+Digests = Mapping[str, Mapping[str, str]]
+
 MAX_SERVERS = 4096
 # The largest integer that schemas/facts.json takes.
 _MAX_INTEGER = 10**10 - 1

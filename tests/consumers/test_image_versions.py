@@ -4,8 +4,8 @@ import json
 import subprocess
 import tarfile
 
+from tests.support.checks import run_check
 from tests.support.programs import need_namespaces, program
-from tests.support.reports import run_check
 
 IMAGE = "localhost/empty:1"
 

@@ -22,7 +22,7 @@ _SERVERS = [
 ]
 _INTERRUPTER = "usr/local/interrupter"
 _VARIABLES = {"ascend_jobs": JOBS, "ascend_tool_timeout": 5, "ansible_python_interpreter": f"/{_INTERRUPTER}/python"}
-# Ansible unpacks each module under TMPDIR, and the servers share the machine's /tmp.
+# The servers share the machine's /tmp, so each gets a TMPDIR of its own.
 _PYTHON = f'#!/bin/sh\nTMPDIR=/run/tmp PYTHONPATH=/{_INTERRUPTER} exec /usr/bin/python3 -B "$@"\n'
 
 

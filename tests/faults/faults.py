@@ -6,16 +6,16 @@ from concurrent.futures import ThreadPoolExecutor
 from tests.faults.bed import JOBS, NAMES, NEW, OLD
 
 _WRITE = ("os.remove", "fcntl.flock", "os.chown", "os.chmod", "os.rename")
-# A module, a kind of step, and how many of them it takes at least. Writing is over in milliseconds, so it weighs most.
+# A file of orders, a kind of step, and the fewest such steps. Writing is over in milliseconds, so it weighs most.
 _MOMENTS = [
-    ("_discover", "import", 40),
-    ("_discover", "subprocess.Popen", 20),
-    ("npu_network", "import", 40),
-    *[("npu_network", "subprocess.Popen", 66)] * 3,
-    *(("npu_network", event, 1) for event in _WRITE[2:]),
-    ("_write_files", "import", 40),
-    *(("_write_files", event, 2) for event in _WRITE * 2),
-    ("_write_files", "shutil.rmtree", 1),
+    ("discovery", "import", 4),
+    ("discovery", "subprocess.Popen", 20),
+    ("settings", "import", 4),
+    *[("settings", "subprocess.Popen", 66)] * 3,
+    *(("settings", event, 1) for event in _WRITE[2:]),
+    ("files", "import", 4),
+    *(("files", event, 2) for event in _WRITE * 2),
+    ("files", "done", 1),
 ]
 _CALLS = (
     "npu-smi",
@@ -69,7 +69,7 @@ def two_controllers(bed, random):
 
 
 def disk_full(bed, random):
-    """The jobs' disk, with room for nothing or half of env.sh; or every place where Ansible could unpack."""
+    """The jobs' disk, with room for nothing or half of env.sh; or every temporary directory, which we do not need."""
     name, free = random.choice(NAMES), random.choice([0, 4096, 4096])
     scratch = ["/tmp", "/var/tmp", "/run/home/operator"] if random.random() < 0.2 else []
     place = "/run/tmp" if scratch else "/etc/npuops"
@@ -80,7 +80,7 @@ def disk_full(bed, random):
     ]
     bed.shell(name, "; ".join(steps))
     run = bed.bringup(**NEW)
-    assert run.status != 0 and ("Ansible cannot unpack" if scratch else "No space left on device. Free") in run
+    assert (run.status == 0, "No space left on device. Free" in run) == (bool(scratch), not scratch)
     bed.shell(name, "; ".join([f"rm {place}/filler", *(f"umount -n {other}" for other in scratch)]))
     return [run]
 

@@ -1,8 +1,9 @@
-"""Loaded as sitecustomize on a simulated server: strikes a module at a chosen step, once.
+"""Loaded as sitecustomize on a simulated server: strikes an order at a chosen step, once.
 
 A step is one of Python's audit events, so a seed finds the same moment on a fast machine and on a slow one.
 """
 
+import atexit
 import itertools
 import json
 import os
@@ -32,12 +33,13 @@ def watch(order):
     steps, running = itertools.count(1), []
 
     def hook(event, arguments):
-        if event == "tempfile.mkdtemp" and f".{order['module']}_payload_" in arguments[0]:
+        if event == "compile" and str(arguments[1]).endswith(f".orders.{order['module']}.py"):
             running.append(True)
         if running and event == order["event"] and next(steps) == order["nth"]:
             strike(order["action"])
 
     sys.addaudithook(hook)
+    atexit.register(sys.audit, "done")
 
 
 if os.path.exists(f"{HERE}/order.json"):

@@ -69,12 +69,7 @@ def test_a_fault_leaves_whole_files_and_a_rerun_converges(bed, undisturbed, faul
 
     assert bed.bringup(**NEW).status == 0
     assert (bed.files(), bed.network()) == (new, network)
-    ours, ansibles = bed.temporary_files()
-    # Ansible cannot remove the directory that it unpacked a module in if the module is killed.
-    assert (ours, [name for name in ansibles if fault is not faults.module_killed or "_payload_" not in name]) == (
-        [],
-        [],
-    )
+    assert bed.temporary_files() == ([], [])
     assert bed.processes() == []
 
 

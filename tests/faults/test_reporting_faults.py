@@ -42,7 +42,7 @@ def test_diagnose_names_the_server_that_it_could_not_read_and_blames_no_other(be
     assert bed.bringup(**JOB).status == 0
     assert bed.bringup(playbook="start", **JOB).status != 0
     files = bed.files()
-    name = strike(bed, seed, "_diagnose", [("import", 40), ("open", 60)])
+    name = strike(bed, seed, "evidence", [("import", 4), ("open", 60)])
     assert f"Not read: {name}" in bed.bringup(playbook="diagnose", **JOB)
     named = {finding.get("host") for finding in read(bed, "train/diagnosis.json")["findings"]}
     assert named <= {name, "node2", None}
@@ -56,7 +56,7 @@ def test_diagnose_names_the_server_that_it_could_not_read_and_blames_no_other(be
 def test_accept_passes_no_server_that_it_lost_and_leaves_no_test_running(bed, seed):
     variables = {"ascend_mpirun": program("mpirun.mpich"), "ascend_test_timeout": 20}
     install_stand_ins(bed, over_ssh=True)
-    name = strike(bed, seed, "_accept", [("import", 40), ("subprocess.Popen", 2)])
+    name = strike(bed, seed, "bandwidth", [("import", 4), ("subprocess.Popen", 2)])
     run = bed.bringup(playbook="accept", **variables)
     report = read(bed, "acceptance.json")
     assert (run.status != 0, report["ok"]) == (True, False)

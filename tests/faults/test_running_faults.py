@@ -18,15 +18,15 @@ VARIABLES = {
 }
 # A kind of step, and how many of them the module takes at least. The last comes after the work is done.
 MOMENTS = {
-    "start": [("import", 40), ("subprocess.Popen", 1), ("fcntl.flock", 1), ("shutil.rmtree", 1)],
-    "stop": [("import", 40), ("fcntl.flock", 6), ("os.kill", 6), ("shutil.rmtree", 1)],
+    "start": [("import", 4), ("subprocess.Popen", 1), ("fcntl.flock", 1), ("done", 1)],
+    "stop": [("import", 4), ("fcntl.flock", 6), ("os.kill", 6), ("done", 1)],
 }
 
 
 def under_fault(bed, random, playbook, action):
     name, (event, most) = random.choice(NAMES), random.choice(MOMENTS[playbook])
     print(playbook, name, event, action)
-    bed.order(name, module="_runs", event=event, nth=random.randint(1, most), action=action)
+    bed.order(name, module="runs", event=event, nth=random.randint(1, most), action=action)
     run = bed.bringup(playbook=playbook, **VARIABLES)
     assert bed.struck(name)
     assert run.status != 0 or action == "kill"

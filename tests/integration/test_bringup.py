@@ -141,7 +141,7 @@ def test_files_go_only_when_asked_and_leftovers_are_reported(cluster):
     made.bringup(ascend_jobs=TWO_JOBS)
     swapped = made.bringup(ascend_jobs={"a": {"hosts": ["node1", "node3"]}})
     assert "job a, node2: The server is not in the job, but still holds" in swapped
-    assert "job b: No such job is declared" in swapped
+    assert "job b: This inventory declares no such job" in swapped
     assert made.file("node2", "a").exists() and made.file("node3", "b").exists()
     assert "no longer in the job" in made.file("node2", "a", "env.sh").read_text()
 

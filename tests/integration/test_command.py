@@ -36,7 +36,7 @@ def test_the_guides_lines_run_our_copy_and_leave_the_users_collections_in_reach(
     made.change_host("node1", ascend_root=f"{{{{ '{made.root('node1')}' | my.own.same }}}}")
     (tmp_path / "hosts.ini").mkdir()
     (tmp_path / "hosts.ini/servers.yml").symlink_to(made.inventory)
-    environment = {**install_command(tmp_path), "ANSIBLE_STDOUT_CALLBACK": "default"}
+    environment = install_command(tmp_path)
     shell(example("docs/command.md", "npuops bringup"), tmp_path, environment)
     assert made.file("node1", "train").exists() and made.file("node2", "chat").exists()
     assert [path.parent.name for path in tmp_path.glob("ascend-out/*/status.json")] == ["train"]

@@ -4,16 +4,14 @@ import gzip
 import hashlib
 import json
 import re
-from unittest import mock
 
 from plugins.module_utils import npu_smi
 from plugins.module_utils.facts import as_plain
-from plugins.module_utils.packing import unpack
-from plugins.modules import _capture
 from tests.support import replay
 from tests.support.data import REPOSITORY
 from tests.support.guides import example
 from tests.support.readers import Reader
+from tests.support.workflows import run_workflow
 
 A2 = {"hardware": "a2"}
 TLS = """dev_id:0, tls switch[1](0:disable, 1:enable), tls alarm time threshold[60]days
@@ -112,11 +110,9 @@ def test_check_mode_writes_nothing_and_a_second_run_changes_nothing(cluster):
 
 
 def test_the_answers_that_crash_a_parser_are_kept(cluster, monkeypatch):
-    module = mock.Mock(params={"root": str(cluster(A2).root()), "timeout": 30})
-    module.params["request"] = {"subsets": ["all"], "host_ip": None}
-    monkeypatch.setattr(_capture, "AnsibleModule", lambda *_arguments, **_options: module)
+    made = cluster(A2)
     monkeypatch.setattr(npu_smi, "parse_map", lambda _text: 1 / 0)
-    _capture.main()
-    record = json.loads(unpack(module.exit_json.call_args.kwargs["record"]))
+    assert run_workflow(made, "capture").ok
+    record = replay.read_archive(archive(made))["servers/node1.json"]
     assert "ZeroDivisionError" in record["parsed"]["crash"][-1]
     assert "Ascend 910B" in str(record["commands"]["/usr/local/bin/npu-smi info -m"])

@@ -16,10 +16,7 @@ PAGES = [
 ]
 NOT_RUN = {
     ("README.md", "make demo "): "CI runs these targets, and one of them runs this test",
-    (
-        "README.md",
-        "ansible-galaxy collection install",
-    ): "pip needs a network; the packaging tests install the collection",
+    ("README.md", "pip install ."): "pip needs a network; the packaging tests install the collection",
 }
 
 

@@ -60,7 +60,7 @@ def test_the_environment_is_shown_in_check_mode_and_then_written_once(cluster):
 
     written = run(made, *settings)
     assert "No complete Ascend C toolchain was found" in written
-    assert written.output.count("Write kernel_build.sh") == 1
+    assert written.output.count("sizing the builds") == 1
     assert (sourced(script)["TILINGKEY_PARALLEL_JOB"], sourced(script)["ASCENDC_COV"]) == ("12", "1")
     assert int(sourced(made.root("node2") / "etc/npuops/kernel_build.sh")["MAX_JOBS"]) >= 1
 
@@ -116,7 +116,7 @@ def test_each_kind_builds_once_and_every_server_installs(tmp_path):
     before = snapshot(servers)
     checked = run(made, "--check", "--diff")
     assert (checked.status, checked.changed, snapshot(servers)) == (0, True, before)
-    assert "+customize-x86_64-ascend910_93-8.5.0-" in checked
+    assert "node3: would build customize-x86_64-ascend910_93-8.5.0-" in checked
     assert "+ASCEND_CUSTOM_OPP_PATH=$(_npuops_first '/data/our operators/customize/" in checked
     assert not (made.directory / "ascend-out").exists()
 
@@ -178,7 +178,7 @@ def test_a_dead_server_and_one_that_is_refused_stop_no_other(cluster):
     made.change_host("node4", ascend_operators={})
     partly = run(made)
     assert partly.status != 0
-    assert "UNREACHABLE" in partly and "The chip is unknown" in partly
+    assert "node1: The server is unreachable" in partly and "The chip is unknown" in partly
     assert [list(installed(made, name)) for name in ("node2", "node3", "node4")] == [[], ["customize"], []]
 
 

@@ -116,7 +116,7 @@ TABLE_ROLE = {"name": "npuops.ascend.rank_table"}
 def test_a_jobs_server_that_does_not_run_the_role_refuses_the_job(cluster, tasks):
     made = cluster(A2, A2)
     run = made.play(tasks)
-    assert "job default, node2: Discovery did not run on the server" in run and not made.file().exists()
+    assert "job default, node2: The role did not run on the server" in run and not made.file().exists()
     # The user's own rescue takes node1's failure too.
     assert "fatal: [node1]" in run and (run.status != 0 or "rescue" in tasks[0])
 
@@ -176,6 +176,13 @@ def test_each_half_of_kernel_build_can_be_skipped(cluster, skipped, written):
     made = cluster(A2, ascend_operators={"acme": {"package": "absent.run"}})
     assert made.bringup("--skip-tags", skipped, playbook="kernel_build").status == 0
     assert (made.root() / "etc/npuops/kernel_build.sh").exists() == written
+
+
+def test_operators_are_handled_also_after_the_role_kernel_env_and_never_by_that_role(cluster):
+    made = cluster(A2, ascend_operators={"acme": {"package": "absent.run"}})
+    environment, operators = "npuops.ascend.kernel_env", "npuops.ascend.custom_operators"
+    run = made.play([], roles=[environment, operators])
+    assert run.status == 2 and run.output.index("Problems: none") < run.output.index("absent.run")
 
 
 def test_every_part_works_with_private_role_variables(cluster):

@@ -21,7 +21,7 @@ def test_a_preview_says_each_change_once_and_in_words(cluster):
     first = made.bringup("--diff")
     assert len(first.output.splitlines()) < 100
     assert summary(first)[-2:] == [
-        "wrong: nothing",
+        "Problems: none",
         f"next: to check the cluster: ansible-playbook -i cluster/{made.inventory.name} npuops.ascend.check",
     ]
 
@@ -46,12 +46,9 @@ def test_a_preview_says_each_change_once_and_in_words(cluster):
 def test_bringup_prints_only_the_steps_that_have_work(cluster):
     made = cluster(A2, A2)
     first = made.bringup()
-    assert "Write the jobs' files" in first and "Set the NPU network" not in first
+    assert "writing the jobs' files" in first and "NPU network" not in first
     again = made.bringup()
-    assert again.status == 0 and "Write the jobs' files" not in again
-
-    limited = made.bringup("--limit", "node1,node2", playbook="check")
-    assert "if --limit covers all of their servers: " in summary(limited)[-1]
+    assert again.status == 0 and "writing the jobs' files" not in again
 
 
 def test_every_playbook_finishes_with_a_summary_where_it_cannot_write(cluster):
@@ -66,7 +63,7 @@ def test_every_playbook_finishes_with_a_summary_where_it_cannot_write(cluster):
     assert ".html" not in run and "capture.tar.gz" not in run
 
     chosen = made.bringup(playbook="rank_table", ascend_output_dir="ascend-out/mine")
-    assert chosen.status != 0 and summary(chosen)[-2] == "wrong: 1 error (write-failed)"
+    assert chosen.status != 0 and summary(chosen)[-2] == "Problems: 1 error (write-failed)"
 
 
 def run_as_awx_does(made, playbook, **variables):

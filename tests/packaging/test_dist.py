@@ -136,7 +136,7 @@ def test_from_wheels_without_a_network_the_command_runs_bringup(tarball, clone, 
     (tmp_path / INSTALLED / "playbooks/bringup.yml").write_text("an older copy")
     # The environment is not active, so PATH has no ansible-playbook.
     line = "ansible/bin/npuops bringup default -i cluster/inventory.yml"
-    said = shell(tmp_path, line, "/nonexistent", offline, ANSIBLE_STDOUT_CALLBACK="default")
+    said = shell(tmp_path, line, "/nonexistent", offline)
     assert_brought_up(made)
     assert "warning" not in said.lower()
     with zipfile.ZipFile(tmp_path / f"wheels/npuops-{version}-py3-none-any.whl") as wheel:

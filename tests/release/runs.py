@@ -28,7 +28,8 @@ _STEPS = (
     ("bringup", [], 0),
     ("check", [], 0),
     ("check", [], 0),
-    ("accept", [], 0),
+    # Two servers are too few to judge their speed by.
+    ("accept", [], 2),
     ("start", [], 2),
     ("stop", ["-e", "ascend_only_jobs=stopped"], 0),
     ("status", [], 0),

@@ -28,7 +28,9 @@ _COLLECTION_PARTS = ("galaxy.yml", "meta", "playbooks", "plugins", "roles", "sch
 _SIMULATOR_STATE = "usr/local/simulator"
 _HCCN_TOOL = "usr/local/Ascend/driver/tools/hccn_tool"
 # Backups have the time in their names, and no later run reads logs, locks or a build's own tools.
-_TRANSIENT = re.compile(r".*(~|(?<!/console)\.log|lock|/last-build/(guard.*|cann-logs))")
+_TRANSIENT = re.compile(
+    r".*(~|(?<!/console)\.log|lock|(?<![^/])run(/npuops-link-drops\.json)?|/last-build/(guard.*|cann-logs))"
+)
 
 
 @dataclass(frozen=True)

@@ -25,7 +25,9 @@ CORRECTED = (
     r".*/mind/run\.sh: variable ASCEND_RT_VISIBLE_DEVICES=.*",
     r".*/mind/.*: variable (NPUOPS_AFTER_)?CPU_AFFINITY_CONF=.*",
     # env.sh's own list of the variables that it has set.
-    r".*: variable NPUOPS_SET=.*",
+    r".*: variable NPUOPS_(SET|SAVED|AFTER_NPUOPS_SET)=.*",
+    # Sized to the NPUs' memory now.
+    r".*/run\.sh: argument --max-num-seqs \d+",
 )
 
 _ARGUMENTS = {"run.sh": ["first", "a b"], "docker.sh": ["-it", "image", "a b"]}
@@ -68,6 +70,8 @@ def behaviour(files, job, script):
             Path(env.get("MIES_CONFIG_JSON_PATH", "ROOT/conf/config.json").replace("ROOT", str(root))).read_text()
         )
 
+    # A temporary file. What it holds is compared.
+    env.pop("MIES_CONFIG_JSON_PATH", None)
     facts = [f"program {os.path.basename(argv[0])}", *_argument_facts(argv[1:], _ARGUMENTS.get(script, []))]
     facts += [f"variable {name}={value}" for name, value in env.items() if name not in _SHELL_VARIABLES]
     return [*facts, *_config_facts(config, "config ")]

@@ -1,4 +1,4 @@
-"""Stand-ins for what `accept` runs on simulated servers, and a way to run it without Ansible.
+"""Stand-ins for what `accept` runs on simulated servers, and a way to run its workflow.
 
 A server's faults are shell assignments in its /usr/local/faults:
 
@@ -9,15 +9,7 @@ A server's faults are shell assignments in its /usr/local/faults:
 - `on_test`: a command, run in a test with a partner
 """
 
-import json
-import time
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
-
-from plugins.module_utils.acceptance.steps import run_step
-from plugins.module_utils.errors import AscendError
-from plugins.plugin_utils.acceptance.report import find_faults, make_report
-from plugins.plugin_utils.acceptance.run import PHASES, Acceptance, Answer
+from tests.support.workflows import UNREACHABLE, make_play, run_workflow, stored
 
 BINARY = "/usr/local/Ascend/ascend-toolkit/latest/tools/hccl_test/bin/all_reduce_test"
 
@@ -141,31 +133,21 @@ def set_faults(made, name, assignments):
     (made.root(name) / "usr/local/faults").write_text(f"shared='{made.directory}/shared'\n{assignments}\n")
 
 
-def accept(made, jobs=(), dies=lambda name, step, run: False, **variables):
+def accept(made, dies=lambda name, step, run: False, **variables):
     """The report of a whole run on embedded servers. Where `dies` says so, a server does not answer."""
+
+    def instead(host, order, workflow):
+        is_a_step = "step" in order.arguments
+        return UNREACHABLE if is_a_step and dies(host, order.arguments["step"], workflow._run) else None
+
     defaults = {"ascend_test_binary": BINARY, "ascend_test_timeout": 60, **variables}
-    servers = {name: replace(one, variables={**defaults, **one.variables}) for name, one in made.servers(()).items()}
-    run = Acceptance(servers, list(servers), [list(job) for job in jobs] or [list(servers)])
-
-    def carry_out(name, phase, answers):
-        order, started = run.orders[name][phase], answers[name].get("start")
-        if dies(name, order.step, run) or (phase == "wait" and started.failure):
-            return Answer(failure="no route to host")
-        try:
-            arguments = json.loads(json.dumps(order.arguments_now(time.time(), started)))
-            return Answer(json.loads(json.dumps(run_step(made.host(name), order.step, arguments))), time=time.time())
-        except AscendError as error:
-            return Answer(failure=str(error))
-
-    with ThreadPoolExecutor(8) as pool:
-        while run.orders:
-            answers = {name: {} for name in run.orders}
-            for phase in PHASES:
-                names = [name for name, orders in run.orders.items() if phase in orders]
-                for name, future in [(name, pool.submit(carry_out, name, phase, answers)) for name in names]:
-                    answers[name][phase] = future.result()
-            run.advance(answers, time.time())
-    return json.loads(json.dumps(make_report(run, servers, {}, find_faults(run))))
+    own = {name: value for name, value in defaults.items() if name not in made.variables}
+    play = make_play(made, "accept", **own)
+    for server in made.described.servers:
+        play.variables[server.name].update(server.vars)
+    result = run_workflow(made, "accept", play, instead)
+    assert not result.refusal, result.refusal
+    return stored(made, "acceptance.json")
 
 
 def faults_in(report, severity="error"):

@@ -13,13 +13,14 @@ import yaml
 from plugins.module_utils.discovery import gather
 from plugins.module_utils.host import Host
 from plugins.module_utils.server_state import read_server_state
-from plugins.plugin_utils.ansible_api.play import discovered_server
 from plugins.plugin_utils.cluster import Server
 from plugins.plugin_utils.plan.discovery_request import discovery_request
 from plugins.plugin_utils.plan.plan import FILE_PARTS
+from plugins.plugin_utils.workflows.discovery import discovered_server
 from simulator.cluster import build_embedded, server_root
 from simulator.description import read_cluster
 from simulator.tree import calls
+from tests.support.command import write_command
 from tests.support.data import REPOSITORY
 from tests.support.plans import plan
 
@@ -81,7 +82,7 @@ class Cluster:
                     "log_dir": "/var/log/npuops",
                     "ask_tls": variables.get("ascend_ask_tls"),
                 }
-                options.update(discovery_request(parts, variables, variables, inspect))
+                options.update(discovery_request(parts, variables, inspect))
                 answer = read_server_state(self.host(one.name), options, os.geteuid())
                 server = discovered_server(one.name, json.loads(json.dumps(answer)))
             servers[one.name] = replace(server, variables=variables)
@@ -157,7 +158,14 @@ class Cluster:
         assert run.status == 0
         return self.results["results"]
 
-    def ansible(self, program, *arguments):
+    def npuops(self, *arguments):
+        return self.ansible("npuops", *arguments, "-i", self.inventory)
+
+    def command_environment(self):
+        """That of a user who has Ansible, the collection and the command npuops."""
+        if not (self.directory / "command").exists():
+            write_command(self.directory / "command/npuops")
+        ansible = Path(os.environ.get("NPUOPS_ANSIBLE_BIN", Path(sys.executable).parent)).absolute()
         environment = {
             **{name: value for name, value in os.environ.items() if not name.startswith("ANSIBLE_")},
             "ANSIBLE_COLLECTIONS_PATH": str(self._collections()),
@@ -167,10 +175,13 @@ class Cluster:
             "ANSIBLE_PIPELINING": "1",
             **self.environment,
         }
+        return {**environment, "PATH": f"{self.directory}/command:{ansible}:{environment['PATH']}"}
+
+    def ansible(self, program, *arguments):
         done = subprocess.run(
-            [Path(os.environ.get("NPUOPS_ANSIBLE_BIN", Path(sys.executable).parent)).absolute() / program, *arguments],
+            [program, *arguments],
             cwd=self.directory,
-            env=environment,
+            env=self.command_environment(),
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,

@@ -1,20 +1,11 @@
-"""Diagnoses a job on an embedded cluster, without Ansible."""
+"""Runs the workflow diagnose on an embedded cluster."""
 
 import json
-import os
 import time
+from unittest.mock import patch
 
-from plugins.module_utils.failure_evidence import gather_evidence
-from plugins.plugin_utils.ansible_api.play import discovered_server
-from plugins.plugin_utils.cluster import Server
-from plugins.plugin_utils.diagnosis.evidence import ServerEvidence, read_evidence
-from plugins.plugin_utils.diagnosis.job_diagnosis import diagnose_job
-from plugins.plugin_utils.diagnosis.report import make_report
-from plugins.plugin_utils.diagnosis.selection import select_logs
-from plugins.plugin_utils.diagnosis.support_bundle import make_share
-from plugins.plugin_utils.jobs.job import JobChoice
-
-_OPTIONS = {"host_ip": None, "config_dir": "/etc/npuops", "log_dir": "/var/log/npuops"}
+from plugins.plugin_utils.workflows import diagnose as diagnose_workflow
+from tests.support.workflows import UNREACHABLE, run_workflow, stored
 
 
 def leave_run(made, host, console, exit_status=1, ended_ago=10, number=1, stopped=False):
@@ -40,16 +31,13 @@ def leave_run(made, host, console, exit_status=1, ended_ago=10, number=1, stoppe
 
 def diagnose(made, dead=(), with_bundle=False):
     """The report of the job default, and each server's share of its bundle."""
-    variables = {one.name: {**made.variables, **one.vars} for one in made.described.servers}
-    selection = select_logs(JobChoice(list(variables), {"default": list(variables)}, set(), []), variables, with_bundle)
-    servers, shares = {}, {}
-    for host in variables:
-        if host in dead:
-            servers[host] = ServerEvidence(Server(host, None, "The server does not answer."), is_unreachable=True)
-            continue
-        options = {**_OPTIONS, "jobs": selection.request_for(host)}
-        answer = json.loads(json.dumps(gather_evidence(made.host(host), options, os.geteuid())))
-        servers[host] = read_evidence(discovered_server(host, answer["state"]), answer)
-        if with_bundle:
-            shares[host] = make_share(answer, "default", selection.secrets)
-    return make_report(diagnose_job(selection.jobs[0], servers, selection.in_maintenance), selection.secrets), shares
+    shares, make_bundle = {}, diagnose_workflow.make_bundle
+
+    def keep_shares(job, files, given):
+        shares.update(given)
+        return make_bundle(job, files, shares.items())
+
+    with patch.object(diagnose_workflow, "make_bundle", keep_shares):
+        instead = lambda host, _order, _workflow: UNREACHABLE if host in dead else None  # noqa: E731
+        run_workflow(made, "diagnose", instead=instead, ascend_support_bundle=with_bundle)
+    return stored(made, "default/diagnosis.json"), shares

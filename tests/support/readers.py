@@ -55,7 +55,7 @@ class Reader:
         return self._run("ansible-playbook", "-i", "hosts.ini", "site.yml")
 
     def _run(self, program, *arguments):
-        assert program.startswith("ansible"), f"{program} is not one of Ansible's programs"
+        assert program.startswith(("ansible", "npuops")), f"{program} is neither ours nor Ansible's"
         return self.made.ansible(program, *arguments)
 
 

@@ -9,8 +9,8 @@ from plugins.module_utils.all_reduce import SOURCE_CANN
 from plugins.module_utils.host import Host
 from plugins.module_utils.installation import Installation
 from plugins.module_utils.kernels.toolchain import find_toolchain
+from tests.support.checks import run_check
 from tests.support.launches import launch
-from tests.support.reports import run_check
 
 DEFAULT = "/usr/local/Ascend"
 # Each package's home, install record and version. Huawei's ascend-deployer looks for the records in these places.

@@ -36,9 +36,9 @@ class Caught(Exception):
 
 
 def argument_spec(name, monkeypatch):
-    """The module's own; for one that is only documentation, its action's."""
+    """The module's own; for one that takes no options of its own, its action's."""
     module = importlib.import_module(f"plugins.modules.{name}")
-    if not hasattr(module, "main"):
+    if not hasattr(module, "AnsibleModule"):
         return importlib.import_module(f"plugins.action.{name}").ActionModule.ARGUMENTS
 
     def catch(spec, **_options):

@@ -10,14 +10,20 @@ from tests.support.data import REPOSITORY
 PUBLIC_ANSIBLE = {
     "ansible.errors",
     "ansible.module_utils.basic",
+    "ansible.module_utils.common",
+    "ansible.module_utils.common.yaml",
     "ansible.module_utils.parsing.convert_bool",
+    "ansible.parsing.splitter",
+    "ansible.plugins.callback.default",
     "ansible.plugins.inventory",
     "ansible.plugins.lookup",
     "ansible.utils.display",
 }
-# Despite their underscores, Ansible's developer guide tells modules and inventory plugins to use these.
+# Despite their underscores, Ansible's developer guide tells modules, lookups and inventory plugins to use these.
 DOCUMENTED = {
     "_diff",
+    "_loader",
+    "_templar",
     "_read_config_data",
     "_set_composite_vars",
     "_add_host_to_composed_groups",

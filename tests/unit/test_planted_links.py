@@ -5,7 +5,6 @@ import subprocess
 
 import pytest
 
-from plugins.action._verify_files import _comparison
 from plugins.module_utils import managed_file
 from plugins.module_utils.errors import AscendError
 from plugins.module_utils.host import Host
@@ -13,7 +12,7 @@ from plugins.module_utils.managed_file import Delivery, DesiredFile
 from plugins.module_utils.model_config_file import read_config_file
 from plugins.module_utils.packing import checksum, pack
 from plugins.module_utils.table_file import read_table_file
-from plugins.plugin_utils.ansible_api.stored_plan import ExpectedFiles
+from plugins.plugin_utils.plan.writes import ExpectedFiles, read_back_command
 
 pytestmark = pytest.mark.usefixtures("as_root")
 
@@ -135,8 +134,8 @@ def test_a_users_link_is_read_only_if_that_user_could_read_its_target(root, read
 
 def test_the_read_back_takes_no_link_or_pipe_for_the_file(root):
     def is_same():
-        command = _comparison(ExpectedFiles("j", f"{root}/home/job", {"file": checksum(PRIVATE)}))
-        return subprocess.run(["sh", "-c", command], capture_output=True, timeout=60).stdout == b"same:j\n"
+        command = read_back_command([ExpectedFiles("j", f"{root}/home/job", {"file": checksum(PRIVATE)})])
+        return subprocess.run(["sh", "-c", command], capture_output=True, timeout=60).stdout.endswith(b"same:j\n")
 
     file = root / "home/job/file"
     answers = []

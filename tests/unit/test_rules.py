@@ -11,9 +11,6 @@ from plugins.plugin_utils.diagnosis import log_rules
 from plugins.plugin_utils.rules import RULES, Rule, rule
 from tests.support.data import REPOSITORY
 
-NOT_REPORTED_YET = {"build-failed"}
-# Put together at run time, from the part that failed.
-COMPOSED = {"network-failed", "tuning-failed"}
 # Other hyphenated texts in the files that make findings.
 NOT_RULES = re.compile(r"utf-.*|.*-(size|addr)|ansible-playbook|ascend-out|partly-tested|system-out")
 
@@ -75,7 +72,7 @@ def reported():
     of_logs = log_rules.rules()
     # The code also names entries of log_rules.yml, each of which has its own `rule`.
     in_code = reported_rules(controller_sources()) - (set(of_logs) - set(RULES))
-    return in_code | {one.rule for one in of_logs.values() if one.rule} | COMPOSED
+    return in_code | {one.rule for one in of_logs.values() if one.rule}
 
 
 def test_every_reported_rule_is_in_the_table(reported):
@@ -83,7 +80,7 @@ def test_every_reported_rule_is_in_the_table(reported):
 
 
 def test_every_rule_in_the_table_is_reported(reported):
-    assert sorted(set(RULES) - reported - NOT_REPORTED_YET) == []
+    assert sorted(set(RULES) - reported) == []
 
 
 def test_the_search_finds_a_rule_where_it_is_reported_and_not_where_it_is_compared():

@@ -7,10 +7,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from plugins.module_utils.env_secrets import hide_values
-from plugins.plugin_utils.ansible_api.output import skips_output
-from plugins.plugin_utils.ansible_api.summary import Outcome, playbook_of
 from plugins.plugin_utils.findings import error, warning
 from plugins.plugin_utils.plan.change_words import change_lines, file_changes, network_changes, tuning_changes
+from plugins.plugin_utils.reports.output import Output
+from plugins.plugin_utils.reports.screen import screen_lines
+from plugins.plugin_utils.reports.summary import CommandLine, NextStep, Result, as_published, closing_lines, each_once
 
 HOSTS = [f"node{number}" for number in range(1000)]
 
@@ -77,41 +78,85 @@ def test_npus_and_cpus_share_a_line():
 
 def test_the_result_of_a_thousand_failing_servers_is_small_and_does_not_depend_on_their_order():
     findings = [error("server-failed", f"{host} is dead.", "", host=host) for host in HOSTS]
-    stats, reverse = (json.dumps(Outcome("check", False, one).as_stats()) for one in (findings, findings[::-1]))
+    stats, reverse = (
+        json.dumps(as_published(Result(findings=one), "check", False)) for one in (findings, findings[::-1])
+    )
     assert stats == reverse and len(stats) < 1000 and '"error_server_count": 1000' in stats
-    wrong = Outcome("check", False, [*findings, warning("not-checked", "", "")]).closing_lines({})[-2]
-    assert wrong.endswith("(server-failed) on node0, node1, node10, node100 and 996 more; 1 warning (not-checked)")
+    problems = closing_lines(Result(findings=[*findings, warning("not-checked", "", "")]), "check", False, COMMAND)[0]
+    assert problems.endswith("(server-failed) on node0, node1, node10, node100 and 996 more; 1 warning (not-checked)")
+
+
+def test_an_error_that_many_servers_share_is_said_once():
+    def dead(number, job):
+        return error(
+            "server-failed", f"No route to 10.0.0.{number} (node{number}).", "Fix it.", job=job, host=f"node{number}"
+        )
+
+    links = [error("link-down", f"The link of NPU {npu} is down.", "", host="node1") for npu in (1, 2)]
+    assert each_once([*(dead(number, job) for number in range(200) for job in "ab"), *links]) == [
+        "job a, b, node0, node1, node2, node3 and 196 more: No route to 10.0.0.0 (node0). Fix it.",
+        "node1: The link of NPU 1 is down.",
+        "node1: The link of NPU 2 is down.",
+    ]
+
+
+@given(st.integers(0, 50), st.integers(0, 100))
+def test_a_run_that_goes_well_fits_one_screen_and_ends_with_its_answer(warnings, lines):
+    shown = screen_lines(["careful"] * warnings, [], ["done"] * lines, ["Problems: none", "next: nothing to do"])
+    assert len(shown) <= 30 and shown[-1] == ("", "next: nothing to do")
+    hides = any("-v shows all" in line for _kind, line in shown)
+    assert hides == (len(shown) < warnings + lines + 2) or warnings == 9
+
+
+COMMAND = CommandLine("npuops", ["-i", "my hosts"])
+TWO_JOBS = {"a": {}, "b": {}}
+TO_CHECK = NextStep("to check", "check")
+
+
+def drift(job):
+    return error("file-drift", "", "", job=job)
 
 
 @pytest.mark.parametrize(
-    ("outcome", "ending"),
+    ("playbook", "result", "expected"),
     [
-        (Outcome("bringup", True), "ansible-playbook npuops.ascend.bringup"),
-        (Outcome("bringup", True, [error("no-plan", "", "")]), "--check npuops.ascend.bringup"),
-        (Outcome("launch", False, finished=False), ".bringup"),
-        (Outcome("check", False, jobs={"a": {"ready": True}}), ".start"),
-        (Outcome("check", False, jobs={"a": {"ready": False}}), ".bringup"),
-        (Outcome("diagnose", False, jobs={"a": {"state": "running", "cause": "link-down"}}), ".start"),
-        (Outcome("diagnose", False, jobs={"a": {"state": "failed", "cause": None}}), ".check"),
-        (Outcome("status", False, jobs={"a": {"state": "never"}}), ".start"),
-        (Outcome("status", False, jobs={"a": {"state": "ready"}, "b": {"state": "failed"}}), ".diagnose"),
+        ("bringup", Result(next_step=TO_CHECK), "to check: npuops check -i 'my hosts'"),
+        ("status", Result(), "nothing to do"),
+        ("bringup", Result(refusal="No.", next_step=TO_CHECK), "fix that, and run the same command again"),
+        ("check", Result(findings=[error("link-down", "", "")]), "fix the errors, and run the same command again"),
+        ("check", Result(findings=[drift("b")], published=TWO_JOBS), "up to date: npuops bringup b -i 'my hosts'"),
+        ("check", Result(findings=[drift("b"), drift(None)], published=TWO_JOBS), ": npuops bringup -i 'my hosts'"),
+        (
+            "check",
+            Result(findings=[warning("not-brought-up", "", "", job="a")], published={"a": {}}),
+            "bringup -i 'my hosts'",
+        ),
+        (
+            "check",
+            Result(findings=[error("link-down", "", ""), drift("a")]),
+            "after you fix the other errors, to bring",
+        ),
+        ("start", Result(findings=[error("job-failed", "", "", job="b")]), "fix the cause: npuops start b -i"),
+        ("start", Result(findings=[error("start-timeout", "", "", job="b")], published=TWO_JOBS), "npuops status b -i"),
     ],
 )
-def test_the_next_command_follows_from_the_outcome(outcome, ending):
-    assert outcome.closing_lines({})[-1].endswith(ending)
+def test_the_next_command_follows_from_the_findings(playbook, result, expected):
+    assert expected in closing_lines(result, playbook, False, COMMAND)[-1]
 
 
-def test_a_users_role_of_the_same_name_is_not_ours():
-    assert playbook_of({"ansible_role_name": "check"}) == ""
-    shared = {
-        "ansible_role_name": "npuops.ascend._common",
-        "ansible_parent_role_names": ["npuops.ascend.stop", "check"],
-    }
-    assert playbook_of(shared) == "stop"
+def test_the_next_command_keeps_the_chosen_jobs_and_is_given_only_if_it_is_whole():
+    def line(check_mode=False, **command):
+        return closing_lines(
+            Result(next_step=TO_CHECK), "bringup", check_mode, CommandLine(jobs=["a", "b"], **command)
+        )[-1]
+
+    assert line() == "next: to check: ansible-playbook npuops.ascend.check -e ascend_only_jobs=a,b"
+    assert line(is_whole=False) == "next: to check: run check with this run's options and ascend_only_jobs=a,b"
+    assert line(check_mode=True) == "next: run the same command without --check"
 
 
 def test_only_the_default_directory_is_skipped_and_asking_writes_nothing(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    assert (skips_output("ascend-out"), list(tmp_path.iterdir())) == (False, [])
+    assert (Output("ascend-out").is_skipped, list(tmp_path.iterdir())) == (False, [])
     monkeypatch.chdir("/proc")
-    assert [skips_output(given) for given in (None, "", "ascend-out", "mine")] == [True, True, True, False]
+    assert [Output(given).is_skipped for given in (None, "", "ascend-out", "mine")] == [True, True, True, False]

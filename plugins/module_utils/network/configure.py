@@ -333,3 +333,16 @@ def _park(host: Host, tools: Tools, npu: int, name: str) -> str:
 
 def _ip(address: str | None) -> str | None:
     return ip_of(address) if address else None
+
+
+def as_diff(changes: list[Change]) -> list[dict[str, Any]]:
+    """For Ansible's diff mode."""
+    if not changes:
+        return []
+    before = {}
+    after = {}
+    for change in changes:
+        label = f"NPU {change.physical_id} {change.setting}"
+        before[label] = change.before
+        after[label] = change.after
+    return [{"before": before, "after": after}]

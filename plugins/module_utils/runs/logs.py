@@ -149,8 +149,20 @@ def _describe(job: str, run: Run, path: str, ask_health: bool) -> dict[str, Any]
         "url": service["url"],
         "is_ready": is_ready,
         "log": f"{path}/{CONSOLE}",
+        "owner": _owner(run),
         "last_lines": _last_lines(run, state["directory"]) if name == "failed" else [],
     }
+
+
+def _owner(run: Run) -> str | None:
+    """The console belongs to the job's owner."""
+    try:
+        uid = os.lstat(CONSOLE, dir_fd=run.directory).st_uid
+    except OSError:
+        return None
+    with contextlib.suppress(KeyError):
+        return pwd.getpwuid(uid).pw_name
+    return str(uid)
 
 
 def _announced_service(run_path: str) -> dict[str, str] | None:

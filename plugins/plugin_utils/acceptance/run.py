@@ -14,6 +14,7 @@ from ...module_utils.acceptance.collective import COMPLETED, FAILED, NOT_RUN
 from ...module_utils.health import counters_that_grew
 from ..cluster import Server
 from ..findings import Finding, error, join_names, npus, plural
+from ..orders import Answer
 from .evidence import Evidence, Subject, Trial
 from .pairing import Hosts, next_round
 from .ports import DIRECTIONS, MOST_PORT_ROUNDS, PortEvidence, PortTest, next_port_round
@@ -23,7 +24,7 @@ PHASES = ("start", "wait", "end")
 
 
 @dataclass(frozen=True)
-class Order:
+class Step:
     """A step of module_utils/acceptance/steps.py. A test with `start_at`, by the controller's clock, waits for it."""
 
     step: str
@@ -39,17 +40,8 @@ class Order:
         return dict(self.arguments)
 
 
-@dataclass(frozen=True)
-class Answer:
-    """What a server answered at the controller's `time`, or the `failure` in its place."""
-
-    values: Mapping[str, Any] = field(default_factory=dict)
-    failure: str = ""
-    time: float = 0
-
-
 # By server and phase.
-Orders = dict[str, dict[str, Order]]
+Orders = dict[str, dict[str, Step]]
 Answers = Mapping[str, Mapping[str, Answer]]
 
 
@@ -125,7 +117,7 @@ class Acceptance:
             if name in self.candidates:
                 own = self.candidates[name]
                 programs = {"binary": own.binary, "mpirun": own.mpirun, "address": own.server.address}
-            orders[name] = {"start": Order("prepare", {"programs": programs, "pings": pings.get(name, [])})}
+            orders[name] = {"start": Step("prepare", {"programs": programs, "pings": pings.get(name, [])})}
         return orders
 
     def _take_identities(self, answers: Answers) -> Orders:
@@ -152,14 +144,14 @@ class Acceptance:
             count, timeout = len(members[0].server.devices), max(member.timeout for member in members)
             servers = [{"address": one.server.address, "binary": one.binary, "env": one.env} for one in members]
             test = {"mpirun": members[0].mpirun, "mark": mark, "servers": servers, "npus": count, "timeout": timeout}
-            orders.update({host: {"end": Order("end_test", {"mark": mark})} for host in hosts})
-            orders[hosts[0]]["start"] = Order("start_test", test, self._ordered_at + self._start_spread)
-            orders[hosts[0]]["wait"] = Order("wait_for_test", {"ranks": count * len(hosts), "timeout": timeout})
+            orders.update({host: {"end": Step("end_test", {"mark": mark})} for host in hosts})
+            orders[hosts[0]]["start"] = Step("start_test", test, self._ordered_at + self._start_spread)
+            orders[hosts[0]]["wait"] = Step("wait_for_test", {"ranks": count * len(hosts), "timeout": timeout})
         return orders
 
     def _idle_orders(self) -> Orders:
         """A server that waits is asked too, since a job may start there before its next test."""
-        return {subject.name: {"end": Order("end_test", {"mark": self._token})} for subject in self.present()}
+        return {subject.name: {"end": Step("end_test", {"mark": self._token})} for subject in self.present()}
 
     def _withdraw_unfree(self, answers: Answers) -> set[str]:
         """Withdraws the servers whose NPUs are not free after a turn. Returns those that others have begun to use."""
@@ -205,7 +197,7 @@ class Acceptance:
         if not self._port_round or self._port_rounds > MOST_PORT_ROUNDS:
             self._take = self._take_counters
             self.title = "reading the counters again"
-            return {subject.name: {"start": Order("read_counters")} for subject in self.present()}
+            return {subject.name: {"start": Step("read_counters")} for subject in self.present()}
         self._directions = list(DIRECTIONS)
         return self._next_direction()
 
@@ -224,11 +216,11 @@ class Acceptance:
                     "mark": f"{self._token}-{min(listener.ports.values())}",
                 }
                 settings = {"listens": host == receiver, "is_ipv6": listener.has_ipv6, "traffic_class": traffic_class}
-                orders[host] = {"start": Order("start_ports", {**own, **settings}), "end": Order("end_ports", own)}
+                orders[host] = {"start": Step("start_ports", {**own, **settings}), "end": Step("end_ports", own)}
             targets = {}
             for npu, (other, address) in zip(self.candidates[sender].ports, listener.ports.items()):
                 targets[str(npu)] = {"npu": other, "address": address}
-            orders[sender]["wait"] = Order("send_to_ports", {"targets": targets, "traffic_class": traffic_class})
+            orders[sender]["wait"] = Step("send_to_ports", {"targets": targets, "traffic_class": traffic_class})
         return orders
 
     def _ends(self, test: PortTest) -> tuple[str, str]:

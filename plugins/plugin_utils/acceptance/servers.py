@@ -18,7 +18,6 @@ from ..options import evaluated, is_unset
 from ..server_faults import find_use
 from .evidence import Subject
 
-VARIABLES = ("ascend_test_binary", "ascend_test_timeout", "ascend_test_floor", "ascend_mpirun")
 NOT_TESTED = "not-tested"
 _GENERATIONS_WITHOUT_HCCL = ("310", "310b")
 _MOST_TIMEOUT_S = 3600

@@ -1,27 +1,24 @@
-"""The base of the collection's action plugins."""
+"""The base of the collection's action plugins, and the one way in which they ask a server."""
 
 from __future__ import annotations
 
-import contextlib
 import json
-import re
+import time
 from collections.abc import Mapping
 from typing import Any
 
-from ansible.utils.display import Display
+from ansible.errors import AnsibleConnectionFailure, AnsibleError
 
 from ...module_utils.errors import AscendError
-from ...module_utils.host import PARALLEL_QUERIES
+from ...module_utils.packing import pack, unpack
 from ..findings import RefusedError
 from ..options import is_unset, plain, read_with_schema
-from .compat import PRINT_RESULT, AnsibleAction, prints_every_result
-from .summary import Outcome, is_after_failed_start, playbook_of
+from ..orders import SHELL, Answer, Order
+from .compat import AnsibleAction
+from .payload import packed_sources
 
-Result = dict[str, Any]
+TaskResult = dict[str, Any]
 Arguments = dict[str, dict[str, Any]]
-
-PLAN_ARGUMENT: Arguments = {"plan": {"type": "str", "required": True}}
-TOOL_ARGUMENTS: Arguments = {"root": {"type": "path", "default": "/"}, "timeout": {"type": "float", "default": 30}}
 
 
 class Action(AnsibleAction):
@@ -30,34 +27,16 @@ class Action(AnsibleAction):
     An action that stays on the controller is declared as `class ActionModule(Action, connects=False)`.
     """
 
-    # None leaves the checking to the module of the same name.
-    ARGUMENTS: Arguments | None = None
+    ARGUMENTS: Arguments = {}
     CONSTRAINTS: dict[str, Any] = {}
-    # True for an action that follows the one which publishes the run's result.
-    FOLLOWS_REPORT = False
 
-    def run(self, tmp: Any = None, task_vars: Any = None) -> Result:
-        result = self._run(tmp, task_vars)
-        playbook = playbook_of(task_vars)
-        if not playbook or is_after_failed_start(task_vars) or result.get("unreachable"):
-            return result
-        unfinished = Outcome(playbook, self.check_mode, finished=False)
-        if result.get("failed") and self.runs_once:
-            return {"summary": unfinished.closing_lines(task_vars), **PRINT_RESULT, **result}
-        if result.get("failed"):
-            return result
-        if not self.FOLLOWS_REPORT:
-            # Ansible drops the stats of a task that fails, so this stands until the report replaces it.
-            result = {**unfinished.as_stats(), **result}
-        return _print_without_stats(result)
-
-    def _run(self, tmp: Any, task_vars: Any) -> Result:
-        result: Result = super().run(tmp, task_vars)
-        options = self.task_arguments
-        if self.ARGUMENTS is not None:
-            options = self.validate_argument_spec(self.ARGUMENTS, **self.CONSTRAINTS)[1]
+    def run(self, tmp: Any = None, task_vars: Any = None) -> TaskResult:
+        result: TaskResult = super().run(tmp, task_vars)
+        options = self.validate_argument_spec(self.ARGUMENTS, **self.CONSTRAINTS)[1]
+        # Ansible's own facts about the host, such as the Python that it has found there.
+        self._host_facts: dict[str, Any] = {}
         try:
-            return {**result, **self.perform({key: plain(value) for key, value in options.items()}, task_vars)}
+            result.update(self.perform({key: plain(value) for key, value in options.items()}, task_vars))
         except RefusedError as refusal:
             return {"failed": True, "msg": str(refusal), "findings": [one.as_dict() for one in refusal.findings]}
         except AscendError as refusal:
@@ -66,50 +45,82 @@ class Action(AnsibleAction):
             return {"failed": True, "msg": "The controller ran out of memory. Give it more, or use fewer forks."}
         finally:
             self.remove_remote_tmp_directory()
+        if self._host_facts:
+            result["ansible_facts"] = {**self._host_facts, **result.get("ansible_facts", {})}
+        return result
 
-    def perform(self, options: dict[str, Any], task_vars: dict[str, Any]) -> Result:
+    def perform(self, options: dict[str, Any], task_vars: dict[str, Any]) -> TaskResult:
         raise NotImplementedError
 
-    def call(
-        self, module: str, arguments: dict[str, Any], task_vars: dict[str, Any], has_secrets: bool = False
-    ) -> Result:
-        """Runs one of our modules on the server. `has_secrets` means that its arguments or its answer may hold some."""
+    def ask(self, order: Order, options: Mapping[str, Any], task_vars: dict[str, Any]) -> Mapping[str, Any]:
+        """For a public module, which fails its own host. `options` hold `root`, and maybe `timeout` and `contents`."""
         parallel = plain(self.template(task_vars.get("ascend_parallel_queries"), task_vars))
         # Loading jsonschema in every worker would cost a fifth of the call.
         is_default = parallel is True or is_unset(parallel)
-        if not is_default and not read_with_schema(parallel, "variables", "switch", "ascend_parallel_queries"):
-            self.set_module_environment(PARALLEL_QUERIES, "false")
-        with self.without_logs() if has_secrets else contextlib.nullcontext():
-            result = self.run_module(f"npuops.ascend.{module}", arguments, task_vars)
-        result.pop("invocation", None)
-        return _without_wrappers_traceback(result)
+        settings = {
+            "root": options["root"],
+            "timeout": options.get("timeout", 30),
+            "parallel_queries": is_default
+            or read_with_schema(parallel, "variables", "switch", "ascend_parallel_queries"),
+            "check_mode": self.check_mode,
+            "diff_mode": self.diff_mode,
+            "contents": options.get("contents", {}),
+        }
+        answer = self.send(order, settings, packed_sources(order.name), task_vars)
+        if answer.is_unreachable:
+            raise AnsibleConnectionFailure(answer.failure)
+        if answer.failure:
+            raise AscendError(answer.failure)
+        return answer.values
+
+    def send(self, order: Order, settings: Mapping[str, Any], sources: str, task_vars: dict[str, Any]) -> Answer:
+        """A server that does not answer is an answer too. module_utils/orders/call.py reads the `settings`."""
+        try:
+            if order.name == SHELL:
+                return self._send_command(order.arguments["command"])
+            return self._send_request(order, settings, sources, task_vars)
+        except AnsibleError as failure:
+            is_unreachable = isinstance(failure, AnsibleConnectionFailure)
+            return Answer(
+                failure=str(failure) or "no reason was given", time=time.time(), is_unreachable=is_unreachable
+            )
+
+    def _send_command(self, command: str) -> Answer:
+        done = plain(self.run_shell(command))
+        if done["rc"]:
+            return Answer(failure=done["stderr"] or done["stdout"] or f"exit status {done['rc']}", time=time.time())
+        return Answer({"stdout": done["stdout"]}, time=time.time())
+
+    def _send_request(
+        self, order: Order, settings: Mapping[str, Any], sources: str, task_vars: dict[str, Any]
+    ) -> Answer:
+        request = {"order": order.name, "arguments": order.arguments, **settings, **self.login()}
+        request["files"] = {name: self.send_file(path, name) for name, path in order.files.items()}
+        if order.fetch_to:
+            request["fetch_dir"] = self.remote_tmp_directory()
+        request["sent"] = time.time()
+        arguments = {"sources": sources, "request": pack(json.dumps(request).encode())}
+        result = self.run_private_module("npuops.ascend._call", arguments, task_vars)
+        self._host_facts.update(result.get("ansible_facts", {}))
+        if "answer" not in result:
+            return Answer(failure=_describe_crash(result), time=time.time())
+        answer = Answer(**json.loads(unpack(result["answer"])), time=time.time())
+        if order.fetch_to and not answer.failure:
+            self._fetch(answer.values["path"], order.fetch_to)
+        return answer
+
+    def _fetch(self, remote: str, local: str) -> None:
+        try:
+            self.fetch_file(remote, local)
+        except AnsibleConnectionFailure:
+            raise
+        except AnsibleError as error:
+            raise AnsibleError(f"{remote} cannot be fetched: {error}. Let the login user read it.") from None
 
 
-def _print_without_stats(result: Result) -> Result:
-    """Ansible would print the whole result, and nothing of it under display_ok_hosts=false."""
-    if PRINT_RESULT.keys().isdisjoint(result) or prints_every_result():
-        return result
-    shown = {key: result[key] for key in ("errors", "summary") if key in result}
-    Display().display(json.dumps(shown, indent=4, ensure_ascii=False))
-    return {key: value for key, value in result.items() if key not in PRINT_RESULT}
-
-
-def full_diff(diff: list[dict[str, Any]], task_vars: Mapping[str, Any]) -> list[dict[str, Any]]:
-    """Only with -v. Without it, the summary says each change once, in words."""
-    return diff if task_vars.get("ansible_verbosity") else []
-
-
-def failure_of(result: Mapping[str, Any]) -> str:
-    """The cause in a failed task's result, on one line."""
-    text = f"{result.get('msg') or ''} {result.get('module_stderr') or ''}"
-    return " ".join(text.split())[:400].removeprefix("Task failed: ").rstrip(".") or "no reason was given"
-
-
-def _without_wrappers_traceback(result: Result) -> Result:
-    """On a full or read-only disk, Ansible's wrapper dies before our module starts. The cause is its last line."""
-    output = f"{result.get('module_stdout', '')}{result.get('module_stderr', '')}"
-    cause = re.search(r"(?m)^\w+Error: \[Errno \d+\] ([^\r\n]+)", output)
-    if not cause or "_ansiballz_main" not in output or "ansible_collections" in output:
-        return result
-    message = f"Ansible cannot unpack a module on the server: {cause[1]}. Make its /tmp writable, with some free space."
-    return {"failed": True, "msg": message}
+def _describe_crash(result: Mapping[str, Any]) -> str:
+    """The module was killed, or never began. What sudo, the shell or Python said last is the cause."""
+    said = f"{result.get('module_stdout') or ''}\n{result.get('module_stderr') or ''}".splitlines()
+    lines = [line.strip() for line in said if line.strip() and not line.startswith(("Shared connection to", "debug"))]
+    status = f"its Python ended with status {result['rc']}" if result.get("rc") else "its Python gave no answer"
+    return f"{status}: {lines[-1]}" if lines else str(plain(result.get("msg")) if not result.get("rc") else status)

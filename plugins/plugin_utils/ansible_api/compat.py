@@ -4,18 +4,18 @@ from __future__ import annotations
 
 import contextlib
 import shlex
-import traceback
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ansible import constants, context
 from ansible.errors import AnsibleError
+from ansible.inventory.group import Group
 from ansible.inventory.manager import InventoryManager, split_host_pattern
 from ansible.parsing.dataloader import DataLoader
 from ansible.playbook.handler import Handler
 from ansible.plugins.action import ActionBase
-from ansible.plugins.strategy import StrategyBase
 from ansible.utils.display import Display
+from ansible.vars.plugins import get_vars_from_inventory_sources
 
 from ..options import plain
 
@@ -23,6 +23,7 @@ Result = dict[str, Any]
 
 # With this in its result, a task is printed whole without -v.
 PRINT_RESULT = {"_ansible_verbose_always": True}
+COLOURS = {"error": constants.COLOR_ERROR, "warning": constants.COLOR_WARN}
 
 
 class AnsibleAction(ActionBase):
@@ -32,20 +33,12 @@ class AnsibleAction(ActionBase):
         cls._requires_connection = connects
 
     @property
-    def task_arguments(self) -> dict[str, Any]:
-        return dict(self._task.args)
-
-    @property
     def check_mode(self) -> bool:
         return bool(self._task.check_mode)
 
     @property
     def diff_mode(self) -> bool:
         return bool(self._task.diff)
-
-    @property
-    def runs_once(self) -> bool:
-        return bool(self._task.run_once)
 
     @property
     def task_id(self) -> str:
@@ -74,6 +67,25 @@ class AnsibleAction(ActionBase):
     def play_strategy(self) -> str:
         return str(self._task.get_play().strategy)
 
+    @property
+    def play_may_end_hosts(self) -> bool:
+        """Whether a host may have left the play through `meta: end_host`, which Ansible counts as no failure.
+
+        No variable tells such a host from one that has failed. What the user includes at run time may hold anything.
+        """
+        play = self._task.get_play()
+        for task in (task for block in (*play.compile(), *play.handlers) for task in block.get_tasks()):
+            action, arguments = task.action.rpartition(".")[2], str(task.args)
+            if action == "meta" and ("end_host" in arguments or "{" in arguments[1:]):
+                return True
+            if (
+                action in ("include_tasks", "include_role")
+                and not is_our_task(task)
+                and "npuops.ascend." not in arguments
+            ):
+                return True
+        return False
+
     def variables_of(self, host: str) -> Mapping[str, Any]:
         """Not `hostvars`: that lacks role defaults and the play's variables, and would template the facts."""
         manager = self._task.get_variable_manager()
@@ -98,34 +110,21 @@ class AnsibleAction(ActionBase):
             return {"became": False, "login_user": None}
         return {"became": True, "login_user": plain(self._get_remote_user())}
 
-    def set_module_environment(self, name: str, value: str) -> None:
-        """Adds to the task's `environment`."""
-        given = self._task.environment or []
-        self._task.environment = [*(given if isinstance(given, list) else [given]), {name: value}]
-
-    def run_module(self, name: str, arguments: dict[str, Any], task_vars: dict[str, Any]) -> Result:
-        result: Result = self._execute_module(name, arguments, task_vars=task_vars)
-        return result
-
-    @contextlib.contextmanager
-    def without_logs(self) -> Iterator[None]:
-        """Keeps a module's arguments out of the server's syslog, and its raw answer out of -vvv.
-
-        The keyword no_log would also hide the task's own result.
-        """
-        task, connection = self._task, self._connection._play_context
-        before = task.no_log, connection.no_log
-        task.no_log = True
+    def run_private_module(self, name: str, arguments: dict[str, Any], task_vars: dict[str, Any]) -> Result:
+        """Keeps the raw answer, which may hold secrets, out of -vvv. The keyword no_log would hide the result too."""
+        connection = self._connection._play_context
+        before = connection.no_log
         # This also hides why a connection failed, so it is set only where SSH would print the answer.
-        connection.no_log = connection.no_log or Display().verbosity >= 3
+        connection.no_log = before or Display().verbosity >= 3
         try:
-            yield
+            result: Result = self._execute_module(name, arguments, task_vars=task_vars)
         finally:
-            task.no_log, connection.no_log = before
+            connection.no_log = before
+        return result
 
     def _transfer_data(self, remote_path: Any, data: Any) -> Any:
         """Without pipelining, Ansible sends a module's arguments from a local file, which a killed run leaves."""
-        if self._task.no_log and self._connection.has_pipelining:
+        if self._connection.has_pipelining:
             content = data if isinstance(data, bytes) else data.encode("utf-8", "surrogateescape")
             # A terminal, which ssh_args can force, would damage the data.
             command = f"test ! -t 0 && umask 077 && cat >{shlex.quote(remote_path)}"
@@ -180,16 +179,28 @@ def split_pattern(pattern: str) -> list[str]:
     return list(split_host_pattern(pattern))
 
 
-def failed_hosts() -> set[str]:
-    """The hosts that have failed or were unreachable so far, so that the run already exits non-zero.
+def is_our_task(task: Any) -> bool:
+    """Whether a task only serves a workflow, whose summary says all that matters."""
+    if task.action.startswith("npuops.ascend._"):
+        return True
+    is_in_our_role = task._role is not None and task._role._role_collection == "npuops.ascend"
+    return is_in_our_role and task.action.startswith("ansible.builtin.")
 
-    No variable tells them from hosts that `meta: end_host` ended. A worker is a fork, so the strategy is on its stack.
-    """
-    for frame, _line in traceback.walk_stack(None):
-        strategy, iterator = frame.f_locals.get("self"), frame.f_locals.get("iterator")
-        if isinstance(strategy, StrategyBase) and iterator is not None:
-            return set(plain([*iterator.get_failed_hosts(), *strategy._tqm._unreachable_hosts]))
-    return set()
+
+def read_event(event: Any) -> tuple[Any, Mapping[str, Any]]:
+    """The task and the result of a callback's event. Before 2.19 they had only private names."""
+    return (event.task, event.result) if hasattr(event, "task") else (event._task, event._result)
+
+
+def task_of_include(included_file: Any) -> Any:
+    return included_file._task
+
+
+def group_variables(loader: Any, groups: Sequence[str]) -> Mapping[str, Any]:
+    """What group_vars beside the inventory says, even for a group that the inventory lacks."""
+    sources = context.CLIARGS.get("inventory") or ()
+    variables: Mapping[str, Any] = get_vars_from_inventory_sources(loader, sources, list(map(Group, groups)), "task")
+    return variables
 
 
 def local_tmp_directory() -> str:
@@ -206,6 +217,11 @@ def command_line() -> Mapping[str, Any]:
 def prints_every_result() -> bool:
     """With -v, and where the output is JSON, which other text would spoil."""
     return bool(Display().verbosity) or str(constants.DEFAULT_STDOUT_CALLBACK).endswith(("json", "jsonl"))
+
+
+def uses_summary_callback() -> bool:
+    """Whether that callback prints the end of a run. With -v it leaves that to Ansible."""
+    return not Display().verbosity and constants.DEFAULT_STDOUT_CALLBACK == "npuops.ascend.summary"
 
 
 def is_syntax_check() -> bool:

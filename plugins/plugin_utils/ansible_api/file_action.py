@@ -13,9 +13,10 @@ from ...module_utils.lists import format_ids
 from ...module_utils.managed_file import DIFF_MAX_BYTES
 from ...module_utils.packing import checksum, pack
 from ..findings import Finding, RefusedError, errors, npus
-from ..options import is_unset, plain, read_setting
+from ..options import is_unset, read_setting
+from ..orders import Order
 from ..stored_facts import read_facts
-from .action import Action, Arguments, Result, failure_of
+from .action import Action, Arguments, TaskResult
 
 FILE_ARGUMENTS: Arguments = {
     "owner": {"type": "raw"},
@@ -35,7 +36,7 @@ _MOST_WARNINGS = 20
 class FileAction(Action):
     def write(
         self, content: bytes | None, options: dict[str, Any], task_vars: dict[str, Any], for_hccl: bool = False
-    ) -> Result:
+    ) -> TaskResult:
         """Content of None removes the file."""
         if options["path"] is None:
             return {"changed": False}
@@ -44,28 +45,22 @@ class FileAction(Action):
         for key in ("owner", "group", "mode"):
             if not is_unset(options[key]):
                 desired[key] = read_setting(key, options[key], key)
-        arguments = {"root": options["root"], "backup": options["backup"], "files": [desired], **self.login()}
+        order = Order("files.write", {"files": [desired], "backup": options["backup"]})
+        with_content = {**options, "contents": {digest: pack(content or b"")}}
 
         # Asking first costs a second call where the file differs, which pays only for a large one.
-        if content is not None and len(content) <= DIFF_MAX_BYTES:
-            arguments["contents"] = {digest: pack(content)}
-        answer = self.call("_write_files", arguments, task_vars)
-        if content is not None and not answer.get("failed") and answer["files"][0].get("missing"):
-            answer = self.call("_write_files", {**arguments, "contents": {digest: pack(content)}}, task_vars)
-        if answer.get("failed"):
-            return answer
-        (outcome,) = answer.pop("files")
+        is_small = len(content or b"") <= DIFF_MAX_BYTES
+        (outcome,) = self.ask(order, with_content if is_small else options, task_vars)["files"]
+        if outcome.get("missing"):
+            (outcome,) = self.ask(order, with_content, task_vars)["files"]
         if "error" in outcome:
             raise AscendError(outcome["error"])
-        return {**answer, **outcome}
+        return dict(outcome)
 
     def discover(self, subset: str, options: dict[str, Any], task_vars: dict[str, Any]) -> tuple[Facts, list[Device]]:
         """Fresh facts, and the NPUs that the option `devices` names."""
         ids = read_setting("devices", options["devices"], "devices")
-        arguments = {"subsets": [subset], "root": options["root"], "timeout": options["timeout"]}
-        answer = plain(self.call("npu_facts", arguments, task_vars))
-        if answer.get("failed"):
-            raise AscendError(f"{failure_of(answer)}.")
+        answer = self.ask(Order("discovery.read_facts", {"subsets": [subset]}), options, task_vars)
         facts = read_facts(answer["ansible_facts"]["ascend"])
         facts.require_npus()
         present = {device.physical_id or 0: device for device in facts.devices}

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 from ansible.errors import AnsibleError
@@ -31,9 +32,17 @@ class HostPatterns:
     """
 
     def __init__(self, groups: Mapping[str, Sequence[str]]) -> None:
-        self._groups: dict[str, list[str]] = plain(groups)
-        self._hosts = set(self._groups.get("all", ()))
-        self._inventory = Inventory(self._groups)
+        self._groups = groups
+        self.all_hosts = list(groups.get("all", ()))
+        self._hosts = set(self.all_hosts)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A workflow holds this, and Ansible's inventory cannot be pickled."""
+        return HostPatterns, (self._groups,)
+
+    @cached_property
+    def _inventory(self) -> Inventory:
+        return Inventory(self._groups)
 
     def match(self, terms: Sequence[str]) -> list[str]:
         """As Ansible matches a play's hosts."""
@@ -78,12 +87,15 @@ class HostSettings:
         self._constants: dict[int, tuple[Any, Any]] = {}
         self._sheets = AddressSheets(action)
         self._variable_check = VariableCheck()
-        self._names = [f"ascend_{key}" for key in (*keys_with_variable(), *_OTHER_SETTINGS)]
+        self.saw_templates = False
+        self.planner_names = [f"ascend_{key}" for key in (*keys_with_variable(), *_OTHER_SETTINGS)]
 
     def read(self, variables: Mapping[str, Any], names: Iterable[str] = ()) -> dict[str, Any]:
         """`variables` are one host's, as written. Without `names`, all that the planner needs are read."""
         values = {
-            name: self._evaluate(variables[name], variables) for name in names or self._names if name in variables
+            name: self._evaluate(variables[name], variables)
+            for name in names or self.planner_names
+            if name in variables
         }
         for name in ("ascend_env", "ascend_jobs"):
             if isinstance(values.get(name), Unevaluable):
@@ -106,6 +118,7 @@ class HostSettings:
             return self._constants[id(value)][1]
         try:
             if not _is_constant(value, 0):
+                self.saw_templates = True
                 return plain(self._action.template(value, variables))
             self._constants[id(value)] = (value, plain(value))
             return self._constants[id(value)][1]

@@ -1,26 +1,22 @@
-"""The spreadsheets on the controller: finding and reading that of NPU addresses, once, and renewing fleet.csv."""
+"""Finds the spreadsheet of NPU addresses on the controller, and reads it once."""
 
 from __future__ import annotations
 
 import contextlib
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
 from ansible.errors import AnsibleError
-from ansible.utils.display import Display
 
 from ...module_utils.errors import AscendError
-from ..check.fleet import FLEET_NAME, fleet_csv
-from ..cluster import Server
 from ..findings import join_names, short_repr, suggestion
-from ..network.spreadsheet import MAX_BYTES, ServerSheet, SheetNpu, read_addresses
+from ..network.spreadsheet import ServerSheet, SheetNpu, read_addresses, read_start
 from ..options import plain
 from .compat import AnsibleAction, local_tmp_directory
 from .store import Key, Store
 
-FLEET_FILES = Key[dict[str, bytes]]("fleet")
 _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".et", ".ods")
 
 # The NPUs by host, and the problem if the file is refused.
@@ -60,7 +56,7 @@ class AddressSheets:
 
     def _read(self, path: str, hosts: list[str]) -> _Content:
         try:
-            return read_addresses(_read_start(path), _HostFinder(self._action, hosts).find), ""
+            return read_addresses(read_start(path), _HostFinder(self._action, hosts).find), ""
         except OSError as failure:
             return {}, f"{path} cannot be read: {failure.strerror}. Correct its permissions."
         except AscendError as refusal:
@@ -104,26 +100,3 @@ class _HostFinder:
             for name in names:
                 hosts.setdefault(name, []).append(host)
         return hosts
-
-
-def fleet_files(
-    directory: str, servers: Mapping[str, Server], outside_play: Iterable[str], described: Sequence[Mapping[str, Any]]
-) -> dict[str, bytes]:
-    """The new fleet.csv by its name; or nothing, if the user keeps the desired addresses in that very file."""
-    path = os.path.join(directory, FLEET_NAME)
-    sheets = [server.variables.get("ascend_npu_addresses") for server in servers.values()]
-    in_use = {sheet.path for sheet in sheets if isinstance(sheet, ServerSheet)}
-    if os.path.realpath(path) in map(os.path.realpath, in_use):
-        Display().warning(f"{path} is not renewed, since ascend_npu_addresses names it. Name a copy of it instead.")
-        return {}
-    last = b""
-    if os.path.isfile(path):
-        with contextlib.suppress(OSError):
-            last = _read_start(path)
-    return {FLEET_NAME: fleet_csv(servers, outside_play, described, last)}
-
-
-def _read_start(path: str) -> bytes:
-    """Enough of a file to tell that it is too large."""
-    with open(path, "rb") as file:
-        return file.read(MAX_BYTES + 1)

@@ -29,6 +29,8 @@ from .compat import AnsibleAction, local_tmp_directory
 T = TypeVar("T")
 
 _NONCE_BYTES = 12
+# Python draws the authkey at random in the main process, and every worker inherits it.
+_CIPHER = AESGCM(hashlib.sha256(b"npuops store" + multiprocessing.current_process().authkey).digest())
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,7 @@ class Store:
         # Several workers may put the same key at once.
         part = path.with_suffix(f".{os.getpid()}")
         nonce = os.urandom(_NONCE_BYTES)
-        part.write_bytes(nonce + _cipher().encrypt(nonce, pickle.dumps(value), None))
+        part.write_bytes(nonce + _CIPHER.encrypt(nonce, pickle.dumps(value), None))
         part.rename(path)
 
     def remove(self, key: Key[T], host: str = "") -> None:
@@ -60,12 +62,8 @@ class Store:
 
     def get(self, key: Key[T], host: str = "") -> T:
         stored = self._path(key, host).read_bytes()
-        value: T = pickle.loads(_cipher().decrypt(stored[:_NONCE_BYTES], stored[_NONCE_BYTES:], None))
+        value: T = pickle.loads(_CIPHER.decrypt(stored[:_NONCE_BYTES], stored[_NONCE_BYTES:], None))
         return value
-
-    def get_list(self, key: Key[list[T]], host: str) -> list[T]:
-        """Empty for a host that has none."""
-        return self.get(key, host) if self.has(key, host) else []
 
     def once(self, key: Key[T], work: Callable[[], T]) -> T:
         """The first worker that asks does the work, and the others wait for its result."""
@@ -78,11 +76,6 @@ class Store:
     def _path(self, key: Key[T], host: str) -> Path:
         # A host's name may hold any character.
         return self.directory / checksum(f"{key.name} {host}".encode("utf-8", "backslashreplace"))
-
-
-def _cipher() -> AESGCM:
-    # Python draws the authkey at random in the main process, and every worker inherits it.
-    return AESGCM(hashlib.sha256(b"npuops store" + multiprocessing.current_process().authkey).digest())
 
 
 @dataclass(frozen=True)

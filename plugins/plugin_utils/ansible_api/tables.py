@@ -12,12 +12,13 @@ from ...module_utils.packing import unpack
 from ...module_utils.table_file import read_table_file
 from ..findings import Finding, RefusedError, error, join_names, warning
 from ..jobs.declarations import JobReader
-from ..options import host_terms, plain, read_setting
+from ..options import host_terms, read_setting
+from ..orders import Order
 from ..rank_table import text
 from ..rank_table.build import plan_table
 from ..rank_table.framework_rules import TableFile
-from .action import Action, failure_of
-from .play import Play
+from .action import Action
+from .play import PlayReader
 
 
 def fetch_table(
@@ -25,10 +26,7 @@ def fetch_table(
 ) -> tuple[text.Document, TableFile, str]:
     """Also returns the path after links, which is the one whose name HCCL checks."""
     if remote:
-        found = action.call("_read_table", {"path": path, "root": root, "owner": owner}, task_vars)
-        if found.get("failed"):
-            raise AscendError(f"{failure_of(found)}.")
-        found = plain(found)
+        found = dict(action.ask(Order("reading.table", {"path": path, "owner": owner}), {"root": root}, task_vars))
     else:
         path = _on_controller(action, path)
         found = read_table_file(Host(), path, owner)
@@ -52,7 +50,7 @@ def build_table(
     action: Action, definition: dict[str, Any], generation: str | None, task_vars: dict[str, Any]
 ) -> tuple[dict[str, Any], list[Finding]]:
     """`definition` holds job keys. Refuses a table with an error, so the findings are warnings."""
-    play = Play(action, task_vars)
+    play = PlayReader(action, task_vars)
     patterns = play.patterns
     terms = host_terms(read_setting("hosts", definition["hosts"], "hosts"))
     # The implicit localhost is in no group.

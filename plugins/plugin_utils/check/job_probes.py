@@ -29,7 +29,7 @@ _KEPT_OPTIONS = frozenset(
 
 @dataclass(frozen=True)
 class Probe:
-    """One job on one server. `request` is for the module _job_versions, and `unread` is its software before that."""
+    """One job on one server. `request` is what the server is asked, and `unread` is its software before that."""
 
     unread: Software
     request: Mapping[str, Any]

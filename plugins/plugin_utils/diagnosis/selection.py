@@ -44,7 +44,7 @@ class Selection:
     with_bundle: bool
 
     def request_for(self, host: str) -> list[dict[str, Any]]:
-        """The option `jobs` of the module _diagnose. A server that has left a job may still hold its last run."""
+        """The `jobs` of module_utils/failure_evidence.py. A server that has left a job may still hold its last run."""
         requests = []
         for job in self.jobs:
             if job.paths and host not in job.paths:

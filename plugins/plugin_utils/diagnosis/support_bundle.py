@@ -41,7 +41,7 @@ def share_bytes(server_count: int, is_first: bool) -> int:
 
 
 def make_share(answer: Mapping[str, Any], job: str, secrets: Secrets) -> Share:
-    """From the answer of the module _diagnose. The server has hidden only the secrets that are deployed on it."""
+    """From a server's answer. The server has hidden only the secrets that are deployed on it."""
     state, bundle = answer["state"], answer["logs"][job]["bundle"]
     live = {
         "facts": state["ansible_facts"]["ascend"],

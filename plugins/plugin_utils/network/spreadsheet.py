@@ -329,3 +329,9 @@ def _read_ip(text: str, label: str) -> str:
 
 def _shown(cell: str) -> str:
     return short_repr(cell.encode("utf-8", "surrogateescape").decode("utf-8", "replace"))
+
+
+def read_start(path: str) -> bytes:
+    """Enough of a file to tell that it is too large."""
+    with open(path, "rb") as file:
+        return file.read(MAX_BYTES + 1)

@@ -20,25 +20,11 @@ from .server_settings import tuning_state
 
 # What `check` reads from every port.
 PORT_SETTINGS = tuple("address gateway netdetect link speed mtu net_health optics switch_port tls".split())
-# The keys of a job whose values are looked up on the server.
-_JOB_KEYS = ("model", "owner", "group")
 # The keys that say where a serving job's model lies, with their defaults.
 _SERVING_KEYS = {"framework": "torch", "command": (), "image": None, "volumes": ()}
 
 
-def variables_to_evaluate(as_written: Mapping[str, Any]) -> list[str]:
-    """The variables that `discovery_request` needs with their templates evaluated."""
-    names = [f"ascend_{key}" for key in ("network", "npu_addresses", "host_tuning", *_JOB_KEYS)]
-    if _a_job_may_serve(as_written):
-        names += ["ascend_jobs", *(f"ascend_{key}" for key in _SERVING_KEYS)]
-    elif any(_a_job_may_set(key, as_written) for key in _JOB_KEYS):
-        names.append("ascend_jobs")
-    return names
-
-
-def discovery_request(
-    parts: Collection[str], variables: Mapping[str, Any], as_written: Mapping[str, Any], inspect: bool
-) -> dict[str, Any]:
+def discovery_request(parts: Collection[str], variables: Mapping[str, Any], inspect: bool) -> dict[str, Any]:
     """The options for discovery on one server. `inspect` adds what only `check` needs."""
     port_settings = _declared_port_settings(parts, variables)
     if inspect:
@@ -47,7 +33,7 @@ def discovery_request(
     subsets = ["network", "super_pod", "processes"]
     if CPUS in parts or LAUNCH in parts or MEMORY in parts:
         subsets.append("numa")
-    if inspect or (not set(parts).isdisjoint(FILE_PARTS) and _may_use_vnic(as_written)):
+    if inspect or (not set(parts).isdisjoint(FILE_PARTS) and _may_use_vnic(variables)):
         subsets.append("vnic")
     if inspect:
         subsets += ["versions", "links"]
@@ -55,7 +41,7 @@ def discovery_request(
     model_paths = []
     if LAUNCH in parts:
         configs = map(config_path, _values_in_any_job("model", variables))
-        model_paths = _unique_texts([*configs, *_served_directories(variables)])
+        model_paths = _unique_texts([*configs, *(_served_directories(variables) if _may_serve(variables) else ())])
     tuning = None
     with contextlib.suppress(AscendError):
         tuning = tuning_state(variables)
@@ -122,27 +108,11 @@ def _unique_texts(values: Iterable[Any]) -> list[str]:
     return list(dict.fromkeys(filter(None, texts)))
 
 
-def _may_use_vnic(as_written: Mapping[str, Any]) -> bool:
-    by_default = as_written.get("ascend_device_addresses", "auto") not in ("auto", "roce")
-    return by_default or _a_job_may_set("device_addresses", as_written)
+def _may_use_vnic(variables: Mapping[str, Any]) -> bool:
+    return any(value not in (None, "auto", "roce") for value in _values_in_any_job("device_addresses", variables))
 
 
-def _a_job_may_serve(as_written: Mapping[str, Any]) -> bool:
-    """Like `_a_job_may_set`, it takes a template for any value."""
-    jobs = as_written.get("ascend_jobs") or {}
-    if not isinstance(jobs, Mapping):
-        return True
-    frameworks = [job.get("framework") if isinstance(job, Mapping) else job for job in jobs.values()]
-    text = str([as_written.get("ascend_framework"), *frameworks]).lower()
-    return any(word in text for word in (*SERVING_FRAMEWORKS, "{"))
-
-
-def _a_job_may_set(key: str, as_written: Mapping[str, Any]) -> bool:
-    """Looks at the variables as written: templating every job again for each server would cost far more.
-
-    What is not a mapping may be a template, which can give any key.
-    """
-    jobs = as_written.get("ascend_jobs") or {}
-    if not isinstance(jobs, Mapping):
-        return True
-    return any(not isinstance(job, Mapping) or key in job for job in jobs.values() if job)
+def _may_serve(variables: Mapping[str, Any]) -> bool:
+    """A quick test, since reading every job's command for each server would cost far more."""
+    frameworks = str(_values_in_any_job("framework", variables)).lower()
+    return any(name in frameworks for name in SERVING_FRAMEWORKS)

@@ -64,6 +64,11 @@ def planned_results(plan: Plan, servers: Mapping[str, Server]) -> list[JobResult
     return results
 
 
+def results_without_plan(members: Mapping[str, Sequence[str]]) -> list[JobResult]:
+    """Enough to fail a job's servers for its findings."""
+    return [JobResult(name, None, dict.fromkeys(hosts, JobPlace(""))) for name, hosts in members.items()]
+
+
 def _places(job: JobPlan, servers: Mapping[str, Server]) -> dict[str, JobPlace]:
     job_servers: Sequence[JobServer] = job.job_files.job_servers if job.job_files else []
     has_ranks = job.outcome != REFUSED and job.job_files is not None and job.job_files.has_ranks
@@ -104,6 +109,10 @@ def readiness(jobs: Sequence[JobResult], findings: Sequence[Finding]) -> dict[st
         else:
             ready[job.name] = None if job.name in unchecked else job.ready
     return ready
+
+
+def published_readiness(jobs: Sequence[JobResult], findings: Sequence[Finding]) -> dict[str, dict[str, bool | None]]:
+    return {name: {"ready": ready} for name, ready in readiness(jobs, findings).items()}
 
 
 def _jobs_not_ready(jobs: Sequence[JobResult], findings: Sequence[Finding]) -> set[str]:

@@ -14,7 +14,7 @@ from ..jobs.job import Job
 from ..launch.framework import find_framework, with_full_command
 from ..launch.model_files import check_served_model
 from ..launch.planning import claim_ports
-from ..runs import READY, RUNNING, SUCCEEDED, JobStatus, ServerRuns, job_status
+from ..runs import FAILED, NEVER, READY, RUNNING, STOPPED, SUCCEEDED, JobStatus, ServerRuns, job_status
 from ..server_faults import check_ports_free, describe_users, find_use
 from .plan import ABSENT, REFUSED, SKIPPED, JobFiles, JobPlan, Plan
 
@@ -50,14 +50,21 @@ class StartPlan:
     notes: list[str]
     skipped: dict[str, str] = field(default_factory=dict)
 
-    def hosts_to_stop(self) -> dict[str, list[str]]:
-        """By job. No other server is asked, since a dead one would fail a job that it has no part in."""
-        return {job.name: job.hosts + job.former_hosts for job in self.jobs}
-
 
 def can_be_started(job: Job) -> bool:
     framework = find_framework(job.framework)
     return bool(framework.command(job)) or not framework.needs_command
+
+
+def waiting_to_start(plan: Plan, servers: Mapping[str, Server]) -> list[str]:
+    """The jobs that could be started, and that neither run nor have results from a run that succeeded."""
+    seen = {name: ServerRuns(server.runs, _problem(server)) for name, server in servers.items()}
+    names = []
+    for job in plan.jobs:
+        is_startable = job.job_files and job.outcome != REFUSED and can_be_started(job.job_files.job)
+        if is_startable and job_status(job.name, job.members, seen).state in (NEVER, STOPPED, FAILED):
+            names.append(job.name)
+    return names
 
 
 def plan_start(plan: Plan, servers: Mapping[str, Server], restart: bool) -> StartPlan:

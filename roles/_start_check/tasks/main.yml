@@ -1,6 +1,8 @@
 ---
-- name: Move the last report into the history
+# A dependency runs before Ansible checks the role's variables, so a wrong value leaves no older report either.
+- name: Take away the last report, and read the inventory
   tags: [check]
-  npuops.ascend._start_check:
-    output_dir: "{{ ascend_output_dir }}"
+  npuops.ascend._advance:
+    workflow: check
+  register: _ascend_run
   run_once: true # noqa: run-once[task]

@@ -1,14 +1,5 @@
 ---
 - name: Write the CPU bindings
   tags: [cpu_binding]
-  vars:
-    _ascend_parts: [cpu_binding]
-  block:
-    - name: Discover and plan
-      ansible.builtin.import_role: {name: npuops.ascend._common, tasks_from: plan}
-
-    - name: Write the files
-      ansible.builtin.import_role: {name: npuops.ascend._common, tasks_from: write}
-
-    - name: Report
-      ansible.builtin.import_role: {name: npuops.ascend._common, tasks_from: report}
+  vars: {_ascend_workflow: bringup, _ascend_role: cpu_binding}
+  ansible.builtin.import_role: {name: npuops.ascend._common, tasks_from: four_rounds}

@@ -6,3 +6,4 @@ galaxy_info:
   min_ansible_version: "2.15"
 dependencies:
   - role: npuops.ascend.kernel_env
+    vars: {_ascend_kernel_role: kernel_build}

@@ -1,7 +1,3 @@
 ---
-- name: Manage the operator packages
-  tags: [custom_operators]
-  ansible.builtin.include_tasks:
-    file: packages.yml
-    apply: {tags: [custom_operators]}
-  when: ascend_operators is truthy and 'kernel_env' not in ansible_skip_tags
+# The dependency kernel_env has done the work, since the operators are built with what it finds.
+[]

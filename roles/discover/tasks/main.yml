@@ -1,7 +1,8 @@
 ---
 - name: Check the variables' names
   tags: [discover]
-  npuops.ascend._check_variables:
+  npuops.ascend._advance:
+    role: discover
   run_once: true # noqa: run-once[task]
 
 - name: Gather NPU facts

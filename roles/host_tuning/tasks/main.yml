@@ -1,14 +1,5 @@
 ---
 - name: Tune the hosts
   tags: [host_tuning]
-  vars:
-    _ascend_parts: [host_tuning]
-  block:
-    - name: Discover and plan
-      ansible.builtin.import_role: {name: npuops.ascend._common, tasks_from: plan}
-
-    - name: Configure the servers
-      ansible.builtin.import_role: {name: npuops.ascend._common, tasks_from: configure}
-
-    - name: Report
-      ansible.builtin.import_role: {name: npuops.ascend._common, tasks_from: report}
+  vars: {_ascend_workflow: bringup, _ascend_role: host_tuning}
+  ansible.builtin.import_role: {name: npuops.ascend._common, tasks_from: two_rounds}

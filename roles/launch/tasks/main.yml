@@ -1,14 +1,5 @@
 ---
 - name: Write the launch files
   tags: [launch]
-  vars:
-    _ascend_parts: [rank_table, launch]
-  block:
-    - name: Discover and plan
-      ansible.builtin.import_role: {name: npuops.ascend._common, tasks_from: plan}
-
-    - name: Write the files
-      ansible.builtin.import_role: {name: npuops.ascend._common, tasks_from: write}
-
-    - name: Report
-      ansible.builtin.import_role: {name: npuops.ascend._common, tasks_from: report}
+  vars: {_ascend_workflow: bringup, _ascend_role: launch}
+  ansible.builtin.import_role: {name: npuops.ascend._common, tasks_from: four_rounds}

@@ -1,14 +1,5 @@
 ---
 - name: Set the NPU network
   tags: [npu_network]
-  vars:
-    _ascend_parts: [npu_network]
-  block:
-    - name: Discover and plan
-      ansible.builtin.import_role: {name: npuops.ascend._common, tasks_from: plan}
-
-    - name: Configure the servers
-      ansible.builtin.import_role: {name: npuops.ascend._common, tasks_from: configure}
-
-    - name: Report
-      ansible.builtin.import_role: {name: npuops.ascend._common, tasks_from: report}
+  vars: {_ascend_workflow: bringup, _ascend_role: npu_network}
+  ansible.builtin.import_role: {name: npuops.ascend._common, tasks_from: two_rounds}

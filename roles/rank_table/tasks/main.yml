@@ -1,14 +1,5 @@
 ---
 - name: Write the rank tables
   tags: [rank_table]
-  vars:
-    _ascend_parts: [rank_table]
-  block:
-    - name: Discover and plan
-      ansible.builtin.import_role: {name: npuops.ascend._common, tasks_from: plan}
-
-    - name: Write the files
-      ansible.builtin.import_role: {name: npuops.ascend._common, tasks_from: write}
-
-    - name: Report
-      ansible.builtin.import_role: {name: npuops.ascend._common, tasks_from: report}
+  vars: {_ascend_workflow: bringup, _ascend_role: rank_table}
+  ansible.builtin.import_role: {name: npuops.ascend._common, tasks_from: four_rounds}

@@ -7,8 +7,9 @@ from xml.etree import ElementTree
 import pytest
 
 from plugins.module_utils.acceptance import roce_test, steps
-from plugins.plugin_utils.acceptance.run import Acceptance, Answer
+from plugins.plugin_utils.acceptance.run import Acceptance
 from plugins.plugin_utils.acceptance.servers import read_candidate
+from plugins.plugin_utils.orders import Answer
 from plugins.plugin_utils.reports.pages import acceptance_page
 from plugins.plugin_utils.runs import RUNNING, ServerRun
 from simulator.health import change_readings
@@ -94,7 +95,9 @@ def test_unlike_hardware_and_separate_fabrics_are_neither_paired_nor_compared(se
         **{f"node{number}": "alone=150 paired=120" for number in (6, 7, 8, 9)},
     )
     # The first two are joined by their pings, though no job holds both.
-    report = accept(made, jobs=[["node1"], ["node2"], ["node3", "node4", "node5"]])
+    report = accept(
+        made, ascend_jobs={"a": {"hosts": "node1"}, "b": {"hosts": "node2"}, "c": {"hosts": "node3:node4:node5"}}
+    )
     assert pairs_in(report) == {frozenset(f"node{digit}" for digit in pair) for pair in "12 34 35 45 67 89".split()}
     assert faults_in(report) == [] and verdicts_in(report) == ["passed"] * 9
     assert "No test went to another fabric" in json.dumps(report["not_tested"])

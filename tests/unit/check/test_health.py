@@ -5,7 +5,6 @@ import json
 import pytest
 
 from plugins.module_utils.capture import RecordingHost, question
-from plugins.module_utils.host import Host
 from plugins.plugin_utils.plan.discovery_request import discovery_request
 from plugins.plugin_utils.plan.plan import PARTS
 from simulator.health import change_readings
@@ -291,7 +290,7 @@ def test_the_board_of_an_a3_card_is_asked_once_for_both_dies(cluster):
 
 def test_an_npu_that_sends_no_pings_because_its_tool_hung_is_no_pass(cluster):
     made = cluster({**SMALL, "replies": [{"call": "hccn_tool -i 1 -link_stat -g", "hang": True}]}, SMALL)
-    made.host = lambda name: Host(str(made.root(name)), timeout=2)
+    made.variables["ascend_tool_timeout"] = 2
     assert verdicts(check(made)) == [("error", "health-unreadable")]
 
 
@@ -383,7 +382,7 @@ def test_no_waiver_accepts_a_query_that_failed(cluster):
 )
 def test_a_tool_that_hung_is_not_asked_about_that_npu_again(cluster, hanging):
     made = cluster({**SMALL, "replies": [{"call": call, "hang": True} for call in hanging]}, SMALL)
-    made.host = lambda name: Host(str(made.root(name)), timeout=3)
+    made.variables["ascend_tool_timeout"] = 3
     report = check(made)
     tool = hanging[0].split()[0]
     last_call = [call for call in made.calls() if call.startswith(tool) and " -i 1 " in call][-1]
@@ -402,7 +401,7 @@ def test_check_asks_nothing_twice_and_only_reads(cluster):
 
 def test_a_capture_holds_the_health_queries_and_what_was_read_from_them(cluster):
     host = RecordingHost(str(cluster({**SMALL, **on_npu(fault_codes=["80E01801"])}).root()), 30)
-    parsed = question(host, {**discovery_request(PARTS, {}, {}, True), "host_ip": None, "config_dir": "/etc/npuops"})
+    parsed = question(host, {**discovery_request(PARTS, {}, True), "host_ip": None, "config_dir": "/etc/npuops"})
     commands = " ".join(host.answers["commands"])
     for query in ("-optical", "-link_stat", "-stat", "-stat_extra", "health", "board", "ecc", "hccs", "pcie-err"):
         assert f" {query} -" in commands

@@ -12,9 +12,9 @@ from plugins.plugin_utils.check import history
 from plugins.plugin_utils.check.history import archive_report, read_previous
 from plugins.plugin_utils.reports.pages import check_page
 from plugins.plugin_utils.runs import RUNNING, ServerRun
+from tests.support.checks import changed, discovered, places, run_check
 from tests.support.clusters import Cluster
 from tests.support.data import REPOSITORY
-from tests.support.reports import changed, discovered, places, run_check
 
 A2 = {"hardware": "a2"}
 LINK = [("link-down", "node2")]

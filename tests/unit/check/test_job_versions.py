@@ -11,7 +11,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from tests.support.reports import places, run_check
+from tests.support.checks import places, run_check
 
 A2 = {"hardware": "a2"}
 GOOD = {"torch": "2.6.0+cpu", "torch_npu": "2.6.0"}

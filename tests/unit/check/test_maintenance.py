@@ -8,8 +8,8 @@ from plugins.module_utils.errors import AscendError
 from plugins.plugin_utils.cluster import in_maintenance
 from plugins.plugin_utils.plan.plan import FILE_PARTS, PARTS
 from plugins.plugin_utils.plan.starting import plan_start
+from tests.support.checks import changed, discovered, places, run_check
 from tests.support.plans import plan
-from tests.support.reports import changed, discovered, places, run_check
 
 THREE = {"hardware": "a2", "count": 3}
 dead_or_alive = pytest.mark.parametrize("dead", [True, False], ids=["dead", "answers"])

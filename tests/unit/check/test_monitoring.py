@@ -12,11 +12,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from plugins.plugin_utils.check.monitoring import junit, metrics, unfinished_junit, unfinished_metrics
+from tests.support.checks import changed, discovered, run_check
 from tests.support.clusters import Cluster
 from tests.support.guides import example
 from tests.support.processes import wait_until
 from tests.support.programs import program
-from tests.support.reports import changed, discovered, run_check
 
 A2 = {"hardware": "a2"}
 ODD = 'a"b\\n\n} 1\n<i>&节点\x1b\udc80'

@@ -43,6 +43,7 @@ def test_four_servers_show_findings_grid_pings_and_ranks_and_text_stays_text(clu
         "Findings",
         "Servers and NPUs",
         "Not checked",
+        "Versions",
         "Pings",
         "NUMA layout, ranks and readings",
     ]
@@ -53,7 +54,7 @@ def test_four_servers_show_findings_grid_pings_and_ranks_and_text_stays_text(clu
     ]
     assert "<td>7</td><td>default</td><td>31</td><td>54-59</td>" in dom
     assert "&lt;img src=x&gt;&lt;b id=injected&gt;" in dom and "&lt;i&gt;节点" in dom
-    assert not re.search("<(img|b|i|script|link)[ >]", re.sub(' title="[^"]*"', "", dom))
+    assert not re.search("<(img|i|script|link)[ >]|<b ", re.sub(' title="[^"]*"', "", dom))
 
 
 def test_a_large_cluster_is_drawn_server_by_server(tmp_path):

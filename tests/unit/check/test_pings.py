@@ -13,6 +13,7 @@ from plugins.module_utils.errors import AscendError
 from plugins.module_utils.host import Host
 from plugins.module_utils.installation import Installation
 from plugins.module_utils.network.ping import Ping, ping_all
+from plugins.module_utils.processes import run_command
 from plugins.module_utils.tools import Tools
 from plugins.plugin_utils.check.pings import check_pings
 from tests.support.checks import answered, check, planned_pings
@@ -118,8 +119,12 @@ def test_an_hccs_ping_gets_more_time_than_other_queries(cluster):
 @pytest.mark.parametrize(("timeout", "allowed"), [(30, 70), (200, 200)])
 def test_an_hccs_ping_may_take_70_s_or_the_users_longer_time_out(cluster, monkeypatch, timeout, allowed):
     limits = []
-    read = host_module._output_of
-    monkeypatch.setattr(host_module, "_output_of", lambda process, limit: limits.append(limit) or read(process, limit))
+
+    def run_and_note(argv, limit, **options):
+        limits.append(limit)
+        return run_command(argv, limit, **options)
+
+    monkeypatch.setattr(host_module, "run_command", run_and_note)
     host = Host(str(cluster({"hardware": "a3", "super_pod": 0, "visible": [0, 2]}).root()), timeout)
     ping_all(Tools(host, Installation(host)), [Ping(0, "192.0.2.197", "hccs"), Ping(0, "10.20.1.3")])
     assert limits == [allowed, timeout]

@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 from plugins.module_utils.errors import AscendError
 from plugins.plugin_utils import versions
 from plugins.plugin_utils.check.version_rules import Software, check_firmware, judge_versions
+from tests.support.checks import changed, discovered, places, run_check
 from tests.support.clusters import Cluster
 from tests.support.guides import example
-from tests.support.reports import changed, discovered, places, run_check
 
 TORCH = {"driver": "25.5.1", "cann": "8.5.0", "cann_ops": "8.5.0", "torch": "2.9.0+cpu", "torch_npu": "2.9.0"}
 VLLM = {**TORCH, "vllm": "0.15.0+empty", "vllm_ascend": "0.15.0rc1", "vllm_ascend_chip": "A2", "nnal": "8.5.0"}

@@ -5,10 +5,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from plugins.module_utils.errors import AscendError
-from plugins.plugin_utils.ansible_api.play import refused_plan
 from plugins.plugin_utils.check.waivers import apply_waivers, read_waivers, rule_names
 from plugins.plugin_utils.findings import cap_repeats, error
 from plugins.plugin_utils.rules import RULES
+from plugins.plugin_utils.workflows.discovery import refused_plan
 from tests.support.checks import check, named
 from tests.support.data import REPOSITORY
 

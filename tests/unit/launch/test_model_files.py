@@ -10,7 +10,7 @@ from plugins.module_utils.host import Host
 from plugins.module_utils.model_config_file import model_config
 from plugins.plugin_utils.launch.framework import with_full_command
 from plugins.plugin_utils.launch.model_files import check_served_model
-from plugins.plugin_utils.plan.discovery_request import discovery_request, variables_to_evaluate
+from plugins.plugin_utils.plan.discovery_request import discovery_request
 from tests.support.checkpoints import NOVEL, tensors, write_model, write_shard
 from tests.support.launches import launch
 from tests.support.plans import plan
@@ -220,8 +220,7 @@ def test_a_damaged_directory_that_the_job_does_not_load_is_no_obstacle(serving, 
     ],
 )
 def test_discovery_reads_only_what_a_serving_job_names(written, paths):
-    variables = {name: written[name] for name in variables_to_evaluate(written) if name in written}
-    assert discovery_request(["launch"], variables, written, False)["model_paths"] == paths
+    assert discovery_request(["launch"], written, False)["model_paths"] == paths
 
 
 @pytest.mark.parametrize("command", ["/data/m", "--model-path /data/m"])

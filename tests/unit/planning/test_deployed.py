@@ -367,7 +367,7 @@ def test_every_file_that_a_release_wrote_is_known_as_ours(tmp_path):
                 assert deployment_in(tmp_path).ours == {path.name}, name
                 path.unlink()
                 checked.add(path.name)
-    assert len(checked) == 7
+    assert len(checked) == 8
 
 
 def deployment_in(config_dir, job="job"):

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from benchmarks.facts import servers_of
 from plugins.module_utils.errors import AscendError
-from plugins.plugin_utils.deployment import Deployment, TablePart
+from plugins.plugin_utils.deployment import Deployment, ExistingFile, TablePart
 from plugins.plugin_utils.options import Unevaluable, job_keys
 from plugins.plugin_utils.plan.plan import ABSENT, REFUSED, SKIPPED
 from tests.support.data import REPOSITORY
@@ -202,7 +202,9 @@ def test_an_empty_selection_is_refused_and_a_star_selects_all(empty):
 
 
 def test_leftover_tables_are_reported_and_stay():
-    leftovers = {"deployed": dict.fromkeys(["a", "old"], Deployment(ours=frozenset(["hccl.json"])))}
+    leftovers = {
+        "deployed": dict.fromkeys(["a", "old"], Deployment({"hccl.json": ExistingFile("")}, frozenset(["hccl.json"])))
+    }
     planned = jobs({"a": {"hosts": "rack1"}}, changes={"node3": leftovers})
     assert [(one.rule, one.job) for one in planned.warnings] == [("leftover-table", "a"), ("leftover-table", "old")]
     assert "remove /etc/npuops/a." in planned.text

@@ -1,16 +1,12 @@
 """A job's state and the verdict of start, from what its servers say."""
 
-import multiprocessing
 from dataclasses import replace
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from plugins.module_utils.errors import AscendError
-from plugins.plugin_utils.ansible_api.store import Store
-from plugins.plugin_utils.ansible_api.stored_runs import NEWS, Stops, check_seconds
-from plugins.plugin_utils.plan.starting import JobStart, StartPlan, plan_start
+from plugins.plugin_utils.plan.starting import plan_start
 from plugins.plugin_utils.plan.waiting import judge
 from plugins.plugin_utils.runs import ServerRun, ServerRuns, job_status, status_table
 from tests.support.plans import plan
@@ -116,32 +112,6 @@ def test_the_server_that_failed_first_is_blamed_whatever_its_clock():
         "See console.log, which ends with:",
         "    Oops",
     ]
-
-
-def test_a_start_stops_a_job_only_on_its_own_servers():
-    planned = StartPlan([JobStart("j", ["node1"], 2, former_hosts=["node2"])], {}, [], [])
-    stops = Stops({"j": 1}, 0, planned.hosts_to_stop())
-    assert [len(stops.orders(host, 1)) for host in ("node1", "node2", "dead")] == [1, 1, 0]
-
-
-@pytest.mark.parametrize("value", [-1, "nan", float("inf"), 10**400, "5m", "", None, True, [1]], ids=lambda _value: "")
-def test_a_time_out_is_a_number_of_seconds(value):
-    check_seconds("ascend_stop_timeout", "0.5")
-    with pytest.raises(AscendError, match=r"ascend_stop_timeout is .* seconds from 0"):
-        check_seconds("ascend_stop_timeout", value)
-
-
-def test_all_servers_can_have_news_at_once(tmp_path):
-    def tell():
-        for _time in range(300):
-            Store(str(tmp_path)).put(NEWS, True, "1")
-
-    workers = [multiprocessing.get_context("fork").Process(target=tell) for _worker in range(4)]
-    for worker in workers:
-        worker.start()
-    for worker in workers:
-        worker.join()
-    assert [worker.exitcode for worker in workers] == [0] * 4
 
 
 @pytest.fixture

@@ -1,0 +1,118 @@
+"""The playbook diagnose: reads the jobs' logs and the servers' live state, and names the cause."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from ..cluster import Server
+from ..diagnosis.evidence import ServerEvidence, read_evidence
+from ..diagnosis.job_diagnosis import diagnose_job
+from ..diagnosis.report import JSON_NAME, PAGE_NAME, make_report, terminal_lines
+from ..diagnosis.selection import select_logs
+from ..diagnosis.support_bundle import BUNDLE_NAME, Share, make_bundle, make_share
+from ..findings import Finding, suggestion
+from ..orders import Answer, Order
+from ..reports.output import NOT_WRITTEN
+from ..reports.pages import as_json, diagnosis_page
+from ..reports.summary import NextStep, Result
+from ..runs import FAILED
+from .discovery import discovered_server
+from .play import Play
+from .workflow import Answers, Round, Step, Workflow
+
+
+class Diagnose(Workflow):
+    SETTINGS = ("log_paths", "support_bundle")
+
+    def __init__(self, play: Play, after_start: Sequence[str] = ()) -> None:
+        """`after_start` names the jobs that a start has just seen fail."""
+        super().__init__(play)
+        self._after_start = list(after_start)
+
+    def begin(self) -> Step:
+        choice = self.play.job_choice()
+        if self._after_start:
+            choice = replace(choice, named=self._after_start)
+        self._selection = select_logs(choice, self.play.variables, bool(self.play.setting("support_bundle")))
+        orders = {}
+        for host in self.play.in_run:
+            jobs = self._selection.request_for(host)
+            if jobs:
+                places = {name: self.play.setting(name, host) for name in ("config_dir", "log_dir")}
+                orders[host] = Order("evidence.diagnose", {"jobs": jobs, "host_ip": self.play.host_ip(host), **places})
+        return Round("reading the logs and the live state", orders, self._report)
+
+    def _report(self, answers: Answers) -> Step:
+        selection = self._selection
+        servers = {host: self._evidence(host, answers.get(host)) for host in selection.hosts}
+        lines: list[str] = []
+        failures: list[str] = []
+        unread, published = [], {}
+        for job in selection.jobs:
+            diagnosis = diagnose_job(job, servers, selection.in_maintenance)
+            if not diagnosis.hosts or not diagnosis.has_evidence:
+                unread.append(job.name)
+            if not diagnosis.hosts:
+                nearest = suggestion(job.name, set(selection.declared) - {job.name})
+                lines.append(f"{job.name}: no server has such a job, or a run of it. {nearest}".rstrip())
+                continue
+            report = make_report(diagnosis, selection.secrets)
+            cause = report["findings"][0]["rule"] if diagnosis.causes else None
+            published[job.name] = {"state": report["state"], "cause": cause}
+            write_failures = self._write(job.name, report, {host: answers.get(host) for host in diagnosis.hosts})
+            failures += [finding.message for finding in write_failures]
+            lines += terminal_lines(report)
+            if diagnosis.has_evidence and not write_failures:
+                lines += self._where(job.name)
+        if self.play.output.is_skipped:
+            lines.append(NOT_WRITTEN)
+        if len(unread) == len(selection.jobs) or (unread and selection.is_named):
+            failures.append(
+                f"There is no log to read for {', '.join(unread) or 'any job'}. "
+                "For a job that the playbook start did not start, ascend_log_paths must name its logs."
+            )
+        # A job that still runs in part is not ours to restart unasked.
+        ended = [name for name, job in published.items() if job["state"] == FAILED and name in selection.declared]
+        next_step = NextStep("after you fix the cause", "start", ended) if ended else None
+        return Result(lines, published=published, next_step=next_step, refusal=" ".join(failures))
+
+    def _evidence(self, host: str, answer: Answer | None) -> ServerEvidence:
+        """A server's silence is evidence too. One that has nothing of the jobs has no problem."""
+        if host not in self.play.in_run:
+            return ServerEvidence(Server(host, None, "The server is outside --limit.", in_run=False))
+        if answer and answer.failure:
+            server = Server(host, None, answer.problem("Reading the server"))
+            return ServerEvidence(server, is_unreachable=answer.is_unreachable)
+        if answer and answer.values:
+            return read_evidence(discovered_server(host, answer.values["state"]), answer.values)
+        return ServerEvidence(Server(host, None))
+
+    def _write(self, job: str, report: Mapping[str, Any], answers: Mapping[str, Answer | None]) -> list[Finding]:
+        """The files quote logs, which not every user of the controller may read."""
+        files = {JSON_NAME: as_json(report), PAGE_NAME: diagnosis_page(report)}
+        failures = self.play.output.write({f"{job}/{name}": content for name, content in files.items()}, "0640")
+        if self._selection.with_bundle:
+            shares = ((host, self._share(job, answer)) for host, answer in answers.items())
+            failures += self.play.output.write({f"{job}/{BUNDLE_NAME}": make_bundle(job, files, shares)}, "0600")
+        return failures
+
+    def _share(self, job: str, answer: Answer | None) -> Share | None:
+        if not answer or "bundle" not in answer.values.get("logs", {}).get(job, ()):
+            return None
+        return make_share(answer.values, job, self._selection.secrets)
+
+    def _where(self, job: str) -> list[str]:
+        output = self.play.output
+        if output.is_skipped:
+            return []
+        if output.check_mode:
+            return ["  Check mode writes no report."]
+        lines = [f"  Report: {output.path(f'{job}/{PAGE_NAME}')}"]
+        if self._selection.with_bundle:
+            lines.append(f"  Bundle: {output.path(f'{job}/{BUNDLE_NAME}')}; review it before you send it")
+        return lines
+
+
+WORKFLOW = Diagnose

@@ -1,0 +1,164 @@
+"""The playbook start: plans, stops what restarts, starts, waits, and reads the logs of what has failed."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Mapping
+
+from ..findings import Finding, error, plural
+from ..orders import Order
+from ..plan.plan import FILE_PARTS
+from ..plan.results import results_without_plan
+from ..plan.starting import JobStart, Launch, plan_start
+from ..plan.waiting import Verdict, judge
+from ..reports.summary import NextStep, Result
+from ..rules import rule
+from ..runs import READY, RUNNING, ServerRuns, job_status
+from .discovery import discover, discovered_servers, plan_for
+from .status import runs_in, states_of, write_status
+from .stop import check_seconds, failure_of, stop_orders
+from .workflow import Answers, Round, Step, Workflow
+
+_IS_STOPPED = ", and is stopped on all of its servers"
+_IS_NOT_STOPPED = ", and may still run on some servers"
+# A server that waits cannot learn that another has failed, so no call lasts longer.
+_LONGEST_CALL_S = 10
+
+
+class Start(Workflow):
+    SETTINGS = ("wait", "restart", "start_timeout", "stop_timeout", "support_bundle")
+    PLANS = True
+
+    def begin(self) -> Step:
+        check_seconds(self.play, "start_timeout")
+        check_seconds(self.play, "stop_timeout")
+        return discover(self.play, [*FILE_PARTS, "start"], self._plan)
+
+    def _plan(self, answers: Answers) -> Step:
+        servers = discovered_servers(self.play, answers)
+        plan = plan_for(self.play, servers, FILE_PARTS, protect_running_jobs=False)
+        self._start = plan_start(plan, servers, self.play.setting("restart"))
+        self._began = time.time()
+        self._servers = {name: ServerRuns(one.runs, one.problem, self._began) for name, one in servers.items()}
+        self._findings = list(self._start.findings)
+        # The jobs without a verdict, each job's last line, and the starts and stops that failed since the last look.
+        self._waiting = [job.name for job in self._start.jobs]
+        self._lines = dict(self._start.skipped)
+        self._failures: list[Finding] = []
+        self._ordered: Mapping[str, list[str]] = {}
+        restarts = {job.name: job.number - 1 for job in self._start.jobs if job.restarts}
+        return Round("stopping the jobs that restart", self._stop_orders(restarts), self._launch)
+
+    def _launch(self, answers: Answers) -> Step:
+        self._take(answers, "stop-failed")
+        launches: dict[str, list[Launch]] = {}
+        for job in self._start.jobs:
+            for host, launch in job.launches.items():
+                launches.setdefault(host, []).append(launch)
+        self._ordered = {host: [launch["job"] for launch in own] for host, own in launches.items()}
+        orders = {}
+        for host, own in launches.items():
+            settings = {"log_dir": self.play.setting("log_dir", host), "grace": self.play.setting("stop_timeout", host)}
+            orders[host] = Order("runs.start", {"launches": own, **settings})
+        return Round("starting", orders, self._after_start)
+
+    def _after_start(self, answers: Answers) -> Step:
+        self._take(answers, "start-failed")
+        return self._judge({})
+
+    def _judge(self, answers: Answers) -> Step:
+        """Takes the answers to a wait or a stop, and decides for each job whether to wait, stop or end."""
+        self._take(answers, "stop-failed")
+        failures, self._failures = self._failures, []
+        self._findings += failures
+        stops, waits = {}, []
+        for job in self._start.jobs:
+            has_failed = any(finding.job == job.name for finding in failures)
+            if job.name not in self._waiting:
+                if has_failed:
+                    self._lines[job.name] = self._lines[job.name].removesuffix(_IS_STOPPED) + _IS_NOT_STOPPED
+                continue
+            verdict = self._verdict(job, has_failed)
+            self._lines[job.name] = verdict.line
+            self._findings += verdict.findings
+            if verdict.must_stop:
+                stops[job.name] = job.number
+                if verdict.findings or has_failed:
+                    self._lines[job.name] += _IS_STOPPED
+            if verdict.wait_s is None:
+                self._waiting.remove(job.name)
+            else:
+                waits.append(verdict.wait_s)
+        if stops:
+            return Round("stopping what is left of the jobs that ended", self._stop_orders(stops), self._judge)
+        return self._wait(min(waits)) if waits else self._diagnose()
+
+    def _wait(self, longest_s: float) -> Round:
+        now = time.time()
+        waited = now - self._began
+        hosts = dict.fromkeys(host for job in self._start.jobs if job.name in self._waiting for host in job.hosts)
+        # Rounds grow, since each is two of Ansible's tasks. With more servers than forks, the others need their turn.
+        until = now + min(longest_s, max(5 if len(hosts) > self.play.forks else 30, waited / 5))
+        orders = {}
+        for host in hosts:
+            runs = self._servers[host].runs
+            known = {job: runs[job].progress if job in runs else None for job in self._waiting}
+            times = {"seconds": min(_LONGEST_CALL_S, 1 + waited / 10), "until": until}
+            orders[host] = Order("runs.watch", {"log_dir": self.play.setting("log_dir", host), "known": known, **times})
+        title = "; ".join(f"{name}: {self._lines[name]}" for name in self._waiting)
+        return Round(f"{title} ({waited:.0f} s)", orders, self._judge, until=until)
+
+    def _diagnose(self) -> Step:
+        """A job that is refused, or cannot start, has written no log, and its error names the cause already."""
+        failed = {finding.job for finding in self._findings if rule(finding.rule).is_diagnosed}
+        names = [job.name for job in self._start.jobs if job.name in failed]
+        if not names:
+            return self._report(Result())
+        # Imported late: a start that goes well needs none of the log rules.
+        from .diagnose import Diagnose
+
+        return self.call(Diagnose(self.play, after_start=names), self._report)
+
+    def _report(self, diagnosis: Result) -> Step:
+        members = self._start.members
+        jobs = [job_status(name, hosts, self._servers) for name, hosts in members.items() if hosts]
+        findings = self._findings + write_status(self.play, jobs)
+        lines = [*diagnosis.lines, *self._start.notes]
+        lines += [f"{name}: {self._lines.get(name, 'refused')}" for name in members]
+        runs_on = any(job.state in (RUNNING, READY) for job in jobs)
+        next_step = NextStep("to see the jobs' state", "status") if runs_on else None
+        # A job that does not start is never a pass, whatever ascend_fail_on says.
+        return Result(lines, findings, results_without_plan(members), states_of(jobs), next_step=next_step)
+
+    def _verdict(self, job: JobStart, has_failed: bool) -> Verdict:
+        if has_failed:
+            return Verdict("could not start", must_stop=not self.play.check_mode)
+        if self.play.check_mode:
+            verb = "restart" if job.restarts else "start"
+            return Verdict(f"would {verb} on {plural(len(job.launches), 'server')}" if job.launches else "runs already")
+        seconds_left = self.play.setting("start_timeout") - (time.time() - self._began)
+        status = job_status(job.name, job.hosts, self._servers)
+        return judge(status, self._servers, self.play.setting("wait"), seconds_left)
+
+    def _stop_orders(self, last_runs: Mapping[str, int]) -> dict[str, Order]:
+        """No other server is asked, since a dead one would fail a job that it has no part in."""
+        by_server: dict[str, dict[str, int]] = {}
+        for job in self._start.jobs:
+            if job.name in last_runs:
+                for host in (*job.hosts, *job.former_hosts):
+                    by_server.setdefault(host, {})[job.name] = last_runs[job.name]
+        self._ordered = {host: list(jobs) for host, jobs in by_server.items()}
+        return stop_orders(self.play, by_server)
+
+    def _take(self, answers: Answers, rule_name: str) -> None:
+        """Notes each server's runs, and under that rule the jobs that it could not start or stop."""
+        for host, answer in answers.items():
+            self._servers[host] = runs_in(answer)
+            for job in self._ordered.get(host, ()):
+                cause = failure_of(job, answer)
+                if cause:
+                    self._failures.append(error(rule_name, cause, "", job=job, host=host))
+        self._ordered = {}
+
+
+WORKFLOW = Start

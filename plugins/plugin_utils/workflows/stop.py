@@ -1,0 +1,100 @@
+"""The playbook stop: ends the chosen jobs on every server, and says where one may still run."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator, Mapping
+
+from ...module_utils.errors import AscendError
+from ..findings import Finding, error, join_names, plural, short_repr, warning
+from ..orders import Answer, Order
+from ..plan.results import results_without_plan
+from ..reports.summary import NextStep, Result
+from ..runs import JobStatus
+from .play import Play
+from .status import job_statuses, runs_by_server, runs_in, states_of, write_status
+from .workflow import Answers, Round, Step, Workflow
+
+_LONGEST_WAIT_S = 1_000_000
+
+
+class Stop(Workflow):
+    SETTINGS = ("stop_timeout",)
+
+    def begin(self) -> Step:
+        check_seconds(self.play, "stop_timeout")
+        self._choice = self.play.job_choice()
+        self._jobs: dict[str, int | None] = dict.fromkeys(self._choice.named or self._choice.members)
+        # Every server is asked, since one that has left a job may still run it.
+        return Round("stopping", stop_orders(self.play, dict.fromkeys(self.play.in_run, self._jobs)), self._report)
+
+    def _report(self, answers: Answers) -> Step:
+        in_maintenance = self.play.in_maintenance()
+        jobs, findings = job_statuses(self._choice, runs_by_server(self.play, answers), in_maintenance)
+        verb = "would stop" if self.play.check_mode else "stopped"
+        lines, stopped = [], []
+        for job in jobs:
+            if job.name not in self._jobs:
+                findings.append(_describe_undeclared(job))
+                continue
+            missed = list(_not_stopped(job, answers, in_maintenance))
+            findings += missed
+            count = sum(job.name in answer.values.get("changed_jobs", ()) for answer in answers.values())
+            outcome = f"{verb} on {plural(count, 'server')}" if count or missed else "nothing to stop"
+            lines.append(f"{job.name}: {outcome}")
+            if count and self._choice.members.get(job.name) and all(host in answers for host in job.hosts):
+                stopped.append(job.name)
+        findings += write_status(self.play, jobs)
+        again = NextStep("to start again", "start", stopped) if stopped else None
+        return Result(lines, findings, results_without_plan(self._choice.members), states_of(jobs), next_step=again)
+
+
+def stop_orders(play: Play, jobs_by_server: Mapping[str, Mapping[str, int | None]]) -> dict[str, Order]:
+    """Each job has its last run to stop, or None for any."""
+    now = time.time()
+    orders = {}
+    for host, jobs in jobs_by_server.items():
+        settings = {"log_dir": play.setting("log_dir", host), "grace": play.setting("stop_timeout", host)}
+        orders[host] = Order("runs.stop", {"jobs": jobs, "ordered": now, **settings})
+    return orders
+
+
+def failure_of(job: str, answer: Answer) -> str | None:
+    """Why a server could not start or stop the job."""
+    return runs_in(answer).problem if answer.failure else answer.values["failures"].get(job)
+
+
+def check_seconds(play: Play, name: str) -> None:
+    """Refuses a time-out with which a wait would never begin or never end."""
+    for host in play.in_run:
+        seconds = play.setting(name, host)
+        if not 0 <= seconds <= _LONGEST_WAIT_S:
+            fix = f"Give a number of seconds from 0 to {_LONGEST_WAIT_S}."
+            raise AscendError(f"ascend_{name} is {short_repr(seconds)}. {fix}")
+
+
+def _describe_undeclared(job: JobStatus) -> Finding:
+    owners = join_names(dict.fromkeys(f"user {run.owner}" for run in job.runs.values() if run.owner))
+    message = f"This inventory declares no such job, so it was not stopped. It runs as {owners or 'an unknown user'}."
+    return warning("job-running", message, f"If its owner agrees, set ascend_only_jobs={job.name}.", job=job.name)
+
+
+def _not_stopped(job: JobStatus, answers: Answers, in_maintenance: set[str]) -> Iterator[Finding]:
+    for host in job.hosts:
+        cause = failure_of(job.name, answers[host]) if host in answers else None
+        if not cause:
+            continue
+        if host in in_maintenance and answers[host].failure:
+            # It fails nothing, so that a spare can take over.
+            message = "The server is in maintenance and does not answer, so the job was not stopped there."
+            yield warning("server-maintenance", message, "Run stop again when it is back.", job=job.name, host=host)
+        else:
+            message = f"The job may still run here. {cause}"
+            yield error("stop-failed", message, "Then run stop again.", job=job.name, host=host)
+    outside = sorted(set(job.hosts).difference(answers))
+    if outside:
+        message = f"The job is not stopped on the servers outside --limit: {join_names(outside)}."
+        yield warning("not-checked", message, "", job=job.name)
+
+
+WORKFLOW = Stop

@@ -1,0 +1,15 @@
+---
+- name: Begin
+  ansible.builtin.import_tasks: begin.yml
+
+- name: Discover
+  ansible.builtin.import_tasks: round.yml
+
+- name: Act
+  ansible.builtin.import_tasks: round.yml
+
+- name: Wait
+  ansible.builtin.import_tasks: loop.yml
+
+- name: End
+  ansible.builtin.import_tasks: end.yml

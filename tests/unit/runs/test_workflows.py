@@ -1,0 +1,55 @@
+"""The workflows start, status and stop, on real processes."""
+
+import pytest
+
+from tests.support.workflows import UNREACHABLE, run_workflow
+
+SLEEPER = {"framework": "custom", "command": "sleep 600"}
+JOBS = {"a": {**SLEEPER, "hosts": "node1"}, "b": {**SLEEPER, "hosts": "node2"}}
+
+
+@pytest.fixture
+def made(cluster):
+    made = cluster({"hardware": "a2", "visible": [0], "count": 2}, ascend_jobs=JOBS, ascend_wait="none")
+    assert run_workflow(made, "bringup").ok
+    yield made
+    assert run_workflow(made, "stop").ok
+
+
+def states(made):
+    return {name: job["state"] for name, job in run_workflow(made, "status").published.items()}
+
+
+def test_a_restart_stops_a_job_only_on_its_own_servers(made):
+    assert run_workflow(made, "start").ok
+    stopped = []
+
+    def without_node2(host, order, _workflow):
+        if order.name == "runs.stop":
+            stopped.append(host)
+        return UNREACHABLE if host == "node2" else None
+
+    result = run_workflow(made, "start", instead=without_node2, ascend_only_jobs="a", ascend_restart=True)
+    assert (result.ok, stopped) == (True, ["node1"])
+    assert (made.root() / "var/log/npuops/a/000002").exists()
+
+
+@pytest.mark.parametrize("choice", ["", " ", [], [""], None])
+def test_an_empty_choice_of_jobs_stops_none(made, choice):
+    assert run_workflow(made, "start").ok
+    assert "ascend_only_jobs" in run_workflow(made, "stop", ascend_only_jobs=choice).refusal
+    assert states(made) == {"a": "running", "b": "running"}
+
+
+def test_stop_spares_a_job_of_another_inventory_and_names_its_owner(made):
+    assert run_workflow(made, "start").ok
+    (finding,) = run_workflow(made, "stop", ascend_jobs={"a": JOBS["a"]}).findings
+    assert (finding.job, finding.severity) == ("b", "warning") and "It runs as user " in finding.message
+    assert states(made) == {"a": "stopped", "b": "running"}
+
+
+@pytest.mark.parametrize("seconds", [-1, "nan", float("inf"), 10**9])
+@pytest.mark.parametrize(("workflow", "name"), [("stop", "ascend_stop_timeout"), ("start", "ascend_start_timeout")])
+def test_a_time_out_with_which_a_wait_would_never_begin_or_end_is_refused(cluster, workflow, name, seconds):
+    refusal = run_workflow(cluster({"hardware": "a2", "visible": [0]}), workflow, **{name: seconds}).refusal
+    assert refusal.startswith(f"{name} is ") and "seconds from 0" in refusal
