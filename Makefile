@@ -7,6 +7,7 @@ COPY_ROOT ?= .build/copy
 COPY := $(COPY_ROOT)/ansible_collections/npuops/ascend
 SHIPPED := galaxy.yml README.md README.zh-CN.md CHANGELOG.md CONTRIBUTING.md LICENSE docs meta playbooks plugins roles \
 	schemas scripts templates
+DEMO := $(BIN)/python -m cli -i .build/demo/inventory.yml
 # Galaxy refuses a collection without an address, and the project has none yet. This domain is reserved.
 REPOSITORY ?= https://example.invalid/npuops.ascend
 # The other sanity tests download their own tools: see sanity-full.
@@ -36,9 +37,9 @@ export PIP_DISABLE_PIP_VERSION_CHECK := 1
 
 demo: .venv/demo.installed $(LINKED)
 	@$(BIN)/python -m simulator build simulator/demo$(if $(FAULTS),-faults).yml .build/demo >/dev/null
-	$(BIN)/ansible-playbook -i .build/demo/inventory.yml npuops.ascend.bringup
-	$(if $(FAULTS),! ,)$(BIN)/ansible-playbook -i .build/demo/inventory.yml npuops.ascend.check
-	$(if $(FAULTS),,$(BIN)/ansible-playbook -i .build/demo/inventory.yml $(addprefix npuops.ascend.,start status stop))
+	$(DEMO) bringup
+	$(if $(FAULTS),! ,)$(DEMO) check
+	$(if $(FAULTS),,$(DEMO) start && $(DEMO) status && $(DEMO) stop)
 	@echo "The report is ascend-out/report.html."
 	@echo "The rank table is ascend-out/default/hccl.json."
 	@echo "Each server has it in .build/demo/servers/NAME/etc/npuops/default."
