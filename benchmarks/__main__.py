@@ -20,6 +20,7 @@ _EMBEDDED = {
 }
 _OVER_SSH = {
     "bringup": over_ssh.bringup,
+    "controller": over_ssh.controller,
     "network": over_ssh.network,
     "check": over_ssh.check,
     "jobs": over_ssh.jobs,

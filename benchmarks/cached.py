@@ -22,7 +22,7 @@ from .playbooks import BRINGUP, Bed, Played, cluster_of
 
 _BUILT = 16
 _ROUNDS = 5
-_WRITE = "Write the jobs' files"
+_WRITE = "Servers: writing the jobs' files"
 
 
 def run() -> Iterator[Result]:
@@ -30,7 +30,7 @@ def run() -> Iterator[Result]:
         rounds = [[_first_run(bed, 1, f"/etc/{number}") for bed in (small, large)] for number in range(_ROUNDS)]
         wider = [_first_run(bed, _BUILT, "/etc/wider") for bed in (small, large)]
         peak = large.play(BRINGUP, "--limit", "node1", weigh=True).peak_mb
-    plans = [statistics.median(played.tasks["Plan"] for played in size) for size in zip(*rounds)]
+    plans = [statistics.median(_planning(played) for played in size) for size in zip(*rounds)]
     wholes = [statistics.median(played.seconds for played in size) for size in zip(*rounds)]
     yield ratio("planning from cached facts, 1,024 servers / 102", plans[1], plans[0], 12)
     yield ratio("the whole command, 1,024 servers / 102", wholes[1], wholes[0], 12)
@@ -38,6 +38,10 @@ def run() -> Iterator[Result]:
     each = [played.tasks[_WRITE] / _BUILT for played in wider]
     yield ratio("handing one server the table of 1,024 / planning it", each[1], plans[1], None)
     yield ratio("handing one server the table of 1,024 / that of 102", each[1], each[0], None)
+
+
+def _planning(played: Played) -> float:
+    return played.tasks["Read the inventory"] + played.tasks["Decide the next step"]
 
 
 def _first_run(bed: Bed, servers: int, config_dir: str) -> Played:

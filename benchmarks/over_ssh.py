@@ -19,7 +19,18 @@ _ROUNDS = 3
 
 
 def bringup() -> Iterator[Result]:
-    yield from _first_and_unchanged("bringup", {}, {}, 2.7, 1.5)
+    yield from _first_and_unchanged("bringup", {}, {}, 2, 1.2)
+
+
+def controller() -> Iterator[Result]:
+    """What 32 more servers add to a first bringup. That decides its time on a large cluster."""
+    seconds = []
+    for count in (16, 48):
+        with cluster_of(a3_pods(count, 8), over_ssh=True) as bed:
+            bed.play(_PING)
+            seconds.append(bed.play(BRINGUP).cpu_seconds)
+    each = (seconds[1] - seconds[0]) / 32
+    yield Result("the controller's CPU for each server, ms", 1000 * each, 180, "in a first bringup over SSH")
 
 
 def network() -> Iterator[Result]:
@@ -30,8 +41,8 @@ def network() -> Iterator[Result]:
 def check() -> Iterator[Result]:
     """Every round but the first has a last report, and so compares the counters."""
     cases = [
-        ("check on A2 / ping", [{"hardware": "a2", "count": 16}], 5, _ROUNDS),
-        ("check on A3 / ping", a3_pods(16, 8), 5, _ROUNDS),
+        ("check on A2 / ping", [{"hardware": "a2", "count": 16}], 4.6, _ROUNDS),
+        ("check on A3 / ping", a3_pods(16, 8), 4.6, _ROUNDS),
         ("check on A2 / ping, 0.2 s a call", [{"hardware": "a2", "count": 16, "delay": 0.2}], None, 1),
     ]
     for label, servers, at_most, rounds in cases:
@@ -49,8 +60,8 @@ def jobs() -> Iterator[Result]:
         bed.play("npuops.ascend.bringup", f"-e{job}")
         steps = {name: partial(bed.play, f"npuops.ascend.{name}", f"-e{job}") for name in ("start", "status", "stop")}
         seconds = medians({"ping": partial(bed.play, _PING), **steps}, 7)
-        yield ratio("start without waiting / ping", seconds["start"], seconds["ping"], 3)
-        yield ratio("status / ping", seconds["status"], seconds["ping"], 1.5)
+        yield ratio("start without waiting / ping", seconds["start"], seconds["ping"], 1.9)
+        yield ratio("status / ping", seconds["status"], seconds["ping"], 0.8)
 
 
 def _first_and_unchanged(

@@ -7,6 +7,7 @@ import os
 import subprocess
 import tempfile
 import time
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -24,11 +25,15 @@ BRINGUP = "npuops.ascend.bringup"
 
 @dataclass(frozen=True)
 class Played:
-    """`tasks` holds each task's seconds, by its name. `peak_mb` is the controller's, and 0 unless it was asked for."""
+    """`tasks` holds the seconds of all tasks of a name. `peak_mb` is the controller's, and 0 unless it was asked for.
+
+    `cpu_seconds` are those of Ansible and its children. Servers over SSH are not among them.
+    """
 
     seconds: float
     tasks: dict[str, float]
     peak_mb: float
+    cpu_seconds: float
 
 
 @dataclass(frozen=True)
@@ -42,7 +47,7 @@ class Bed:
     def play(self, playbook: object, *arguments: str, weigh: bool = False) -> Played:
         command = ["ansible-playbook", "-i", str(self.inventory), str(playbook), *arguments]
         environment = {**os.environ, "ANSIBLE_PIPELINING": "1", "PYTHONUNBUFFERED": "1", **self.settings}
-        start, peak = time.perf_counter(), 0.0
+        start, peak, cpu = time.perf_counter(), 0.0, _cpu_of_children()
         streams: dict[str, Any] = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
         with subprocess.Popen(command, cwd=self.directory, env=environment, text=True, **streams) as process:
             with ThreadPoolExecutor(1) as pool:
@@ -54,14 +59,18 @@ class Bed:
         if process.returncode:
             raise RuntimeError("".join(line for _moment, line in lines[-200:]))
         banners = [(moment, line) for moment, line in lines if line.startswith(("TASK [", "PLAY RECAP"))]
-        tasks = {
-            line.partition("]")[0].rpartition(" : ")[2]: end - begin
-            for (begin, line), (end, _next) in zip(banners, banners[1:])
-        }
-        return Played(time.perf_counter() - start, tasks, peak)
+        tasks: dict[str, float] = defaultdict(float)
+        for (begin, line), (end, _next) in zip(banners, banners[1:]):
+            tasks[line.partition("]")[0].rpartition(" : ")[2]] += end - begin
+        return Played(time.perf_counter() - start, dict(tasks), peak, _cpu_of_children() - cpu)
 
     def read(self, server: str, path: str) -> str:
         return (server_root(self.directory / "cluster", server) / path.lstrip("/")).read_text()
+
+
+def _cpu_of_children() -> float:
+    times = os.times()
+    return times.children_user + times.children_system
 
 
 @contextlib.contextmanager

@@ -55,7 +55,7 @@ def _read_state(host: Host, parts: tuple[str, ...], inspect: bool) -> None:
         "host_ip": None,
         "config_dir": "/etc/npuops",
         "ask_tls": False,
-        **discovery_request(parts, {}, {}, inspect),
+        **discovery_request(parts, {}, inspect),
     }
     read_server_state(host, options, None)
 
