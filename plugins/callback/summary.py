@@ -47,6 +47,7 @@ class CallbackModule(DefaultCallback):
         self._began = time.monotonic()
         self._title, self._servers, self._answered = "", 0, 0
         self._shows_progress = False
+        self._has_ended = False
 
     def v2_playbook_on_play_start(self, play: Any) -> None:
         self._play = play
@@ -79,10 +80,12 @@ class CallbackModule(DefaultCallback):
             super().v2_runner_on_ok(result)
         elif "screen" in values:
             self._clear_progress()
+            self._has_ended = True
             for kind, line in screen_lines(**values["screen"], is_whole=bool(task.diff)):
                 self._display.display(line, color=COLOURS.get(kind))
         elif "title" in values:
             self._title, self._servers, self._answered = values["title"], values["servers"], 0
+            self._has_ended = False
             self._show_progress()
         elif self._shows_progress:
             self._answered += bool(values.get("has_answered"))
@@ -107,7 +110,9 @@ class CallbackModule(DefaultCallback):
 
     def v2_playbook_on_stats(self, stats: Any) -> None:
         self._clear_progress()
-        if self._has_other_output:
+        if not self._has_ended and not self._has_other_output:
+            self._display.warning("No role ran to its end. Check the tags and the conditions; -v shows each task.")
+        if self._has_other_output or not self._has_ended:
             super().v2_playbook_on_stats(stats)
 
     def _is_shown(self, task: Any) -> bool:

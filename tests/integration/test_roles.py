@@ -121,6 +121,12 @@ def test_a_jobs_server_that_does_not_run_the_role_refuses_the_job(cluster, tasks
     assert "fatal: [node1]" in run and (run.status != 0 or "rescue" in tasks[0])
 
 
+@pytest.mark.parametrize("role", ["stop", "check"])
+def test_a_condition_that_skips_only_the_first_host_is_no_pass(cluster, role):
+    run = cluster(A2, A2).play([], roles=[{"role": f"npuops.ascend.{role}", "when": "inventory_hostname != 'node1'"}])
+    assert run.status == 2 and "must be true for the first host" in run
+
+
 def test_servers_that_wait_for_a_dead_ones_addresses_are_not_blamed(cluster):
     bare = {**A2, "npu_network": "none"}
     made = cluster(bare, DEAD, bare, ascend_network={"subnet": "10.30.0.0/16"}, ascend_exports=["slurm"])

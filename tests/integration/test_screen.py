@@ -49,9 +49,12 @@ def test_a_start_before_bringup_names_the_command_that_helps(cluster):
 
 def test_dead_servers_share_one_error_and_no_healthy_server_is_named(cluster):
     made = cluster({**SMALL, "count": 5}, ascend_jobs={"j": SLEEPER})
+    # The real ssh may fail while Ansible still writes to it, and then the reason differs.
+    ssh = made.directory / "ssh"
+    ssh.write_text("#!/bin/sh\n[ -t 0 ] || cat >/dev/null\necho 'No route to host' >&2\nexit 255\n")
+    ssh.chmod(0o755)
     for name in ("node2", "node3", "node5"):
-        # With it, ssh fails in the same words every time.
-        made.change_host(name, ansible_connection="ssh", ansible_ssh_common_args="-F /dev/null -o NoSuchOption=1")
+        made.change_host(name, ansible_connection="ssh", ansible_ssh_executable=str(ssh))
     run = made.npuops("bringup")
     (error,) = (line for line in run.output.splitlines() if line.startswith("error: "))
     assert run.status == 2 and "node2, node3, node5" in error and len(run.output.splitlines()) <= 8
@@ -97,3 +100,24 @@ def test_a_check_that_finds_no_server_withdraws_its_last_pass(cluster):
     run = made.npuops("check", "-e", "ascend_hosts=renamed")
     assert run.status != 0 and "There is no server to act on" in run
     assert "\nnpuops_check_ok 0\n" in metrics.read_text()
+
+
+@pytest.mark.parametrize(
+    ("options", "ending"),
+    [
+        (["--become-method", "su", "-c", "local"], " -c local --become-method su"),
+        (["--ssh-common-args", "-o ProxyCommand='sshpass -p hunter2 ssh gw'"], "run check with this run's options"),
+    ],
+)
+def test_next_reaches_the_servers_in_the_same_way_or_is_no_command(cluster, options, ending):
+    run = cluster(SMALL).npuops("bringup", *options)
+    assert run.output.splitlines()[-1].endswith(ending) and "hunter2" not in run
+
+
+def test_after_the_users_own_playbook_next_is_no_command(cluster):
+    run = cluster(SMALL, SMALL).play([], hosts="node2", roles=["npuops.ascend.rank_table"])
+    assert run.status == 0 and "run bringup with this run's options" in run and "ansible-playbook" not in run
+
+
+def test_a_run_in_which_no_role_ends_says_so(cluster):
+    assert "No role ran to its end" in cluster(SMALL).npuops("bringup", "--tags", "rank_tabel")

@@ -160,3 +160,8 @@ def test_only_the_default_directory_is_skipped_and_asking_writes_nothing(tmp_pat
     assert (Output("ascend-out").is_skipped, list(tmp_path.iterdir())) == (False, [])
     monkeypatch.chdir("/proc")
     assert [Output(given).is_skipped for given in (None, "", "ascend-out", "mine")] == [True, True, True, False]
+
+
+def test_a_repeated_file_of_variables_restarts_nothing():
+    command = CommandLine("npuops", ["-e", "@vars.yml"])
+    assert command.text_for("start", ["a"]) == "npuops start a -e @vars.yml -e ascend_restart=false"

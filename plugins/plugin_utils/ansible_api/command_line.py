@@ -16,7 +16,7 @@ from ...module_utils.named_secrets import hide_named
 from ..findings import is_env_key
 from ..options import plain
 from ..reports.summary import CommandLine
-from .compat import command_line
+from .compat import DEFAULT_OPTIONS, command_line
 
 # The options that say how to reach the servers, by their names inside Ansible.
 _SWITCHES = {"become": "--become", "ask_pass": "-k", "become_ask_pass": "-K", "ask_vault_pass": "--ask-vault-pass"}
@@ -28,9 +28,12 @@ _WITH_VALUE = {
     "become_password_file": "--become-password-file",
     "vault_ids": "--vault-id",
     "vault_password_files": "--vault-password-file",
-    "ssh_common_args": "--ssh-common-args",
+    "connection": "-c",
+    "become_method": "--become-method",
     "subset": "--limit",
 }
+# Free text, such as a ProxyCommand with its password.
+_NEVER_SHOWN = ("ssh_common_args", "ssh_extra_args", "scp_extra_args", "sftp_extra_args")
 # These hold for one run. The next command names its own jobs, and must restart none.
 _NOT_REPEATED = ("ascend_only_jobs", "ascend_restart")
 
@@ -45,8 +48,11 @@ def read_command_line(task_vars: Mapping[str, Any], jobs: Sequence[str]) -> Comm
     for name, option in _WITH_VALUE.items():
         values = plain(given.get(name) or [])
         for value in [values] if isinstance(values, str) else values:
-            options += [option, value]
-    is_whole = True
+            if value != DEFAULT_OPTIONS.get(name):
+                options += [option, value]
+    # The user's own playbook has its own hosts and variables, which no command of ours would get.
+    is_whole = all(str(playbook).startswith("npuops.ascend.") for playbook in given.get("args") or ["unknown"])
+    is_whole = is_whole and not any(map(given.get, _NEVER_SHOWN))
     for text in plain(given.get("extra_vars") or ()):
         repeated = [text] if text.startswith("@") else _repeated_variables(text)
         is_whole = is_whole and repeated is not None

@@ -23,6 +23,8 @@ Result = dict[str, Any]
 
 # With this in its result, a task is printed whole without -v.
 PRINT_RESULT = {"_ansible_verbose_always": True}
+# What `command_line` holds where the user gave none.
+DEFAULT_OPTIONS = {"connection": constants.DEFAULT_TRANSPORT, "become_method": constants.DEFAULT_BECOME_METHOD}
 COLOURS = {"error": constants.COLOR_ERROR, "warning": constants.COLOR_WARN}
 
 

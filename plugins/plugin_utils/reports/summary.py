@@ -77,11 +77,13 @@ class CommandLine:
         if not self.is_whole:
             # Without them, a pasted command could act on other servers or other jobs.
             return f"run {playbook} with this run's options" + (f" and {selection}" if jobs else "")
+        options = list(self.options)
+        if playbook == "start" and any(word.startswith("@") for word in options):
+            # The file may ask for a restart.
+            options += ["-e", "ascend_restart=false"]
         if self.program == "npuops":
-            return shlex.join(["npuops", playbook, *jobs, *self.options])
-        return shlex.join(
-            [self.program, *self.options, f"npuops.ascend.{playbook}", *(["-e", selection] if jobs else [])]
-        )
+            return shlex.join(["npuops", playbook, *jobs, *options])
+        return shlex.join([self.program, *options, f"npuops.ascend.{playbook}", *(["-e", selection] if jobs else [])])
 
 
 def closing_lines(result: Result, playbook: str, check_mode: bool, command: CommandLine) -> list[str]:

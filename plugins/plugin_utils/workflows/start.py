@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Mapping
+from dataclasses import replace
 
 from ..findings import Finding, error, plural
 from ..orders import Order
@@ -128,7 +129,8 @@ class Start(Workflow):
         runs_on = any(job.state in (RUNNING, READY) for job in jobs)
         next_step = NextStep("to see the jobs' state", "status") if runs_on else None
         # A job that does not start is never a pass, whatever ascend_fail_on says.
-        return Result(lines, findings, results_without_plan(members), states_of(jobs), next_step=next_step)
+        result = Result(lines, findings, results_without_plan(members), states_of(jobs), next_step=next_step)
+        return replace(result, warnings=[*diagnosis.warnings, *filter(None, [diagnosis.refusal])])
 
     def _verdict(self, job: JobStart, has_failed: bool) -> Verdict:
         if has_failed:

@@ -80,7 +80,7 @@ class Workflow:
             self._then = step.then
             return step
         warnings = [f"{join_names(hosts, 4)}: {text}" for text, hosts in self._hosts_by_warning.items()]
-        return replace(step, warnings=[*step.warnings, *warnings])
+        return replace(step, warnings=list(dict.fromkeys([*step.warnings, *warnings])))
 
     def call(self, other: Workflow, then: Callable[[Result], Step], answers: Answers | None = None) -> Step:
         """Runs another workflow as a part of this one."""

@@ -53,3 +53,11 @@ def test_stop_spares_a_job_of_another_inventory_and_names_its_owner(made):
 def test_a_time_out_with_which_a_wait_would_never_begin_or_end_is_refused(cluster, workflow, name, seconds):
     refusal = run_workflow(cluster({"hardware": "a2", "visible": [0]}), workflow, **{name: seconds}).refusal
     assert refusal.startswith(f"{name} is ") and "seconds from 0" in refusal
+
+
+def test_a_failed_start_says_that_its_diagnosis_cannot_be_written(made):
+    jobs = {**JOBS, "a": {**JOBS["a"], "command": ["false"]}}
+    assert run_workflow(made, "bringup", ascend_jobs=jobs).ok
+    (made.directory / "ascend-out/a/diagnosis.json").mkdir()
+    result = run_workflow(made, "start", ascend_jobs=jobs, ascend_only_jobs="a", ascend_wait="exit")
+    assert not result.ok and "diagnosis.json" in " ".join(result.warnings)
