@@ -158,19 +158,20 @@ class Secrets:
 
     def hide_in_part(self, text: str) -> str:
         """For text that was cut out of more, so that a value may lie across either end."""
-        text = self.hide(text)
+        # All is found first: hiding a short part for one spelling would break up a longer part of another.
+        spans = list(self.spans(text))
         for spelling in self._spellings:
             at = spelling.find(text[:_SHORTEST_PART]) if len(text) >= _SHORTEST_PART else -1
             while at >= 0 and not text.startswith(spelling[at:]) and text not in spelling:
                 at = spelling.find(text[:_SHORTEST_PART], at + 1)
             if at >= 0:
-                text = HIDDEN + text[len(spelling) - at :]
+                spans.append((0, min(len(text), len(spelling) - at), HIDDEN))
             at = text.find(spelling[:_SHORTEST_PART], -len(spelling))
             while at >= 0 and not spelling.startswith(text[at:]):
                 at = text.find(spelling[:_SHORTEST_PART], at + 1)
             if at >= 0:
-                text = text[:at] + HIDDEN
-        return text
+                spans.append((at, len(text), HIDDEN))
+        return replace_spans(text, spans)
 
 
 def _hide_in_script(script: str, secrets: Secrets, changed: set[tuple[str, str]]) -> str:

@@ -8,7 +8,7 @@ import lzma
 import os
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from plugins.module_utils.env_secrets import Secrets
@@ -140,7 +140,9 @@ def test_too_much_evidence_is_trimmed_to_the_first_and_last_errors_of_every_file
     assert [{1, 5999} <= set(numbers_with("ERROR", file["lines"])) for file in found["files"]] == [True] * 8
 
 
-@given(st.integers(0, 3000))
+@given(distance=st.integers(0, 3000))
+@example(distance=1140)
+@example(distance=2636)
 def test_a_secret_can_be_hidden_where_a_long_line_is_shortened(tmp_path_factory, distance):
     secret = "S" * 30 + " " + "S" * 30
     line = f"ERROR {'x' * distance}{secret}{'y' * (3000 - distance)} Error {'z' * 500}\n"
