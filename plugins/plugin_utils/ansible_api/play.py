@@ -12,6 +12,7 @@ from ...module_utils.errors import AscendError
 from ...module_utils.lists import words
 from ..cluster import Server
 from ..options import evaluated, plain
+from ..orders import LEFT_PLAY
 from ..reports.output import Output
 from ..stored_facts import DEPLOYED_FACT, Digests, read_facts
 from ..workflows.play import Play, Tags
@@ -119,8 +120,7 @@ class PlayReader:
             variables = self._action.variables_of(name)
             server = _from_facts(name, variables, name in in_run)
             if name in in_run and name not in self.active_hosts:
-                problem = "The server failed, or was unreachable, in an earlier task. Bring it back, or leave it out."
-                server = Server(name, None, problem)
+                server = Server(name, None, f"{LEFT_PLAY.failure} Bring it back, or leave it out.")
             servers[name] = replace(server, variables=self._settings.read(variables))
         return servers
 

@@ -49,6 +49,10 @@ class Output:
     def path(self, name: str) -> str:
         return os.path.join(self.directory, name)
 
+    def holds_any(self, *names: str) -> bool:
+        """A directory that is skipped holds none: its own warning says that its files are old."""
+        return not self.is_skipped and any(os.path.isfile(self.path(name)) for name in names)
+
     def write(self, files: Mapping[str, bytes | None], mode: str = "0644") -> list[Finding]:
         """Writes reports, which are a run's output and no change to the cluster. Returns the failures."""
         failures = []

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import time
 from collections.abc import Mapping
 from typing import Any
@@ -32,7 +31,7 @@ class Accept(Workflow):
     def prepare(cls, output: Output) -> Mapping[str, Any]:
         """A run that is interrupted must not seem to have passed."""
         output.write({JSON_NAME: None, PAGE_NAME: None})
-        if not output.is_skipped and any(os.path.isfile(output.path(name)) for name in (JSON_NAME, PAGE_NAME)):
+        if output.holds_any(JSON_NAME, PAGE_NAME):
             output.warnings.append(f"The acceptance report in {output.directory} is from an earlier run.")
         return {}
 

@@ -47,7 +47,7 @@ class Check(Workflow):
         output.write(
             {JSON_NAME: None, PAGE_NAME: None, METRICS_NAME: unfinished_metrics(), JUNIT_NAME: unfinished_junit()}
         )
-        if not output.is_skipped and any(os.path.isfile(output.path(name)) for name in (JSON_NAME, PAGE_NAME)):
+        if output.holds_any(JSON_NAME, PAGE_NAME):
             cause = "Check mode does not replace it" if output.check_mode else "It cannot be removed"
             output.warnings.append(f"The report of an earlier run is still in {output.directory}. {cause}.")
         return {"ascend_result": {"ok": False, "jobs": {}}}

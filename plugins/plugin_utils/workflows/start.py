@@ -17,7 +17,7 @@ from ..rules import rule
 from ..runs import READY, RUNNING, ServerRuns, job_status
 from .discovery import discover, discovered_servers, plan_for
 from .status import runs_in, states_of, write_status
-from .stop import check_seconds, failure_of, stop_orders
+from .stop import check_seconds, failure_of, run_settings, stop_orders
 from .workflow import Answers, Round, Step, Workflow
 
 _IS_STOPPED = ", and is stopped on all of its servers"
@@ -59,8 +59,7 @@ class Start(Workflow):
         self._ordered = {host: [launch["job"] for launch in own] for host, own in launches.items()}
         orders = {}
         for host, own in launches.items():
-            settings = {"log_dir": self.play.setting("log_dir", host), "grace": self.play.setting("stop_timeout", host)}
-            orders[host] = Order("runs.start", {"launches": own, **settings})
+            orders[host] = Order("runs.start", {"launches": own, **run_settings(self.play, host)})
         return Round("starting", orders, self._after_start)
 
     def _after_start(self, answers: Answers) -> Step:

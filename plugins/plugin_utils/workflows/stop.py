@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Iterator, Mapping
+from typing import Any
 
 from ...module_utils.errors import AscendError
 from ..findings import Finding, error, join_names, plural, short_repr, warning
@@ -54,9 +55,13 @@ def stop_orders(play: Play, jobs_by_server: Mapping[str, Mapping[str, int | None
     now = time.time()
     orders = {}
     for host, jobs in jobs_by_server.items():
-        settings = {"log_dir": play.setting("log_dir", host), "grace": play.setting("stop_timeout", host)}
-        orders[host] = Order("runs.stop", {"jobs": jobs, "ordered": now, **settings})
+        orders[host] = Order("runs.stop", {"jobs": jobs, "ordered": now, **run_settings(play, host)})
     return orders
+
+
+def run_settings(play: Play, host: str) -> dict[str, Any]:
+    """What an order to start or to stop needs of the server's variables."""
+    return {"log_dir": play.setting("log_dir", host), "grace": play.setting("stop_timeout", host)}
 
 
 def failure_of(job: str, answer: Answer) -> str | None:
