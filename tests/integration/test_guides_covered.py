@@ -30,7 +30,8 @@ def run_by_tests():
         if re.search(r"\bexample\(", text)
         for node in ast.walk(ast.parse(text))
         if isinstance(node, ast.Call) and getattr(node.func, "id", None) == "example"
-        if all(isinstance(argument, ast.Constant) for argument in node.args)
+        # Hypothesis has an example too, with other arguments.
+        if len(node.args) == 2 and all(isinstance(argument, ast.Constant) for argument in node.args)
     ]
 
 
