@@ -21,7 +21,7 @@ from .spreadsheets import AddressSheets, names_spreadsheet
 # What a plan needs besides the defaults of the job keys.
 _OTHER_SETTINGS = (
     "jobs only_jobs host_ip container_ip config_dir cpu_ratio cpus_per_npu reserved_cpus borrow_cpus "
-    "network npu_addresses host_tuning exports fail_on operators log_dir maintenance versions"
+    "network npu_addresses host_tuning exports fail_on operators log_dir log_limit state_dir maintenance versions"
 ).split()
 
 

@@ -18,7 +18,7 @@ from ..findings import short_repr
 from ..options import evaluated
 
 # Every workflow reads these.
-COMMON_SETTINGS = ("root", "tool_timeout", "parallel_queries", "config_dir", "log_dir")
+COMMON_SETTINGS = ("root", "tool_timeout", "parallel_queries", "config_dir", "log_dir", "state_dir")
 
 _ROLES = Path(__file__).resolve().parents[3] / "roles"
 _TYPES: dict[str, tuple[Callable[[Any], Any], str]] = {

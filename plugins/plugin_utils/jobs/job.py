@@ -81,7 +81,11 @@ class Job:
     image: str | None = None
     volumes: tuple[str, ...] = ()
     container_options: tuple[str, ...] = ()
+    container_engine: str | None = None
+    files: str | None = None
+    source: str | None = None
     on_boot: bool = False
+    stall_timeout: int | None = None
     layout: Layout | None = None
 
     @property

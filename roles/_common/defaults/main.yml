@@ -8,6 +8,8 @@ ascend_ignored_variables: []
 
 # The roles start and stop document these.
 ascend_log_dir: /var/log/npuops
+ascend_log_limit: 1GiB
+ascend_state_dir: /var/lib/npuops
 ascend_stop_timeout: 30
 
 # The role check documents this.

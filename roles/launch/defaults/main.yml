@@ -7,5 +7,9 @@ ascend_workdir:
 ascend_image:
 ascend_volumes: []
 ascend_container_options: []
+ascend_container_engine:
+ascend_files:
+ascend_source:
+ascend_stall_timeout:
 ascend_on_boot: false
 ascend_exports: []

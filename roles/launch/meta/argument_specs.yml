@@ -53,6 +53,26 @@ argument_specs:
           the default for the job key C(container_options).
         type: raw
         default: []
+      ascend_container_engine:
+        description: >-
+          The program that runs that container, V(docker) or V(podman). If not set, it is Docker, or podman on a server
+          that has only that; the default for the job key C(container_engine).
+        type: raw
+      ascend_files:
+        description: >-
+          A directory on the controller, which the role C(up) sends to the job's C(workdir);
+          the default for the job key C(files).
+        type: raw
+      ascend_source:
+        description: >-
+          The server from which the role C(up) copies the job's model and image;
+          the default for the job key C(source).
+        type: raw
+      ascend_stall_timeout:
+        description: >-
+          The seconds with no output on any server after which a job is stalled;
+          the default for the job key C(stall_timeout).
+        type: raw
       ascend_on_boot:
         description: >-
           Whether a job starts when its servers boot;

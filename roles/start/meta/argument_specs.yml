@@ -26,10 +26,22 @@ argument_specs:
         default: false
       ascend_log_dir:
         description: >-
-          The directory for each job's runs on its servers. Where a user other than root cannot write the default,
+          The directory for each job's logs on its servers. Where a user other than root cannot write the default,
           C(~/.npuops/logs/HOSTNAME) is used.
         type: str
         default: /var/log/npuops
+      ascend_log_limit:
+        description: >-
+          The largest size of one run's console on one server, such as V(500MiB), from 1 MiB. At that size the middle
+          is cut out, and the start and the end stay.
+        type: raw
+        default: 1GiB
+      ascend_state_dir:
+        description: >-
+          The directory for the record of each run on its servers. Where a user other than root cannot write the
+          default, C(~/.npuops/state/HOSTNAME) is used.
+        type: str
+        default: /var/lib/npuops
     examples: |
       - name: Run the job train to its end
         hosts: ascend
