@@ -1,17 +1,39 @@
 import os
+import shutil
+import sys
+import tempfile
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 
+from plugins.module_utils import host
 from simulator import ssh
+from tests.support import warm_start
 from tests.support.clusters import Cluster
 from tests.support.processes import CPUS, start_threaded
 from tests.support.programs import lacking, need_namespaces
+from tests.support.tool_replies import run_or_recall
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=100, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+
+def pytest_configure(config):
+    """The first process sets up what xdist's workers share. They inherit its environment."""
+    if not hasattr(config, "workerinput"):
+        shared = Path(tempfile.mkdtemp(prefix="npuops-tests-"))
+        config.add_cleanup(lambda: shutil.rmtree(shared, ignore_errors=True))
+        warm_start.set_up(shared)
+        warm_start.use_system_python()
+        # A python3 further on may be pyenv's shim, which takes ten times as long to start.
+        os.environ["PATH"] = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+    # Even where PYTHONDONTWRITEBYTECODE is set: otherwise each worker rewrites every test file.
+    sys.dont_write_bytecode = False
+    if not os.environ.get("NPUOPS_COLD_START"):
+        host.run_command = run_or_recall
 
 
 @pytest.fixture(autouse=True)

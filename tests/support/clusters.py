@@ -20,9 +20,9 @@ from plugins.plugin_utils.workflows.discovery import discovered_server
 from simulator.cluster import build_embedded, server_root
 from simulator.description import read_cluster
 from simulator.tree import calls
-from tests.support.command import write_command
-from tests.support.data import REPOSITORY
+from tests.support.command import link_collection, write_command
 from tests.support.plans import plan
+from tests.support.warm_start import warmed
 
 
 @dataclass
@@ -181,7 +181,7 @@ class Cluster:
         done = subprocess.run(
             [program, *arguments],
             cwd=self.directory,
-            env=self.command_environment(),
+            env=warmed(self.command_environment()),
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
@@ -195,9 +195,4 @@ class Cluster:
         return Run(done.returncode, done.stdout)
 
     def _collections(self):
-        linked = self.directory / "collections" / "ansible_collections" / "npuops" / "ascend"
-        if not linked.exists():
-            linked.mkdir(parents=True)
-            for name in ("galaxy.yml", "meta", "playbooks", "plugins", "roles", "schemas", "templates"):
-                (linked / name).symlink_to(REPOSITORY / name)
-        return self.directory / "collections"
+        return link_collection(self.directory / "collections")

@@ -14,6 +14,16 @@ def write_command(script):
     script.chmod(0o755)
 
 
+def link_collection(directory):
+    """Makes the directory one for ANSIBLE_COLLECTIONS_PATH, and returns it."""
+    linked = directory / "ansible_collections/npuops/ascend"
+    if not linked.exists():
+        linked.mkdir(parents=True)
+        for name in ("galaxy.yml", "meta", "playbooks", "plugins", "roles", "schemas", "templates"):
+            (linked / name).symlink_to(REPOSITORY / name)
+    return directory
+
+
 def install_command(directory):
     """Returns the environment of a user whose home is the directory, and who has only npuops and Ansible."""
     script = directory / "bin/npuops"

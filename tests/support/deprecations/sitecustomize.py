@@ -7,13 +7,12 @@ import os
 import warnings
 
 KINDS = (DeprecationWarning, PendingDeprecationWarning, FutureWarning)
-LOG = os.environ["NPUOPS_DEPRECATION_LOG"]
 show = warnings.showwarning
 
 
 def record(message, category, filename, lineno, file=None, line=None):
     if issubclass(category, KINDS) and "ansible_collections/npuops/" in filename:
-        with open(LOG, "a", encoding="utf-8") as log:
+        with open(os.environ["NPUOPS_DEPRECATION_LOG"], "a", encoding="utf-8") as log:
             log.write(f"{filename}:{lineno}: {message}\n")
     else:
         show(message, category, filename, lineno, file, line)

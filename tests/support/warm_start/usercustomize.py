@@ -1,0 +1,46 @@
+"""On a simulated server: compiles each source that comes with an order, and each method of a dataclass, only once.
+
+The cache lies beside a copy of this file. Runs on Python 3.7.
+"""
+
+import _imp
+import builtins
+import gc
+import marshal
+import os
+import sys
+
+CACHE = f"{os.path.dirname(__file__)}/{sys.implementation.cache_tag}"
+real_compile, real_exec = compile, exec
+
+
+def cached(source, filename):
+    path = f"{CACHE}-{_imp.source_hash(0, (filename + source).encode()).hex()}"
+    if os.path.exists(path):
+        with open(path, "rb") as file:
+            return marshal.loads(file.read())
+    code = real_compile(source, filename, "exec", dont_inherit=True)
+    try:
+        with open(f"{path}-{os.urandom(8).hex()}", "wb") as file:
+            marshal.dump(code, file)
+        os.rename(file.name, path)
+    except OSError:
+        # A test has filled the disk, or runs as another user.
+        return code
+    return code
+
+
+def compile_once(source, filename, *arguments, **options):
+    if not str(filename).startswith("/dev/null/npuops_server"):
+        return real_compile(source, filename, *arguments, **options)
+    import dataclasses
+
+    dataclasses.exec = lambda text, *scopes: real_exec(cached(text, "<string>"), *scopes)
+    return cached(source, filename)
+
+
+# Ansible pipes a module in.
+if sys.argv == [""]:
+    builtins.compile = compile_once
+    # The collector runs most while modules are loaded, and finds nothing then.
+    gc.set_threshold(100_000)
