@@ -21,6 +21,8 @@ from pathlib import Path
 
 import yaml
 
+from tests.support.warm_start import warmed
+
 SCENARIOS = Path(__file__).with_name("scenarios")
 CONTROLLER = "controller"
 
@@ -57,6 +59,10 @@ def read_scenario(name):
     return yaml.safe_load((SCENARIOS / f"{name}.yml").read_text(encoding="utf-8"))
 
 
+def _server_python():
+    return os.environ.get("NPUOPS_SERVER_PYTHON") or os.path.realpath(sys.executable)
+
+
 def write_file(path, text, mode=0o644):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(text.encode())
@@ -88,9 +94,9 @@ class Controller:
         )
         programs = Path(os.environ.get("NPUOPS_ANSIBLE_BIN", Path(sys.executable).parent)).absolute()
         done = subprocess.run(
-            [programs / program, *arguments],
+            [program, *arguments],
             cwd=self.directory,
-            env=environment,
+            env=warmed({**environment, "PATH": f"{programs}:{environment['PATH']}"}),
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=stderr,
@@ -182,10 +188,10 @@ class Cluster(Controller):
         return run
 
     def _portable(self, text):
-        return text.replace(str(self.directory), "@CLUSTER@").replace(os.path.realpath(sys.executable), "@PYTHON@")
+        return text.replace(str(self.directory), "@CLUSTER@").replace(_server_python(), "@PYTHON@")
 
     def _local(self, text):
-        return text.replace("@CLUSTER@", str(self.directory)).replace("@PYTHON@", os.path.realpath(sys.executable))
+        return text.replace("@CLUSTER@", str(self.directory)).replace("@PYTHON@", _server_python())
 
     def entries(self):
         entries = {}

@@ -24,7 +24,7 @@ def shared_settings():
         for name, value in sorted(os.environ.items())
         if name.startswith(("ANSIBLE_", "PYTHON", "LANG", "LC_", "HOME", "NO_COLOR", "TZ")) and name not in PER_RUN
     }
-    has_file = "ANSIBLE_CONFIG" in settings or os.path.exists("ansible.cfg")
+    has_file = "ANSIBLE_CONFIG" in settings or os.path.exists("ansible.cfg") or os.path.exists("library")
     if has_file or any(os.getcwd() in value for value in settings.values()) or any(map(os.isatty, range(3))):
         return None
     is_our_code = code_in(os.environ.get("ANSIBLE_COLLECTIONS_PATH", "")) == code_in(f"{DIRECTORY}/collections")

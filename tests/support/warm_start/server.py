@@ -77,7 +77,7 @@ def report_exit(pid, connection):
         connection.sendall(b"%d" % status)
 
 
-def become_client(connection):
+def become_client(connection, address):
     from ansible import constants
 
     with connection, connection.makefile("rb") as request:
@@ -91,6 +91,9 @@ def become_client(connection):
     os.environ.update(environment)
     for name in ("ANSIBLE_HOME", "DEFAULT_LOCAL_TMP"):
         setattr(constants, name, constants.config.get_config_value(name, variables=vars(constants)))
+    # The packed modules, without their arguments. Packing one takes half a second.
+    os.makedirs(f"{address}.modules", exist_ok=True)
+    os.symlink(f"{address}.modules", f"{constants.DEFAULT_LOCAL_TMP}/ansiballz_cache")
 
 
 def main():
@@ -98,7 +101,7 @@ def main():
     # A run is short, and a collection would copy every page that it shares with this process.
     gc.disable()
     run = load()
-    become_client(serve(address, int(owner)))
+    become_client(serve(address, int(owner)), address)
     # Warnings that loading has caused belong to every run.
     sys.stderr.write(Path(f"{address}.log").read_text())
     try:

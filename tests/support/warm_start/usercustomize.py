@@ -1,4 +1,4 @@
-"""On a simulated server: compiles each source that comes with an order, and each method of a dataclass, only once.
+"""On a simulated server: compiles each source that the controller sends, and each method of a dataclass, only once.
 
 The cache lies beside a copy of this file. Runs on Python 3.7.
 """
@@ -15,10 +15,13 @@ real_compile, real_exec = compile, exec
 
 
 def cached(source, filename):
-    path = f"{CACHE}-{_imp.source_hash(0, (filename + source).encode()).hex()}"
+    path = f"{CACHE}-{_imp.source_hash(0, source if isinstance(source, bytes) else source.encode()).hex()}"
     if os.path.exists(path):
         with open(path, "rb") as file:
-            return marshal.loads(file.read())
+            code = marshal.loads(file.read())
+        # Ansible unpacks a module under another path each time.
+        _imp._fix_co_filename(code, filename)
+        return code
     code = real_compile(source, filename, "exec", dont_inherit=True)
     try:
         with open(f"{path}-{os.urandom(8).hex()}", "wb") as file:
@@ -31,7 +34,8 @@ def cached(source, filename):
 
 
 def compile_once(source, filename, *arguments, **options):
-    if not str(filename).startswith("/dev/null/npuops_server"):
+    is_sent = str(filename).startswith("/dev/null/npuops_server") or "_payload.zip/" in str(filename)
+    if not is_sent or arguments != ("exec",) or options != {"dont_inherit": True}:
         return real_compile(source, filename, *arguments, **options)
     import dataclasses
 
