@@ -81,7 +81,7 @@ class CallbackModule(DefaultCallback):
         elif "screen" in values:
             self._clear_progress()
             self._has_ended = True
-            for kind, line in screen_lines(**values["screen"], is_whole=bool(task.diff)):
+            for kind, line in screen_lines(**values["screen"]):
                 self._display.display(line, color=COLOURS.get(kind))
         elif "title" in values:
             self._title, self._servers, self._answered = values["title"], values["servers"], 0
@@ -126,7 +126,7 @@ class CallbackModule(DefaultCallback):
         self._has_other_output = True
 
     def _show_progress(self) -> None:
-        if sys.stdout.isatty():
+        if self._title and sys.stdout.isatty():
             count = f"{self._answered} of {self._servers} servers, {time.monotonic() - self._began:.0f} s"
             line = f"{self._title}: {count}"[: shutil.get_terminal_size().columns - 1]
             # Not through Display, which would put every state of the line into Ansible's log.

@@ -14,8 +14,9 @@ from .env_secrets import Secrets, directory_values
 from .errors import AscendError, UnreadableError
 from .host import Host
 from .log_scan import scan_files
+from .runs.description import describe_runs
 from .runs.log_files import RUN_ENDS_WITHIN_S, FoundLogs, logs_at, logs_of_run, open_owners_file
-from .runs.logs import Logs
+from .runs.records import Records
 from .server_state import read_server_state
 from .support_files import support_files
 
@@ -42,7 +43,7 @@ def gather_evidence(host: Host, options: Mapping[str, Any], login_uid: int | Non
 
     The log rules need the lines as they are. So the answer holds `secrets` to hide afterwards, and must not be logged.
     """
-    runs = Logs(host, options["log_dir"], login_uid).describe(ask_health=False)
+    runs = describe_runs(Records.with_options(host, login_uid, options))
     jobs = [job for job in options["jobs"] if job["is_member"] or (job["name"] in runs and not job["paths"])]
     if not jobs:
         return {}

@@ -33,8 +33,23 @@ class Process(NamedTuple):
     def read(self, name: str) -> bytes:
         return _read_proc(self.pid, name)
 
+    def age(self) -> float:
+        return time.clock_gettime(time.CLOCK_BOOTTIME) - self.started / os.sysconf("SC_CLK_TCK")
+
     def has_variable(self, name: str, value: str) -> bool:
         return f"{name}={value}".encode() in self.read("environ").split(b"\0")
+
+    def open_files(self) -> dict[str, str]:
+        """By the path under /proc that opens it again, what each of its handles names."""
+        files = {}
+        with contextlib.suppress(OSError):
+            for name in os.listdir(f"/proc/{self.pid}/fd"):
+                with contextlib.suppress(OSError):
+                    files[f"/proc/{self.pid}/fd/{name}"] = os.readlink(f"/proc/{self.pid}/fd/{name}")
+        return files
+
+    def has_npu_open(self) -> bool:
+        return any("/dev/davinci" in name for name in self.open_files().values())
 
     def is_of_user(self, uid: int) -> bool:
         return f"\nUid:\t{uid}\t".encode() in self.read("status")

@@ -19,7 +19,8 @@ from .model_config_file import model_config
 from .network.addressing import read_addressing
 from .network.conf_file import CONF, end_last_line
 from .network.ports import read_conf, read_ports, saved_addresses
-from .runs.logs import BOOT_DIRECTORY, Logs
+from .runs.description import describe_runs
+from .runs.records import BOOT_DIRECTORY, Records
 from .sysfs import listening_ports
 from .tools import ReadingTools, Tools
 
@@ -45,7 +46,7 @@ def read_server_state(host: Host, options: Mapping[str, Any], login_uid: int | N
         **ports,
         **_health(host, tools, facts, options.get("health")),
         # Last, so that any process or port of a job that starts meanwhile is seen with its run.
-        **_runs(host, options.get("log_dir"), login_uid),
+        **_runs(host, options, login_uid),
     }
 
 
@@ -121,10 +122,16 @@ def _health(host: Host, tools: Tools, facts: Facts, queries: Collection[str] | N
     return {"health": health_as_plain(read_health(host, tools, facts, queries))}
 
 
-def _runs(host: Host, log_dir: str | None, login_uid: int | None) -> dict[str, Any]:
-    if log_dir is None:
+def _runs(host: Host, options: Mapping[str, Any], login_uid: int | None) -> dict[str, Any]:
+    if options.get("log_dir") is None:
         return {}
-    found = {"runs": Logs(host, log_dir, login_uid).describe(ask_health=False)}
+    records = Records.with_options(host, login_uid, options)
+    found: dict[str, Any] = {}
+    if options.get("will_start"):
+        found["token"] = records.token(create=not options.get("check_mode"))
+        found["log_numbers"] = {job: max(records.log_directories(job), default=0) for job in records.jobs([])}
+    # After the logs, so that a run which begins meanwhile does not look like logs without a record.
+    found["runs"] = describe_runs(records, closely=options.get("ask_health", False))
     if host.names(BOOT_DIRECTORY):
         # Imported late, as in _inspect.
         from .runs.boot import installed_launches

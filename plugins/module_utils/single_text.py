@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import importlib
-import inspect
+import importlib.util
 import re
+from typing import Any
 
 _FUTURE = "from __future__ import annotations\n"
 _OUR_IMPORT = re.compile(r"^from (\.+\w[\w.]*) import (?:\([^)]*\)|.*)\n", re.MULTILINE)
@@ -15,11 +15,11 @@ def single_text(module_name: str) -> str:
     seen = set()
 
     def source(name: str, package: str | None) -> str:
-        module = importlib.import_module(name, package)
-        if module in seen:
+        spec: Any = importlib.util.find_spec(name, package)
+        if spec.name in seen:
             return ""
-        seen.add(module)
-        text = inspect.getsource(module).replace(_FUTURE, "")
-        return _OUR_IMPORT.sub(lambda found: source(found[1], module.__package__), text)
+        seen.add(spec.name)
+        text = spec.loader.get_source(spec.name).replace(_FUTURE, "")
+        return _OUR_IMPORT.sub(lambda found: source(found[1], spec.parent), text)
 
     return _FUTURE + source(module_name, None)

@@ -48,6 +48,9 @@ class Server:
     deployed: Mapping[str, Deployment] = field(default_factory=dict)
     cached_digests: Mapping[str, Mapping[str, str]] | None = None
     runs: Mapping[str, ServerRun] = field(default_factory=dict)
+    # Read only before a start: the name that a wipe of the records changes, and each job's highest number of logs.
+    token: str = ""
+    log_numbers: Mapping[str, int] = field(default_factory=dict)
     boot_launches: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     directory_paths: Mapping[str, str] = field(default_factory=dict)
     ports: Mapping[int, Port] = field(default_factory=dict)

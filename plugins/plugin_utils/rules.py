@@ -201,6 +201,9 @@ _OF_OTHER_PLAYBOOKS = (
     # bringup, start, stop, kernel_build and the filters.
     Rule("start-failed", "status"),
     Rule("stop-failed", "status"),
+    Rule("job-silent", "diagnose"),
+    Rule("job-stalled", "diagnose", is_diagnosed=True),
+    *_plain("no-logs old-run server-left"),
     *_plain("bad-option build-failed narrowed-export network-failed tuning-failed write-unconfirmed"),
     # accept and hccl_test.
     Rule("counters-grew", "check"),

@@ -6,50 +6,82 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from .findings import Finding, error, join_names
+
 FORMAT = 1
 
 NEVER = "never"
 RUNNING = "running"
 READY = "ready"
+STALLED = "stalled"
 DEGRADED = "degraded"
+STOPPING = "stopping"
 SUCCEEDED = "succeeded"
 FAILED = "failed"
 STOPPED = "stopped"
 UNKNOWN = "unknown"
+JOB_STATES = (NEVER, RUNNING, READY, STALLED, DEGRADED, STOPPING, SUCCEEDED, FAILED, STOPPED)
+
+# Format 1 did not record the names of a run's servers.
+_UNNAMED = "a server"
 
 
 @dataclass(frozen=True)
 class ServerRun:
-    """A job's last run on one server. All servers of one start have the same `number`.
-
-    `is_active` while any of its processes is left. `exit_status` and `ended_ago` are None if the runner did not see it
-    end. `is_ready` is None without a health endpoint. `seconds` is how long it ran. `problem` says why
-    its state is unknown.
-    """
+    """A job's last run on one server. All servers of one start have the same `number` and `id`."""
 
     number: int
     state: str
+    # While any of its processes is left.
     is_active: bool = False
+    # This and `ended_ago` are None if the runner did not see it end.
     exit_status: int | None = None
+    # How long it ran.
     seconds: float = 0
     ended_ago: float | None = None
     server_count: int = 1
     by_boot: bool = False
     url: str | None = None
+    # None if no health endpoint was asked. `was_ready` if it has ever answered a start or a status.
     is_ready: bool | None = None
+    was_ready: bool = False
     log: str | None = None
+    # Only of a run that has failed.
     last_lines: Sequence[str] = ()
+    # Why its state is unknown.
     problem: str = ""
     owner: str | None = None
+    last_line: str | None = None
+    # The seconds since its last output, or since its start.
+    silent_s: float | None = None
+    # Its script has exited, and left the work running.
+    in_background: bool = False
+    # torchrun or msrun runs, and has no rank yet that has lasted.
+    is_launching: bool = False
+    # As in 0-3,6.
+    npus: str = ""
+    # The others are empty for a run of format 1. `host` is this server's name in the inventory that started it.
+    id: str = ""
+    host: str = ""
+    # In rank order. Of a large job, only some servers give the list.
+    servers: Sequence[str] = ()
+    # Those of `servers` that no stop has reached. None before the first stop.
+    unreached: Sequence[str] | None = None
+    # Checksums of this server's files of the job, and of the job's code.
+    settings: str = ""
+    code: str = ""
+    # What was added to the job's command. None if this login cannot read it.
+    arguments: Sequence[str] | None = ()
 
     @property
     def progress(self) -> list[Any]:
         """What a start that waits for the job must learn of, when it changes."""
-        return [self.number, self.state, self.is_ready]
+        return [self.number, self.state, self.is_ready, self.is_launching]
 
-    def began_with(self, other: ServerRun) -> bool:
-        """Whether both can be of one start. Each server counts its own boots."""
-        return self.by_boot == other.by_boot and (self.by_boot or self.number == other.number)
+    @property
+    def start(self) -> tuple[bool, str, int]:
+        """The same on all servers of one start. Each server counts its own boots."""
+        return self.by_boot, self.id, 0 if self.by_boot else self.number
 
 
 @dataclass(frozen=True)
@@ -75,6 +107,11 @@ class JobStatus:
     problems: Mapping[str, str]
     # A server has a run whose state cannot be read.
     may_run: bool = False
+    # Another run that still has processes, on servers that the last run does not use.
+    old_runs: Mapping[str, ServerRun] = field(default_factory=dict)
+    # The last run's servers that are no longer in the inventory, and on which it may go on.
+    left: Sequence[str] = ()
+    stall_timeout: float | None = None
 
     @property
     def number(self) -> int | None:
@@ -85,87 +122,100 @@ class JobStatus:
         return next((run.url for run in self.runs.values() if run.url), None)
 
     @property
+    def silent_s(self) -> float | None:
+        """The seconds since the last output on any server. One quiet server is normal."""
+        times = [run.silent_s for run in self.runs.values()]
+        return None if not times or None in times else min(time or 0 for time in times)
+
+    @property
     def state(self) -> str:
         if not self.runs:
             return DEGRADED if self.may_run or (self.problems and len(self.problems) == len(self.hosts)) else NEVER
+        if self.hosts_in(STOPPING):
+            return STOPPING
         server_count = max(run.server_count for run in self.runs.values())
         running = self.hosts_in(RUNNING)
         if running:
             # The servers of a training job end one after the other. A service needs them all.
             healthy = running if self.url else running + self.hosts_in(SUCCEEDED)
-            first = self.runs[running[0]]
-            if len(healthy) < server_count or not all(self.runs[host].began_with(first) for host in healthy):
+            if len(healthy) < server_count or len({self.runs[host].start for host in healthy}) > 1:
                 return DEGRADED
+            # A service that gets no request prints nothing.
+            if not self.url and self.stall_timeout and (self.silent_s or 0) >= self.stall_timeout:
+                return STALLED
             answers = [run.is_ready for run in self.runs.values() if run.is_ready is not None]
             return READY if answers and all(answers) else RUNNING
         if self.hosts_in(FAILED):
             return FAILED
-        if self.problems and len(self.runs) < server_count:
+        if self.left or self.may_run or (self.problems and len(self.runs) < server_count):
             return DEGRADED
         if self.hosts_in(STOPPED):
             return STOPPED
         return SUCCEEDED if len(self.runs) >= server_count else FAILED
 
     def state_on(self, host: str) -> str:
-        if host in self.problems:
+        if host in self.problems or host in self.left:
             return UNKNOWN
+        if host in self.old_runs:
+            return self.old_runs[host].state
         return self.runs[host].state if host in self.runs else NEVER
 
     def hosts_in(self, state: str) -> list[str]:
-        return [host for host in self.hosts if self.state_on(host) == state]
+        return [host for host in self.hosts if self.state_on(host) == state and host not in self.old_runs]
 
     def as_dict(self) -> dict[str, Any]:
         """The content of status.json, but for its time."""
         servers = []
-        for host in self.hosts:
-            run = self.runs.get(host)
-            server = {"host": host, "state": self.state_on(host), "exit_status": run.exit_status if run else None}
-            servers.append({**server, "log": run.log if run else None, "problem": self.problems.get(host)})
+        for host in dict.fromkeys([*self.hosts, *self.old_runs, *self.left]):
+            run = self.runs.get(host) or self.old_runs.get(host)
+            problem = self.problems.get(host)
+            if host in self.old_runs:
+                problem = f"The old run {self.old_runs[host].number} still runs here."
+            elif host in self.left:
+                problem = "The server is no longer in the inventory."
+            server = {"host": host, "state": self.state_on(host), "problem": problem}
+            server.update({key: getattr(run, key, None) for key in ("exit_status", "log", "last_line")})
+            servers.append({**server, "silent_s": None if not run or run.silent_s is None else round(run.silent_s)})
         head = {"format": FORMAT, "job": self.name, "state": self.state, "run": self.number, "url": self.url}
         return {**head, "servers": servers}
 
 
-def job_status(name: str, members: Collection[str], servers: Mapping[str, ServerRuns]) -> JobStatus:
+def job_status(
+    name: str, members: Collection[str], servers: Mapping[str, ServerRuns], stall_timeout: float | None = None
+) -> JobStatus:
     """`members` are the job's declared servers. Any other counts if it runs the job, or was in its last run."""
     found = {host: server.runs[name] for host, server in servers.items() if name in server.runs}
-    unreadable = {host: run for host, run in found.items() if run.problem and (run.is_active or host in members)}
+    declared = set(members)
+    unreadable = {host: run for host, run in found.items() if run.problem and (run.is_active or host in declared)}
     found = {host: run for host, run in found.items() if not run.problem}
-    candidates = [run for host, run in found.items() if host in members or run.is_active] or list(found.values())
-    runs = {}
-    if candidates:
-        last = max(candidates, key=lambda run: run.number)
-        for host, run in found.items():
-            # Each server counts its own boots.
-            if run.is_active or (host in members and (run.number == last.number or last.by_boot)):
-                runs[host] = run
-        # A server that was away while others took its place may have the same number from a run of its own.
-        if len(runs) < last.server_count:
-            runs.update({host: run for host, run in found.items() if run.number == last.number})
-    hosts = dict.fromkeys([*members, *runs, *unreadable])
-    if not members and any(len(runs) < run.server_count for run in runs.values()):
+    runs, old_runs = _last_and_old(found, declared)
+    listed = next((run.servers for run in runs.values() if run.servers), ())
+    missing = _may_still_run(runs, listed)
+    # A server that does not answer, and has left the job, may still run it.
+    silent = [host for host in missing if host in servers and servers[host].problem]
+    hosts = dict.fromkeys([*members, *runs, *unreadable, *silent])
+    server_count = max((run.server_count for run in runs.values()), default=0)
+    if not members and not listed and len(runs) < server_count:
         # Any server that does not answer may be one of the missing.
         hosts.update(dict.fromkeys(host for host, server in servers.items() if server.problem))
     problems = {host: servers[host].problem for host in hosts if servers[host].problem}
     problems.update({host: run.problem for host, run in unreadable.items()})
-    return JobStatus(name, list(hosts), runs, problems, may_run=any(run.is_active for run in unreadable.values()))
+    left = [host for host in missing if host not in servers]
+    if not listed and len(servers) < server_count and any(run.is_active for run in runs.values()):
+        left = [_UNNAMED]
+    may_run = any(run.is_active for run in unreadable.values())
+    return JobStatus(name, list(hosts), runs, problems, may_run, old_runs, left, stall_timeout)
 
 
-def status_table(jobs: Sequence[JobStatus]) -> list[str]:
-    """The lines of a table. A job has one row for each group of servers that are in the same state."""
-    rows = [("JOB", "STATE", "RUN", "SERVERS", "DETAILS")]
-    for job in jobs:
-        groups: dict[str, list[str]] = {}
-        for host in job.hosts:
-            groups.setdefault(_describe_server(job, host), []).append(host)
-        head = (job.name, job.state, str(job.number or "-"))
-        for details, hosts in groups.items() or [("", [])]:
-            names = ",".join(hosts[:4]) + (f" +{len(hosts) - 4}" if len(hosts) > 4 else "")
-            rows.append((*head, names, details))
-            head = ("", "", "")
-        if job.state == READY:
-            rows.append((*head, "", job.url or ""))
-    widths = [max(map(len, column)) for column in zip(*rows)]
-    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+def restart_advice(job: JobStatus) -> str:
+    return f"To start it again, run start with: -e ascend_only_jobs={job.name} -e ascend_restart=true"
+
+
+def describe_left(job: JobStatus) -> Finding:
+    names = join_names(job.left) or _UNNAMED
+    message = f"Run {job.number} may continue on {names}, which this inventory or play no longer has."
+    fix = f"Put the server back, and run stop; or else make sure that it is off. {restart_advice(job)}"
+    return error("server-left", message, fix, job=job.name)
 
 
 def describe_end(run: ServerRun) -> str:
@@ -174,8 +224,49 @@ def describe_end(run: ServerRun) -> str:
     return f"exit status {run.exit_status}"
 
 
-def _describe_server(job: JobStatus, host: str) -> str:
-    state = job.state_on(host)
-    if state == FAILED:
-        return f"failed, {describe_end(job.runs[host])}"
-    return {NEVER: "not started", UNKNOWN: "unknown, no answer"}.get(state, state)
+def _last_and_old(
+    found: Mapping[str, ServerRun], members: set[str]
+) -> tuple[dict[str, ServerRun], dict[str, ServerRun]]:
+    """By server, the job's last run, and any other run that is still active outside its servers."""
+    starts: dict[tuple[bool, str, int], dict[str, ServerRun]] = {}
+    for host, run in found.items():
+        starts.setdefault(run.start, {})[host] = run
+    if not starts:
+        return {}, {}
+
+    def weight(start: Mapping[str, ServerRun]) -> tuple[Any, ...]:
+        """A server that was away counts its runs apart from the others, so the number alone does not tell."""
+        is_active = any(run.is_active for run in start.values())
+        works = is_active and all(len(start) >= run.server_count for run in start.values())
+        member_count = len(members.intersection(start))
+        number = max(run.number for run in start.values())
+        return works and member_count > 0, works, is_active or member_count > 0, number, member_count
+
+    last = max(starts.values(), key=weight)
+    first = next(iter(last.values()))
+    own = set(next((run.servers for run in last.values() if run.servers), members))
+    runs, old_runs = {}, {}
+    for host, run in found.items():
+        if host in last:
+            # In format 1, a server that was away may have the same number from a run of its own.
+            if run.id or run.is_active or host in members or len(members.intersection(last)) < run.server_count:
+                runs[host] = run
+        elif (run.host or host) in own and (run.is_active or first.by_boot):
+            runs[host] = run
+        elif run.is_active:
+            old_runs[host] = run
+    return runs, old_runs
+
+
+def _may_still_run(runs: Mapping[str, ServerRun], listed: Sequence[str]) -> list[str]:
+    """The run's servers that have given no record of it, and that no stop has reached."""
+    if all(len(runs) >= run.server_count for run in runs.values()):
+        return []
+    names = set(listed).difference(run.host for run in runs.values())
+    for run in runs.values():
+        if run.unreached is not None:
+            names.intersection_update(run.unreached)
+    # The servers of a job that has succeeded end within moments of each other.
+    if all(run.state == SUCCEEDED for run in runs.values()):
+        return []
+    return [name for name in listed if name in names]

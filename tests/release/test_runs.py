@@ -85,5 +85,7 @@ def test_the_states_and_reports_keep_their_keys(made, release):
     recorded = {name: entry for name, entry in load_entries(release).items() if name.endswith(names)}
     assert {name.rpartition("/")[2] for name in recorded} == set(names)
     for name, entry in recorded.items():
-        lost = set(keys_in(json.loads(entry.text))) - set(keys_in(json.loads(written[name].text)))
+        # A run's state is no longer with its logs.
+        now = name.replace("var/log/npuops/", "var/lib/npuops/runs/") if name.endswith("state.json") else name
+        lost = set(keys_in(json.loads(entry.text))) - set(keys_in(json.loads(written[now].text)))
         assert sorted(lost) == [], name

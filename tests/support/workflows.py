@@ -86,5 +86,6 @@ def _send(play, host, order, contents):
             {"stdout": subprocess.run(["sh", "-c", order.arguments["command"]], capture_output=True, text=True).stdout}
         )
     request = {"order": order.name, "arguments": order.arguments, "sent": time.time(), **settings_for(play, host)}
+    request["clock"] = time.monotonic()
     request["contents"] = {checksum: contents[checksum] for checksum in order.contents}
     return Answer(**json.loads(json.dumps(carry_out(json.loads(json.dumps(request))))))

@@ -31,6 +31,10 @@ class Call:
         self.check_mode: bool = request["check_mode"]
         self.diff_mode: bool = request["diff_mode"]
         self.sent: float = request["sent"]
+        # The controller's time.monotonic().
+        self.clock: float = request.get("clock", 0)
+        # ascend_config_dir, ascend_log_dir and ascend_state_dir, without their prefix. A public module gives none.
+        self.directories: Mapping[str, str] = request.get("directories", {})
         self.contents: Mapping[str, str] = request.get("contents", {})
         self.files: Mapping[str, str] = request.get("files", {})
         self.directory_to_fetch_from: str = request.get("fetch_dir", "")

@@ -16,6 +16,7 @@ def discover(call: Call, **request: Any) -> Values:
     if call.check_mode:
         # hccn_tool may write its answer into hccn.conf.
         request["ask_tls"] = False
+    request.update(call.directories, check_mode=call.check_mode)
     return read_server_state(call.host, request, call.login_uid_if_known())
 
 

@@ -14,7 +14,7 @@ from .call import Call, Values
 def diagnose(call: Call, **request: Any) -> Values:
     from ..failure_evidence import gather_evidence
 
-    return gather_evidence(call.host, request, call.login_uid_if_known())
+    return gather_evidence(call.host, {**request, **call.directories}, call.login_uid_if_known())
 
 
 def capture(call: Call, request: Mapping[str, Any]) -> Values:

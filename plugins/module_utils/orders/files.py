@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from typing import Any, Mapping, Sequence
+import contextlib
+import os
+from itertools import groupby
+from typing import Any, Iterator, Mapping, Sequence
 
 from ..errors import AscendError
 from ..managed_file import Delivery, DesiredFile
@@ -10,11 +13,26 @@ from .call import Call, Values
 
 
 def write(
-    call: Call, files: Sequence[Mapping[str, Any]], backup: bool, launches: Mapping[str, Any] | None = None
+    call: Call,
+    files: Sequence[Mapping[str, Any]],
+    backup: bool,
+    launches: Mapping[str, Any] | None = None,
+    running: Sequence[str] = (),
 ) -> Values:
-    """Gives each file's outcome, and for each job in `launches` whose unit could not be set, the cause."""
+    """Gives each file's outcome, and for each job in `launches` whose unit could not be set, the cause.
+
+    The plan has seen that the jobs in `running` run here, and changes none of the files that they use.
+    """
     delivery = Delivery(call.host, call.contents, call.login_uid, call.check_mode, call.diff_mode, backup)
-    outcomes = [delivery.deliver(DesiredFile(**desired)) for desired in files]
+    outcomes: list[dict[str, Any]] = []
+    for directory, own in groupby(files, key=lambda desired: os.path.dirname(desired["path"])):
+        job, own_files = os.path.basename(directory), list(own)
+        try:
+            is_new = not os.path.isdir(call.host.outside(directory))
+            with contextlib.nullcontext() if is_new or job in running else kept_from_starting(call, job):
+                outcomes += [delivery.deliver(DesiredFile(**desired)) for desired in own_files]
+        except AscendError as error:
+            outcomes += [{"changed": False, "error": str(error)}] * len(own_files)
     diff = [entry for outcome in outcomes for entry in outcome.get("diff", ())]
     changed = any(outcome["changed"] for outcome in outcomes)
     unit_failures = {}
@@ -30,3 +48,16 @@ def write(
             diff += unit_diff
             changed = changed or bool(unit_diff)
     return {"changed": changed, "diff": diff, "files": outcomes, "unit_failures": unit_failures}
+
+
+@contextlib.contextmanager
+def kept_from_starting(call: Call, job: str) -> Iterator[None]:
+    """Refuses if the job runs. Otherwise no start can begin it until the block ends."""
+    # Imported late, as in `write`. A first bringup needs none of this.
+    from ..runs.records import Records
+
+    records = Records.of(call)
+    with records.locked(job):
+        if not call.check_mode and records.is_running(job):
+            raise AscendError("The job has been started meanwhile, so its files stay. Stop it, and run this again.")
+        yield

@@ -12,8 +12,9 @@ from ..errors import AscendError
 from ..host import Host
 from ..managed_file import State, apply, compare
 from ..packing import checksum
-from .control import complete_launch, runner_source
-from .logs import BOOT_DIRECTORY, Logs
+from .control import complete_launch, runner_source, with_runners_needs
+from .records import BOOT_DIRECTORY, Records
+from .state import RUNNER_NAME
 
 _UNITS = "/etc/systemd/system"
 _GRACE_S = 30
@@ -26,7 +27,7 @@ Wants=network-online.target
 After=network-online.target remote-fs.target docker.service
 
 [Service]
-ExecStart={python} -I -S {directory}/{job}.py {directory}/{job}.json
+ExecStart={python} -I -S {directory}/{job}.py {directory}/{job}.json {name} {job} /
 # The runner gets TERM, and ends the job as the playbook stop does.
 KillMode=mixed
 TimeoutStopSec=90
@@ -68,8 +69,9 @@ def set_unit(
     )
     if planned:
         launch = complete_launch(planned, login_uid)
-        logs = "" if check_mode else Logs(host, planned["log_dir"], None).make_directory(job)
-        launch.update(planned=planned, python=os.path.realpath(sys.executable), logs=logs, grace=_GRACE_S)
+        if not check_mode:
+            launch = with_runners_needs(Records(host, None, planned["state_dir"], planned["log_dir"]), launch)
+        launch.update(planned=planned, python=os.path.realpath(sys.executable), grace=_GRACE_S)
         files = _files(job, launch)
     try:
         if not check_mode:
@@ -98,10 +100,10 @@ def _write(host: Host, job: str, files: Mapping[str, str | None], is_enabled: bo
 
 
 def _files(job: str, launch: Mapping[str, Any]) -> dict[str, str]:
-    unit = _UNIT.format(header=_HEADER, job=job, python=launch["python"], directory=BOOT_DIRECTORY)
+    unit = _UNIT.format(header=_HEADER, job=job, python=launch["python"], directory=BOOT_DIRECTORY, name=RUNNER_NAME)
     return {
         f"{BOOT_DIRECTORY}/{job}.json": json.dumps(launch, sort_keys=True),
-        f"{BOOT_DIRECTORY}/{job}.py": runner_source(),
+        f"{BOOT_DIRECTORY}/{job}.py": f"{runner_source()}\n\nraise SystemExit(boot())\n",
         f"{_UNITS}/npuops-{job}.service": unit,
     }
 

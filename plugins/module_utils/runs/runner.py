@@ -1,4 +1,4 @@
-"""The runner: starts a job on one server, waits for it, and records how it ended.
+"""The runner: starts a job on one server, keeps its console, waits for it, and records how it ended.
 
 It lives only as long as the job, and runs as a single text: from a pipe, or from a file under systemd.
 """
@@ -15,26 +15,52 @@ import signal
 import subprocess
 import sys
 import time
-from typing import Any, Mapping
+from typing import Any, Mapping, NamedTuple
 
+from .console import Console
+from .following import clear_containers, follow_background, follow_container, start_child, wait_for
 from .state import (
+    ARGUMENTS,
     CONSOLE,
     DIRECTORY_FLAGS,
     MARK_VARIABLE,
+    OUTPUT_TIME,
+    STATE,
     Run,
     base_environment,
+    boot_id,
     container_name,
     docker,
+    numbered,
     open_run,
     run_name,
     run_numbers,
+    take_lock,
+    uptime,
 )
 
 KEPT_RUNS = 10
-LAUNCH_VARIABLE = "NPUOPS_LAUNCH"
 # Linux ignores this limit. Unlike a variable, it survives `env -i` and setproctitle, and everyone can read it.
 _RLIMIT_LOCKS = 10
 _PR_SET_CHILD_SUBREAPER = 36
+_F_SETPIPE_SZ = 1031
+_NEW_FILE = os.O_RDWR | os.O_CREAT | os.O_EXCL
+_FLUSH_S = 5
+# What the record takes from the launch.
+_RECORDED = (
+    "id host server servers server_count rank npus settings code directory engine url health_url other_health_urls"
+)
+
+
+class Started(NamedTuple):
+    """`pid` is the job's first process, and `spare` the one that keeps the console if the runner is killed."""
+
+    run: Run
+    pid: int
+    spare: int
+    console: Console
+    output: int
+    has_engine: bool
 
 
 def supervise(launch: Mapping[str, Any]) -> int:
@@ -48,84 +74,125 @@ def supervise(launch: Mapping[str, Any]) -> int:
     except (OSError, ValueError, subprocess.SubprocessError) as error:
         _answer({"error": str(error)})
         return 1
-    _answer({"changed": bool(started)})
     if not started:
+        _answer({"changed": False})
         return 0
-    run, process = started
+    run = started.run
+    container = container_name(launch["job"], run.read()["number"]) if launch["docker_script"] else ""
 
     def stop(_signal: int, _frame: object) -> None:
-        raise InterruptedError
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        # Not InterruptedError, which is an OSError: a handler for one of those would swallow it.
+        raise KeyboardInterrupt
 
-    signal.signal(signal.SIGTERM, stop)
     try:
-        status = _wait_for(process.pid)
+        signal.signal(signal.SIGTERM, stop)
+        _answer({"changed": True})
+        status = _wait(launch, started, container)
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
-    except InterruptedError:
-        signal.signal(signal.SIGTERM, signal.SIG_IGN)
-        run.update(stopped=True)
+    except KeyboardInterrupt:
+        run.update(stopped=True, kill_at=uptime() + launch["grace"])
+        if container:
+            _tell_engine(launch, "stop", "-t", str(round(launch["grace"])), container)
         run.end_processes(launch["grace"], os.getpid())
-        status = _wait_for(process.pid)
-    run.update(exit_status=status, ended=time.time())
+        status = 128 + signal.SIGTERM
+    ended = {"exit_status": status, "ended": time.time(), "ended_uptime": uptime()}
+    started.console.flush(_FLUSH_S)
+    run.update(**ended)
     # Whatever the job left behind would hold its NPUs and ports. After a stop, it has had its TERM, and has
     # the time that the stop gives.
     state = run.read()
-    run.end_processes(state.get("grace", launch["grace"]), os.getpid(), ask=not state["stopped"])
-    if launch["docker_script"]:
-        with contextlib.suppress(OSError, subprocess.SubprocessError):
-            docker("rm", "--force", container_name(launch["job"], state["number"]))
+    with contextlib.suppress(ProcessLookupError):
+        os.kill(started.spare, signal.SIGKILL)
+    remaining = run.end_processes(state.get("grace", launch["grace"]), os.getpid(), ask=not state["stopped"])
+    if container:
+        _tell_engine(launch, "rm", "--force", container)
+    started.console.flush(_FLUSH_S)
+    run.update(is_over=not remaining)
     return 0 if run.read()["stopped"] else status
 
 
-def _start(launch: Mapping[str, Any]) -> tuple[Run, subprocess.Popen[bytes]] | None:
-    """None if the job runs already, or has had this run. The lock makes two starts at once one."""
-    # Someone may have cleared the logs since a unit was installed.
-    os.makedirs(launch["logs"], exist_ok=True)
-    os.chdir(launch["logs"])
-    if os.getcwd() != launch["logs"]:
-        raise ValueError(f"{launch['logs']} has become a link")
-    job_directory = os.open(".", DIRECTORY_FLAGS)
-    try:
-        fcntl.flock(job_directory, fcntl.LOCK_EX)
-        numbers = run_numbers(job_directory)
-        number = launch.get("number") or max(numbers, default=0) + 1
-        if numbers and not _may_follow(job_directory, numbers[-1], number, launch["server"]):
-            return None
-        for old in numbers[: 1 - KEPT_RUNS]:
-            shutil.rmtree(run_name(old), ignore_errors=True)
-        return _start_run(launch, number)
-    finally:
-        os.close(job_directory)
+def _wait(launch: Mapping[str, Any], started: Started, container: str) -> int:
+    status = wait_for(started.pid)
+    if container:
+        return follow_container(container, launch["engine"], status, started.output) if started.has_engine else status
+    if status or started.run.read()["stopped"]:
+        return status
+    return follow_background(started.run, started.spare)
 
 
-def _may_follow(job_directory: int, last_number: int, number: int, server: str) -> bool:
-    with open_run(job_directory, last_number) as last:
-        if last_number >= number and last.read()["server"] != server:
+def _tell_engine(launch: Mapping[str, Any], *arguments: str) -> None:
+    with contextlib.suppress(OSError, subprocess.SubprocessError):
+        docker(*arguments, timeout=launch["grace"] + 60, engine=launch["engine"])
+
+
+def _start(launch: Mapping[str, Any]) -> Started | None:
+    """None if the job runs already, has had this run, or was stopped before a boot."""
+    with contextlib.ExitStack() as stack:
+        records, logs = (_open_directory(launch[key], stack) for key in ("records", "logs"))
+        if not take_lock(records, fcntl.LOCK_EX, 60):
+            raise ValueError(f"another process holds the lock on {launch['records']}")
+        highest = max(numbered([*os.listdir(records), *os.listdir(logs)]), default=0)
+        number = launch.get("number") or highest + 1
+        # Format 1 kept the records with the logs.
+        place = max((records, logs), key=lambda directory: run_numbers(directory)[-1:])
+        for last_number in run_numbers(place)[-1:]:
+            with open_run(place, last_number) as last:
+                state = last.read()
+                is_held = not launch.get("number") and state.get("held", "grace" in state)
+                if last_number >= number or is_held or last.is_active():
+                    return None
+        if highest >= number:
             raise ValueError("another server writes to the same directory. Give each its own ascend_log_dir")
-        return last_number < number and not last.has_runner() and not last.processes()
+        for directory in (records, logs):
+            os.chdir(directory)
+            names = map(run_name, numbered(os.listdir(directory)))
+            ours = [name for name in names if any(os.path.lexists(f"{name}/{file}") for file in (STATE, CONSOLE))]
+            for old in ours[: 1 - KEPT_RUNS]:
+                shutil.rmtree(old, ignore_errors=True)
+        return _start_run(launch, number, records, logs)
 
 
-def _start_run(launch: Mapping[str, Any], number: int) -> tuple[Run, subprocess.Popen[bytes]]:
-    name = run_name(number)
-    shutil.rmtree(f".{name}", ignore_errors=True)
-    os.mkdir(f".{name}")
-    run = Run(os.open(f".{name}", DIRECTORY_FLAGS))
-    if run.uid != os.geteuid():
+def _open_directory(path: str, stack: contextlib.ExitStack) -> int:
+    # Someone may have cleared it since a unit was installed.
+    os.makedirs(path, exist_ok=True)
+    os.chdir(path)
+    if os.getcwd() != path:
+        raise ValueError(f"{path} has become a link")
+    directory = os.open(".", DIRECTORY_FLAGS)
+    stack.callback(os.close, directory)
+    return directory
+
+
+def _make_directory(name: str, parent: int) -> int:
+    os.mkdir(name, dir_fd=parent)
+    directory = os.open(name, DIRECTORY_FLAGS, dir_fd=parent)
+    if os.fstat(directory).st_uid != os.geteuid():
         raise ValueError(f"another user has replaced {name}")
+    return directory
+
+
+def _start_run(launch: Mapping[str, Any], number: int, records: int, logs: int) -> Started:
+    name = run_name(number)
+    os.chdir(records)
+    shutil.rmtree(f".{name}", ignore_errors=True)
+    run = Run(_make_directory(f".{name}", records))
     fcntl.flock(run.directory, fcntl.LOCK_EX)
     mark = int.from_bytes(os.urandom(7), "big") | 1 << 56
-    state = {key: launch[key] for key in ("server", "server_count", "directory", "url", "health_url")}
-    state["other_health_urls"] = launch.get("other_health_urls", [])
-    state.update(format=1, number=number, mark=mark, by_boot=not launch.get("number"), started=time.time())
-    state.update(in_container=bool(launch["docker_script"]), exit_status=None, ended=None, stopped=False)
-    run.create(state)
-    os.mkdir("cann", 0o750, dir_fd=run.directory)
-    flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL | os.O_APPEND
-    console = os.open(CONSOLE, flags, launch["console_mode"], dir_fd=run.directory)
-    if os.geteuid() == 0:
-        for path in ("cann", CONSOLE):
-            os.chown(path, launch["uid"], launch["gid"], dir_fd=run.directory, follow_symlinks=False)
+    state = {key: launch.get(key) for key in _RECORDED.split()}
+    state.update(format=1, number=number, mark=mark, by_boot=not launch.get("number"), logs=f"{launch['logs']}/{name}")
+    state.update(started=time.time(), started_uptime=uptime(), boot=boot_id(), uid=launch["uid"])
+    state.update(in_container=bool(launch["docker_script"]), exit_status=None, ended=None, stopped=False, held=False)
+    run.create({**state, "has_arguments": bool(launch.get("arguments"))})
+    if launch.get("arguments"):
+        with open(os.open(ARGUMENTS, _NEW_FILE, 0o600, dir_fd=run.directory), "w", encoding="utf-8") as file:
+            json.dump(launch["arguments"], file)
+    clock = os.open(OUTPUT_TIME, _NEW_FILE, 0o644, dir_fd=run.directory)
+    os.write(clock, b"%20.3f" % uptime())
+    log = _make_logs(launch, name, logs)
     # Only a whole run gets its name.
     os.rename(f".{name}", name)
+    os.chdir("/")
 
     # A Python that was built without libffi has no ctypes. The mark then finds the orphans.
     with contextlib.suppress(ImportError):
@@ -133,16 +200,57 @@ def _start_run(launch: Mapping[str, Any], number: int) -> tuple[Run, subprocess.
 
         # An orphan of the job becomes our child, and not that of process 1.
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    source, output = os.pipe()
+    with contextlib.suppress(OSError):
+        fcntl.fcntl(output, _F_SETPIPE_SZ, 1 << 20)
+    # So that the job can open /dev/stdout.
+    os.fchown(output, launch["uid"], -1)
+    has_engine = bool(launch["docker_script"]) and clear_containers(launch["job"], launch["engine"])
     try:
-        return run, _spawn(launch, number, mark, console)
+        spare = _spawn_spare(launch, (source, log, clock))
+        pid = _spawn(launch, number, mark, output)
     except (OSError, subprocess.SubprocessError) as error:
-        run.update(exit_status=126, ended=time.time())
+        run.update(exit_status=126, ended=time.time(), ended_uptime=uptime())
         raise ValueError(f"uid {launch['uid']} cannot run the job's script: {error}") from None
-    finally:
-        os.close(console)
+    console = Console(source, log, clock, launch["log_limit"])
+    console.start()
+    return Started(run, pid, spare, console, output, has_engine)
 
 
-def _spawn(launch: Mapping[str, Any], number: int, mark: int, console: int) -> subprocess.Popen[bytes]:
+def _make_logs(launch: Mapping[str, Any], name: str, logs: int) -> int:
+    """Returns the handle of the console."""
+    directory = _make_directory(name, logs)
+    os.mkdir("cann", 0o750, dir_fd=directory)
+    log = os.open(CONSOLE, _NEW_FILE, launch["console_mode"], dir_fd=directory)
+    if os.geteuid() == 0:
+        for path in ("cann", CONSOLE):
+            os.chown(path, launch["uid"], launch["gid"], dir_fd=directory, follow_symlinks=False)
+    os.close(directory)
+    # Anything but a link in its place is the user's.
+    with contextlib.suppress(OSError):
+        os.readlink("latest", dir_fd=logs)
+        os.unlink("latest", dir_fd=logs)
+    with contextlib.suppress(OSError):
+        os.symlink(name, "latest", dir_fd=logs)
+    return log
+
+
+def _spawn_spare(launch: Mapping[str, Any], handles: tuple[int, int, int]) -> int:
+    """A job that writes to a pipe which nobody reads is killed. This shell waits for our end, and then reads it."""
+    call = f"\nkeep_console(*{(*handles, launch['log_limit'])})"
+    python = [sys.executable, "-I", "-S", "-c", "import os; exec(os.environ['NPUOPS_CONSOLE'])"]
+    # Our end of this pipe stays open for as long as we live.
+    ending, _living = os.pipe()
+    return start_child(
+        ["/bin/sh", "-c", 'read -r _; exec "$@"', "npuops-console", *python],
+        subprocess.DEVNULL,
+        env={**base_environment(), "NPUOPS_CONSOLE": launch["console_source"] + call},
+        stdin=ending,
+        pass_fds=handles,
+    )
+
+
+def _spawn(launch: Mapping[str, Any], number: int, mark: int, output: int) -> int:
     cann_logs = f"{launch['logs']}/{run_name(number)}/cann"
     variables = {"ASCEND_PROCESS_LOG_PATH": cann_logs, "PYTHONUNBUFFERED": "1"}
     if launch.get("with_proxy"):
@@ -150,12 +258,14 @@ def _spawn(launch: Mapping[str, Any], number: int, mark: int, console: int) -> s
     environment = {**base_environment(), MARK_VARIABLE: str(mark)}
     if launch["docker_script"]:
         # The owner may have no right to use Docker, and can edit docker.sh. So we run the planned text ourselves.
-        command = ["bash", "-c", launch["docker_script"], f"{launch['directory']}/docker.sh", "--rm"]
+        # There is no --rm: a container that ends while its client is away must keep its exit status.
+        command = ["bash", "-c", launch["docker_script"], f"{launch['directory']}/docker.sh"]
         command += [f"--name={container_name(launch['job'], number)}", f"--user={launch['uid']}:{launch['gid']}"]
         command += [f"--group-add={gid}" for gid in launch["groups"] if gid != launch["gid"]]
         command += [f"--volume={cann_logs}:{cann_logs}", *(f"--env={name}={text}" for name, text in variables.items())]
+        command += launch.get("container_options", ())
     else:
-        command = [f"{launch['directory']}/run.sh"]
+        command = [f"{launch['directory']}/run.sh", *launch.get("command", ())]
         environment.update(variables, HOME=launch["home"], USER=launch["user"], LOGNAME=launch["user"])
 
     def prepare() -> None:
@@ -170,24 +280,7 @@ def _spawn(launch: Mapping[str, Any], number: int, mark: int, console: int) -> s
             os.setuid(launch["uid"])
         os.chdir(launch["home"] if os.access(launch["home"], os.X_OK) else "/")
 
-    # pylint: disable-next=subprocess-popen-preexec-fn
-    return subprocess.Popen(
-        command,
-        env=environment,
-        stdin=subprocess.DEVNULL,
-        stdout=console,
-        stderr=console,
-        start_new_session=True,
-        preexec_fn=prepare,
-    )
-
-
-def _wait_for(pid: int) -> int:
-    """The exit status as a shell gives it. Orphans that end meanwhile are collected too."""
-    while True:
-        ended, status = os.wait()
-        if ended == pid:
-            return 128 + os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status)
+    return start_child(command, output, env=environment, preexec_fn=prepare)
 
 
 def _answer(answer: dict[str, Any]) -> None:
@@ -199,14 +292,13 @@ def _answer(answer: dict[str, Any]) -> None:
         os.dup2(null, stream)
 
 
-def main() -> int:
-    """systemd names a file that holds the launch, and waits. A module hands it over in a variable, and does not."""
-    if LAUNCH_VARIABLE in os.environ:
-        return 0 if os.fork() else supervise(json.loads(os.environ[LAUNCH_VARIABLE]))
+def detach(launch: Mapping[str, Any]) -> int:
+    """For a module, which does not wait."""
+    return 0 if os.fork() else supervise(launch)
+
+
+def boot() -> int:
+    """For systemd, which names a file that holds the launch, and waits."""
     with open(sys.argv[1], encoding="utf-8") as file:
         launch = json.load(file)
     return supervise(launch)
-
-
-if __name__ == "__main__":
-    raise SystemExit(main())

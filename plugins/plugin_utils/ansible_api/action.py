@@ -98,7 +98,7 @@ class Action(AnsibleAction):
         request["files"] = {name: self.send_file(path, name) for name, path in order.files.items()}
         if order.fetch_to:
             request["fetch_dir"] = self.remote_tmp_directory()
-        request["sent"] = time.time()
+        request.update(sent=time.time(), clock=time.monotonic())
         arguments = {"sources": sources, "request": pack(json.dumps(request).encode())}
         result = self.run_private_module("npuops.ascend._call", arguments, task_vars)
         self._host_facts.update(result.get("ansible_facts", {}))

@@ -202,6 +202,7 @@ class Driver:
                 "errors": failed,
                 "lines": lines,
                 "closing": closing,
+                "is_whole": result.is_whole or self._action.diff_mode,
             }
         else:
             warnings = each_once(one for one in unassigned if one.severity == WARNING)
@@ -238,17 +239,24 @@ def call_server(action: Action, task_vars: dict[str, Any]) -> TaskResult:
 
 
 def _wait_for_news(action: Action, errand: _Errand, sources: str, answer: Answer, task_vars: dict[str, Any]) -> Answer:
-    """Asks again until the round ends. One lost connection does not end a long wait."""
+    """Asks again until the round ends. One lost connection does not end a long wait.
+
+    An answer's lines in `shown` are printed at once, and its `again` replaces arguments for the next call.
+    """
     store, this_round = store_of(task_vars), str(task_vars["_ascend_run"]["round"])
     failures = 0
     while True:
         failures = failures + 1 if answer.failure else 0
+        if answer.values.get("shown"):
+            Display().display("\n".join(answer.values["shown"]))
+        arguments = {**errand.order.arguments, **answer.values.get("again", {})}
+        errand = replace(errand, order=replace(errand.order, arguments=arguments))
         if answer.values.get("has_news") or failures == _TRIES_IN_A_WAIT:
             store.put(_NEWS, True, this_round)
             return answer
         if failures:
             time.sleep(2)
-        elif store.has(_NEWS, this_round) or answer.time >= (errand.until or 0):
+        elif store.has(_NEWS, this_round) or time.monotonic() >= (errand.until or 0):
             return answer
         answer = action.send(errand.order, errand.settings, sources, task_vars)
 

@@ -83,7 +83,8 @@ def choose_jobs(variables: Variables, select: Select) -> JobChoice:
     for name in named:
         if not _NAME.fullmatch(name):
             raise AscendError(describe_unknown_job(name, declared.names))
-    return JobChoice(list(variables), members, absent, named)
+    stall_timeouts = {job.name: job.stall_timeout for job in declared.jobs}
+    return JobChoice(list(variables), members, absent, named, stall_timeouts, declared.implicit)
 
 
 def describe_unknown_job(name: str, declared: Collection[str]) -> str:

@@ -139,3 +139,5 @@ class JobChoice:
     members: dict[str, list[str]]
     absent: set[str]
     named: list[str]
+    stall_timeouts: dict[str, int | None]
+    is_implicit: bool

@@ -4,37 +4,50 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
 
-from ...module_utils.job_directories import PROXY_SCRIPT, RECORD_NAME
+from ...module_utils.job_directories import RECORD_NAME
 from ..cluster import Server
-from ..findings import Finding, error, errors, join_names, npus
+from ..findings import ERROR, WARNING, Finding, error, errors, join_names, npus, warning
 from ..jobs.declarations import named_jobs
 from ..jobs.job import Job
 from ..launch.framework import find_framework, with_full_command
 from ..launch.model_files import check_served_model
 from ..launch.planning import claim_ports
-from ..runs import FAILED, NEVER, READY, RUNNING, STOPPED, SUCCEEDED, JobStatus, ServerRuns, job_status
+from ..runs import (
+    DEGRADED,
+    FAILED,
+    NEVER,
+    READY,
+    RUNNING,
+    STALLED,
+    STOPPED,
+    STOPPING,
+    SUCCEEDED,
+    JobStatus,
+    ServerRuns,
+    describe_left,
+    job_status,
+    restart_advice,
+)
 from ..server_faults import check_ports_free, describe_users, find_use
+from .launches import Launch, RunInput, boot_launches, identify_run, plan_launches
 from .plan import ABSENT, REFUSED, SKIPPED, JobFiles, JobPlan, Plan
-
-# What module_utils/runs/control.py needs to start a job on one server.
-Launch = dict[str, Any]
 
 
 @dataclass(frozen=True)
 class JobStart:
-    """`launches` is keyed by server, and empty for a job that runs already. `restarts` stops its last run first.
+    """`launches` is keyed by server, and empty for a job that runs already. Only a run of format 1 has no `id`.
 
-    `former_hosts` still run the job, but are no longer in it.
+    `stops` says by server which runs must end first, as stop_orders takes it. `restarts` if the last run is among them.
     """
 
     name: str
     hosts: list[str]
     number: int
+    id: str
     launches: Mapping[str, Launch] = field(default_factory=dict)
     restarts: bool = False
-    former_hosts: list[str] = field(default_factory=list)
+    stops: Mapping[str, int] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -49,6 +62,7 @@ class StartPlan:
     findings: list[Finding]
     notes: list[str]
     skipped: dict[str, str] = field(default_factory=dict)
+    stall_timeouts: dict[str, int | None] = field(default_factory=dict)
 
 
 def can_be_started(job: Job) -> bool:
@@ -67,8 +81,10 @@ def waiting_to_start(plan: Plan, servers: Mapping[str, Server]) -> list[str]:
     return names
 
 
-def plan_start(plan: Plan, servers: Mapping[str, Server], restart: bool) -> StartPlan:
-    """`plan` is what bringup would do now.
+def plan_start(
+    plan: Plan, servers: Mapping[str, Server], restart: bool, inputs: Mapping[str, RunInput] | None = None
+) -> StartPlan:
+    """`plan` is what bringup would do now. `inputs` are by job.
 
     Of several jobs, one that is healthy or has succeeded is started again only if the run names it.
     """
@@ -86,7 +102,8 @@ def plan_start(plan: Plan, servers: Mapping[str, Server], restart: bool) -> Star
             without_command.append(job.name)
             continue
         start.members[job.name] = job.members
-        status = job_status(job.name, job.members, seen)
+        start.stall_timeouts[job.name] = job.job_files.job.stall_timeout if job.job_files else None
+        status = job_status(job.name, job.members, seen, start.stall_timeouts[job.name])
         naming = f"-e ascend_only_jobs={job.name}"
         # A service leaves no results that a second run could overwrite.
         if status.state == SUCCEEDED and not status.url and not is_chosen:
@@ -97,9 +114,13 @@ def plan_start(plan: Plan, servers: Mapping[str, Server], restart: bool) -> Star
             start.notes.append(f"{job.name}: not restarted, since it is healthy. To restart it, add: {naming}")
         findings = [finding for finding in errors(plan.findings) if finding.job == job.name]
         if job.job_files and job.outcome != REFUSED:
-            job_start, findings = _plan_job(job, job.job_files, servers, status, restart and not is_spared)
-            if not findings:
+            launches = plan_launches(job.job_files, servers, (inputs or {}).get(job.name, RunInput()))
+            job_start, findings = _plan_job(job, job.job_files, launches, servers, status, restart and not is_spared)
+            if status.left and restart and not is_chosen:
+                findings.append(describe_left(status))
+            if not errors(findings):
                 start.jobs.append(job_start)
+                start.notes.extend(_describe_old_runs(status))
                 start.notes.extend(_describe_missing_proxy(job.job_files))
         start.findings.extend(replace(finding, job=job.name) for finding in findings)
 
@@ -127,7 +148,7 @@ def plan_boot(plan: Plan, servers: Mapping[str, Server]) -> None:
             desired[host][job.name] = None
         if job.outcome == REFUSED or not job.job_files or not job.job_files.places:
             continue
-        launches = _launches(job.job_files, servers) if job.job_files.job.on_boot else {}
+        launches = boot_launches(job.job_files, servers) if job.job_files.job.on_boot else {}
         for host, server in servers.items():
             if host in launches or job.name in server.boot_launches:
                 desired[host][job.name] = launches.get(host)
@@ -142,6 +163,9 @@ def plan_boot(plan: Plan, servers: Mapping[str, Server]) -> None:
     for host, server in servers.items():
         displaced.update(taken.intersection(server.boot_launches))
         desired[host].update(dict.fromkeys(taken))
+        if server.in_maintenance:
+            # It boots many times during its repair.
+            desired[host] = dict.fromkeys(server.boot_launches)
         for name, launch in desired[host].items():
             if launch != server.boot_launches.get(name):
                 plan.boot.setdefault(host, {})[name] = launch
@@ -167,35 +191,62 @@ def _problem(server: Server) -> str:
     return server.problem
 
 
+def _describe_old_runs(status: JobStatus) -> Iterator[str]:
+    if status.old_runs:
+        yield f"{status.name}: an old run is ended on {join_names(status.old_runs)}"
+
+
 def _plan_job(
-    job: JobPlan, job_files: JobFiles, servers: Mapping[str, Server], status: JobStatus, restart: bool
+    job: JobPlan,
+    job_files: JobFiles,
+    launches: Mapping[str, Launch],
+    servers: Mapping[str, Server],
+    status: JobStatus,
+    restart: bool,
 ) -> tuple[JobStart, list[Finding]]:
     active = [host for host, run in status.runs.items() if run.is_active]
-    last_number = max(
-        (server.runs[job.name].number for server in servers.values() if job.name in server.runs), default=0
-    )
-    findings = list(_check_ready(job, servers))
-    for host in status.problems:
-        if job.name in servers[host].runs:
-            findings.append(error("server-failed", status.problems[host], "", host=host))
+    findings = [*_check_ready(job, servers), *_check_unknown(job, servers, status, restart)]
+    number = _last_number(job.name, servers) + 1
+    run_id = identify_run(number, launches, servers)
     hosts = job.members
-    number = last_number + 1
-    if active and not restart:
-        number = status.number or 0
-        hosts = [host for host in job.members if host not in status.runs]
-        if status.state in (RUNNING, READY):
-            hosts = []
-        elif not findings and not (_is_half_started(status) and number == last_number):
+    # A run that is ending needs no restart: we wait for its end.
+    goes_on = bool(status.hosts_in(RUNNING)) and status.state != STOPPING and not restart
+    if goes_on:
+        number, run_id = status.number or 0, status.runs[status.hosts_in(RUNNING)[0]].id
+        hosts = [] if status.state in (RUNNING, READY, STALLED) else [host for host in hosts if host not in status.runs]
+        # The id differs if a server has lost its records, or if the settings have changed.
+        may_join = _is_half_started(status) and run_id == identify_run(number, launches, servers)
+        if status.state == DEGRADED and not may_join and not errors(findings):
             message = f"The job still runs on {join_names(active)}, but not on all of its servers."
-            fix = f"Run status to see why. Then run start with: -e ascend_only_jobs={job.name} -e ascend_restart=true"
-            findings.append(error("job-running", message, fix))
-    findings.extend(_check_free(job_files, servers, set(hosts).difference(active)))
+            findings.append(error("job-running", message, f"Run status to see why. {restart_advice(status)}"))
+    stops = {host: run.number for host, run in status.old_runs.items()}
+    if active and not goes_on:
+        stops.update(dict.fromkeys([*job.members, *active], number - 1))
+    findings.extend(_check_free(job_files, servers, set(hosts).difference(active, status.old_runs)))
     if hosts:
         findings.extend(check_served_model(with_full_command(job_files.job), servers))
-    launches = {host: {**launch, "number": number} for host, launch in _launches(job_files, servers).items()}
-    chosen = {host: launches[host] for host in hosts if host in launches}
-    former_hosts = [host for host in active if host not in job.members]
-    return JobStart(job.name, job.members, number, chosen, restart and bool(active), former_hosts), findings
+    chosen = {host: {**launches[host], "number": number, "id": run_id} for host in hosts if host in launches}
+    return JobStart(job.name, job.members, number, run_id, chosen, bool(active) and not goes_on, stops), findings
+
+
+def _last_number(job: str, servers: Mapping[str, Server]) -> int:
+    """Logs may outlive their records."""
+    numbers = [server.runs[job].number for server in servers.values() if job in server.runs]
+    return max([0, *numbers, *(server.log_numbers.get(job, 0) for server in servers.values())])
+
+
+def _check_unknown(job: JobPlan, servers: Mapping[str, Server], status: JobStatus, restart: bool) -> Iterator[Finding]:
+    """Where the last run may go on unseen, a start could make a second copy."""
+    for host, problem in status.problems.items():
+        if job.name in servers[host].runs:
+            yield error("server-failed", problem, "", host=host)
+        elif host not in job.members:
+            message = f"Run {status.number} may continue here. {problem}"
+            yield warning("old-run", message, "When the server is back, run status.", host=host)
+    if status.left:
+        # What is left of a job that has failed makes no progress.
+        goes_ahead = restart or status.state == FAILED
+        yield replace(describe_left(status), severity=WARNING if goes_ahead else ERROR)
 
 
 def _is_half_started(status: JobStatus) -> bool:
@@ -242,34 +293,3 @@ def _check_free(job_files: JobFiles, servers: Mapping[str, Server], hosts: Colle
             message = f"{npus(busy)}: in use by {describe_users(job_server.devices.values())}."
             yield job_server.error("npu-in-use", busy, message, "Stop what runs there.")
         yield from check_ports_free(server, ports[server.name], "the job")
-
-
-def _launches(job_files: JobFiles, servers: Mapping[str, Server]) -> dict[str, Launch]:
-    """For each of the job's servers in this run."""
-    job = job_files.job
-    members = {member.host: member for member in job.members}
-    launches = {}
-    for place in job_files.places:
-        host = place.job_server.name
-        if host not in job_files.files:
-            continue
-        service = find_framework(job.framework).service(place)
-        launches[host] = {
-            "job": job.name,
-            "server": place.job_server.address,
-            "server_count": place.server_count,
-            "directory": servers[host].directory_path(job.name),
-            "log_dir": servers[host].variables.get("ascend_log_dir"),
-            "owner": members[host].owner,
-            "group": members[host].group,
-            # The console may show whatever env.sh holds.
-            "console_mode": int(job.mode, 8) & 0o644,
-            "docker_script": job_files.files[host]["docker.sh"].decode("utf-8", "replace") if job.image else None,
-            "url": service.url if service else None,
-            "health_url": service.health_url if service else None,
-        }
-        if service and service.other_health_urls:
-            launches[host]["other_health_urls"] = list(service.other_health_urls)
-        if PROXY_SCRIPT in job_files.files[host]:
-            launches[host]["with_proxy"] = True
-    return launches

@@ -6,10 +6,22 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 from ..findings import Finding, error, join_names, plural
-from ..runs import DEGRADED, FAILED, READY, RUNNING, SUCCEEDED, JobStatus, ServerRuns, describe_end
+from ..runs import (
+    DEGRADED,
+    FAILED,
+    READY,
+    RUNNING,
+    STALLED,
+    SUCCEEDED,
+    JobStatus,
+    ServerRuns,
+    describe_end,
+    restart_advice,
+)
 
 # A job without a health endpoint is ready once it has run this long. A wrong path or option ends it sooner.
 SETTLE_S = 5
+_LONGEST_START_S = 30
 
 
 @dataclass(frozen=True)
@@ -22,8 +34,10 @@ class Verdict:
     must_stop: bool = False
 
 
-def judge(job: JobStatus, servers: Mapping[str, ServerRuns], wait: str, seconds_left: float) -> Verdict:
-    """`wait` is ascend_wait, and `seconds_left` what remains of ascend_start_timeout."""
+def judge(
+    job: JobStatus, servers: Mapping[str, ServerRuns], wait: str, seconds_left: float, waited: float = 0
+) -> Verdict:
+    """`wait` is ascend_wait, `seconds_left` what remains of ascend_start_timeout, and `waited` what has passed."""
     state = job.state
     if job.hosts_in(FAILED):
         return Verdict("failed", list(_failures(job, servers)), must_stop=True)
@@ -36,6 +50,9 @@ def judge(job: JobStatus, servers: Mapping[str, ServerRuns], wait: str, seconds_
         # What the job left behind still holds its NPUs and ports. A stop returns when that is gone.
         lingers = any(run.is_active for run in job.runs.values())
         return Verdict(f"succeeded on {plural(len(job.runs), 'server')}", must_stop=lingers)
+    if state == STALLED:
+        message = f"The job is stalled: it has printed nothing on any server for {job.silent_s:.0f} s. It still runs."
+        return Verdict("stalled", [error("job-stalled", message, restart_advice(job), job=job.name)])
     if state not in (RUNNING, READY):
         ended = [host for host in job.hosts if job.state_on(host) != RUNNING]
         message = f"The job has ended early on {join_names(ended)}, or another run has stopped it."
@@ -44,10 +61,13 @@ def judge(job: JobStatus, servers: Mapping[str, ServerRuns], wait: str, seconds_
 
     running = f"running on {len(job.hosts_in(RUNNING))} of {plural(len(job.hosts), 'server')}"
     if wait == "exit":
-        return Verdict(running, wait_s=float("inf"))
+        return Verdict(running, wait_s=job.stall_timeout or float("inf"))
     if state == READY:
         return Verdict(f"ready at {job.url}")
-    unsettled = SETTLE_S - min(job.runs[host].seconds for host in job.hosts_in(RUNNING))
+    # The age of a run of format 1 depends on its server's clock.
+    unsettled = SETTLE_S - max(min(job.runs[host].seconds for host in job.hosts_in(RUNNING)), waited - _LONGEST_START_S)
+    if wait == "ready" and any(run.is_launching for run in job.runs.values()) and seconds_left > 0:
+        return Verdict(f"{running}; its launcher is starting the ranks", wait_s=seconds_left)
     if wait == "none" or (not job.url and unsettled <= 0):
         return Verdict(f"{running}; each has its console in {_log(job)}")
     if not job.url:

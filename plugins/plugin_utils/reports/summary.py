@@ -14,7 +14,7 @@ from ..plan.results import JobResult
 from ..rules import rule
 
 _MOST_SERVERS_PUBLISHED = 20
-_BAD_STATES = ("failed", "degraded")
+_BAD_STATES = ("failed", "degraded", "stalled")
 _ADDRESS = re.compile(r"\b\d{1,3}(\.\d{1,3}){3}\b")
 _PURPOSES = {
     "bringup": "to bring the servers up to date",
@@ -31,6 +31,8 @@ class NextStep:
     purpose: str
     playbook: str
     jobs: Sequence[str] = ()
+    # For --limit.
+    hosts: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,8 @@ class Result:
     refusal: str = ""
     changed: bool = False
     diff: Sequence[Mapping[str, Any]] = ()
+    # The `lines` are what the user asked for, and are not cut to one screen.
+    is_whole: bool = False
 
     @property
     def ok(self) -> bool:
@@ -72,12 +76,15 @@ class CommandLine:
     jobs: Sequence[str] = ()
     is_whole: bool = True
 
-    def text_for(self, playbook: str, jobs: Sequence[str]) -> str:
+    def text_for(self, playbook: str, jobs: Sequence[str], hosts: Sequence[str] = ()) -> str:
         selection = f"ascend_only_jobs={','.join(jobs)}"
+        # The last --limit counts.
+        limit = ["--limit", ",".join(hosts)] if hosts else []
         if not self.is_whole:
             # Without them, a pasted command could act on other servers or other jobs.
-            return f"run {playbook} with this run's options" + (f" and {selection}" if jobs else "")
-        options = list(self.options)
+            text = f"run {playbook} with this run's options" + (f" and {selection}" if jobs else "")
+            return f"{text} and {shlex.join(limit)}" if limit else text
+        options = [*self.options, *limit]
         if playbook == "start" and any(word.startswith("@") for word in options):
             # The file may ask for a restart.
             options += ["-e", "ascend_restart=false"]
@@ -158,14 +165,14 @@ def _next(result: Result, playbook: str, check_mode: bool, command: CommandLine)
     step = _step_for(errors(result.findings), playbook)
     if not result.ok and not step:
         return f"fix {'that' if result.refusal else 'the errors'}, and run the same command again"
-    if result.ok and check_mode and playbook not in ("status", "plan_model"):
+    if result.ok and check_mode and playbook not in ("status", "logs", "plan_model"):
         return "run the same command without --check"
     step = step or _step_for(result.findings, playbook) or result.next_step
     if not step:
         return "nothing to do"
     is_only_job = len(result.published) == 1 and not command.jobs
-    jobs = () if is_only_job and step.playbook != "start" else step.jobs or command.jobs
-    return f"{step.purpose}: {command.text_for(step.playbook, jobs)}"
+    jobs = () if is_only_job and step.playbook not in ("start", "stop") else step.jobs or command.jobs
+    return f"{step.purpose}: {command.text_for(step.playbook, jobs, step.hosts)}"
 
 
 def _step_for(findings: Sequence[Finding], playbook: str) -> NextStep | None:

@@ -55,6 +55,7 @@ class Bringup(Workflow):
         self._jobs = [plan_writes(job, servers, self._contents) for job in plan.jobs]
         self._results = planned_results(plan, servers)
         self._digests = deployed_digests(servers)
+        self._running = {host: list(filter(server.is_running, server.runs)) for host, server in servers.items()}
         self._boot, self._exports = plan.boot, plan.exports
         self._summary = BringupReport(self.play.output, [*plan.notes, *describe_networks(plan.networks)], plan.findings)
 
@@ -97,7 +98,7 @@ class Bringup(Workflow):
             if file.checksum and file.checksum != file.replaces and (is_shown or not self.play.check_mode):
                 contents.append(file.checksum)
         arguments = {"files": desired, "backup": self.play.setting("backup", host), "launches": self._boot.get(host)}
-        return Order("files.write", arguments, contents)
+        return Order("files.write", {**arguments, "running": self._running[host]}, contents)
 
     def _read_back(self, answers: Answers) -> Step:
         """Of two runs that write a job at once, at least one then sees the other's files, with no lock to go stale."""

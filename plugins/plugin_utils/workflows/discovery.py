@@ -37,8 +37,7 @@ def discover(play: Play, parts: Collection[str], then: Callable[[Answers], Step]
         request = discovery_request(parts, play.variables[host], inspect)
         request.update(
             host_ip=play.host_ip(host),
-            config_dir=play.setting("config_dir", host),
-            log_dir=play.setting("log_dir", host),
+            will_start="start" in parts,
             ask_tls=inspect and play.setting("ask_tls", host),
         )
         orders[host] = Order("discovery.discover", request)
@@ -68,6 +67,8 @@ def discovered_server(name: str, answer: Mapping[str, Any]) -> Server:
         facts,
         deployed={job: read_deployment(one, facts.host_ip) for job, one in answer["directories"].items()},
         runs=ServerRuns.from_answer(answer.get("runs", {})).runs,
+        token=answer.get("token", ""),
+        log_numbers=answer.get("log_numbers", {}),
         boot_launches=answer.get("boot_launches", {}),
         directory_paths=answer["directory_paths"],
         ports={int(npu): Port(**port) for npu, port in answer.get("ports", {}).items()},

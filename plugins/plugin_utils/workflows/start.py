@@ -8,16 +8,17 @@ from dataclasses import replace
 
 from ..findings import Finding, error, plural
 from ..orders import Order
+from ..plan.launches import Launch
 from ..plan.plan import FILE_PARTS
 from ..plan.results import results_without_plan
-from ..plan.starting import JobStart, Launch, plan_start
+from ..plan.starting import JobStart, plan_start
 from ..plan.waiting import Verdict, judge
 from ..reports.summary import NextStep, Result
 from ..rules import rule
-from ..runs import READY, RUNNING, ServerRuns, job_status
+from ..runs import READY, RUNNING, JobStatus, ServerRuns, job_status
 from .discovery import discover, discovered_servers, plan_for
 from .status import runs_in, states_of, write_status
-from .stop import check_seconds, failure_of, run_settings, stop_orders
+from .stop import check_seconds, failure_of, stop_orders
 from .workflow import Answers, Round, Step, Workflow
 
 _IS_STOPPED = ", and is stopped on all of its servers"
@@ -39,27 +40,30 @@ class Start(Workflow):
         servers = discovered_servers(self.play, answers)
         plan = plan_for(self.play, servers, FILE_PARTS, protect_running_jobs=False)
         self._start = plan_start(plan, servers, self.play.setting("restart"))
-        self._began = time.time()
-        self._servers = {name: ServerRuns(one.runs, one.problem, self._began) for name, one in servers.items()}
+        self._began = time.monotonic()
+        self._servers = {name: ServerRuns(one.runs, one.problem, time.time()) for name, one in servers.items()}
         self._findings = list(self._start.findings)
         # The jobs without a verdict, each job's last line, and the starts and stops that failed since the last look.
         self._waiting = [job.name for job in self._start.jobs]
         self._lines = dict(self._start.skipped)
         self._failures: list[Finding] = []
         self._ordered: Mapping[str, list[str]] = {}
-        restarts = {job.name: job.number - 1 for job in self._start.jobs if job.restarts}
-        return Round("stopping the jobs that restart", self._stop_orders(restarts), self._launch)
+        stops = {job.name: job.stops for job in self._start.jobs}
+        return Round("stopping the earlier runs", self._stop_orders(stops), self._launch)
 
     def _launch(self, answers: Answers) -> Step:
         self._take(answers, "stop-failed")
         launches: dict[str, list[Launch]] = {}
         for job in self._start.jobs:
+            # A second copy must not start beside a run that could not be stopped.
+            if any(finding.job == job.name for finding in self._failures) and job.launches:
+                continue
             for host, launch in job.launches.items():
                 launches.setdefault(host, []).append(launch)
         self._ordered = {host: [launch["job"] for launch in own] for host, own in launches.items()}
         orders = {}
         for host, own in launches.items():
-            orders[host] = Order("runs.start", {"launches": own, **run_settings(self.play, host)})
+            orders[host] = Order("runs.start", {"launches": own, "grace": self.play.setting("stop_timeout", host)})
         return Round("starting", orders, self._after_start)
 
     def _after_start(self, answers: Answers) -> Step:
@@ -82,7 +86,7 @@ class Start(Workflow):
             self._lines[job.name] = verdict.line
             self._findings += verdict.findings
             if verdict.must_stop:
-                stops[job.name] = job.number
+                stops[job.name] = dict.fromkeys(job.hosts, job.id or job.number)
                 if verdict.findings or has_failed:
                     self._lines[job.name] += _IS_STOPPED
             if verdict.wait_s is None:
@@ -94,7 +98,7 @@ class Start(Workflow):
         return self._wait(min(waits)) if waits else self._diagnose()
 
     def _wait(self, longest_s: float) -> Round:
-        now = time.time()
+        now = time.monotonic()
         waited = now - self._began
         hosts = dict.fromkeys(host for job in self._start.jobs if job.name in self._waiting for host in job.hosts)
         # Rounds grow, since each is two of Ansible's tasks. With more servers than forks, the others need their turn.
@@ -104,7 +108,7 @@ class Start(Workflow):
             runs = self._servers[host].runs
             known = {job: runs[job].progress if job in runs else None for job in self._waiting}
             times = {"seconds": min(_LONGEST_CALL_S, 1 + waited / 10), "until": until}
-            orders[host] = Order("runs.watch", {"log_dir": self.play.setting("log_dir", host), "known": known, **times})
+            orders[host] = Order("runs.watch", {"known": known, **times})
         title = "; ".join(f"{name}: {self._lines[name]}" for name in self._waiting)
         return Round(f"{title} ({waited:.0f} s)", orders, self._judge, until=until)
 
@@ -121,7 +125,7 @@ class Start(Workflow):
 
     def _report(self, diagnosis: Result) -> Step:
         members = self._start.members
-        jobs = [job_status(name, hosts, self._servers) for name, hosts in members.items() if hosts]
+        jobs = [self._status(name) for name, hosts in members.items() if hosts]
         findings = self._findings + write_status(self.play, jobs)
         lines = [*diagnosis.lines, *self._start.notes]
         lines += [f"{name}: {self._lines.get(name, 'refused')}" for name in members]
@@ -133,21 +137,25 @@ class Start(Workflow):
 
     def _verdict(self, job: JobStart, has_failed: bool) -> Verdict:
         if has_failed:
-            return Verdict("could not start", must_stop=not self.play.check_mode)
+            # A run that this start has not begun is not its to end.
+            must_stop = bool(job.launches) and not self.play.check_mode
+            return Verdict("could not start" if job.launches else "runs already", must_stop=must_stop)
         if self.play.check_mode:
             verb = "restart" if job.restarts else "start"
             return Verdict(f"would {verb} on {plural(len(job.launches), 'server')}" if job.launches else "runs already")
-        seconds_left = self.play.setting("start_timeout") - (time.time() - self._began)
-        status = job_status(job.name, job.hosts, self._servers)
-        return judge(status, self._servers, self.play.setting("wait"), seconds_left)
+        waited = time.monotonic() - self._began
+        seconds_left = self.play.setting("start_timeout") - waited
+        return judge(self._status(job.name), self._servers, self.play.setting("wait"), seconds_left, waited)
 
-    def _stop_orders(self, last_runs: Mapping[str, int]) -> dict[str, Order]:
-        """No other server is asked, since a dead one would fail a job that it has no part in."""
-        by_server: dict[str, dict[str, int]] = {}
-        for job in self._start.jobs:
-            if job.name in last_runs:
-                for host in (*job.hosts, *job.former_hosts):
-                    by_server.setdefault(host, {})[job.name] = last_runs[job.name]
+    def _status(self, name: str) -> JobStatus:
+        return job_status(name, self._start.members[name], self._servers, self._start.stall_timeouts.get(name))
+
+    def _stop_orders(self, stops: Mapping[str, Mapping[str, int | str]]) -> dict[str, Order]:
+        """By job and server. No other server is asked, since a dead one would fail a job that it has no part in."""
+        by_server: dict[str, dict[str, int | str]] = {}
+        for job, own in stops.items():
+            for host, only in own.items():
+                by_server.setdefault(host, {})[job] = only
         self._ordered = {host: list(jobs) for host, jobs in by_server.items()}
         return stop_orders(self.play, by_server)
 

@@ -4,25 +4,26 @@ from __future__ import annotations
 
 import json
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
-from ..findings import Finding, RefusedError, error, errors, join_names, warning
+from ..findings import WARNING, Finding, RefusedError, error, errors, join_names, warning
 from ..jobs.declarations import describe_unknown_job
-from ..jobs.job import JobChoice
+from ..jobs.job import DEFAULT_JOB, JobChoice
 from ..orders import Answer, Order
+from ..reports.jobs import duration, npu_lines, status_table
 from ..reports.summary import NextStep, Result
-from ..runs import DEGRADED, FAILED, NEVER, STOPPED, JobStatus, ServerRuns, job_status, status_table
+from ..runs import DEGRADED, FAILED, NEVER, RUNNING, STALLED, STOPPED, JobStatus, ServerRuns, describe_left, job_status
 from .play import Play
 from .workflow import Answers, Round, Step, Workflow
+
+_LONG_SILENCE_S = 1800
 
 
 class Status(Workflow):
     def begin(self) -> Step:
         self._choice = self.play.job_choice()
-        orders = {
-            host: Order("runs.read", {"log_dir": self.play.setting("log_dir", host)}) for host in self.play.in_run
-        }
-        return Round("reading the jobs' state", orders, self._report)
+        return Round("reading the jobs' state", dict.fromkeys(self.play.in_run, Order("status.read")), self._report)
 
     def _report(self, answers: Answers) -> Step:
         servers, in_maintenance = runs_by_server(self.play, answers), self.play.in_maintenance()
@@ -34,25 +35,42 @@ class Status(Workflow):
             if servers[host].problem and host not in in_maintenance:
                 findings.append(warning("server-failed", servers[host].problem, "", host=host))
         for job in jobs:
-            for host in job.runs:
-                if host in in_maintenance and job.runs[host].is_active:
-                    message = "The server is in maintenance, and the job still runs on it."
-                    findings.append(warning("server-maintenance", message, "Stop the job.", job=job.name, host=host))
-            for host, problem in job.problems.items():
-                if not servers[host].problem:
-                    findings.append(warning("server-failed", problem, "", job=job.name, host=host))
-        lines = status_table(jobs)
+            findings += _warnings(job, servers, in_maintenance)
+        working = {host: one for host, one in answers.items() if not one.failure and host not in in_maintenance}
+        lines = [*status_table(jobs), *npu_lines({host: one.values["npus"] for host, one in working.items()})]
         if in_maintenance:
             lines.append(f"in maintenance: {join_names(sorted(in_maintenance))}")
         return Result(lines, findings, published=states_of(jobs), next_step=self._next_step(jobs))
 
     def _next_step(self, jobs: Sequence[JobStatus]) -> NextStep | None:
         """A job that runs, or that has succeeded, needs nothing."""
-        broken = [job.name for job in jobs if job.state in (FAILED, DEGRADED)]
+        broken = [job.name for job in jobs if job.state in (FAILED, DEGRADED, STALLED)]
         if broken:
             return NextStep("to find the cause", "diagnose", broken)
+        for job in jobs:
+            if job.old_runs:
+                return NextStep("to end only the old run", "stop", [job.name], hosts=list(job.old_runs))
         idle = [job.name for job in jobs if job.state in (NEVER, STOPPED) and self._choice.members.get(job.name)]
         return NextStep("to see whether the idle jobs can start", "check") if idle else None
+
+
+def _warnings(job: JobStatus, servers: Mapping[str, ServerRuns], in_maintenance: set[str]) -> Iterator[Finding]:
+    for host, run in job.runs.items():
+        if host in in_maintenance and run.is_active:
+            message = "The server is in maintenance, and the job still runs on it."
+            yield warning("server-maintenance", message, "Stop the job.", job=job.name, host=host)
+    for host, run in job.old_runs.items():
+        message = f"The old run {run.number} still runs here. The job's last run is {job.number}, on other servers."
+        fix = f"To end only the old run, run stop for this job with: --limit {','.join(job.old_runs)}"
+        yield warning("old-run", message, fix, job=job.name, host=host)
+    for host, problem in job.problems.items():
+        if not servers[host].problem:
+            yield warning("server-failed", problem, "", job=job.name, host=host)
+    if job.left:
+        yield replace(describe_left(job), severity=WARNING)
+    if job.state == RUNNING and not job.url and not job.stall_timeout and (job.silent_s or 0) >= _LONG_SILENCE_S:
+        message = f"The job has printed nothing on any server for {duration(job.silent_s or 0)}, so it may hang."
+        yield warning("job-silent", message, "If that is normal, set its stall_timeout.", job=job.name)
 
 
 def runs_in(answer: Answer) -> ServerRuns:
@@ -76,9 +94,14 @@ def job_statuses(
         have_run.update(server.runs)
         active.update(name for name, run in server.runs.items() if run.is_active)
     jobs, findings = [], []
-    for name in choice.named or dict.fromkeys([*choice.members, *sorted(active)]):
+    names = dict.fromkeys([*choice.members, *sorted(active)])
+    if choice.is_implicit and have_run and DEFAULT_JOB not in have_run:
+        # This inventory declares no jobs, and a colleague's has some. Nobody has asked for the default one.
+        names = dict.fromkeys(sorted(have_run))
+    for name in choice.named or names:
         if name in choice.members or name in have_run:
-            jobs.append(_status(name, choice.members.get(name, []), servers, in_maintenance))
+            status = _status(name, choice.members.get(name, []), servers, in_maintenance)
+            jobs.append(replace(status, stall_timeout=choice.stall_timeouts.get(name)))
         else:
             findings.append(error("no-plan", describe_unknown_job(name, choice.members), ""))
     return [job for job in jobs if job.runs or job.name not in choice.absent or choice.named], findings

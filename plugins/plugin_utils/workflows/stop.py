@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import time
 from collections.abc import Iterator, Mapping
-from typing import Any
 
 from ...module_utils.errors import AscendError
 from ..findings import Finding, error, join_names, plural, short_repr, warning
 from ..orders import Answer, Order
 from ..plan.results import results_without_plan
 from ..reports.summary import NextStep, Result
-from ..runs import JobStatus
+from ..runs import JobStatus, describe_left
 from .play import Play
 from .status import job_statuses, runs_by_server, runs_in, states_of, write_status
 from .workflow import Answers, Round, Step, Workflow
@@ -25,7 +24,7 @@ class Stop(Workflow):
     def begin(self) -> Step:
         check_seconds(self.play, "stop_timeout")
         self._choice = self.play.job_choice()
-        self._jobs: dict[str, int | None] = dict.fromkeys(self._choice.named or self._choice.members)
+        self._jobs = dict.fromkeys(self._choice.named or self._choice.members)
         # Every server is asked, since one that has left a job may still run it.
         return Round("stopping", stop_orders(self.play, dict.fromkeys(self.play.in_run, self._jobs)), self._report)
 
@@ -36,11 +35,16 @@ class Stop(Workflow):
         lines, stopped = [], []
         for job in jobs:
             if job.name not in self._jobs:
-                findings.append(_describe_undeclared(job))
+                if job.may_run or any(run.is_active for run in job.runs.values()):
+                    findings.append(_describe_undeclared(job))
                 continue
             missed = list(_not_stopped(job, answers, in_maintenance))
             findings += missed
             count = sum(job.name in answer.values.get("changed_jobs", ()) for answer in answers.values())
+            # Format 1 does not name a run's servers, so only the stop that ends it can tell.
+            is_larger = any(not run.id and run.server_count > len(self._choice.hosts) for run in job.runs.values())
+            if count and is_larger and not job.left:
+                findings.append(describe_left(job))
             outcome = f"{verb} on {plural(count, 'server')}" if count or missed else "nothing to stop"
             lines.append(f"{job.name}: {outcome}")
             if count and self._choice.members.get(job.name) and all(host in answers for host in job.hosts):
@@ -50,18 +54,14 @@ class Stop(Workflow):
         return Result(lines, findings, results_without_plan(self._choice.members), states_of(jobs), next_step=again)
 
 
-def stop_orders(play: Play, jobs_by_server: Mapping[str, Mapping[str, int | None]]) -> dict[str, Order]:
-    """Each job has its last run to stop, or None for any."""
+def stop_orders(play: Play, jobs_by_server: Mapping[str, Mapping[str, int | str | None]]) -> dict[str, Order]:
+    """Each job has the id of the run to stop, or the highest number, or None for any."""
     now = time.time()
     orders = {}
     for host, jobs in jobs_by_server.items():
-        orders[host] = Order("runs.stop", {"jobs": jobs, "ordered": now, **run_settings(play, host)})
+        arguments = {"jobs": jobs, "asked": list(jobs_by_server), "grace": play.setting("stop_timeout", host)}
+        orders[host] = Order("runs.stop", {**arguments, "ordered": now})
     return orders
-
-
-def run_settings(play: Play, host: str) -> dict[str, Any]:
-    """What an order to start or to stop needs of the server's variables."""
-    return {"log_dir": play.setting("log_dir", host), "grace": play.setting("stop_timeout", host)}
 
 
 def failure_of(job: str, answer: Answer) -> str | None:
@@ -85,7 +85,7 @@ def _describe_undeclared(job: JobStatus) -> Finding:
 
 
 def _not_stopped(job: JobStatus, answers: Answers, in_maintenance: set[str]) -> Iterator[Finding]:
-    for host in job.hosts:
+    for host in dict.fromkeys([*job.hosts, *job.old_runs]):
         cause = failure_of(job.name, answers[host]) if host in answers else None
         if not cause:
             continue
@@ -96,6 +96,8 @@ def _not_stopped(job: JobStatus, answers: Answers, in_maintenance: set[str]) -> 
         else:
             message = f"The job may still run here. {cause}"
             yield error("stop-failed", message, "Then run stop again.", job=job.name, host=host)
+    if job.left:
+        yield describe_left(job)
     outside = sorted(set(job.hosts).difference(answers))
     if outside:
         message = f"The job is not stopped on the servers outside --limit: {join_names(outside)}."

@@ -28,7 +28,7 @@ Step = Union["Round", Result]
 class Round:
     """`orders` are by server, and `title` says what they do. `contents` holds packed files by checksum, each once.
 
-    With `until`, a server is asked again and again until that time, or until any server's answer `has_news`.
+    With `until`, a server is asked again and again until that time.monotonic(), or until any answer `has_news`.
     With `via`, the one order goes to that host, which need not be in the play. Only plan_model's role allows it.
     """
 
@@ -101,6 +101,7 @@ def settings_for(play: Play, host: str) -> dict[str, Any]:
         "root": play.setting("root", host),
         "timeout": play.setting("tool_timeout", host),
         "parallel_queries": play.setting("parallel_queries", host),
+        "directories": {name: play.setting(name, host) for name in ("config_dir", "log_dir", "state_dir")},
         "check_mode": play.check_mode,
         "diff_mode": play.diff_mode,
     }

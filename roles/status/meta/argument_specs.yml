@@ -3,7 +3,7 @@ argument_specs:
   main:
     short_description: Show the state of the jobs
     description:
-      - Prints one table, and writes C(JOB/status.json) to C(ascend_output_dir). It changes no server.
+      - Prints a table of the jobs and the free NPUs, and writes C(JOB/status.json) to C(ascend_output_dir).
       - It does not fail for a job that failed, or for a server that does not answer.
     options: {}
     examples: |

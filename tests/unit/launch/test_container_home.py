@@ -12,7 +12,7 @@ from plugins.module_utils.host import Host
 from plugins.module_utils.runs.boot import set_unit
 from tests.support import fake_docker
 from tests.support.programs import need_namespaces
-from tests.unit.runs.test_runner import Server
+from tests.support.runs import Server
 
 UID = 4321
 LOGS_AT_HOME = 'mkdir -p ~/ascend/log && echo >>~/ascend/log/runs && echo "$USER $LOGNAME $(wc -l <~/ascend/log/runs)"'

@@ -16,10 +16,11 @@ import pytest
 from plugins.module_utils.errors import AscendError
 from plugins.module_utils.host import Host
 from plugins.module_utils.runs.boot import installed_launches, set_unit
-from plugins.module_utils.runs.control import complete_launch, ordered_at, runner_source, start_job, stop_job
-from plugins.module_utils.runs.logs import DEFAULT_LOG_DIR, Logs
+from plugins.module_utils.runs.control import complete_launch, ordered_at, runner_source, start_job
+from plugins.module_utils.runs.description import describe_runs
 from tests.support.processes import is_alive, wait_until
 from tests.support.programs import need_namespaces, program
+from tests.support.runs import Server
 
 # Each of these leaves the job's session, and one also its environment. All ignore TERM.
 ESCAPES = """trap '' TERM
@@ -27,52 +28,6 @@ ESCAPES = """trap '' TERM
 (setsid env -i sleep 600 & echo $! >>pids)
 echo $$ $PPID >main; echo $$ >>pids
 exec sleep 600"""
-
-
-class Server:
-    def __init__(self, root):
-        self.root = root
-        self.logs = Logs(Host(str(root)), DEFAULT_LOG_DIR, None)
-
-    def launch(self, script, job="a", **changes):
-        directory = self.root / job
-        directory.mkdir(exist_ok=True)
-        (directory / "env.sh").write_text("export NPUOPS_SET=NODE_RANK\nexport TOKEN=hunter2-secret\n")
-        # Replaced whole, as bringup does it: the shell of an earlier start may still be reading the old one.
-        new = directory / "run.sh.new"
-        new.write_text(f"#!/bin/sh\ncd '{directory}'\n{script}\n")
-        new.chmod(0o755)
-        new.replace(directory / "run.sh")
-        launch = {"job": job, "server": "10.0.0.11", "server_count": 1, "directory": str(directory)}
-        launch.update(dict.fromkeys(["owner", "group", "docker_script", "url", "health_url"]))
-        return {**launch, "console_mode": 0o640, "log_dir": DEFAULT_LOG_DIR, **changes}
-
-    def start(self, script, job="a", number=1, check_mode=False, **changes):
-        launch = complete_launch(self.launch(script, job, number=number, grace=0.2, **changes), os.geteuid)
-        return start_job(self.logs, launch, check_mode)
-
-    def stop(self, job="a", grace=0.2, check_mode=False, **order):
-        return stop_job(self.logs, {"job": job, "up_to": None, "ordered_at": time.time(), **order}, grace, check_mode)
-
-    def run(self, job="a"):
-        return self.logs.describe(ask_health=True)[job]
-
-    def ended(self, job="a"):
-        wait_until(lambda: not self.run(job)["is_active"])
-        return self.run(job)
-
-    def numbers(self, name, count, job="a"):
-        path = self.root / job / name
-        wait_until(lambda: path.exists() and len(path.read_text().split()) == count)
-        return list(map(int, path.read_text().split()))
-
-
-@pytest.fixture
-def server(tmp_path):
-    made = Server(tmp_path)
-    yield made
-    for job in "ab":
-        made.stop(job, grace=0)
 
 
 @pytest.mark.parametrize(
@@ -86,7 +41,7 @@ def test_the_exit_status_is_recorded(server, script, state, status):
 def test_a_failed_run_gives_its_last_lines_without_secrets_or_control_characters(server):
     server.start(r"seq 9999; printf 'a \033[2Jb\377\n'; echo token hunter2-secret >&2; exit 1")
     lines = server.ended()["last_lines"]
-    assert (len(lines), lines[-3:]) == (20, ["9999", "a [2Jb\ufffd", "token (hidden)"])
+    assert (len(lines), lines[-3:]) == (20, ["9999", "a b\ufffd", "token (hidden)"])
 
 
 def test_the_job_gets_its_log_directory_and_nothing_of_the_callers(server, monkeypatch):
@@ -104,7 +59,7 @@ def test_the_job_gets_its_log_directory_and_nothing_of_the_callers(server, monke
 
 
 def test_the_job_runs_as_its_owner_who_cannot_edit_the_state(as_root):
-    script = 'id -u; id -G; touch "$ASCEND_PROCESS_LOG_PATH/x" && echo >>"$ASCEND_PROCESS_LOG_PATH/../state.json"'
+    script = 'id -u; id -G; touch "$ASCEND_PROCESS_LOG_PATH/x" && echo >>../var/lib/npuops/runs/a/000001/state.json'
     # No other user can enter pytest's directories.
     with tempfile.TemporaryDirectory() as directory:
         os.chmod(directory, 0o755)
@@ -116,11 +71,10 @@ def test_the_job_runs_as_its_owner_who_cannot_edit_the_state(as_root):
 
 def test_check_mode_and_a_second_call_change_nothing(server):
     assert server.start("sleep 600", check_mode=True) and not (server.root / "var").exists()
-    assert [server.start("sleep 600"), server.start("sleep 600"), server.start("sleep 600", number=2)] == [
-        True,
-        False,
-        False,
-    ]
+    assert [server.start("sleep 600"), server.start("sleep 600")] == [True, False]
+    for other in ({"number": 2}, {"id": "another"}):
+        with pytest.raises(AscendError, match="Another start has begun run 1"):
+            server.start("sleep 600", **other)
     assert server.stop(check_mode=True) and server.run()["state"] == "running"
     assert [server.stop(), server.stop(), server.run()["state"]] == [True, False, "stopped"]
 
@@ -128,7 +82,7 @@ def test_check_mode_and_a_second_call_change_nothing(server):
 def test_starts_at_once_start_one_job(server):
     launch = complete_launch(server.launch("echo $$ >>pids; exec sleep 600", number=1, grace=1), os.geteuid)
     with ThreadPoolExecutor(4) as pool:
-        assert sum(pool.map(lambda _n: start_job(server.logs, launch, False), range(4))) == 1
+        assert sum(pool.map(lambda _n: start_job(server.records, launch, False), range(4))) == 1
     assert len(server.numbers("pids", 1)) == 1
 
 
@@ -162,15 +116,16 @@ def test_a_child_gets_the_time_of_the_stop_and_not_that_of_the_start(server):
 @pytest.mark.parametrize(("clock_ahead", "expected"), [(0, 998), (-60, 1002), (60, 1002)])
 def test_an_orders_way_to_the_server_counts_where_the_clocks_agree(clock_ahead, expected):
     # It was given at 998, waited 1 s for a fork, and took 4 s to arrive.
-    order = {"up_to": None, "ordered_ago": 1, "sent": 999 - clock_ahead}
+    order = {"only": None, "ordered_ago": 1, "sent": 999 - clock_ahead}
     assert ordered_at(order, now=1003) == expected
-    assert ordered_at({**order, "up_to": 1}, now=1003) == 1002
+    assert ordered_at({**order, "only": 1}, now=1003) == 1002
 
 
 def test_a_run_that_cannot_be_read_is_unknown_and_hides_no_other(server):
     server.start("sleep 600")
     server.start("true", "b")
-    state = Path(server.ended("b")["log"]).with_name("state.json")
+    server.ended("b")
+    state = server.record("b") / "state.json"
     text = state.read_text()
     state.write_text("")
     try:
@@ -200,7 +155,7 @@ def test_after_a_reboot_nothing_reads_as_running_and_no_stranger_is_stopped(serv
         os.kill(pid, signal.SIGKILL)
     assert (server.ended()["state"], server.run()["exit_status"]) == ("failed", None)
     # The state names no process, so a new one with the same id cannot be taken for the job.
-    state = json.loads(Path(server.run()["log"]).with_name("state.json").read_text())
+    state = json.loads((server.record() / "state.json").read_text())
     assert [pid for pid in server.numbers("main", 2) if pid in state.values()] == []
     assert not server.stop()
 
@@ -214,18 +169,21 @@ def test_a_failure_during_a_stop_counts_as_stopped_and_an_earlier_one_does_not(s
 
 def test_a_restarts_stop_spares_the_run_that_another_restart_began(server):
     server.start("sleep 600", number=2)
-    assert (server.stop(up_to=1), server.run()["state"]) == (False, "running")
+    assert (server.stop(only=1), server.run()["state"]) == (False, "running")
 
 
 def test_ten_runs_are_kept_and_nothing_else_is_removed(server):
     server.start("true")
     server.ended()
-    runs = server.root / "var/log/npuops/a"
-    for number in range(2, 12):
-        subprocess.run(["cp", "-r", runs / "000001", runs / f"{number:06}"], check=True)
-    (runs / "000000").mkdir()
+    places = [server.root / "var/log/npuops/a", server.record().parent]
+    for runs in places:
+        for number in range(2, 12):
+            subprocess.run(["cp", "-r", runs / "000001", runs / f"{number:06}"], check=True)
+        (runs / "000000").mkdir()
     server.start("true", number=12)
-    assert sorted(map(int, os.listdir(runs))) == [0, *range(3, 13)]
+    kept = [f"{number:06}" for number in (0, *range(3, 13))]
+    assert [sorted(os.listdir(runs)) for runs in places] == [[*kept, "latest"], kept]
+    assert os.readlink(places[0] / "latest") == "000012"
 
 
 def test_servers_that_share_a_log_directory_are_refused(server):
@@ -240,7 +198,7 @@ def test_a_full_log_disk_hides_no_exit_status_and_keeps_no_job_from_stopping(tmp
 from tests.unit.runs.test_runner import *
 server = Server(Path({str(tmp_path)!r}))
 server.start("echo $$ >pids; sleep 600", "b")
-server.start("exec cat /dev/zero")
+server.start("cat /dev/zero >../var/fill; seq 99999 && exit 7")
 print(server.ended()["exit_status"], server.stop("b"), server.run("b")["state"])
 try:
     server.start("true", number=2)
@@ -248,17 +206,17 @@ except AscendError as error:
     print(error)
 """
     (tmp_path / "var").mkdir()
-    mount = f'mount -t tmpfs -o size=64k tmpfs "{tmp_path}/var" && exec "$@"'
+    mount = f'mount -t tmpfs -o size=128k tmpfs "{tmp_path}/var" && exec "$@"'
     done = subprocess.run(
         ["unshare", "--mount", "sh", "-c", mount, "sh", sys.executable, "-c", script], capture_output=True, text=True
     )
-    assert done.stdout.startswith("1 True stopped\n") and "No space left" in done.stdout, done.stderr
+    assert done.stdout.startswith("7 True stopped\n") and "No space left" in done.stdout, done.stderr
 
 
 def test_a_service_is_ready_when_its_endpoint_answers_200(server):
     service = "import http.server as h; s = h.HTTPServer(('127.0.0.1', 0), h.SimpleHTTPRequestHandler)"
     server.start(f"""{sys.executable} -c "{service}; print(s.server_port, flush=True); s.serve_forever()" >port""")
-    with server.logs.last_run("a") as (run, _path):
+    with server.records.last_run("a") as (run, _path):
         run.update(health_url=f"http://127.0.0.1:{server.numbers('port', 1)[0]}/health")
     assert server.run()["is_ready"] is False
     (server.root / "a/health").touch()
@@ -267,7 +225,7 @@ def test_a_service_is_ready_when_its_endpoint_answers_200(server):
 
 def announce(server, text):
     server.start("exec sleep 600", url="http://127.0.0.1:1", health_url="http://127.0.0.1:1/health")
-    Path(server.run()["log"]).with_name("cann").joinpath("service.json").write_text(text)
+    (server.root / "var/log/npuops/a/latest/cann").joinpath("service.json").write_text(text)
 
 
 def test_mindies_own_address_wins_and_with_tls_an_open_port_is_ready(server):
@@ -283,9 +241,7 @@ def test_mindies_own_address_wins_and_with_tls_an_open_port_is_ready(server):
 @pytest.mark.parametrize("url", ["http://192.0.2.1:80", "http://name.invalid:80", "http://127.0.0.1", 7, None])
 def test_an_announced_address_that_is_not_this_servers_is_ignored(server, url):
     announce(server, json.dumps({"url": url, "health_url": url}))
-    with server.logs.last_run("a") as (_run, path):
-        assert (Path(path) / "cann/service.json").exists()
-    assert server.logs.describe(ask_health=False)["a"]["url"] == "http://127.0.0.1:1"
+    assert describe_runs(server.records)["a"]["url"] == "http://127.0.0.1:1"
 
 
 def test_a_container_gets_the_planned_script_and_is_stopped_by_its_name(server, monkeypatch):
@@ -294,10 +250,10 @@ def test_a_container_gets_the_planned_script_and_is_stopped_by_its_name(server, 
     docker.chmod(0o755)
     monkeypatch.setenv("DOCKER", str(docker))
     server.start("exit 9", docker_script='exec "$DOCKER" run "$@" image')
-    wait_until((server.root / "calls").exists)
+    wait_until(lambda: "run " in (server.root / "calls").read_text())
     assert server.stop(grace=1)
-    run, stop, *later = (server.root / "calls").read_text().splitlines()
-    assert run.startswith(f"run --rm --name=npuops-a-1 --user={os.geteuid()}:")
+    _listing, run, stop, *later = (server.root / "calls").read_text().splitlines()
+    assert run.startswith(f"run --name=npuops-a-1 --user={os.geteuid()}:")
     assert stop == "stop -t 1 npuops-a-1" and "rm --force npuops-a-1" in later
 
 

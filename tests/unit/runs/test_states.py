@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 
 from plugins.plugin_utils.plan.starting import plan_start
 from plugins.plugin_utils.plan.waiting import judge
-from plugins.plugin_utils.runs import ServerRun, ServerRuns, job_status, status_table
+from plugins.plugin_utils.reports.jobs import status_table
+from plugins.plugin_utils.runs import ServerRun, ServerRuns, job_status
 from tests.support.plans import plan
 
 FILE_PARTS = ("rank_table", "cpu_binding", "memory_group", "launch")
@@ -26,6 +27,7 @@ KINDS = {
     "later": replace(RUNNING, number=3),
     "booted": replace(RUNNING, number=3, by_boot=True),
     "booted_twice": replace(RUNNING, number=4, by_boot=True),
+    "stopping": replace(RUNNING, state="stopping"),
     "lingering": replace(RUNNING, state="succeeded", exit_status=0),
     "damaged": ServerRun(0, "unknown", is_active=True, problem="Damaged."),
     "never": None,
@@ -56,6 +58,7 @@ def status(kinds):
         ("degraded", ["running booted", "booted succeeded", "running later", "running damaged", "damaged never"]),
         ("degraded", ["running failed", "running rebooted", "running dead", "running earlier", "running stopped"]),
         ("degraded", ["ready succeeded", "ready never", "succeeded dead", "stopped dead", "dead dead"]),
+        ("stopping", ["stopping running", "stopped stopping", "stopping dead"]),
         ("succeeded", ["succeeded succeeded", "succeeded never succeeded", "succeeded succeeded failed"]),
         ("failed", ["failed stopped", "succeeded failed", "rebooted rebooted", "failed dead", "succeeded earlier"]),
         ("stopped", ["stopped stopped", "stopped succeeded", "stopped never"]),
@@ -67,10 +70,10 @@ def test_a_jobs_state(state, cases):
 
 def test_the_table_and_the_file_show_each_server():
     assert status_table([status("running dead"), replace(status("failed failed"), name="other")]) == [
-        "JOB    STATE     RUN  SERVERS      DETAILS",
-        "j      degraded  2    node1        running",
-        "                      node2        unknown, no answer",
-        "other  failed    2    node1,node2  failed, exit status 1",
+        "JOB    STATE     OWNER  NPUS  RUN  TIME  SERVERS      DETAILS",
+        "j      degraded  -      -     2    1m    node1        running",
+        "                                         node2        unknown",
+        "other  failed    -      -     2    1m    node1,node2  failed, exit status 1",
     ]
     shown = status("failed dead").as_dict()["servers"]
     assert [(one["host"], one["state"], one["exit_status"]) for one in shown] == [
@@ -141,16 +144,15 @@ def test_which_servers_start(made):
     assert start(made) == [(1, ["node1", "node2"], False)]
     assert start(made, "failed earlier") == [(3, ["node1", "node2"], False)]
     assert start(made, "running running") == [(2, [], False)]
-    assert start(made, "running earlier") == [(2, ["node2"], False)]
+    assert start(made, "running earlier") == ["job-running"]
+    assert start(made, "stopping stopped") == start(made, "lingering failed") == [(3, ["node1", "node2"], True)]
     assert start(made, "running failed") == ["job-running"]
     assert start(made, "running failed", restart=True) == [(3, ["node1", "node2"], True)]
 
 
-@pytest.mark.parametrize(
-    ("kinds", "starts"), [("running running", []), ("ready running", []), ("running never", ["node2"])]
-)
-def test_of_several_jobs_a_healthy_one_restarts_only_if_it_is_named(made, kinds, starts):
-    assert start(made, kinds, restart=True) == [(2, starts, False)]
+@pytest.mark.parametrize("kinds", ["running running", "ready running"])
+def test_of_several_jobs_a_healthy_one_restarts_only_if_it_is_named(made, kinds):
+    assert start(made, kinds, restart=True) == [(2, [], False)]
     note = "j: not restarted, since it is healthy. To restart it, add: -e ascend_only_jobs=j"
     assert note in planned_start(made, kinds, restart=True).notes
     assert start(made, kinds, restart=True, only="j") == [(3, ["node1", "node2"], True)]

@@ -1,0 +1,211 @@
+"""Says what state each job's last run on this server is in, as plugin_utils/runs.py reads it."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import time
+from typing import Any, Mapping
+
+from ..errors import AscendError
+from ..host import Host
+from ..lists import HIGHEST_CPU, format_ids, parse_ids
+from ..processes import Process
+from ..safe_paths import READ_FLAGS, open_file
+from .records import Found, Records, Runner, explained, newest, user_name
+from .state import ARGUMENTS, CONSOLE, OUTPUT_TIME, Run, boot_id, container_name, docker, uptime
+
+_LAST_LINES = 20
+# If every server named all the others, the answers would grow with the square of the cluster's size.
+_SERVERS_THAT_LIST = 16
+# A launcher takes many seconds to import torch, and its ranks as many again, before a wrong path makes them fail.
+_LAUNCHERS = (b"torchrun", b"torch.distributed.run", b"torch.distributed.launch", b"msrun")
+_RANK_VARIABLES = (b"LOCAL_RANK=", b"MS_ROLE=MS_WORKER")
+_RANK_SETTLES_S = 10
+_LONGEST_LAUNCH_S = 120
+
+
+def describe_runs(records: Records, closely: bool = False, may_write: bool = False) -> dict[str, dict[str, Any]]:
+    """Looking `closely` asks the health endpoints, and reads each job's newest line."""
+    runs = {}
+    runners = records.runners()
+    for job in records.jobs(runners):
+        last = None
+        try:
+            with records.last_runs(job, runners) as (found, lost):
+                last = newest(found)
+                if lost:
+                    runs[job] = _describe_lost(lost[0])
+                elif last:
+                    with explained(last.path):
+                        runs[job] = _describe(job, last, closely, may_write)
+        except AscendError as error:
+            # A run may still be active. A directory that cannot be entered, such as lost+found, is not ours.
+            runs[job] = {"number": 0, "state": "unknown", "is_active": bool(last), "problem": str(error)}
+    return runs
+
+
+def is_active(job: str, run: Run) -> bool:
+    """A container outlives the client that started it."""
+    if run.is_active():
+        return True
+    state = run.read()
+    return bool(state["in_container"]) and state["ended"] is None and container_runs(job, state)
+
+
+def container_runs(job: str, state: Mapping[str, Any]) -> bool:
+    name = container_name(job, int(state["number"]))
+    answer = docker("ps", "--quiet", f"--filter=name=^/?{name}$", engine=state.get("engine"))
+    if answer.returncode:
+        raise AscendError(f"Docker cannot say whether the job runs: {answer.stderr.strip()[:200]}. Fix Docker first.")
+    return bool(answer.stdout.strip())
+
+
+def logs_of(found: Found, state: Mapping[str, Any]) -> str:
+    """The directory of the run's logs. Format 1 kept the record there."""
+    return str(state.get("logs", found.path))
+
+
+def is_launching(run: Run) -> bool:
+    """Whether torchrun or msrun is still on its way to ranks that last."""
+    processes = run.processes()
+    if not any(_is_launcher(process) for process in processes) or any(one.has_npu_open() for one in processes):
+        return False
+    for process in processes:
+        variables = process.read("environ").split(b"\0")
+        if process.age() >= _RANK_SETTLES_S and any(variable.startswith(_RANK_VARIABLES) for variable in variables):
+            return False
+    return True
+
+
+def _is_launcher(process: Process) -> bool:
+    return any(os.path.basename(word) in _LAUNCHERS for word in process.read("cmdline").split(b"\0")[:4])
+
+
+def _describe_lost(runner: Runner) -> dict[str, Any]:
+    owner = user_name(runner.uid)
+    if os.geteuid() in (0, runner.uid):
+        problem = f"The job runs as process {runner.process.pid}, but its record is gone. Run stop, and start it again."
+    else:
+        problem = f"The job runs, and {owner} has started it, so its record cannot be read. Run with become."
+    return {"number": 0, "state": "unknown", "is_active": True, "problem": problem, "owner": owner}
+
+
+def _describe(job: str, found: Found, closely: bool, may_write: bool) -> dict[str, Any]:
+    run = found.run
+    # In this order: a runner that ends in between has then written its state.
+    active = is_active(job, run)
+    state = run.read()
+    if state["stopped"]:
+        name = "stopping" if active else "stopped"
+    elif active and state["ended"] is None:
+        name = "running"
+    else:
+        name = "succeeded" if state["exit_status"] == 0 else "failed"
+    logs = logs_of(found, state)
+    described = {
+        "number": int(state["number"]),
+        "state": name,
+        "is_active": active,
+        "exit_status": None if state["exit_status"] is None else int(state["exit_status"]),
+        "server_count": int(state["server_count"]),
+        "by_boot": bool(state["by_boot"]),
+        "in_background": bool(state.get("in_background")),
+        "url": state["url"] and str(state["url"]),
+        "log": f"{logs}/{CONSOLE}",
+        "owner": _owner(run, state),
+        **_identity(run, state),
+        **_times(run, state, logs),
+    }
+    if state["health_url"]:
+        described.update(_service(run, state, logs, closely and name == "running", may_write))
+    if name == "running" and closely and 1 < described["seconds"] < _LONGEST_LAUNCH_S and not state["health_url"]:
+        described["is_launching"] = is_launching(run)
+    if (closely or name == "failed") and _has_output(logs):
+        lines = _last_lines(logs, str(state["directory"]), run.uid, _LAST_LINES if name == "failed" else 1)
+        described.update(last_line=lines[-1] if lines else None, last_lines=lines if name == "failed" else [])
+    return described
+
+
+def _identity(run: Run, state: Mapping[str, Any]) -> dict[str, Any]:
+    identity: dict[str, Any] = {key: str(state[key]) for key in ("id", "host", "settings", "code") if state.get(key)}
+    npus = str(state.get("npus") or _deployed_npus(state["directory"]))
+    identity["npus"] = format_ids(parse_ids(npus, HIGHEST_CPU)) if npus else ""
+    if (state.get("rank") or 0) % -(-state["server_count"] // _SERVERS_THAT_LIST) == 0:
+        identity["servers"] = list(map(str, state.get("servers") or ()))
+    if "unreached" in state:
+        identity["unreached"] = list(map(str, state["unreached"]))
+    if state.get("has_arguments"):
+        identity["arguments"] = None
+        with contextlib.suppress(OSError):
+            identity["arguments"] = list(map(str, json.loads(_read_beside(run, ARGUMENTS))))
+    return identity
+
+
+def _read_beside(run: Run, name: str) -> bytes:
+    with open(os.open(name, READ_FLAGS, dir_fd=run.directory), "rb") as file:
+        return file.read(1 << 22) or b""
+
+
+def _deployed_npus(job_directory: str) -> str:
+    """Format 1 did not record them. A job's files do not change while it runs."""
+    try:
+        with open_file(Host(), f"{job_directory}/job.json") as file:
+            return str(json.loads(file.read(1 << 20))["place"]["devices"])
+    except (OSError, AscendError, ValueError, LookupError, TypeError):
+        return ""
+
+
+def _times(run: Run, state: Mapping[str, Any], logs: str) -> dict[str, float | None]:
+    """By the uptime wherever that is known, so that setting the clock changes nothing."""
+    is_this_boot = state.get("boot") == boot_id()
+
+    def ago(event: str) -> float:
+        if is_this_boot and f"{event}_uptime" in state:
+            return max(0.0, uptime() - float(state[f"{event}_uptime"]))
+        return max(0.0, time.time() - float(state[event]))
+
+    silent_s = None
+    with contextlib.suppress(OSError):
+        silent_s = max(0.0, time.time() - os.lstat(f"{logs}/{CONSOLE}").st_mtime)
+    if is_this_boot:
+        with contextlib.suppress(OSError, ValueError):
+            silent_s = max(0.0, uptime() - float(_read_beside(run, OUTPUT_TIME)))
+    ended_ago = None if state["ended"] is None else ago("ended")
+    return {"seconds": max(0.0, ago("started") - (ended_ago or 0)), "ended_ago": ended_ago, "silent_s": silent_s}
+
+
+def _service(run: Run, state: Mapping[str, Any], logs: str, ask_health: bool, may_write: bool) -> dict[str, Any]:
+    # Imported late: a server compiles what it imports on every call, and a training job needs none of this.
+    from .service import read_service
+
+    url, is_ready = read_service(state, logs, ask_health, is_trusted=run.uid in (0, os.geteuid()))
+    if is_ready and may_write and not state.get("was_ready"):
+        with contextlib.suppress(OSError):
+            run.update(was_ready=True)
+    return {"url": str(url), "is_ready": is_ready, "was_ready": bool(is_ready or state.get("was_ready"))}
+
+
+def _owner(run: Run, state: Mapping[str, Any]) -> str | None:
+    if "uid" in state:
+        return user_name(run.uid or state["uid"])
+    # In format 1, only the console says whose the job is.
+    with contextlib.suppress(OSError):
+        return user_name(os.lstat(CONSOLE, dir_fd=run.directory).st_uid)
+    return None
+
+
+def _has_output(logs: str) -> bool:
+    with contextlib.suppress(OSError):
+        return os.lstat(f"{logs}/{CONSOLE}").st_size > 0
+    return False
+
+
+def _last_lines(logs: str, job_directory: str, uid: int, count: int) -> list[str]:
+    # Imported late, as in _service.
+    from .console_lines import ConsoleReader
+
+    with contextlib.suppress(AscendError):
+        return [line[:400] for line in ConsoleReader(logs, job_directory, uid).last(count).lines]
+    return []

@@ -1,0 +1,126 @@
+"""What each server needs to start a job, and what it records of the run."""
+
+from __future__ import annotations
+
+import json
+import re
+import shlex
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from ...module_utils.errors import AscendError
+from ...module_utils.job_directories import PROXY_SCRIPT
+from ...module_utils.lists import format_ids, in_ascii
+from ...module_utils.packing import checksum
+from ..cluster import Server
+from ..findings import short_repr
+from ..launch.framework import find_framework
+from ..options import evaluated, is_unset
+from .plan import JobFiles
+
+# module_utils/runs/control.py reads it.
+Launch = dict[str, Any]
+
+_DEFAULT_LOG_LIMIT = "1GiB"
+_SIZE = re.compile(r"(?i)([0-9]{1,16}(?:\.[0-9]{1,9})?) *(?:([kmgt])(i?)b?|b?)")
+# Docker keeps a copy of the console, by default without any limit.
+_SMALL_ENGINE_LOG = ("--log-driver=json-file", "--log-opt=max-size=64m")
+
+
+@dataclass(frozen=True)
+class RunInput:
+    """`arguments` are added to the job's command for one run. `code` is the checksum of the job's `files`."""
+
+    arguments: Sequence[str] = ()
+    code: str = ""
+
+
+def plan_launches(job_files: JobFiles, servers: Mapping[str, Server], given: RunInput) -> dict[str, Launch]:
+    """For each of the job's servers in this run. They lack only the run's `number` and `id`."""
+    job = job_files.job
+    members = {member.host: member for member in job.members}
+    framework = find_framework(job.framework)
+    names = [place.job_server.name for place in job_files.places]
+    # The arguments of run.sh take the place of the job's command.
+    command = [*framework.command(job), *given.arguments] if given.arguments else []
+    has_log_options = any(option.startswith("--log-") for option in job.container_options)
+    launches = {}
+    for rank, place in enumerate(job_files.places):
+        host = place.job_server.name
+        if host not in job_files.files:
+            continue
+        variables, contents = servers[host].variables, job_files.files[host]
+        # No script reads cpu_binding.json.
+        files = {name: checksum(content) for name, content in contents.items() if name != "cpu_binding.json"}
+        service = framework.service(place)
+        launches[host] = {
+            "job": job.name,
+            "host": host,
+            "server": place.job_server.address,
+            "servers": names,
+            "server_count": place.server_count,
+            "rank": rank,
+            "npus": format_ids(place.job_server.devices),
+            "directory": servers[host].directory_path(job.name),
+            "log_limit": read_log_limit(variables.get("ascend_log_limit"), host),
+            "owner": members[host].owner,
+            "group": members[host].group,
+            # The console may show whatever env.sh holds.
+            "console_mode": int(job.mode, 8) & 0o644,
+            "docker_script": _with_arguments(contents["docker.sh"], command) if job.image else None,
+            "engine": job.container_engine,
+            "container_options": [] if has_log_options else list(_SMALL_ENGINE_LOG),
+            "url": service.url if service else None,
+            "health_url": service.health_url if service else None,
+            "other_health_urls": list(service.other_health_urls) if service else [],
+            "with_proxy": PROXY_SCRIPT in contents,
+            "files": files,
+            "settings": _digest(files),
+            "code": given.code,
+            "arguments": list(given.arguments),
+            "command": command,
+        }
+    return launches
+
+
+def boot_launches(job_files: JobFiles, servers: Mapping[str, Server]) -> dict[str, Launch]:
+    """What the job's units start. Each server counts its own runs, so they have no number."""
+    launches = plan_launches(job_files, servers, RunInput())
+    for host, launch in launches.items():
+        # A run of one part alone plans only some of the job's files.
+        del launch["files"], launch["settings"]
+        launch["id"] = _digest(launch["servers"])
+        launch.update({name: servers[host].variables.get(f"ascend_{name}") for name in ("log_dir", "state_dir")})
+    return launches
+
+
+def identify_run(number: int, launches: Mapping[str, Launch], servers: Mapping[str, Server]) -> str:
+    """Two starts that plan the same run give it the same id, and so start it once. Any other run has another."""
+    parts = []
+    for host, launch in launches.items():
+        parts.append([servers[host].token, launch["settings"], launch["code"], launch["arguments"]])
+    return _digest([number, parts])
+
+
+def read_log_limit(value: Any, host: str) -> int:
+    """In bytes. As in Docker and systemd, 1G is 1GiB; 1GB is a thousand million."""
+    label = f"{host}: ascend_log_limit"
+    text = _DEFAULT_LOG_LIMIT if is_unset(value) else in_ascii(str(evaluated(value, label))).strip()
+    found = _SIZE.fullmatch(text)
+    if found:
+        base = 1000 if text[-1] in "bB" and not found[3] else 1024
+        size = int(float(found[1]) * base ** ("kmgt".index(found[2].lower()) + 1 if found[2] else 0))
+        if 10**6 <= size <= 2**50:
+            return size
+    raise AscendError(f"{label} is {short_repr(value)}. Give a size of at least 1MiB, such as 500MiB or 2GiB.")
+
+
+def _with_arguments(docker_script: bytes, command: Sequence[str]) -> str:
+    """The script's last line runs the container, and ends with run.sh."""
+    text = docker_script.decode("utf-8", "replace")
+    return f"{text.rstrip()} {shlex.join(command)}\n" if command else text
+
+
+def _digest(value: object) -> str:
+    return checksum(json.dumps(value, sort_keys=True).encode())[:16]

@@ -1,0 +1,4 @@
+---
+ascend_log_lines: 20
+ascend_follow: false
+ascend_run:
