@@ -4,7 +4,7 @@ tree=$1
 name=$2
 
 hostname "$name"
-mkdir -p "$tree/dev/pts" "$tree/dev/shm" "$tree/etc.work" "$tree/var/log"
+mkdir -p "$tree/dev/pts" "$tree/dev/shm" "$tree/etc.work" "$tree/var/log" "$tree/var/lib"
 for node in null zero random urandom tty; do
     : >"$tree/dev/$node"
     mount --bind "/dev/$node" "$tree/dev/$node"
@@ -22,6 +22,7 @@ mount --bind sys /sys
 mount --bind proc/sys /proc/sys
 mount --bind usr/local /usr/local
 mount --bind var/log /var/log
+mount --bind var/lib /var/lib
 mount -t tmpfs -o mode=755 tmpfs /run
 install -d /run/sshd /run/home/root
 install -d -o operator -g operator /run/home/operator

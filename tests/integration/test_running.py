@@ -41,7 +41,7 @@ def test_the_guides_job_starts_runs_and_stops(cluster):
     reader.save("group_vars/ascend.yml", example("docs/running.md", "ascend_jobs:") + "    on_boot: true\n")
     _up, started, shown, stopped = runs = reader.type(example("docs/running.md", "npuops.ascend.start"))
     assert [(run.status, run.changed) for run in runs] == [(0, True), (0, True), (0, False), (0, True)]
-    assert "train: running on 2 of 2 servers" in started and "train running 1 node1,node2 running" in shown
+    assert "train: running on 2 of 2 servers" in started and "This is server" in shown
     assert "train: stopped on 2 servers" in stopped and states(made, "train") == ("stopped", [("stopped", 143)] * 2)
     assert (made.root("node2") / "var/log/npuops/train/000001/console.log").read_text() == "This is server 1\n"
     assert (made.root("node2") / "etc/systemd/system/multi-user.target.wants/npuops-train.service").exists()

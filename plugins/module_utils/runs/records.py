@@ -16,9 +16,8 @@ from typing import Any, Iterator, Mapping, NamedTuple
 
 from ..errors import AscendError
 from ..host import Host, as_text, on_disk
-from ..orders.call import Call
 from ..processes import Process
-from ..safe_paths import check_links, open_directory
+from ..safe_paths import READ_FLAGS, check_links, open_directory
 from .state import RUNNER_NAME, STATE, Run, numbered, open_run, run_name, run_numbers, take_lock
 
 DEFAULT_LOG_DIR = "/var/log/npuops"
@@ -69,7 +68,8 @@ class Records:
             self._log_places += _in_home(login_uid, "logs")
 
     @classmethod
-    def of(cls, call: Call) -> Records:
+    def of(cls, call: Any) -> Records:
+        """For the `Call` of an order."""
         return cls(call.host, call.login_uid_if_known(), **call.directories)
 
     @classmethod
@@ -160,14 +160,12 @@ class Records:
         }
 
     def token(self, create: bool) -> str:
-        """A random name that lasts as long as the records do. A server that was wiped has a new one."""
+        """The time of an empty file that lasts as long as the records do. A server that was wiped has a new one."""
         for place in self._record_places:
             with contextlib.suppress(OSError, AscendError), open_directory(self.host.outside(place), create) as parent:
                 if create:
-                    # A link is made whole or not at all, and needs no free space.
-                    with contextlib.suppress(FileExistsError):
-                        os.symlink(os.urandom(8).hex(), _TOKEN, dir_fd=parent)
-                return os.readlink(_TOKEN, dir_fd=parent)
+                    os.close(os.open(_TOKEN, os.O_CREAT | READ_FLAGS, 0o644, dir_fd=parent))
+                return str(os.lstat(_TOKEN, dir_fd=parent).st_mtime_ns)
         return ""
 
     def _owners_places(self, job: str, *kinds: str) -> list[str]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from ...module_utils.named_secrets import secrets_in_text, secrets_in_words
@@ -139,5 +139,5 @@ class JobChoice:
     members: dict[str, list[str]]
     absent: set[str]
     named: list[str]
-    stall_timeouts: dict[str, int | None]
-    is_implicit: bool
+    stall_timeouts: dict[str, int | None] = field(default_factory=dict)
+    is_implicit: bool = False
