@@ -27,7 +27,6 @@ def pytest_configure(config):
         shared = Path(tempfile.mkdtemp(prefix="npuops-tests-"))
         config.add_cleanup(lambda: shutil.rmtree(shared, ignore_errors=True))
         warm_start.set_up(shared)
-        warm_start.use_system_python()
         # A python3 further on may be pyenv's shim, which takes ten times as long to start.
         os.environ["PATH"] = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
     # Even where PYTHONDONTWRITEBYTECODE is set: otherwise each worker rewrites every test file.
@@ -58,7 +57,7 @@ def as_root():
 def ssh_cluster(tmp_path):
     """The same, with a real sshd for each server."""
     need_namespaces()
-    yield lambda *servers, **variables: Cluster(tmp_path, servers, variables, ssh.start)
+    yield lambda *servers, **variables: Cluster(tmp_path, servers, variables, warm_start.start_over_ssh)
     ssh.stop(tmp_path / "cluster")
 
 

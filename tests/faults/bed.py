@@ -9,6 +9,7 @@ from pathlib import Path
 from simulator import ssh
 from simulator.ports import STATE
 from tests.support.clusters import Cluster
+from tests.support.warm_start import start_over_ssh
 
 NAMES = ("node1", "node2", "node3")
 JOBS = {"train": {"devices": "0-5"}, "side": {"hosts": ["node2", "node3"], "devices": "6-7"}}
@@ -28,7 +29,7 @@ _PYTHON = f'#!/bin/sh\nTMPDIR=/run/tmp PYTHONPATH=/{_INTERRUPTER} exec /usr/bin/
 
 class Bed(Cluster):
     def __init__(self, directory):
-        super().__init__(directory, _SERVERS, _VARIABLES, ssh.start)
+        super().__init__(directory, _SERVERS, _VARIABLES, start_over_ssh)
         for name in NAMES:
             (self.root(name) / _INTERRUPTER).mkdir()
             shutil.copy(Path(__file__).with_name("interrupter.py"), self.root(name) / _INTERRUPTER / "sitecustomize.py")

@@ -1,54 +1,61 @@
-"""Spares each ansible-playbook its start-up, which is two thirds of a small run: the run is forked from a loaded one.
+"""Most of a small run is the start-up of ansible-playbook and its modules. So each is forked from a loaded one.
 
 `Cluster.ansible` uses it. The untouched command runs in molecule, the demo, the packaging tests and the matrix, for a
 test that has Ansible settings or collections of its own, and everywhere with NPUOPS_COLD_START=1.
 """
 
+import compileall
 import os
 import shlex
 import shutil
 import sys
 from pathlib import Path
 
-from simulator import cluster
+from simulator import cluster, ssh
 from tests.support.command import link_collection, write_command
+
+_DIRECTORY = "NPUOPS_WARM_START"
+_VERSION = "python{}.{}".format(*sys.version_info)
 
 
 def set_up(directory):
-    """The servers start when they are first needed, and end with this process."""
-    real = Path(sys.executable).with_name("ansible-playbook")
+    """Fills a directory that lasts as long as this process."""
     if os.environ.get("NPUOPS_COLD_START") or os.environ.get("NPUOPS_ANSIBLE_BIN") or not _has_pidfd():
         return
+    for path in Path(__file__).parent.glob("[a-z]*.py"):
+        compileall.compile_file(shutil.copy(path, directory), quiet=1)
+    (directory / "code").mkdir()
+    (directory / "owner").write_text(str(os.getpid()))
     link_collection(directory / "collections")
     write_command(directory / "bin/npuops")
-    words = [sys.executable, "-IS", Path(__file__).with_name("client.py"), real, directory, os.getpid()]
-    script = directory / "bin/ansible-playbook"
-    script.write_text(f'#!/bin/sh\nexec {shlex.join(map(str, words))} "$@"\n')
-    script.chmod(0o755)
-    (directory / "site").mkdir()
-    shutil.copy(Path(__file__).with_name("usercustomize.py"), directory / "site")
-    os.environ["NPUOPS_WARM_START"] = str(directory)
-
-
-def use_system_python():
-    """As the embedded servers' Python, if it is our version. Few packages lie in its site, so it starts sooner."""
-    python = "/usr/bin/python{}.{}".format(*sys.version_info)
-    if "NPUOPS_SERVER_PYTHON" not in os.environ and os.path.exists(python):
-        cluster.PYTHON = os.environ["NPUOPS_SERVER_PYTHON"] = python
-
-
-def code_cache():
-    """The entries of PYTHONPATH that give a server's Python its cache."""
-    return [f"{os.environ['NPUOPS_WARM_START']}/site"] if "NPUOPS_WARM_START" in os.environ else []
+    code = f"import sys; sys.path.append({str(directory)!r}); import playbook_client; playbook_client.main()"
+    words = [sys.executable, "-ISc", code, str(Path(sys.executable).with_name("ansible-playbook"))]
+    (directory / "bin/ansible-playbook").write_text(f'#!/bin/sh\nexec {shlex.join(words)} "$@"\n')
+    (directory / "bin/ansible-playbook").chmod(0o755)
+    os.environ[_DIRECTORY] = str(directory)
+    # The system's Python has few packages in its site, so it starts sooner.
+    if "NPUOPS_SERVER_PYTHON" not in os.environ and os.path.exists(f"/usr/bin/{_VERSION}"):
+        cluster.PYTHON = os.environ["NPUOPS_SERVER_PYTHON"] = f"/usr/bin/{_VERSION}"
 
 
 def warmed(environment):
-    """The same, but its npuops and ansible-playbook start warm."""
-    if "NPUOPS_WARM_START" not in environment:
+    """The same, but its npuops and ansible-playbook start warm. So do modules, unless the test sets PYTHONPATH."""
+    if _DIRECTORY not in environment:
         return environment
-    path = f"{environment['NPUOPS_WARM_START']}/bin:{environment['PATH']}"
-    python_path = filter(None, [environment.get("PYTHONPATH"), *code_cache()])
-    return {**environment, "PATH": path, "PYTHONPATH": ":".join(python_path)}
+    changed = {"PATH": f"{environment[_DIRECTORY]}/bin:{environment['PATH']}"}
+    if environment.get("PYTHONPATH") == os.environ.get("PYTHONPATH"):
+        changed["PYTHONPATH"] = ":".join(filter(None, [environment.get("PYTHONPATH"), environment[_DIRECTORY]]))
+    return {**environment, **changed}
+
+
+def start_over_ssh(described, directory):
+    """`ssh.start`. These servers have their own namespaces, so they get only the cache of compiled code."""
+    inventory = ssh.start(described, directory)
+    for server in described.servers if _DIRECTORY in os.environ else ():
+        site = cluster.server_root(directory, server.name) / f"usr/local/lib/{_VERSION}/dist-packages"
+        site.mkdir(parents=True)
+        (site / "usercustomize.py").symlink_to(f"{os.environ[_DIRECTORY]}/usercustomize.py")
+    return inventory
 
 
 def _has_pidfd():

@@ -1,6 +1,6 @@
-"""On a simulated server: compiles each source that the controller sends, and each method of a dataclass, only once.
+"""A simulated server's Python loads this. It hands a module to module_server.py, or else gives it a cache of code.
 
-The cache lies beside a copy of this file. Runs on Python 3.7.
+What the controller sends is compiled only once, and so is each method of a dataclass.
 """
 
 import _imp
@@ -10,7 +10,7 @@ import marshal
 import os
 import sys
 
-CACHE = f"{os.path.dirname(__file__)}/{sys.implementation.cache_tag}"
+CACHE = f"{os.path.dirname(os.path.realpath(__file__))}/code/{sys.implementation.cache_tag}"
 real_compile, real_exec = compile, exec
 
 
@@ -39,12 +39,22 @@ def compile_once(source, filename, *arguments, **options):
         return real_compile(source, filename, *arguments, **options)
     import dataclasses
 
+    # As the real one does: the faults wait for this event.
+    sys.audit("compile", source, filename)
     dataclasses.exec = lambda text, *scopes: real_exec(cached(text, "<string>"), *scopes)
     return cached(source, filename)
 
 
-# Ansible pipes a module in.
-if sys.argv == [""]:
+def use_code_cache():
     builtins.compile = compile_once
     # The collector runs most while modules are loaded, and finds nothing then.
     gc.set_threshold(100_000)
+
+
+# Ansible pipes a module in.
+if sys.argv == [""] and sys.version_info[:2] >= (3, 9):
+    if "NPUOPS_WARM_START" in os.environ:
+        import forks
+
+        forks.hand_over("module_server.py", forks.variables())
+    use_code_cache()
