@@ -25,15 +25,20 @@ MATRIX_TESTS ?= tests/unit $(addprefix tests/integration/test_, \
 	plan_model.py::test_the_guides_filters_take_files_variables_and_facts \
 	plan_model.py::test_the_guides_job_gets_its_split \
 	resources.py::test_a_module_writes_once_with_check_mode_and_diff)
+# One worker more than there are cores, since some tests wait for a time-out.
+WORKERS ?= $(shell expr $$(nproc) + 1)
+PYTEST_OPTIONS := -q -n $(WORKERS) --dist worksteal
 
 export PATH := $(CURDIR)/$(BIN):$(PATH):/usr/sbin:/sbin
 export ANSIBLE_COLLECTIONS_PATH := $(CURDIR)/$(COLLECTIONS)
 export NPUOPS_TORCH_PYTHON := $(CURDIR)/.build/torch/bin/python
 export PIP_DISABLE_PIP_VERSION_CHECK := 1
 
-.PHONY: demo test lint docs-check sanity sanity-full pytest molecule test-matrix matrix-2.15 matrix-2.17 matrix-2.19 \
-	matrix-2.22 dist test-dist test-peers test-consumers test-faults test-histories fuzz bench copy clean
+.PHONY: demo test checks lint docs-check sanity sanity-full pytest molecule test-matrix matrix-2.15 matrix-2.17 matrix-2.19 \
+	matrix-2.22 dist test-dist install-peers test-peers test-consumers test-faults test-histories fuzz bench copy clean
+ifndef SIDE_BY_SIDE
 .NOTPARALLEL:
+endif
 
 demo: .venv/demo.installed $(LINKED)
 	@$(BIN)/python -m simulator build simulator/demo$(if $(FAULTS),-faults).yml .build/demo >/dev/null
@@ -44,7 +49,13 @@ demo: .venv/demo.installed $(LINKED)
 	@echo "The rank table is ascend-out/default/hccl.json."
 	@echo "Each server has it in .build/demo/servers/NAME/etc/npuops/default."
 
-test: lint docs-check sanity pytest molecule
+test: .venv/test.installed $(LINKED)
+	@$(MAKE) --no-print-directory -j2 SIDE_BY_SIDE=1 pytest checks
+
+# All but pytest. They run beside it, so their output comes in one piece.
+checks: $(LINKED)
+	@$(MAKE) --no-print-directory SIDE_BY_SIDE= lint docs-check sanity molecule </dev/null >.build/checks.log 2>&1; \
+	status=$$?; echo; cat .build/checks.log; exit $$status
 
 lint: .venv/test.installed $(LINKED)
 	$(BIN)/ruff check .
@@ -64,7 +75,7 @@ sanity sanity-full: .venv/test.installed copy
 		$(addprefix --test ,$(SANITY))
 
 pytest: .venv/test.installed $(LINKED)
-	NPUOPS_VERSIONS=2.19 $(BIN)/pytest -q -n auto
+	MAKEFLAGS= NPUOPS_VERSIONS=2.19 $(BIN)/pytest $(PYTEST_OPTIONS)
 
 molecule: .venv/test.installed $(LINKED)
 	$(BIN)/molecule -c molecule/config.yml test -s default
@@ -76,16 +87,16 @@ test-matrix: matrix-2.15 matrix-2.17 matrix-2.19 matrix-2.22
 
 # ansible-core, the controller's Python, the servers' Python.
 matrix-2.15:
-	@.ci/matrix-row 2.15 3.9 3.9 -q -n auto $(MATRIX_TESTS)
+	@.ci/matrix-row 2.15 3.9 3.9 $(PYTEST_OPTIONS) $(MATRIX_TESTS)
 
 matrix-2.17:
-	@.ci/matrix-row 2.17 3.10 3.7 -q -n auto $(MATRIX_TESTS)
+	@.ci/matrix-row 2.17 3.10 3.7 $(PYTEST_OPTIONS) $(MATRIX_TESTS)
 
 # This is the version in .venv, so "make test test-matrix" runs it once.
-matrix-2.19: pytest
+matrix-2.19: $(if $(filter test,$(MAKECMDGOALS)),test,pytest)
 
 matrix-2.22:
-	@.ci/matrix-row 2.22 3.13 3.13 -q -n auto $(MATRIX_TESTS)
+	@.ci/matrix-row 2.22 3.13 3.13 $(PYTEST_OPTIONS) $(MATRIX_TESTS)
 
 dist: .venv/demo.installed copy
 	@echo 'repository: "$(REPOSITORY)"' >>$(COPY)/galaxy.yml
@@ -93,19 +104,22 @@ dist: .venv/demo.installed copy
 	$(BIN)/ansible-galaxy collection build --output-path dist $(COPY)
 
 test-dist: .venv/test.installed .build/packaging/installed dist
-	$(BIN)/pytest -q -n auto tests/packaging
+	$(BIN)/pytest $(PYTEST_OPTIONS) tests/packaging
 
-test-peers: .venv/test.installed .build/peers/installed .build/torch/installed .build/router/installed $(LINKED)
-	NPUOPS_PEER_PYTHON=.build/peers/bin/python NPUOPS_ROUTER_BIN=$(CURDIR)/.build/router/bin $(BIN)/pytest -q tests/peers
+install-peers: .build/peers/installed .build/torch/installed .build/router/installed
+
+test-peers: .venv/test.installed install-peers $(LINKED)
+	NPUOPS_PEER_PYTHON=.build/peers/bin/python NPUOPS_ROUTER_BIN=$(CURDIR)/.build/router/bin \
+		$(BIN)/pytest -q -n 2 --dist loadfile tests/peers
 
 test-consumers: .venv/test.installed .build/consumers/installed .build/msrun/run.py $(LINKED)
 	NPUOPS_CONSUMER_BIN=$(CURDIR)/.build/consumers/bin $(BIN)/pytest -q tests/consumers
 
 test-faults: .venv/test.installed $(LINKED)
-	NPUOPS_FAULT_RUNS=all $(BIN)/pytest -q -n 2 tests/faults
+	NPUOPS_COLD_START=1 NPUOPS_FAULT_RUNS=all $(BIN)/pytest -q -n 2 tests/faults
 
 test-histories: .venv/test.installed $(LINKED)
-	NPUOPS_HISTORIES=all $(BIN)/pytest -q -n auto tests/histories
+	NPUOPS_HISTORIES=all $(BIN)/pytest $(PYTEST_OPTIONS) tests/histories
 
 fuzz: .build/fuzz/installed
 	.build/fuzz/bin/python -m fuzz $(if $(SECONDS_EACH),--seconds $(SECONDS_EACH)) $(ONLY)

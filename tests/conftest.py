@@ -31,8 +31,7 @@ def pytest_configure(config):
         os.environ["PATH"] = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
     # Even where PYTHONDONTWRITEBYTECODE is set: otherwise each worker rewrites every test file.
     sys.dont_write_bytecode = False
-    if not os.environ.get("NPUOPS_COLD_START"):
-        host.run_command = run_or_recall
+    host.run_command = run_or_recall
 
 
 @pytest.fixture(autouse=True)

@@ -1,4 +1,4 @@
-"""A server's Python with the standard library loaded. Our own code still comes only with the module that is piped in."""
+"""A server's Python with the standard library loaded. Our own code comes only with the module that is piped in."""
 
 import importlib
 import sys
