@@ -8,6 +8,8 @@ COPY := $(COPY_ROOT)/ansible_collections/npuops/ascend
 SHIPPED := galaxy.yml README.md README.zh-CN.md CHANGELOG.md CONTRIBUTING.md LICENSE docs meta playbooks plugins roles \
 	schemas scripts templates
 DEMO := $(BIN)/python -m cli -i .build/demo/inventory.yml
+# Spares a program's many runs of ansible-playbook their start-up.
+WARM := $(BIN)/python -m tests.support.warm_start
 # Galaxy refuses a collection without an address, and the project has none yet. This domain is reserved.
 REPOSITORY ?= https://example.invalid/npuops.ascend
 # The other sanity tests download their own tools: see sanity-full.
@@ -62,7 +64,7 @@ lint: .venv/test.installed $(LINKED)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache --no-logo
-	$(BIN)/ansible-lint
+	$(WARM) ansible-lint
 
 docs-check: .venv/test.installed copy
 	$(BIN)/antsibull-docs lint-collection-docs --plugin-docs --skip-rstcheck $(COPY)
@@ -78,9 +80,9 @@ pytest: .venv/test.installed $(LINKED)
 	MAKEFLAGS= NPUOPS_VERSIONS=2.19 $(BIN)/pytest $(PYTEST_OPTIONS)
 
 molecule: .venv/test.installed $(LINKED)
-	$(BIN)/molecule -c molecule/config.yml test -s default
+	$(WARM) molecule -c molecule/config.yml test -s default
 	@obstacle=$$($(BIN)/python -m simulator ssh-obstacle) || exit 1; \
-	if [ -z "$$obstacle" ]; then unshare --net $(BIN)/molecule -c molecule/config.yml test -s ssh; \
+	if [ -z "$$obstacle" ]; then unshare --net $(WARM) molecule -c molecule/config.yml test -s ssh; \
 	else echo "SKIPPED the SSH scenario: $$obstacle."; [ -z "$(NO_SKIP)" ]; fi
 
 test-matrix: matrix-2.15 matrix-2.17 matrix-2.19 matrix-2.22

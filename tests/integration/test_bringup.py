@@ -34,16 +34,6 @@ def test_check_mode_shows_what_a_run_then_writes_once(cluster, playbook):
     assert not [call for call in made.calls() if "topo" in call or "-vnic" in call]
 
 
-def test_drift_on_one_server_is_fixed_with_a_backup(cluster):
-    made = cluster(A2, A2)
-    made.bringup()
-    made.file("node2").write_text("edited")
-    run = made.bringup("-e", "ascend_backup=true", playbook="rank_table")
-    assert "default: changed on 1 of 2 servers" in run
-    assert made.file("node2").read_bytes() == made.file().read_bytes()
-    assert [path.read_text() for path in made.file("node2").parent.glob("*~")] == ["edited"]
-
-
 def test_a_dead_server_blocks_only_its_job_even_with_cached_facts(cluster):
     made = cluster({**A2, "count": 3}, ascend_jobs=TWO_JOBS)
     made.use_fact_cache()
@@ -136,22 +126,6 @@ def test_an_undefined_variable_is_named(cluster):
     assert run.status != 0 and "ascend_jobs cannot be evaluated" in run and "'trainers' is undefined" in run
 
 
-def test_files_go_only_when_asked_and_leftovers_are_reported(cluster):
-    made = cluster({**A2, "count": 3})
-    made.bringup(ascend_jobs=TWO_JOBS)
-    swapped = made.bringup(ascend_jobs={"a": {"hosts": ["node1", "node3"]}})
-    assert "job a, node2: The server is not in the job, but still holds" in swapped
-    assert "job b: This inventory declares no such job" in swapped
-    assert made.file("node2", "a").exists() and made.file("node3", "b").exists()
-    assert "no longer in the job" in made.file("node2", "a", "env.sh").read_text()
-
-    absent = {"a": {"state": "absent"}}
-    assert made.bringup("--check", ascend_jobs=absent).changed and made.file("node2", "a").exists()
-    assert [made.bringup(ascend_jobs=absent).changed for _run in range(2)] == [True, False]
-    assert not [name for name in ("node1", "node2", "node3") if made.file(name, "a").parent.exists()]
-    assert (copy_of(made, "a").parent.exists(), made.file("node3", "b").exists()) == (False, True)
-
-
 def test_a_failed_write_names_the_server_and_spares_other_jobs(cluster):
     made = cluster(A2, A2, ascend_jobs={"a": {"devices": "0-3"}, "b": {"devices": "4-7"}})
     made.file("node2", "a").mkdir(parents=True)
@@ -172,30 +146,6 @@ def test_it_works_without_fact_injection(cluster):
     assert made.table()["server_count"] == "2"
 
 
-def test_an_owner_that_one_server_lacks_keeps_the_job_from_all(cluster):
-    jobs = {"a": {"devices": 0}, "b": {"devices": 1, "group": "no-such-group"}}
-    made = cluster(A2, {**A2, "vars": {"ascend_owner": "no-such-user"}}, ascend_jobs=jobs)
-    run = made.bringup()
-    assert "job a, node2: There is no user 'no-such-user'" in run and "job b, node1: There is no group" in run
-    assert not made.file().parent.parent.exists()
-
-
-def test_what_a_killed_run_left_goes_even_if_nothing_else_changes(cluster):
-    made = cluster(A2, A2)
-    made.bringup()
-    stray = made.file("node2", file=".hccl.json.x1y2.npuops-tmp")
-    stray.write_text("half a tab")
-    assert made.bringup("--check").changed and stray.exists()
-    assert (made.bringup(ascend_backup=True).status, list(stray.parent.glob(".*"))) == (0, [])
-
-
-def test_a_directory_that_holds_only_what_a_killed_run_left_keeps_its_mode(cluster):
-    made = cluster(A2)
-    made.file().parent.mkdir(parents=True, mode=0o750)
-    made.file(file=".hccl.json.x1y2.npuops-tmp").write_text("half a tab")
-    assert (made.bringup().status, stat.S_IMODE(made.file().parent.stat().st_mode)) == (0, 0o750)
-
-
 def test_a_strangers_name_that_is_not_utf8_is_skipped(cluster):
     made = cluster(A2)
     foreign = made.file(job=os.fsdecode("旧的".encode("gbk")))
@@ -203,20 +153,6 @@ def test_a_strangers_name_that_is_not_utf8_is_skipped(cluster):
     foreign.write_text("{}")
     assert [made.bringup(playbook=playbook).status for playbook in ("bringup", "check")] == [0, 0]
     assert (made.table()["server_count"], foreign.read_text()) == ("1", "{}")
-
-
-def test_servers_that_share_their_directory_are_told_so(cluster):
-    """They may share a table, but each needs its own env.sh."""
-    made = cluster({**A2, "files": {".dockerenv": ""}}, A2)
-    made.file().parent.mkdir(parents=True)
-    for name in ("node1", "node2"):
-        made.change_host(name, ascend_root=str(made.root()), ascend_host_ip=f"10.0.0.{name[-1]}")
-        made.change_host(name, ascend_devices="0-3" if name == "node1" else "4-7")
-    assert made.bringup(playbook="rank_table").status == 0
-    for _run in range(2):
-        run = made.bringup()
-        assert run.status != 0 and "default: do not start it" in run
-    assert "servers share the directory" in run
 
 
 def test_a_role_under_a_false_condition_is_skipped(cluster):

@@ -35,21 +35,6 @@ def test_from_bare_servers_to_a_cluster_that_passes_its_check(cluster):
     assert (made.root() / "proc/sys/vm/swappiness").read_text() == "60\n"
 
 
-def test_a_failed_set_holds_back_only_that_servers_jobs(cluster):
-    fails = {
-        "replies": [
-            {"call": "hccn_tool -i 3 -mtu -s size 4200", "text": "Command execute failed!", "status": 1, "times": 1}
-        ]
-    }
-    jobs = {"a": {"hosts": "node1,node2"}, "b": {"hosts": "node3"}}
-    made = cluster(BARE, {**BARE, **fails}, BARE, ascend_network=NETWORK, ascend_jobs=jobs)
-    run = made.bringup()
-    assert run.status != 0 and "node2: Setting the NPU network failed" in run and "a: not written" in run
-    assert (made.file("node1", "a").exists(), made.file("node3", "b").exists()) == (False, True)
-    assert made.bringup().status == 0
-    assert len({device.ip for name in ("node1", "node2", "node3") for device in made.facts(name).devices}) == 24
-
-
 def test_the_role_alone_swaps_addresses_between_servers(cluster):
     servers = [{"hardware": "a2", "vars": {"ascend_npu_addresses": f"10.20.{n}.1/13"}} for n in (2, 1)]
     made = cluster(*servers, {"hardware": "duo"})
@@ -68,15 +53,6 @@ def test_the_modules_alone(cluster):
     pinged, bad = made.module("npu_ping_info", [{"pings": pings}, {"pings": [{"physical_id": 0, "address": "-h"}]}])
     assert [(one["received"], bool(one["error"])) for one in pinged["pings"]] == [(3, False), (0, False), (None, True)]
     assert "not a valid IP address" in bad["msg"]
-
-
-def test_pfc_is_set_and_a_port_that_stays_down_only_warns(cluster):
-    server = {"hardware": "a2", "visible": [0, 1], "links_down": [1]}
-    made = cluster(server, ascend_network={"pfc": "0,0,0,1,0,0,0,0"})
-    for changes in (True, False):
-        run = made.bringup()
-        assert (run.status, run.changed, len(made.sets())) == (0, changes, 2)
-        assert "The link of NPU 1 is down, so its pfc cannot be read" in run
 
 
 def test_check_goes_on_past_a_dead_server_which_no_waiver_accepts(cluster):

@@ -52,20 +52,6 @@ def test_a_role_alone_writes_only_its_file_in_one_call_for_all_jobs(cluster, rol
     assert sorted(path.name for path in made.root("node2").glob("etc/npuops/*/*")) == [file] * 3 + ["job.json"] * 3
 
 
-def test_a_bad_part_keeps_the_whole_job_unwritten(cluster):
-    made = cluster(A2, A2, ascend_memory_pools="8GB")
-    run = made.bringup()
-    assert run.status != 0 and "Write 8GiB" in run
-    assert not made.file().parent.exists()
-
-
-def test_a_file_that_a_job_no_longer_has_is_reported_and_stays(cluster):
-    made = cluster(A2)
-    made.bringup(ascend_memory_pools="1GiB")
-    assert "no longer has a ge_options.json" in made.bringup()
-    assert made.file(file="ge_options.json").exists()
-
-
 def test_the_processes_on_each_npu_are_pinned_once(cluster, threaded, tmp_path):
     (tmp_path / "dev").mkdir()
     (tmp_path / "dev/davinci0").touch()

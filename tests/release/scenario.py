@@ -96,7 +96,7 @@ class Controller:
         done = subprocess.run(
             [program, *arguments],
             cwd=self.directory,
-            env=warmed({**environment, "PATH": f"{programs}:{environment['PATH']}"}),
+            env=warmed({**environment, "PATH": f"{programs}:{environment['PATH']}"}, self.directory),
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=stderr,

@@ -181,7 +181,7 @@ class Cluster:
         done = subprocess.run(
             [program, *arguments],
             cwd=self.directory,
-            env=warmed(self.command_environment()),
+            env=warmed(self.command_environment(), self.directory),
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,

@@ -1,7 +1,7 @@
 """Most of a small run is the start-up of ansible-playbook and its modules. So each is forked from a loaded one.
 
-`Cluster.ansible` uses it. The untouched command runs in molecule, the demo, the packaging tests and the matrix, for a
-test that has Ansible settings or collections of its own, and everywhere with NPUOPS_COLD_START=1.
+The untouched command runs in the demo, the packaging tests and the matrix, in a test that has a terminal or its own
+settings or code, and everywhere with NPUOPS_COLD_START=1.
 """
 
 import compileall
@@ -13,6 +13,8 @@ from pathlib import Path
 
 from simulator import cluster, ssh
 from tests.support.command import link_collection, write_command
+from tests.support.data import REPOSITORY
+from tests.support.warm_start.forks import PER_RUN
 
 _DIRECTORY = "NPUOPS_WARM_START"
 _VERSION = "python{}.{}".format(*sys.version_info)
@@ -38,14 +40,28 @@ def set_up(directory):
         cluster.PYTHON = os.environ["NPUOPS_SERVER_PYTHON"] = f"/usr/bin/{_VERSION}"
 
 
-def warmed(environment):
-    """The same, but its npuops and ansible-playbook start warm. So do modules, unless the test sets PYTHONPATH."""
+def with_warm_programs(environment):
     if _DIRECTORY not in environment:
         return environment
-    changed = {"PATH": f"{environment[_DIRECTORY]}/bin:{environment['PATH']}"}
-    if environment.get("PYTHONPATH") == os.environ.get("PYTHONPATH"):
-        changed["PYTHONPATH"] = ":".join(filter(None, [environment.get("PYTHONPATH"), environment[_DIRECTORY]]))
-    return {**environment, **changed}
+    directory = environment[_DIRECTORY]
+    python_path = ":".join(filter(None, [environment.get("PYTHONPATH"), directory]))
+    return {**environment, "PATH": f"{directory}/bin:{environment['PATH']}", "PYTHONPATH": python_path}
+
+
+def warmed(environment, directory):
+    """For a run in a test's directory. It stays cold if it has settings or code of its own."""
+    settings = [
+        value for name, value in environment.items() if name.startswith(("ANSIBLE_", "PYTHON")) and name not in PER_RUN
+    ]
+    own_files = [path for name in ("ansible.cfg", "library") for path in directory.glob(name)]
+    plugins = {
+        (collection / "plugins").resolve()
+        for path in environment["ANSIBLE_COLLECTIONS_PATH"].split(":")
+        for collection in Path(path).glob("ansible_collections/*/*")
+    }
+    if own_files or plugins != {REPOSITORY / "plugins"} or any(str(directory) in value for value in settings):
+        return environment
+    return with_warm_programs(environment)
 
 
 def start_over_ssh(described, directory):

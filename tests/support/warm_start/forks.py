@@ -10,6 +10,8 @@ import os
 import sys
 
 DIRECTORY = os.path.dirname(__file__)
+# Ansible reads these while it runs, or playbook_server.py does it again for each run.
+PER_RUN = ("ANSIBLE_HOME", "ANSIBLE_REMOTE_TMP", "ANSIBLE_CACHE_PLUGIN_CONNECTION", "ANSIBLE_COLLECTIONS_PATH")
 
 
 def hand_over(server_script, settings, **server_environment):
@@ -38,7 +40,7 @@ def hand_over(server_script, settings, **server_environment):
 
 def variables(*prefixes):
     """Those that Python reads as it starts, and those with these prefixes."""
-    prefixes = ("PYTHON", "LANG", "LC_", "TZ", "HOME", *prefixes)
+    prefixes = ("PYTHON", "LANG", "LC_", "TZ", "HOME", "NO_COLOR", *prefixes)
     return {name: value for name, value in sorted(os.environ.items()) if name.startswith(prefixes)}
 
 
