@@ -2,9 +2,10 @@
 
 import gc
 import importlib
+import inspect
 import os
-import pkgutil
 import sys
+from pathlib import Path
 
 import forks
 
@@ -32,11 +33,25 @@ def load():
             getattr(loader, f"{kind}_loader").get(name, class_only=True)
     for kind in LISTED_PLUGINS:
         list(getattr(loader, f"{kind}_loader").all(class_only=True))
-    for module in pkgutil.iter_modules(importlib.import_module(f"{OURS}.workflows").__path__):
-        importlib.import_module(f"{OURS}.workflows.{module.name}")
-    for name in (f"{OURS}.ansible_api.driver", "jsonschema"):
-        importlib.import_module(name)
+    load_our_code()
     return playbook.main
+
+
+def load_our_code():
+    """With the tables and templates that it reads from its own files, which each task would read again."""
+    import jinja2
+
+    importlib.import_module("jsonschema")
+    top = Path(importlib.import_module(OURS).__path__[0])
+    values = []
+    for path in sorted(top.rglob("[a-z]*.py")):
+        module = importlib.import_module(".".join([OURS, *path.relative_to(top).with_suffix("").parts]))
+        values += vars(module).values()
+    tables = [one() for one in values if hasattr(one, "cache_info") and not inspect.signature(one).parameters]
+    for environment in (one for one in (*values, *tables) if isinstance(one, jinja2.Environment) and one.loader):
+        for name in environment.list_templates(["j2"]):
+            if (".html" in name) == bool(environment.autoescape):
+                environment.get_template(name)
 
 
 def run():
