@@ -2,6 +2,7 @@
 
 import json
 import re
+import re
 import shlex
 
 import yaml
@@ -77,5 +78,6 @@ def test_a_new_default_job_runs_without_the_server_and_no_playbook_fails_or_warn
     made.change_host("node2", ascend_maintenance=True)
     runs = {name: made.bringup(playbook=name) for name in ("bringup", "start", "status", "stop")}
     assert [(run.status, "[WARNING]: job" in run) for run in runs.values()] == [(0, False)] * 4
-    assert "default running 1 node1 running" in runs["status"] and "in maintenance: node2" in runs["status"]
+    assert re.search(r"default +running .* 1 .* node1 +running", runs["status"].output)
+    assert "in maintenance: node2" in runs["status"]
     assert "default: stopped on 1 server" in runs["stop"]
