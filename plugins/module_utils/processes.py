@@ -111,20 +111,33 @@ def end_processes(
     began = time.monotonic()
     # A dying process has no environment any more, and an orphan has another parent. So each is followed to its end.
     known: set[tuple[int, int]] = set()
-    # It repeats, since a process may start another before it dies.
-    while True:
+
+    def find() -> list[Process]:
         found = find_processes(lambda process: (process.pid, process.started) in known or is_ours(process), uid)
         known.update((process.pid, process.started) for process in found)
+        return found
+
+    if ask:
+        # They are paused first, or a child that begins just now would miss its TERM. One that they start because of
+        # the TERM, such as to save their work, must not get it.
+        paused: list[Process] = []
+        for _pass in range(5):
+            found = find()
+            if found == paused:
+                break
+            _send(found, signal.SIGSTOP)
+            paused = found
+        _send(paused, signal.SIGTERM)
+        _send(paused, signal.SIGCONT)
+    # It repeats, since a process may start another before it dies.
+    while True:
+        found = find()
         waited = time.monotonic() - began
-        if ask:
-            # A process that is stopped would not act on TERM.
-            _send(found, signal.SIGTERM, signal.SIGCONT)
-            ask = False
-        elif waited >= grace:
+        if waited >= grace:
             _send(found, signal.SIGKILL)
         if not found or waited > grace + patience:
             return [process.pid for process in found]
-        time.sleep(min(1, 0.05 + waited / 10))
+        time.sleep(min(1, 0.02 + waited / 10))
 
 
 def end_session(leader: int, patience: float) -> None:
@@ -174,8 +187,7 @@ def _read_proc(pid: int, name: str) -> bytes:
         return b""
 
 
-def _send(processes: Sequence[Process], *signals: int) -> None:
+def _send(processes: Sequence[Process], number: int) -> None:
     for process in processes:
         with contextlib.suppress(ProcessLookupError, PermissionError):
-            for number in signals:
-                os.kill(process.pid, number)
+            os.kill(process.pid, number)

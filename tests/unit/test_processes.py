@@ -2,6 +2,7 @@
 
 import ast
 import os
+import signal
 import subprocess
 from collections import Counter
 
@@ -66,3 +67,20 @@ def test_a_single_text_imports_nothing_of_ours_and_defines_no_name_twice(module)
     names = Counter(node.name for node in tree.body if isinstance(node, (ast.FunctionDef, ast.ClassDef)))
     names.update(target.id for node in tree.body if isinstance(node, ast.Assign) for target in node.targets)
     assert set(names.values()) == {1}
+
+
+def test_a_child_that_begins_while_its_parent_is_being_ended_gets_its_term_too(monkeypatch):
+    script = "read -r _; sleep 600 & echo $!; wait"
+    with subprocess.Popen(["sh", "-c", script], stdin=-1, stdout=-1, text=True, start_new_session=True) as parent:
+        real, children = processes.find_processes, []
+
+        def find_and_let_it_fork(*arguments):
+            found = real(*arguments)
+            if not children:
+                print(file=parent.stdin, flush=True)
+                children.append(int(parent.stdout.readline()))
+            return found
+
+        monkeypatch.setattr(processes, "find_processes", find_and_let_it_fork)
+        monkeypatch.setattr(signal, "SIGKILL", 0)
+        assert processes.end_processes(lambda one: one.session == parent.pid, ask=True, patience=20) == []

@@ -61,3 +61,6 @@ def kept_from_starting(call: Call, job: str) -> Iterator[None]:
         if not call.check_mode and records.is_running(job):
             raise AscendError("The job has been started meanwhile, so its files stay. Stop it, and run this again.")
         yield
+        has_scripts = "env.sh" in call.host.names(f"{call.directories['config_dir']}/{job}")
+        if not has_scripts and not call.check_mode:
+            records.forget_scripts(job)

@@ -63,8 +63,9 @@ def _open(call: Call, records: Records, job: str, number: int | None) -> tuple[C
         if last and number in (None, int(os.path.basename(last.path))):
             with explained(last.path):
                 state = last.run.read()
-                reader = ConsoleReader(logs_of(last, state), state["directory"], last.run.uid)
+                reader = ConsoleReader(logs_of(last, state), last.path, state["directory"], last.run.uid)
                 return reader, is_active(job, last.run)
     directory = records.log_directories(job).get(number or 0)
     job_directory = call.host.outside(f"{call.directories['config_dir']}/{job}")
-    return ConsoleReader(directory, job_directory) if directory else None, False
+    record = records.record_directories(job).get(number or 0, "")
+    return ConsoleReader(directory, record, job_directory) if directory else None, False

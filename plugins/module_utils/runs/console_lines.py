@@ -8,9 +8,9 @@ from typing import BinaryIO, NamedTuple
 
 from ..env_secrets import ENV_NAME, Secrets, directory_values
 from ..errors import AscendError
-from ..host import Host
+from ..host import Host, on_disk
 from ..safe_paths import open_file
-from .state import CONSOLE
+from .state import CONSOLE, SCRIPTS
 
 _LONGEST_LINE = 2000
 _BLOCK_BYTES = 8192
@@ -27,11 +27,13 @@ class Lines(NamedTuple):
 
 
 class ConsoleReader:
-    """`logs` and `job_directory` include the root prefix. With `uid`, a user has named them, and must own the log."""
+    """The paths include the root prefix. With `uid`, a user has named them, and must own the log."""
 
-    def __init__(self, logs: str, job_directory: str, uid: int = 0) -> None:
+    def __init__(self, logs: str, record: str, job_directory: str, uid: int = 0) -> None:
         self._path, self._uid = f"{logs}/{CONSOLE}", uid
-        self._job_directory = job_directory
+        # A run that began at boot, or has format 1, keeps no scripts. Those that are deployed now must do.
+        has_scripts = os.access(on_disk(f"{record}/{SCRIPTS}/{ENV_NAME}"), os.R_OK)
+        self._job_directory = f"{record}/{SCRIPTS}" if has_scripts else job_directory
         self._secrets: Secrets | None = None
 
     def last(self, count: int, only_whole: bool = False) -> Lines:

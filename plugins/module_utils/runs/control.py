@@ -66,8 +66,8 @@ def start_job(records: Records, launch: Mapping[str, Any], check_mode: bool) -> 
         prefix = _way_out_of_session(records.host)
         if check_mode:
             return True
-        _check_files(launch)
-        launch = {**with_runners_needs(records, launch), "directory": on_disk(launch["directory"])}
+        scripts = _read_scripts(launch)
+        launch = {**with_runners_needs(records, launch), "directory": on_disk(launch["directory"]), "scripts": scripts}
         launch["command"] = list(map(on_disk, launch.get("command", ())))
         # The source comes through a pipe: Ansible removes the module's directory, and no user must be able to edit it.
         command = [*prefix, sys.executable, "-I", "-S", "-", RUNNER_NAME, launch["job"], records.host.outside("/")]
@@ -112,13 +112,18 @@ def _has_run(records: Records, launch: Mapping[str, Any], check_mode: bool) -> b
     return False
 
 
-def _check_files(launch: Mapping[str, Any]) -> None:
+def _read_scripts(launch: Mapping[str, Any]) -> dict[str, str]:
+    """Refuses if any of the job's files is not the planned one."""
+    scripts = {}
     for name, planned in launch["files"].items():
-        found = None
+        content = b""
         with contextlib.suppress(OSError), open_file(Host(), f"{launch['directory']}/{name}") as file:
-            found = checksum(file.read())
-        if found != planned:
+            content = file.read(1 << 28)
+        if checksum(content) != planned:
             raise AscendError(f"Another run has changed the job's {name} meanwhile. Run bringup, and start again.")
+        if name.endswith(".sh"):
+            scripts[name] = content.decode("utf-8", "replace")
+    return scripts
 
 
 def _way_out_of_session(host: Host) -> list[str]:

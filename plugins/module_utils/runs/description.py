@@ -11,7 +11,6 @@ from typing import Any, Mapping
 from ..errors import AscendError
 from ..host import Host
 from ..lists import HIGHEST_CPU, format_ids, parse_ids
-from ..processes import Process
 from ..safe_paths import READ_FLAGS, open_file
 from .records import Found, Records, Runner, explained, newest, user_name
 from .state import ARGUMENTS, CONSOLE, OUTPUT_TIME, Run, boot_id, container_name, docker, uptime
@@ -67,20 +66,19 @@ def logs_of(found: Found, state: Mapping[str, Any]) -> str:
     return str(state.get("logs", found.path))
 
 
-def is_launching(run: Run) -> bool:
-    """Whether torchrun or msrun is still on its way to ranks that last."""
+def _is_launching(run: Run, job_directory: str) -> bool:
+    """Whether run.sh is still in the job's setup, or torchrun or msrun on its way to ranks that last."""
     processes = run.processes()
-    if not any(_is_launcher(process) for process in processes) or any(one.has_npu_open() for one in processes):
+    words = {word for process in processes for word in process.read("cmdline").split(b"\0")[:4]}
+    is_in_setup = os.fsencode(f"{job_directory}/run.sh") in words
+    is_slow = is_in_setup or any(os.path.basename(one) in _LAUNCHERS for one in words)
+    if not is_slow or any(process.has_npu_open() for process in processes):
         return False
     for process in processes:
         variables = process.read("environ").split(b"\0")
         if process.age() >= _RANK_SETTLES_S and any(variable.startswith(_RANK_VARIABLES) for variable in variables):
             return False
     return True
-
-
-def _is_launcher(process: Process) -> bool:
-    return any(os.path.basename(word) in _LAUNCHERS for word in process.read("cmdline").split(b"\0")[:4])
 
 
 def _describe_lost(runner: Runner) -> dict[str, Any]:
@@ -121,9 +119,9 @@ def _describe(job: str, found: Found, closely: bool, may_write: bool) -> dict[st
     if state["health_url"]:
         described.update(_service(run, state, logs, closely and name == "running", may_write))
     if name == "running" and closely and 1 < described["seconds"] < _LONGEST_LAUNCH_S and not state["health_url"]:
-        described["is_launching"] = is_launching(run)
+        described["is_launching"] = _is_launching(run, state["directory"])
     if (closely or name == "failed") and _has_output(logs):
-        lines = _last_lines(logs, str(state["directory"]), run.uid, _LAST_LINES if name == "failed" else 1)
+        lines = _last_lines(found, state, _LAST_LINES if name == "failed" else 1)
         described.update(last_line=lines[-1] if lines else None, last_lines=lines if name == "failed" else [])
     return described
 
@@ -202,10 +200,11 @@ def _has_output(logs: str) -> bool:
     return False
 
 
-def _last_lines(logs: str, job_directory: str, uid: int, count: int) -> list[str]:
+def _last_lines(found: Found, state: Mapping[str, Any], count: int) -> list[str]:
     # Imported late, as in _service.
     from .console_lines import ConsoleReader
 
     with contextlib.suppress(AscendError):
-        return [line[:400] for line in ConsoleReader(logs, job_directory, uid).last(count).lines]
+        reader = ConsoleReader(logs_of(found, state), found.path, str(state["directory"]), found.run.uid)
+        return [line[:400] for line in reader.last(count).lines]
     return []

@@ -18,7 +18,7 @@ from ..errors import AscendError
 from ..host import Host, as_text, on_disk
 from ..processes import Process
 from ..safe_paths import READ_FLAGS, check_links, open_directory
-from .state import RUNNER_NAME, STATE, Run, numbered, open_run, run_name, run_numbers, take_lock
+from .state import ARGUMENTS, RUNNER_NAME, SCRIPTS, STATE, Run, numbered, open_run, run_name, run_numbers, take_lock
 
 DEFAULT_LOG_DIR = "/var/log/npuops"
 DEFAULT_STATE_DIR = "/var/lib/npuops"
@@ -146,11 +146,19 @@ class Records:
 
     def log_directories(self, job: str) -> dict[int, str]:
         """By its number, the real path of each run's logs."""
-        directories = {}
-        for place in (*self._log_places, *self._owners_places(job, "logs")):
-            for number in numbered(self.host.names(f"{place}/{job}")):
-                directories[number] = f"{self.host.outside(f'{place}/{job}')}/{run_name(number)}"
-        return directories
+        return self._numbered(job, [*self._log_places, *self._owners_places(job, "logs")])
+
+    def record_directories(self, job: str) -> dict[int, str]:
+        return self._numbered(job, [*self._record_places, *self._owners_places(job, "state")])
+
+    def forget_scripts(self, job: str) -> None:
+        """A job that is removed must leave no secret behind."""
+        for record in self.record_directories(job).values():
+            with contextlib.suppress(OSError, AscendError), open_directory(f"{record}/{SCRIPTS}") as scripts:
+                for name in os.listdir(f"/proc/self/fd/{scripts}"):
+                    os.unlink(name, dir_fd=scripts)
+                with open_directory(record) as parent:
+                    os.unlink(ARGUMENTS, dir_fd=parent)
 
     def make_directories(self, job: str) -> dict[str, str]:
         """The real paths of the directories for the job's `records` and its `logs`."""
@@ -167,6 +175,13 @@ class Records:
                     os.close(os.open(_TOKEN, os.O_CREAT | READ_FLAGS, 0o644, dir_fd=parent))
                 return str(os.lstat(_TOKEN, dir_fd=parent).st_mtime_ns)
         return ""
+
+    def _numbered(self, job: str, places: list[str]) -> dict[int, str]:
+        directories = {}
+        for place in places:
+            for number in numbered(self.host.names(f"{place}/{job}")):
+                directories[number] = f"{self.host.outside(f'{place}/{job}')}/{run_name(number)}"
+        return directories
 
     def _owners_places(self, job: str, *kinds: str) -> list[str]:
         """Without root, only a job's owner can start it. So another login's run is in the owner's home."""

@@ -25,6 +25,7 @@ from .state import (
     DIRECTORY_FLAGS,
     MARK_VARIABLE,
     OUTPUT_TIME,
+    SCRIPTS,
     STATE,
     Run,
     base_environment,
@@ -184,9 +185,7 @@ def _start_run(launch: Mapping[str, Any], number: int, records: int, logs: int) 
     state.update(started=time.time(), started_uptime=uptime(), boot=boot_id(), uid=launch["uid"])
     state.update(in_container=bool(launch["docker_script"]), exit_status=None, ended=None, stopped=False, held=False)
     run.create({**state, "has_arguments": bool(launch.get("arguments"))})
-    if launch.get("arguments"):
-        with open(os.open(ARGUMENTS, _NEW_FILE, 0o600, dir_fd=run.directory), "w", encoding="utf-8") as file:
-            json.dump(launch["arguments"], file)
+    _keep_private_files(launch, run)
     clock = os.open(OUTPUT_TIME, _NEW_FILE, 0o644, dir_fd=run.directory)
     os.write(clock, b"%20.3f" % uptime())
     log = _make_logs(launch, name, logs)
@@ -215,6 +214,18 @@ def _start_run(launch: Mapping[str, Any], number: int, records: int, logs: int) 
     console = Console(source, log, clock, launch["log_limit"])
     console.start()
     return Started(run, pid, spare, console, output, has_engine)
+
+
+def _keep_private_files(launch: Mapping[str, Any], run: Run) -> None:
+    """Only root and the job's owner can read them."""
+    files = {f"{SCRIPTS}/{name}": text for name, text in launch.get("scripts", {}).items()}
+    if launch.get("arguments"):
+        files[ARGUMENTS] = json.dumps(launch["arguments"])
+    os.mkdir(SCRIPTS, dir_fd=run.directory)
+    for name, text in files.items():
+        with open(os.open(name, _NEW_FILE, 0o400, dir_fd=run.directory), "w", encoding="utf-8") as file:
+            file.write(text)
+            os.fchown(file.fileno(), launch["uid"], -1)
 
 
 def _make_logs(launch: Mapping[str, Any], name: str, logs: int) -> int:
@@ -252,7 +263,7 @@ def _spawn_spare(launch: Mapping[str, Any], handles: tuple[int, int, int]) -> in
 
 def _spawn(launch: Mapping[str, Any], number: int, mark: int, output: int) -> int:
     cann_logs = f"{launch['logs']}/{run_name(number)}/cann"
-    variables = {"ASCEND_PROCESS_LOG_PATH": cann_logs, "PYTHONUNBUFFERED": "1"}
+    variables = {"ASCEND_PROCESS_LOG_PATH": cann_logs, "PYTHONUNBUFFERED": "1", MARK_VARIABLE: str(mark)}
     if launch.get("with_proxy"):
         variables["NPUOPS_WITH_PROXY"] = "1"
     environment = {**base_environment(), MARK_VARIABLE: str(mark)}

@@ -24,6 +24,8 @@ STATE = "state.json"
 OUTPUT_TIME = "output-time"
 # The user's words may hold a secret, so they are not in the state, which everyone can read.
 ARGUMENTS = "arguments.json"
+# A copy of the job's scripts. They tell which secrets to hide in this run's log, also after the job has changed.
+SCRIPTS = "scripts"
 MARK_VARIABLE = "NPUOPS_RUN_MARK"
 RUNNER_NAME = "npuops-runner"
 DIRECTORY_FLAGS = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW

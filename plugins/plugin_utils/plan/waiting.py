@@ -66,8 +66,8 @@ def judge(
         return Verdict(f"ready at {job.url}")
     # The age of a run of format 1 depends on its server's clock.
     unsettled = SETTLE_S - max(min(job.runs[host].seconds for host in job.hosts_in(RUNNING)), waited - _LONGEST_START_S)
-    if wait == "ready" and any(run.is_launching for run in job.runs.values()) and seconds_left > 0:
-        return Verdict(f"{running}; its launcher is starting the ranks", wait_s=seconds_left)
+    if wait == "ready" and not job.url and seconds_left > 0 and any(run.is_launching for run in job.runs.values()):
+        return Verdict(f"{running}; still in its setup, or starting its ranks", wait_s=seconds_left)
     if wait == "none" or (not job.url and unsettled <= 0):
         return Verdict(f"{running}; each has its console in {_log(job)}")
     if not job.url:

@@ -213,3 +213,17 @@ def test_a_unit_goes_with_its_job_its_server_or_its_npus(made):
     assert changes(j={**job, "hosts": "node1"}) == {"node1": {"j": True}, "node2": {"j": False}}
     assert changes(j={"state": "absent"}) == changes(j={**job, "on_boot": False}) == removed
     assert (changes(k={"hosts": "node1", "devices": 1}), changes(k={"devices": 4})) == (removed, {})
+
+
+@pytest.mark.parametrize(
+    ("silences", "url", "state"),
+    [
+        ((700, 601), None, "stalled"),
+        ((700, 5), None, "running"),
+        ((700, None), None, "running"),
+        ((700, 700), "u", "running"),
+    ],
+)
+def test_a_job_is_stalled_only_if_every_server_is_silent_and_it_is_no_service(silences, url, state):
+    found = {f"node{at}": ServerRuns({"j": replace(RUNNING, silent_s=one, url=url)}) for at, one in enumerate(silences)}
+    assert job_status("j", list(found), found, stall_timeout=600).state == state
