@@ -24,6 +24,7 @@ _OVER_SSH = {
     "network": over_ssh.network,
     "check": over_ssh.check,
     "jobs": over_ssh.jobs,
+    "job_logs": over_ssh.job_logs,
     "bringup_scale": scaling.bringup,
     "settings": settings.run,
 }

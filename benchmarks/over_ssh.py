@@ -64,6 +64,23 @@ def jobs() -> Iterator[Result]:
         yield ratio("status / ping", seconds["status"], seconds["ping"], 0.8)
 
 
+def job_logs() -> Iterator[Result]:
+    """Each server's console is 640 MiB, so 10 GiB in all. Most of it is a hole in the file, which is never read."""
+    with cluster_of(a3_pods(16, 8), over_ssh=True) as bed:
+        command = ["sh", "-c", "seq 500; exec sleep 600"]
+        job = json.dumps({"ascend_framework": "custom", "ascend_command": command, "ascend_wait": "none"})
+        for name in ("bringup", "start"):
+            bed.play(f"npuops.ascend.{name}", f"-e{job}")
+        for console in bed.directory.glob("cluster/servers/*/var/log/npuops/default/000001/console.log"):
+            with console.open("r+b") as file:
+                file.seek(640 << 20)
+                file.writelines(b"step %d, loss 0.123, 456 tokens/s\n" % step for step in range(50_000))
+        steps = {name: partial(bed.play, f"npuops.ascend.{name}", f"-e{job}") for name in ("logs", "status")}
+        seconds = medians({"ping": partial(bed.play, _PING), **steps}, 7)
+        yield ratio("logs / ping, with 10 GiB of logs", seconds["logs"], seconds["ping"], 1)
+        yield ratio("status / ping, with 10 GiB of logs", seconds["status"], seconds["ping"], 0.8)
+
+
 def _first_and_unchanged(
     label: str, server: Mapping[str, Any], variables: Mapping[str, Any], first: float, unchanged: float | None
 ) -> Iterator[Result]:

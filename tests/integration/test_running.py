@@ -1,13 +1,19 @@
 """start, status and stop, through ansible-playbook."""
 
+import getpass
 import json
+import os
+import re
+import signal
 import subprocess
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 from simulator import ssh
 from tests.support.guides import example
 from tests.support.processes import wait_until
 from tests.support.readers import Reader
+from tests.support.workflows import run_workflow
 
 SMALL = {"hardware": "a2", "visible": [0, 1]}
 SERVICE = """
@@ -39,9 +45,16 @@ def test_the_guides_job_starts_runs_and_stops(cluster):
     made = cluster(SMALL, SMALL)
     reader = Reader(made)
     reader.save("group_vars/ascend.yml", example("docs/running.md", "ascend_jobs:") + "    on_boot: true\n")
-    _up, started, shown, stopped = runs = reader.type(example("docs/running.md", "npuops.ascend.start"))
-    assert [(run.status, run.changed) for run in runs] == [(0, True), (0, True), (0, False), (0, True)]
-    assert "train: running on 2 of 2 servers" in started and "This is server" in shown
+    _up, started, shown, logs, stopped = runs = reader.type(example("docs/running.md", "npuops.ascend.start"))
+    assert [(run.status, run.changed) for run in runs] == [(0, True), (0, True), (0, False), (0, False), (0, True)]
+    assert "train: running on 2 of 2 servers" in started
+
+    def shape(text):
+        return re.sub(rf"\d+|root|{getpass.getuser()}", "", " ".join(text.split()))
+
+    for run, printed in ((shown, example("docs/running.md", "free NPUs")), (logs, example("docs/running.md", " | "))):
+        for line in printed.splitlines():
+            assert shape(line) in shape(run.output)
     assert "train: stopped on 2 servers" in stopped and states(made, "train") == ("stopped", [("stopped", 143)] * 2)
     assert (made.root("node2") / "var/log/npuops/train/000001/console.log").read_text() == "This is server 1\n"
     assert (made.root("node2") / "etc/systemd/system/multi-user.target.wants/npuops-train.service").exists()
@@ -89,3 +102,24 @@ def test_a_service_over_ssh_with_two_starts_at_once_and_a_link_that_is_cut(ssh_c
     assert (states(made, "serve")[0], (made.root("node2") / "var/log/npuops/serve/000002").exists()) == ("ready", True)
     assert made.bringup(playbook="stop").status == 0
     wait_until(lambda: commands(made, "node1") + commands(made, "node2") == [])
+
+
+def test_logs_follows_every_server_beyond_the_forks_and_ctrl_c_leaves_the_job_alone(cluster, tmp_path):
+    script = f"echo '{{{{ 7 * 7 }}}}'; until [ -e {tmp_path}/go ]; do sleep 0.1; done; echo later; exec sleep 600"
+    (tmp_path / "job.sh").write_text(script)
+    made = cluster({**SMALL, "count": 2}, ascend_framework="custom", ascend_command=f"sh {tmp_path}/job.sh")
+    made.write()
+    assert run_workflow(made, "start", ascend_wait="none").ok
+    command = ["npuops", "logs", "-e", "ascend_follow=true", "--forks", "1", "-i", made.inventory]
+    options = {"cwd": tmp_path, "env": made.command_environment(), "text": True, "start_new_session": True}
+    try:
+        with subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=-1, stderr=-2, **options) as follower:
+            for text in ("{{ 7 * 7 }}", "later"):
+                assert sorted(follower.stdout.readline() for _ in "12") == [f"node{n} | {text}\n" for n in "12"]
+                (tmp_path / "go").touch()
+            # As a user would: Ansible may need a second one, if the first comes between two of its tasks.
+            wait_until(lambda: follower.poll() is not None or os.killpg(follower.pid, signal.SIGINT) or time.sleep(2))
+        assert run_workflow(made, "status").published["default"]["state"] == "running"
+    finally:
+        (tmp_path / "go").touch()
+        run_workflow(made, "stop")

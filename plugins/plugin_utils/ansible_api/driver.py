@@ -7,6 +7,7 @@ as `_ascend_run`: they tell the next tasks whether they have work on each host, 
 from __future__ import annotations
 
 import contextlib
+import signal
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -248,7 +249,7 @@ def _wait_for_news(action: Action, errand: _Errand, sources: str, answer: Answer
     while True:
         failures = failures + 1 if answer.failure else 0
         if answer.values.get("shown"):
-            Display().display("\n".join(answer.values["shown"]))
+            _show_at_once(answer.values["shown"])
         arguments = {**errand.order.arguments, **answer.values.get("again", {})}
         errand = replace(errand, order=replace(errand.order, arguments=arguments))
         if answer.values.get("has_news") or failures == _TRIES_IN_A_WAIT:
@@ -259,6 +260,15 @@ def _wait_for_news(action: Action, errand: _Errand, sources: str, answer: Answer
         elif store.has(_NEWS, this_round) or time.monotonic() >= (errand.until or 0):
             return answer
         answer = action.send(errand.order, errand.settings, sources, task_vars)
+
+
+def _show_at_once(lines: list[str]) -> None:
+    """A worker that Ctrl-C ends in the middle of this keeps Ansible's queue locked, and Ansible then never exits."""
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT, signal.SIGTERM])
+    try:
+        Display().display("\n".join(lines))
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 def _stats(result: Result, role: str, check_mode: bool) -> TaskResult:
