@@ -6,17 +6,23 @@ import contextlib
 import os
 import pwd
 import re
+import subprocess
 import time
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from typing import Any, Mapping
+from typing import Any, Mapping, Sequence
 
+from .disk_space import read_disks
 from .env_secrets import Secrets, directory_values
 from .errors import AscendError, UnreadableError
 from .host import Host
+from .live_ranks import watch_ranks
 from .log_scan import scan_files
+from .processes import Process, find_processes
 from .runs.description import describe_runs
 from .runs.log_files import RUN_ENDS_WITHIN_S, FoundLogs, logs_at, logs_of_run, open_owners_file
 from .runs.records import Records
+from .runs.state import container_name, docker
 from .server_state import read_server_state
 from .support_files import support_files
 
@@ -43,13 +49,18 @@ def gather_evidence(host: Host, options: Mapping[str, Any], login_uid: int | Non
 
     The log rules need the lines as they are. So the answer holds `secrets` to hide afterwards, and must not be logged.
     """
-    runs = describe_runs(Records.with_options(host, login_uid, options))
+    records = Records.with_options(host, login_uid, options)
+    runs = describe_runs(records)
     jobs = [job for job in options["jobs"] if job["is_member"] or (job["name"] in runs and not job["paths"])]
     if not jobs:
         return {}
     state = read_server_state(host, {**options, **_DISCOVERY}, login_uid)
     now = time.time()
     problems: list[str] = []
+    live = [job["name"] for job in jobs if not job["paths"] and state["runs"].get(job["name"], {}).get("is_active")]
+    watch = partial(_watch, records, _npus_in_use(state["ansible_facts"]["ascend"]["devices"] or ()))
+    with ThreadPoolExecutor() as pool:
+        watched = dict(zip(live, pool.map(watch, live)))
     kills = _memory_kills(host, problems)
     secrets = _deployed_secrets(host, options["config_dir"])
 
@@ -78,8 +89,44 @@ def gather_evidence(host: Host, options: Mapping[str, Any], login_uid: int | Non
         "memory_kills": kills[-_MOST_KILLS:],
         "problems": problems,
         "logs": logs,
+        "watched": watched,
+        "disks": read_disks(host, options["disk_paths"]),
         "secrets": sorted(secrets.variables),
     }
+
+
+def _watch(records: Records, npus: Mapping[int, int], job: str) -> dict[str, Any]:
+    try:
+        with records.last_run(job) as last:
+            if last is None:
+                raise AscendError("The record of its run is gone.")
+            state, processes = last.run.read(), last.run.processes()
+            name, engine = container_name(job, int(state["number"])), state.get("engine")
+        contained = _processes_in(name, engine) if state["in_container"] else []
+    except AscendError as error:
+        return {"ranks": [], "held": [], "problems": [f"The job's processes were not watched. {error}"]}
+    in_container = partial(docker, "exec", name, engine=engine)
+    return watch_ranks(records.host, sorted({*processes, *contained}), npus, contained, in_container)
+
+
+def _processes_in(container: str, engine: str | None) -> list[Process]:
+    """They are the children of the engine's daemon, and not of the runner."""
+    try:
+        answer = docker("inspect", "--format={{.State.Pid}}", container, timeout=20, engine=engine)
+    except (OSError, subprocess.SubprocessError) as error:
+        raise AscendError(f"The container cannot be found: {error}.") from None
+    if answer.returncode or not answer.stdout.strip().isdigit():
+        raise AscendError(f"The container cannot be found: {answer.stderr.strip()[:200]}.")
+    return find_processes(lambda process: process.pid == int(answer.stdout))
+
+
+def _npus_in_use(devices: Sequence[Mapping[str, Any]]) -> dict[int, int]:
+    """The physical id for each process id. A rank may also hold a little of another NPU's memory."""
+    uses = []
+    for device in devices:
+        if device["physical_id"] is not None:
+            uses += [(one["memory_mb"] or 0, one["pid"], device["physical_id"]) for one in device["processes"] or ()]
+    return {pid: npu for _memory, pid, npu in sorted(uses)}
 
 
 def _scan(found: FoundLogs, request: Mapping[str, Any]) -> dict[str, Any]:

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import json
 from dataclasses import asdict
-from typing import Any
+from typing import Any, Mapping
 
+from .disk_space import read_disks
 from .errors import AscendError
 from .facts import Facts
 from .health import boot_id, health_as_plain, read_health, server_serial, uptime_s
@@ -17,11 +18,13 @@ from .tools import Tools
 from .tuning import plan_tuning
 
 
-def inspect_server(host: Host, tools: Tools, facts: Facts, tuning: str | None, config_dir: str) -> dict[str, Any]:
-    """The listening ports, the NPUs' health, the installed operators, and the tuning still to do."""
+def inspect_server(host: Host, tools: Tools, facts: Facts, options: Mapping[str, Any]) -> dict[str, Any]:
+    """The listening ports, the NPUs' health, the disks' room, the installed operators, and the tuning still to do."""
+    tuning, config_dir = options["tuning"], options["config_dir"]
     found: dict[str, Any] = {"listening": listening_ports(host)}
     # Packed, because Ansible pays for each value of a result, and these are thousands.
     found["health"] = pack(json.dumps(health_as_plain(read_health(host, tools, facts))).encode())
+    found["disks"] = read_disks(host, options.get("disk_paths", ()))
     found["boot_id"] = boot_id(host)
     found["uptime_s"] = uptime_s(host)
     found["serial"] = server_serial(host)

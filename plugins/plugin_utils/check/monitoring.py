@@ -12,15 +12,16 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from ..findings import ERROR, WARNING, npus
 from ..rules import rule
+from .prometheus import Labels, exposition, label_value
 from .report import TIME_FORMAT
 
 METRICS_NAME = "report.prom"
 JUNIT_NAME = "report.xml"
 
 Stored = Mapping[str, Any]
-_Labels = tuple[tuple[str, str], ...]
 
-# All are gauges. No label is called job or instance, since Prometheus sets those.
+_PREFIX = "npuops_check"
+# No label is called job or instance, since Prometheus sets those.
 _METRICS = {
     "ok": "1 if the last check finished and found no error.",
     "finished": "0 while a check runs, and after one that did not finish.",
@@ -38,15 +39,17 @@ _UNFINISHED = "The check is running, or it ended before it could report. See Ans
 
 def unfinished_metrics() -> bytes:
     """In place of the last result while a check runs, so that one that dies leaves no pass."""
-    return _exposition({"ok": {(): 0}, "finished": {(): 0}, "timestamp_seconds": {(): int(time.time())}})
+    return exposition(
+        _PREFIX, _METRICS, {"ok": {(): 0}, "finished": {(): 0}, "timestamp_seconds": {(): int(time.time())}}
+    )
 
 
 def metrics(report: Stored) -> bytes:
     """The content of report.prom."""
-    samples: dict[str, Counter[_Labels]] = {name: Counter() for name in _METRICS}
+    samples: dict[str, Counter[Labels]] = {name: Counter() for name in _METRICS}
 
     def add(metric: str, value: int, **labels: str) -> None:
-        samples[metric][tuple((name, _label_value(text)) for name, text in labels.items())] += value
+        samples[metric][tuple((name, label_value(text)) for name, text in labels.items())] += value
 
     add("ok", int(report["ok"]))
     add("finished", 1)
@@ -72,25 +75,7 @@ def metrics(report: Stored) -> bytes:
         for skipped in server.get("not_checked", ()):
             count = len(skipped["devices"] or server["devices"])
             add("unchecked_npus", count, server=server["name"], check=skipped["check"])
-    return _exposition(samples)
-
-
-def _label_value(text: str) -> str:
-    valid = text.encode("utf-8", "replace").decode()
-    return valid.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n")
-
-
-def _exposition(samples: Mapping[str, Mapping[_Labels, int]]) -> bytes:
-    """No sample has a timestamp: node_exporter would refuse the whole file."""
-    lines = []
-    for metric, values in samples.items():
-        name = f"npuops_check_{metric}"
-        if values:
-            lines += [f"# HELP {name} {_METRICS[metric]}", f"# TYPE {name} gauge"]
-        for labels, value in values.items():
-            inside = ",".join(f'{label}="{text}"' for label, text in labels)
-            lines.append(f"{name}{{{inside}}} {value}" if labels else f"{name} {value}")
-    return "".join(f"{line}\n" for line in lines).encode()
+    return exposition(_PREFIX, _METRICS, samples)
 
 
 def unfinished_junit() -> bytes:

@@ -11,6 +11,7 @@ from typing import Any, Optional
 
 from ...module_utils.facts import FORMAT
 from ..findings import ERROR, Finding, errors, join_names, npus, plural
+from ..runs import FAILED
 from .pings import KIND_NAMES, Ping
 
 # A server's name and a physical id. With None for the id, the whole server.
@@ -21,6 +22,7 @@ PAGE_NAME = "report.html"
 TIME_FORMAT = "%Y-%m-%dT%H:%M:%SZ"
 
 _MAX_FINDINGS_ON_PAGE = 1000
+_MAX_JOBS_ON_FIRST_SCREEN = 8
 _MAX_NPUS_IN_MAP = 64
 _MAX_LABELS_IN_MAP = 32
 # The first release's report lacks these.
@@ -81,6 +83,8 @@ def page_values(report: Mapping[str, Any]) -> dict[str, Any]:
     new = set(map(_identity, changes["new"])) if changes else set()
     return {
         "report": {**_WHEN_ABSENT, **report},
+        "jobs": sorted(report.get("job_states", ()), key=lambda job: (not job["down"], job["state"] != FAILED)),
+        "max_jobs": _MAX_JOBS_ON_FIRST_SCREEN,
         "changes": _describe_changes(changes) if changes else None,
         "is_new": lambda finding: _identity(finding) in new,
         "not_checked": _not_checked(report["servers"]),

@@ -33,7 +33,7 @@ from .waivers import apply_waivers
 
 @dataclass(frozen=True)
 class BegunCheck:
-    """What the first step has found. `servers` and `maintenance` are as in report.json."""
+    """What the first step has found. `servers`, `maintenance` and `job_states` are as in report.json."""
 
     findings: list[Finding]
     servers: list[dict[str, Any]]
@@ -43,6 +43,7 @@ class BegunCheck:
     refused_jobs: list[str]
     scope: Scope
     previous: Previous | None
+    job_states: Sequence[Mapping[str, Any]] = ()
 
 
 def begin_check(
@@ -81,6 +82,7 @@ def end_check(
     report = make_report(findings, waived, begun.servers, pings)
     report.update(
         jobs=readiness(begun.results, findings),
+        job_states=list(begun.job_states),
         maintenance=begun.maintenance,
         versions=versions,
         scope=begun.scope.as_dict(),

@@ -8,7 +8,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ...module_utils.health import NpuHealth
+from ..check.disk_rules import Directory, check_disks
 from ..cluster import Server
+from ..findings import Finding
 
 # Neither the kernel's log nor an NPU has an exact clock.
 _SLACK_S = 30
@@ -45,6 +47,7 @@ class ServerEvidence:
 
     `memory_kills` pairs how many seconds ago the kernel killed a process with its line about that.
     `read_at` is when the server read its runs, by the clock of the controller.
+    `watched` has, for each job that runs there, the answer of live_ranks.py, and `disks` are the full ones.
     The logs' lines are as the job wrote them. `secrets` has the names and values of those that are deployed there.
     """
 
@@ -56,6 +59,8 @@ class ServerEvidence:
     is_unreachable: bool = False
     read_at: float = 0
     secrets: Sequence[tuple[str, str]] = field(default=(), repr=False)
+    watched: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    disks: Sequence[Finding] = ()
 
     def job_npus(self, job: str) -> list[int]:
         """Physical ids, in the order of the local ranks. For a job that was never brought up, all of the server's."""
@@ -63,7 +68,7 @@ class ServerEvidence:
         return sorted(self.server.deployment(job).devices or (npu for npu in present if npu is not None))
 
 
-def read_evidence(server: Server, answer: Mapping[str, Any]) -> ServerEvidence:
+def read_evidence(server: Server, answer: Mapping[str, Any], directories: Sequence[Directory]) -> ServerEvidence:
     """From what module_utils/failure_evidence.py returns."""
     logs = {}
     for job, own in answer["logs"].items():
@@ -72,4 +77,5 @@ def read_evidence(server: Server, answer: Mapping[str, Any]) -> ServerEvidence:
     read_at = time.time() - answer["state_age"]
     secrets = [(name, value) for name, value in answer["secrets"]]
     kills, problems = answer["memory_kills"], answer["problems"]
-    return ServerEvidence(server, logs, health, kills, problems, read_at=read_at, secrets=secrets)
+    disks = list(check_disks(server.name, directories, answer["disks"]))
+    return ServerEvidence(server, logs, health, kills, problems, False, read_at, secrets, answer["watched"], disks)

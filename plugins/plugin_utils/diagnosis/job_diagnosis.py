@@ -11,6 +11,7 @@ from ...module_utils.lists import parse_ids
 from ..findings import join_names
 from ..runs import FAILED, NEVER, SUCCEEDED, JobStatus, ServerRuns, describe_end, job_status
 from .evidence import JobLogs, ServerEvidence
+from .hangs import LiveRanks, find_hang
 from .live_faults import ANY_FAILURE, WAITING, JobServers, LiveFault, live_faults, unknown_state
 from .log_analysis import analyse_logs
 from .log_values import ANY_SERVER, HIGH, LOW, MEDIUM, Cause, Evidence, JobShape, LogAnalysis, Npu, Place
@@ -47,6 +48,7 @@ class Diagnosis:
     not_read: Mapping[str, Sequence[str]]
     not_checked: Mapping[str, Sequence[str]]
     secrets: Collection[tuple[str, str]] = field(repr=False)
+    live: LiveRanks = field(default_factory=LiveRanks)
 
     @property
     def has_evidence(self) -> bool:
@@ -54,13 +56,15 @@ class Diagnosis:
         return bool(has_run or self.causes or any(logs.read for logs in self.logs.values()))
 
 
-def diagnose_job(job: SelectedJob, servers: Mapping[str, ServerEvidence], in_maintenance: Collection[str]) -> Diagnosis:
+def diagnose_job(
+    job: SelectedJob, servers: Mapping[str, ServerEvidence], in_maintenance: Collection[str], stall_timeout: int | None
+) -> Diagnosis:
     """`servers` are all of the play."""
     status = None
     hosts = with_logs = list(job.hosts)
     if not job.paths:
         runs = {host: ServerRuns(one.server.runs, one.server.problem) for host, one in servers.items()}
-        status = job_status(job.name, job.hosts, runs)
+        status = job_status(job.name, job.hosts, runs, stall_timeout)
         # A server that missed the last run still has the logs of an earlier one.
         hosts, with_logs = status.hosts, list(status.runs)
     own = {host: servers[host] for host in hosts}
@@ -78,7 +82,11 @@ def diagnose_job(job: SelectedJob, servers: Mapping[str, ServerEvidence], in_mai
     scans, sharing = _without_copies({host: one.scan for host, one in logs.items()})
     analysis = analyse_logs(scans, npus, _addresses(job.name, own), shape)
     ends = list(_unexplained_ends(status, analysis, own))
-    causes, remarks = _rank(analysis, ends, live_faults(job_servers), shape.failed)
+    watched = {host: one.watched[job.name] for host, one in own.items() if job.name in one.watched}
+    live = find_hang(status, watched, npus) if status else LiveRanks()
+    with_hang = replace(analysis, causes=[*live.causes, *analysis.causes])
+    causes, remarks = _rank(with_hang, ends, live_faults(job_servers), shape.failed, live.is_hung)
+    remarks += live.remarks
     unread = [host for host in hosts if own[host].server.problem or (host in logs and logs[host].is_unread)]
     causes = [_noting_unread(cause, unread) for cause in causes]
     if status and status.state in (SUCCEEDED, NEVER):
@@ -91,7 +99,9 @@ def diagnose_job(job: SelectedJob, servers: Mapping[str, ServerEvidence], in_mai
         not_read[host].append(_SHARED_LOGS)
     not_checked = {host: list(unknown_state(job_servers, host)) for host in hosts}
     secrets = {secret for one in own.values() for secret in one.secrets}
-    return Diagnosis(job.name, hosts, status, logs, npus, analysis, causes, remarks, not_read, not_checked, secrets)
+    return Diagnosis(
+        job.name, hosts, status, logs, npus, analysis, causes, remarks, not_read, not_checked, secrets, live
+    )
 
 
 def _without_copies(scans: Mapping[str, Mapping[str, Any]]) -> tuple[dict[str, Mapping[str, Any]], set[str]]:
@@ -183,7 +193,7 @@ def _unexplained_ends(
 
 
 def _rank(
-    analysis: LogAnalysis, ends: list[Cause], faults: list[LiveFault], failed: Collection[str]
+    analysis: LogAnalysis, ends: list[Cause], faults: list[LiveFault], failed: Collection[str], is_hung: bool
 ) -> tuple[list[Cause], list[Cause]]:
     """The causes and the remarks. What is seen outranks what is inferred; docs/diagnosis.md has the order."""
     seen = [cause for cause in (*analysis.causes, *ends) if not cause.is_inferred]
@@ -199,7 +209,7 @@ def _rank(
     unsure = [cause for cause in stated if cause.confidence == LOW]
     at_suspect, elsewhere, doubtful = [], [], []
     for fault in faults:
-        is_enough = fault.explains == ANY_FAILURE or (fault.explains == WAITING and bool(analysis.echoes))
+        is_enough = fault.explains == ANY_FAILURE or (fault.explains == WAITING and (is_hung or bool(analysis.echoes)))
         suspects = pointed_to if fault.explains == WAITING else pointed_to + unknown
         suspect = next((cause for cause in suspects if _overlap(fault.cause, cause)), None)
         if suspect and not sure:

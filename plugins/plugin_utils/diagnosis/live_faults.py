@@ -61,6 +61,8 @@ def unknown_state(job: JobServers, host: str) -> Iterator[str]:
     """What of a server's live state could not be read, so that no rule has judged it."""
     evidence = job.servers[host]
     yield from evidence.problems
+    yield from evidence.watched.get(job.job, {}).get("problems", ())
+    yield from (disk.message for disk in evidence.disks if disk.is_unknown and disk.job in (None, job.job))
     why = evidence.server.facts.why_unreadable() if evidence.server.facts else None
     if why:
         yield f"The NPUs cannot be read: {why.reason}."
@@ -195,7 +197,25 @@ def _memory_kills(job: JobServers) -> Iterator[LiveFault]:
             yield LiveFault(cause, OWN_SERVER, ["process-killed"])
 
 
-_RULES = (_silent_servers, _fault_codes, _lost_npus, _links, _link_drops, _tls, _memory_kills, _cann_versions)
+def _full_disks(job: JobServers) -> Iterator[LiveFault]:
+    for host, evidence in job.servers.items():
+        for disk in evidence.disks:
+            if not disk.is_unknown and disk.job in (None, job.job):
+                cause = _cause("disk-full", disk.message, disk.fix, [Place(host)])
+                yield LiveFault(cause, ANY_FAILURE if disk.severity == ERROR else OWN_SERVER, ["disk-full"])
+
+
+_RULES = (
+    _silent_servers,
+    _full_disks,
+    _fault_codes,
+    _lost_npus,
+    _links,
+    _link_drops,
+    _tls,
+    _memory_kills,
+    _cann_versions,
+)
 
 
 def _cause(

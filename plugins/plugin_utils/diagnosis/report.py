@@ -10,6 +10,8 @@ from typing import Any
 from ...module_utils.env_secrets import Secrets
 from ...module_utils.log_scan import may_be_cut
 from ..findings import ERROR, WARNING, Finding, join_names, plural
+from ..runs import STOPPING, SUCCEEDED
+from .hangs import RankGroup, describe_groups
 from .job_diagnosis import Diagnosis
 from .log_values import ANY_SERVER, HIGH, LOW, Cause, Evidence, Place
 from .wait_tree import draw_waits
@@ -20,6 +22,7 @@ PAGE_NAME = "diagnosis.html"
 
 _MOST_FINDINGS = 200
 _MOST_EVIDENCE = 10
+_MOST_STACKS = 200
 _MOST_WAITS = 5000
 _MOST_WAITS_ON_PAGE = 200
 # Of each kind of line.
@@ -62,6 +65,8 @@ def make_report(diagnosis: Diagnosis, declared: Secrets) -> dict[str, Any]:
         "findings": findings,
         "ranks": _ranks(diagnosis),
         "waits": waits,
+        "stack_summary": describe_groups(diagnosis.live.groups) or None,
+        "stacks": [_stack(group) for group in _first_stacks(diagnosis.live.groups)],
         "servers": [_server(diagnosis, host) for host in diagnosis.hosts],
     }
 
@@ -74,7 +79,7 @@ def page_values(report: Mapping[str, Any]) -> dict[str, Any]:
     waits = [(_as_place(wait["waiter"]), _as_place(wait["target"])) for wait in report["waits"]]
     suspects = [_as_place(rank) for rank in report["ranks"] if rank["role"] == "cause"]
     return {
-        "report": report,
+        "report": {"stacks": [], **report},
         "headline": _headline(report),
         "no_cause": _no_cause(report),
         "echoes": _echoes(report),
@@ -96,7 +101,10 @@ def terminal_lines(report: Mapping[str, Any]) -> list[str]:
         lines += _cause_lines(findings.pop(0))
     else:
         lines.append(_no_cause(report))
-    if _echoes(report):
+    summary = report["stack_summary"]
+    if summary and not any(summary in line for line in lines):
+        lines.append(f"Ranks: {summary}.")
+    elif _echoes(report) and not summary:
         lines.append(f"Echoes: {_echoes(report)}")
     others = [f"{_places_in_words(finding['places'], 2)}: {finding['message']}" for finding in findings]
     lines += _first_few("Also", others)
@@ -156,6 +164,20 @@ def _finding(job: str, severity: str, cause: Cause, quoter: _Quoter) -> dict[str
     }
 
 
+def _first_stacks(groups: Sequence[RankGroup]) -> Sequence[RankGroup]:
+    """The odd ones come first, so that they are never cut off."""
+    return sorted(groups, key=lambda group: not group.is_odd)[:_MOST_STACKS]
+
+
+def _stack(group: RankGroup) -> dict[str, Any]:
+    ranks = []
+    for rank in group.ranks:
+        seen = {"pid": rank.pid, "has_moved": rank.has_moved, "is_busy": rank.is_busy, "is_stopped": rank.is_stopped}
+        ranks.append({**asdict(rank.place), **seen})
+    place = {"is_odd": group.is_odd, "waits_in": group.waits_in, "line": group.line}
+    return {**place, "ranks": ranks, "frames": [asdict(frame) for frame in group.stack]}
+
+
 def _as_place(place: Mapping[str, Any]) -> Place:
     return Place(place["host"], place["device"], place["rank"], place["address"])
 
@@ -168,7 +190,7 @@ def _ranks(diagnosis: Diagnosis) -> list[dict[str, Any]]:
     roles = {
         "cause": blamed[0].places if blamed else (),
         "error": [place for cause in diagnosis.causes[1:] if not cause.is_inferred for place in cause.places],
-        "waited": [place for echo in diagnosis.analysis.echoes for place in echo.places],
+        "waited": [*(place for echo in diagnosis.analysis.echoes for place in echo.places), *diagnosis.live.waiting],
         "silent": [*diagnosis.analysis.places, *(Place(npu.host, npu.device, npu.rank) for npu in diagnosis.npus)],
     }
     for role, places in roles.items():
@@ -212,8 +234,10 @@ def _headline(report: Mapping[str, Any]) -> str:
 
 
 def _no_cause(report: Mapping[str, Any]) -> str:
-    if report["state"] == "succeeded":
-        return "The job ended well on every server."
+    if report["state"] == SUCCEEDED:
+        return "The job exited with status 0 on every server."
+    if report["state"] == STOPPING:
+        return "The job is being stopped, and some of its processes have not ended yet."
     if not any(server["files"] for server in report["servers"]):
         return "There is no log text to read."
     return "No cause was found in what was read."

@@ -8,10 +8,13 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+from ...module_utils.errors import AscendError
 from ...module_utils.packing import pack
 from ..check.comparison import find_scope
+from ..check.disk_rules import check_disks, directories_by_server, paths_of
 from ..check.fleet import FLEET_NAME, fleet_csv
 from ..check.history import HISTORY_NAME, archive_report, read_previous
+from ..check.job_rules import check_jobs, describe_job
 from ..check.monitoring import JUNIT_NAME, METRICS_NAME, junit, metrics, unfinished_junit, unfinished_metrics
 from ..check.pings import Ping
 from ..check.report import JSON_NAME, PAGE_NAME, summary_lines
@@ -20,6 +23,7 @@ from ..check.version_rules import Software
 from ..check.waivers import read_waivers
 from ..cluster import Server
 from ..findings import ERROR, Finding, join_names, warning
+from ..jobs.declarations import read_jobs
 from ..network.spreadsheet import ServerSheet, read_start
 from ..operators.sources import PackageSources
 from ..options import read_setting
@@ -30,7 +34,10 @@ from ..plan.starting import waiting_to_start
 from ..reports.output import Output
 from ..reports.pages import as_json, check_page
 from ..reports.summary import NextStep, Result
+from ..runs import ServerRuns
 from .discovery import deployed_digests, discover, discovered_servers, plan_for, result_facts
+from .job_metrics import is_seen_whole, loading_seconds
+from .status import job_statuses
 from .workflow import Answers, Round, Step, Workflow
 
 
@@ -56,7 +63,18 @@ class Check(Workflow):
         self._fail_on = self.play.fail_on()
         self._which_pings = read_setting("pings", self.play.setting("pings"), "ascend_pings")
         self._waived_rules = read_waivers(self.play.setting("waived_rules"))
-        return discover(self.play, PARTS, self._judge_servers, inspect=True)
+        first = discover(self.play, PARTS, self._judge_servers, inspect=True)
+        jobs = []
+        # The planner reports what is wrong with the jobs.
+        with contextlib.suppress(AscendError):
+            jobs = read_jobs(self.play.variables, self.play.select).present
+        self._directories = directories_by_server(self.play.variables, jobs)
+        orders = {}
+        for host, order in first.orders.items():
+            orders[host] = replace(
+                order, arguments={**order.arguments, "disk_paths": paths_of(self._directories[host])}
+            )
+        return replace(first, orders=orders)
 
     def _judge_servers(self, answers: Answers) -> Step:
         play, output = self.play, self.play.output
@@ -76,6 +94,13 @@ class Check(Workflow):
         if job_versions != play.setting("job_versions"):
             message = "Check mode runs no job's setup or image, so the jobs' versions were not read."
             self._begun.findings.append(warning("not-checked", message, "Run without --check."))
+        for host, server in servers.items():
+            if host in scope.answered:
+                self._begun.findings.extend(
+                    check_disks(host, self._directories[host], server.inspection.get("disks", {}))
+                )
+        if plan.jobs:
+            self._judge_jobs(servers, {job.name for job in plan.jobs})
         self._digests = deployed_digests(servers)
         self._fleet = self._fleet_files(servers)
         self._to_start = waiting_to_start(plan, servers)
@@ -85,6 +110,15 @@ class Check(Workflow):
             self._pings.setdefault(ping.host, []).append(ping)
         orders = {host: self._order(host) for host in servers if host in self._pings or host in self._probes}
         return Round("pings and the jobs' versions" if self._probes else "pings", orders, self._report)
+
+    def _judge_jobs(self, servers: Mapping[str, Server], selected: set[str]) -> None:
+        """A job of another inventory is shown, but it is not ours to judge."""
+        play, loading_s = self.play, loading_seconds(self.play)
+        runs = {host: ServerRuns(server.runs, server.problem) for host, server in servers.items()}
+        jobs, _unknown_names = job_statuses(play.job_choice(), runs, play.in_maintenance())
+        whole = {job.name: job for job in jobs if is_seen_whole(play, job)}
+        self._begun.findings.extend(check_jobs((whole[name] for name in whole if name in selected), loading_s))
+        self._begun = replace(self._begun, job_states=[describe_job(job, job.name in whole, loading_s) for job in jobs])
 
     def _order(self, host: str) -> Order:
         pings = [

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from ..check.disk_rules import directories_by_server, paths_of
 from ..cluster import Server
 from ..diagnosis.evidence import ServerEvidence, read_evidence
 from ..diagnosis.job_diagnosis import diagnose_job
@@ -13,11 +14,12 @@ from ..diagnosis.report import JSON_NAME, PAGE_NAME, make_report, terminal_lines
 from ..diagnosis.selection import select_logs
 from ..diagnosis.support_bundle import BUNDLE_NAME, Share, make_bundle, make_share
 from ..findings import Finding, suggestion
+from ..jobs.declarations import read_jobs
 from ..orders import Answer, Order
 from ..reports.output import NOT_WRITTEN
 from ..reports.pages import as_json, diagnosis_page
 from ..reports.summary import NextStep, Result
-from ..runs import FAILED
+from ..runs import FAILED, RUNNING, STALLED
 from .discovery import discovered_server
 from .play import Play
 from .workflow import Answers, Round, Step, Workflow
@@ -36,11 +38,15 @@ class Diagnose(Workflow):
         if self._after_start:
             choice = replace(choice, named=self._after_start)
         self._selection = select_logs(choice, self.play.variables, bool(self.play.setting("support_bundle")))
+        declared = read_jobs(self.play.variables, self.play.select).present
+        self._stall_timeouts = {job.name: job.stall_timeout for job in declared}
+        self._directories = directories_by_server(self.play.variables, declared)
         orders = {}
         for host in self.play.in_run:
             jobs = self._selection.request_for(host)
             if jobs:
-                places = {name: self.play.setting(name, host) for name in ("config_dir", "log_dir")}
+                places = {name: self.play.setting(name, host) for name in ("config_dir", "log_dir", "state_dir")}
+                places["disk_paths"] = paths_of(self._directories[host])
                 orders[host] = Order("evidence.diagnose", {"jobs": jobs, "host_ip": self.play.host_ip(host), **places})
         return Round("reading the logs and the live state", orders, self._report)
 
@@ -51,7 +57,7 @@ class Diagnose(Workflow):
         failures: list[str] = []
         unread, published = [], {}
         for job in selection.jobs:
-            diagnosis = diagnose_job(job, servers, selection.in_maintenance)
+            diagnosis = diagnose_job(job, servers, selection.in_maintenance, self._stall_timeouts.get(job.name))
             if not diagnosis.hosts or not diagnosis.has_evidence:
                 unread.append(job.name)
             if not diagnosis.hosts:
@@ -76,6 +82,9 @@ class Diagnose(Workflow):
         # A job that still runs in part is not ours to restart unasked.
         ended = [name for name, job in published.items() if job["state"] == FAILED and name in selection.declared]
         next_step = NextStep("after you fix the cause", "start", ended) if ended else None
+        live = [name for name, job in published.items() if job["cause"] and job["state"] in (RUNNING, STALLED)]
+        if live and not ended:
+            next_step = NextStep("after you fix the cause", "status", live)
         return Result(lines, published=published, next_step=next_step, refusal=" ".join(failures))
 
     def _evidence(self, host: str, answer: Answer | None) -> ServerEvidence:
@@ -86,7 +95,9 @@ class Diagnose(Workflow):
             server = Server(host, None, answer.problem("Reading the server"))
             return ServerEvidence(server, is_unreachable=answer.is_unreachable)
         if answer and answer.values:
-            return read_evidence(discovered_server(host, answer.values["state"]), answer.values)
+            return read_evidence(
+                discovered_server(host, answer.values["state"]), answer.values, self._directories[host]
+            )
         return ServerEvidence(Server(host, None))
 
     def _write(self, job: str, report: Mapping[str, Any], answers: Mapping[str, Answer | None]) -> list[Finding]:

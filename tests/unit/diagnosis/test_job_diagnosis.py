@@ -146,7 +146,7 @@ def test_a_job_that_succeeded_has_no_cause(cluster):
     leave_run(made, "node1", "done, with 0 errors\n", 0)
     report = diagnose(made)[0]
     assert found(report) == [] and [one[0] for one in found(report, "warning")] == ["device-fault"]
-    assert terminal_lines(report)[1] == "  The job ended well on every server."
+    assert terminal_lines(report)[1] == "  The job exited with status 0 on every server."
 
 
 def test_a_server_without_tools_still_has_its_logs_read_and_a_hostile_file_name_stays_text(cluster):

@@ -1,0 +1,68 @@
+"""Whether the jobs that should work do. `check` and status.prom share this judgement."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from ..findings import Finding, error, join_names, warning
+from ..runs import DEGRADED, FAILED, RUNNING, STALLED, STOPPED, SUCCEEDED, UNKNOWN, JobStatus, describe_end
+
+
+def outage(job: JobStatus, loading_s: float) -> str | None:
+    """Why a job that should work does not. A service has `loading_s` to become ready for the first time."""
+    if job.state == STALLED:
+        return f"The job is stalled: it has printed nothing on any server for {_silent_s(job):.0f} s."
+    if job.state == FAILED and job.url:
+        return f"The service has failed: {_describe_failure(job)}."
+    if job.state == DEGRADED and not _has_ended(job):
+        missing = [host for host in job.hosts if job.state_on(host) not in (RUNNING, SUCCEEDED)]
+        states = join_names((f"{host} ({job.state_on(host)})" for host in missing), 4)
+        return f"The job is degraded: {f'it does not run on {states}' if missing else 'only a part of it runs'}."
+    if job.state != RUNNING:
+        return None
+    for host, run in job.runs.items():
+        if run.is_ready is False and run.was_ready:
+            return f"The service was ready, but its health endpoint on {host} does not answer 200 now."
+        if run.is_ready is False and run.seconds > loading_s:
+            return (
+                f"The service has run for {run.seconds:.0f} s, but its health endpoint on {host} does not answer 200."
+            )
+    return None
+
+
+def check_jobs(jobs: Iterable[JobStatus], loading_s: float) -> Iterator[Finding]:
+    for job in jobs:
+        message = outage(job, loading_s)
+        if message:
+            yield error("job-down", message, "Run diagnose to find the cause.", job=job.name)
+        elif job.state == FAILED:
+            message = f"The job's last run has failed: {_describe_failure(job)}."
+            yield warning("job-failed", message, "Run diagnose to find the cause.", job=job.name)
+
+
+def describe_job(job: JobStatus, is_whole: bool, loading_s: float) -> dict[str, Any]:
+    """An entry of `job_states` in report.json."""
+    entry = {"name": job.name, "state": UNKNOWN, "down": None, "run": None, "url": None, "hosts": job.hosts}
+    if is_whole and not is_unanswered(job):
+        entry.update(state=job.state, down=bool(outage(job, loading_s)), run=job.number, url=job.url)
+    return entry
+
+
+def is_unanswered(job: JobStatus) -> bool:
+    """Nothing says whether such a job should work."""
+    return job.state == DEGRADED and not job.runs
+
+
+def _has_ended(job: JobStatus) -> bool:
+    """A job that was stopped, or has succeeded, also reads as degraded while one of its servers does not answer."""
+    return all(run.state in (STOPPED, SUCCEEDED) and not run.is_active for run in job.runs.values())
+
+
+def _silent_s(job: JobStatus) -> float:
+    return min((run.silent_s for run in job.runs.values() if run.silent_s is not None), default=0)
+
+
+def _describe_failure(job: JobStatus) -> str:
+    ends = [f"{host} ({describe_end(job.runs[host])})" for host in job.hosts_in(FAILED)]
+    return f"it ended on {join_names(ends, 2)}" if ends else "it did not run on all of its servers"
