@@ -54,7 +54,7 @@ def test_a_failed_start_says_why_and_the_guides_commands_say_it_again(cluster):
     assert (run.status, run.changed) == (0, False)
     shown = " ".join(run.output.replace(str(made.root("node2")), "").split())
     assert [
-        line for line in example("docs/diagnosis.md", "Confidence:").splitlines() if line.strip() not in shown
+        line for line in example("docs/diagnosis.md", "[out-of-memory]").splitlines() if line.strip() not in shown
     ] == []
 
     (run,) = reader.type(example("docs/diagnosis.md", "ascend_support_bundle=true"))

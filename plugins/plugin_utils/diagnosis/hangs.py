@@ -151,6 +151,8 @@ def _with_odd_ones(groups: Sequence[RankGroup]) -> list[RankGroup]:
     usual = [group for group in known if group.waits_in]
     if len(usual) in (0, len(known)):
         usual = known[:1] if _count(known[:1]) > _count(known) / 2 else known
+    if any(rank.has_moved for group in usual for rank in group.ranks):
+        usual = known
     return [replace(group, is_odd=bool(group.stack) and all(group is not one for one in usual)) for group in groups]
 
 
@@ -176,7 +178,7 @@ def _hang(status: JobStatus, groups: Sequence[RankGroup], silent_s: float) -> Ca
     message = f"The job has printed nothing for {silent_s:.0f} s"
     message += f": {describe_groups(groups)}." if groups else "."
     usual = [rank for group in groups if not group.is_odd for rank in group.ranks]
-    if odd and not any(rank.has_moved for rank in usual):
+    if odd:
         places = tuple(rank.place for group in odd for rank in group.ranks)
         fix = f"See what keeps {_name(odd[0].ranks[0])} at {odd[0].line}. {_RESTART}"
         is_sure = status.state == STALLED and all(group.stack for group in groups)

@@ -1,4 +1,4 @@
-"""report.prom and report.xml in the real programs that read them, and the guide's timer and alerts."""
+"""report.prom, status.prom and report.xml in the real programs that read them, and the guide's timer and alerts."""
 
 import json
 import socket
@@ -12,6 +12,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from plugins.plugin_utils.check.monitoring import junit, metrics, unfinished_junit, unfinished_metrics
+from plugins.plugin_utils.check.prometheus import status_metrics
+from plugins.plugin_utils.runs import ServerRun, ServerRuns, job_status
 from tests.support.checks import changed, discovered, run_check
 from tests.support.clusters import Cluster
 from tests.support.guides import example
@@ -131,31 +133,68 @@ def test_systemd_accepts_the_guides_units(tmp_path):
     assert (done.returncode, "npuops-check" in done.stderr) == (0, False), done.stderr
 
 
-def test_the_guides_alerts_fire_for_a_fault_an_old_result_and_none_but_not_while_a_check_runs(tmp_path):
+def assert_alerts(directory, prefix, stories):
+    """Each story has the series, the minute to look at, and for each alert that fires then, its labels."""
     rules = example("docs/monitoring.md", "alert:")
-    (tmp_path / "rules.yml").write_text(rules)
-    annotations = {rule["alert"]: rule["annotations"] for rule in yaml.safe_load(rules)["groups"][0]["rules"]}
+    (directory / "rules.yml").write_text(rules)
+    summaries = {rule["alert"]: rule["annotations"]["summary"] for rule in yaml.safe_load(rules)["groups"][0]["rules"]}
+    tests = []
+    for series, minute, firing in stories:
+        looks = []
+        for name in (name for name in summaries if name.startswith(prefix)):
+            labels = firing.get(name)
+            summary = summaries[name].replace("{{ $labels.job_name }}", (labels or {}).get("job_name", ""))
+            alerts = [] if labels is None else [{"exp_labels": labels, "exp_annotations": {"summary": summary}}]
+            looks.append({"eval_time": f"{minute}m", "alertname": name, "exp_alerts": alerts})
+        given_series = [{"series": name, "values": values} for name, values in series.items()]
+        tests.append({"interval": "1m", "input_series": given_series, "alert_rule_test": looks})
+    (directory / "test.yml").write_text(yaml.safe_dump({"rule_files": ["rules.yml"], "tests": tests}))
+    for arguments in (["check", "rules", "rules.yml"], ["test", "rules", "test.yml"]):
+        done = subprocess.run([program("promtool"), *arguments], cwd=directory, capture_output=True, text=True)
+        assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_the_guides_alerts_fire_for_a_fault_an_old_result_and_none_but_not_while_a_check_runs(tmp_path):
     written = [line.split()[0] for line in unfinished_metrics().decode().splitlines() if not line.startswith("#")]
     ok, _finished, timestamp = written
-
-    def story(series, minutes, firing):
-        expected = {name: [{"exp_annotations": text}] if name == firing else [] for name, text in annotations.items()}
-        return {
-            "interval": "1m",
-            "input_series": [{"series": name, "values": values} for name, values in series.items()],
-            "alert_rule_test": [
-                {"eval_time": f"{minutes}m", "alertname": name, "exp_alerts": alerts}
-                for name, alerts in expected.items()
-            ],
-        }
-
     stories = [
-        story({ok: "1x59 0x14 1x60", timestamp: "0x59 3600x75"}, 74, None),
-        story({ok: "1x59 0x60", timestamp: "0x59 3600x60"}, 90, "AscendCheckFails"),
-        story({ok: "1x300", timestamp: "0x300"}, 210, "AscendCheckIsOld"),
-        story({}, 30, "AscendCheckIsOld"),
+        ({ok: "1x59 0x14 1x60", timestamp: "0x59 3600x75"}, 74, {}),
+        ({ok: "1x59 0x60", timestamp: "0x59 3600x60"}, 90, {"AscendCheckFails": {}}),
+        # The file of a pass that nothing replaces, as under a --limit that matches no host.
+        ({ok: "1x300", timestamp: "0x300"}, 210, {"AscendCheckIsOld": {}}),
+        ({}, 30, {"AscendCheckIsOld": {}}),
     ]
-    (tmp_path / "test.yml").write_text(yaml.safe_dump({"rule_files": ["rules.yml"], "tests": stories}))
-    for arguments in (["check", "rules", "rules.yml"], ["test", "rules", "test.yml"]):
-        done = subprocess.run([program("promtool"), *arguments], cwd=tmp_path, capture_output=True, text=True)
-        assert done.returncode == 0, done.stdout + done.stderr
+    assert_alerts(tmp_path, "AscendCheck", stories)
+
+
+def test_the_guides_alerts_fire_for_an_outage_and_an_old_status_but_not_for_a_healthy_job(tmp_path):
+    def scraped(*minutes):
+        """What Prometheus has, if status finds the job so in each of these minutes. With None, it does not run."""
+        files = []
+        for minute, server in enumerate(minutes):
+            jobs = [job_status("j", ["node1"], {"node1": server})] if server else []
+            files.append(status_metrics(jobs, 60 * minute, 3600, b"", ()) if server else files[-1])
+        samples = [dict(line.split() for line in file.decode().splitlines() if line[0] != "#") for file in files]
+        return {name: " ".join(one.get(name, "stale") for one in samples) for name in samples[0]}
+
+    def run(state, **more):
+        return ServerRuns({"j": ServerRun(1, state, state == "running", **more)})
+
+    ready = run("running", url="http://x", is_ready=True, was_ready=True)
+    broken = run("running", url="http://x", is_ready=False, was_ready=True)
+    job = {"job_name": "j"}
+    stories = [
+        (scraped(*[ready] * 30), 29, {}),
+        (scraped(ready, broken, broken, ready), 3, {}),
+        (scraped(ready, *[run("stopped", url="http://x")] * 5), 5, {}),
+        (scraped(ready, *[broken] * 5), 5, {"AscendJobIsDown": job}),
+        (scraped(ready, *[run("failed", url="http://x")] * 5), 5, {"AscendJobIsDown": job}),
+        (scraped(ready, *[ServerRuns(problem="It is dead.")] * 5), 5, {"AscendJobIsDown": job}),
+        (scraped(run("running"), *[run("failed")] * 5), 5, {"AscendJobHasFailed": {**job, "state": "failed"}}),
+        (scraped(ready, *[None] * 20), 20, {"AscendStatusIsOld": job}),
+        ({}, 5, {"AscendStatusIsOld": {}}),
+    ]
+    assert_alerts(tmp_path, ("AscendJob", "AscendStatus"), stories)
+    content = status_metrics([job_status("j", ["node1"], {"node1": ready})], 1, 3600, b"", ())
+    done = subprocess.run([program("promtool"), "check", "metrics"], input=content, capture_output=True)
+    assert (done.returncode, done.stdout + done.stderr) == (0, b"")

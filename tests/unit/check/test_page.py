@@ -40,6 +40,7 @@ def test_four_servers_show_findings_grid_pings_and_ranks_and_text_stays_text(clu
     odd = {**a2, "links_down": [2], "lossy": [5], "ports": {2: {"switch_port": MARKUP}}}
     dom = browse(check(cluster(a2, odd, {**a2, "name": "<i>节点", "fabric": {6: "x"}}, a2)), tmp_path)
     assert re.findall("<h2>(.*?)</h2>", dom) == [
+        "Jobs",
         "Findings",
         "Servers and NPUs",
         "Not checked",
