@@ -6,17 +6,17 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from ..findings import Finding, error, join_names, warning
-from ..runs import DEGRADED, FAILED, RUNNING, STALLED, STOPPED, SUCCEEDED, UNKNOWN, JobStatus, describe_end
+from ..runs import DEGRADED, FAILED, RUNNING, STALLED, SUCCEEDED, UNKNOWN, JobStatus, describe_end
 
 
 def outage(job: JobStatus, loading_s: float) -> str | None:
     """Why a job that should work does not. A service has `loading_s` to become ready for the first time."""
     if job.state == STALLED:
-        return f"The job is stalled: it has printed nothing on any server for {_silent_s(job):.0f} s."
-    if job.state == FAILED and job.url:
+        return f"The job is stalled: it has printed nothing on any server for {job.silent_s:.0f} s."
+    if job.state == FAILED and job.url and not _should_not_run(job):
         return f"The service has failed: {_describe_failure(job)}."
-    if job.state == DEGRADED and not _has_ended(job):
-        missing = [host for host in job.hosts if job.state_on(host) not in (RUNNING, SUCCEEDED)]
+    if job.state == DEGRADED and not _should_not_run(job):
+        missing = [host for host in (*job.hosts, *job.left) if job.state_on(host) not in (RUNNING, SUCCEEDED)]
         states = join_names((f"{host} ({job.state_on(host)})" for host in missing), 4)
         return f"The job is degraded: {f'it does not run on {states}' if missing else 'only a part of it runs'}."
     if job.state != RUNNING:
@@ -35,7 +35,9 @@ def check_jobs(jobs: Iterable[JobStatus], loading_s: float) -> Iterator[Finding]
     for job in jobs:
         message = outage(job, loading_s)
         if message:
-            yield error("job-down", message, "Run diagnose to find the cause.", job=job.name)
+            yield error(
+                "job-down", message, "Run diagnose to find the cause. If it need not run, run stop.", job=job.name
+            )
         elif job.state == FAILED:
             message = f"The job's last run has failed: {_describe_failure(job)}."
             yield warning("job-failed", message, "Run diagnose to find the cause.", job=job.name)
@@ -43,10 +45,10 @@ def check_jobs(jobs: Iterable[JobStatus], loading_s: float) -> Iterator[Finding]
 
 def describe_job(job: JobStatus, is_whole: bool, loading_s: float) -> dict[str, Any]:
     """An entry of `job_states` in report.json."""
-    entry = {"name": job.name, "state": UNKNOWN, "down": None, "run": None, "url": None, "hosts": job.hosts}
+    entry = {"name": job.name, "run": job.number, "url": job.url, "hosts": job.hosts}
     if is_whole and not is_unanswered(job):
-        entry.update(state=job.state, down=bool(outage(job, loading_s)), run=job.number, url=job.url)
-    return entry
+        return {**entry, "state": job.state, "down": bool(outage(job, loading_s))}
+    return {**entry, "state": UNKNOWN, "down": None}
 
 
 def is_unanswered(job: JobStatus) -> bool:
@@ -54,13 +56,9 @@ def is_unanswered(job: JobStatus) -> bool:
     return job.state == DEGRADED and not job.runs
 
 
-def _has_ended(job: JobStatus) -> bool:
+def _should_not_run(job: JobStatus) -> bool:
     """A job that was stopped, or has succeeded, also reads as degraded while one of its servers does not answer."""
-    return all(run.state in (STOPPED, SUCCEEDED) and not run.is_active for run in job.runs.values())
-
-
-def _silent_s(job: JobStatus) -> float:
-    return min((run.silent_s for run in job.runs.values() if run.silent_s is not None), default=0)
+    return all(not run.is_active and (run.is_held or run.state == SUCCEEDED) for run in job.runs.values())
 
 
 def _describe_failure(job: JobStatus) -> str:

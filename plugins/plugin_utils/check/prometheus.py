@@ -5,14 +5,13 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Mapping, Sequence
 
-from ..runs import DEGRADED, FAILED, NEVER, READY, RUNNING, STALLED, STOPPED, STOPPING, SUCCEEDED, JobStatus
+from ..runs import JOB_STATES, JobStatus
 from .job_rules import is_unanswered, outage
 
 STATUS_METRICS_NAME = "status.prom"
 
 Labels = tuple[tuple[str, str], ...]
 
-_STATES = (NEVER, RUNNING, READY, STALLED, DEGRADED, STOPPING, STOPPED, SUCCEEDED, FAILED)
 _METRICS = {
     "job_state": "1 for the state that the job is in, and 0 for the others.",
     "job_down": "1 if the job should work and does not. Absent if none of its servers answers.",
@@ -32,7 +31,7 @@ def status_metrics(
             samples[metric][(("job_name", name), ("state", state)) if state else (("job_name", name),)] = int(value)
     for job in jobs:
         label = ("job_name", label_value(job.name))
-        for state in dict.fromkeys([*_STATES, job.state]):
+        for state in JOB_STATES:
             samples["job_state"][label, ("state", state)] = int(state == job.state)
         if not is_unanswered(job):
             samples["job_down"][label,] = int(bool(outage(job, loading_s)))

@@ -86,8 +86,7 @@ class LiveRanks:
 def find_hang(status: JobStatus, watched: Mapping[str, Mapping[str, Any]], npus: Sequence[Npu]) -> LiveRanks:
     """`watched` has each server's answer of module_utils/live_ranks.py."""
     ranks = list(_read_ranks(watched, npus))
-    silences = [run.silent_s for run in status.runs.values() if run.is_active and run.silent_s is not None]
-    silent_s = min(silences, default=0)
+    silent_s = status.silent_s or 0
     is_stalled = status.state == STALLED
 
     causes: list[Cause] = []
@@ -121,7 +120,7 @@ def describe_groups(groups: Sequence[RankGroup]) -> str:
 
 def _read_ranks(watched: Mapping[str, Mapping[str, Any]], npus: Sequence[Npu]) -> Iterator[Rank]:
     devices = {(npu.host, npu.rank): npu.device for npu in npus if npu.rank is not None}
-    numbers = {(npu.host, npu.device): npu.rank for npu in npus}
+    numbers: dict[tuple[str, int | None], int | None] = {(npu.host, npu.device): npu.rank for npu in npus}
     for host, own in watched.items():
         stopped = {one["pid"] for one in own["held"] if one["state"] != "D"}
         for one in sorted(own["ranks"], key=lambda one: (one["rank"] or 0, one["device"] or 0)):
@@ -218,7 +217,8 @@ def _held_processes(watched: Mapping[str, Mapping[str, Any]], ranks: Sequence[Ra
                 fix = f"End the debugger, if there is one, and run on {host}: kill -CONT {pids}"
             else:
                 message = f"{who} blocked in the kernel (state D)."
-                fix = f"Look for a hung disk, network file system or NPU. On {host}, see: cat /proc/{held[0]['pid']}/stack"
+                see = f"On {host}, see: cat /proc/{held[0]['pid']}/stack"
+                fix = f"Look for a hung disk, network file system or NPU. {see}"
             confidence = HIGH if is_stopped else MEDIUM
             yield Cause(_RULE, message, fix, confidence, tuple(dict.fromkeys(places)), tuple(lines)), is_stopped
 

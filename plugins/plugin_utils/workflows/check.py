@@ -28,7 +28,7 @@ from ..network.spreadsheet import ServerSheet, read_start
 from ..operators.sources import PackageSources
 from ..options import read_setting
 from ..orders import Order
-from ..plan.plan import PARTS
+from ..plan.plan import ABSENT, PARTS
 from ..plan.results import FAILING_SEVERITIES, published_readiness
 from ..plan.starting import waiting_to_start
 from ..reports.output import Output
@@ -71,9 +71,8 @@ class Check(Workflow):
         self._directories = directories_by_server(self.play.variables, jobs)
         orders = {}
         for host, order in first.orders.items():
-            orders[host] = replace(
-                order, arguments={**order.arguments, "disk_paths": paths_of(self._directories[host])}
-            )
+            more = {"ask_health": True, "disk_paths": paths_of(self._directories[host])}
+            orders[host] = replace(order, arguments={**order.arguments, **more})
         return replace(first, orders=orders)
 
     def _judge_servers(self, answers: Answers) -> Step:
@@ -100,7 +99,7 @@ class Check(Workflow):
                     check_disks(host, self._directories[host], server.inspection.get("disks", {}))
                 )
         if plan.jobs:
-            self._judge_jobs(servers, {job.name for job in plan.jobs})
+            self._judge_jobs(servers, {job.name for job in plan.jobs if job.outcome != ABSENT})
         self._digests = deployed_digests(servers)
         self._fleet = self._fleet_files(servers)
         self._to_start = waiting_to_start(plan, servers)

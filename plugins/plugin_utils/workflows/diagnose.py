@@ -39,15 +39,14 @@ class Diagnose(Workflow):
             choice = replace(choice, named=self._after_start)
         self._selection = select_logs(choice, self.play.variables, bool(self.play.setting("support_bundle")))
         declared = read_jobs(self.play.variables, self.play.select).present
-        self._stall_timeouts = {job.name: job.stall_timeout for job in declared}
+        self._stall_timeouts = choice.stall_timeouts
         self._directories = directories_by_server(self.play.variables, declared)
         orders = {}
         for host in self.play.in_run:
             jobs = self._selection.request_for(host)
             if jobs:
-                places = {name: self.play.setting(name, host) for name in ("config_dir", "log_dir", "state_dir")}
-                places["disk_paths"] = paths_of(self._directories[host])
-                orders[host] = Order("evidence.diagnose", {"jobs": jobs, "host_ip": self.play.host_ip(host), **places})
+                request = {"jobs": jobs, "disk_paths": paths_of(self._directories[host])}
+                orders[host] = Order("evidence.diagnose", {**request, "host_ip": self.play.host_ip(host)})
         return Round("reading the logs and the live state", orders, self._report)
 
     def _report(self, answers: Answers) -> Step:

@@ -11,7 +11,7 @@ from ...module_utils.errors import AscendError
 from ..check.prometheus import STATUS_METRICS_NAME, jobs_in, status_metrics
 from ..jobs.declarations import named_jobs
 from ..options import evaluated
-from ..runs import RUNNING, JobStatus
+from ..runs import FAILED, RUNNING, JobStatus
 from .play import Play
 
 _DEFAULT_START_TIMEOUT_S = 3600
@@ -23,6 +23,9 @@ def job_metrics(play: Play, jobs: Sequence[JobStatus]) -> dict[str, bytes]:
     path = Path(play.output.path(STATUS_METRICS_NAME))
     with contextlib.suppress(OSError):
         last = path.read_bytes() if path.is_file() else b""
+    # A job that is declared absent keeps the record of its last run.
+    absent = play.job_choice().absent if any(job.state == FAILED for job in jobs) else set()
+    jobs = [job for job in jobs if job.state != FAILED or job.name not in absent]
     judged = [job for job in jobs if is_seen_whole(play, job) and not _lacks_health(job)]
     kept = jobs_in(last).difference(job.name for job in judged)
     if play.role == "status" and not _leaves_out_servers(play) and not named_jobs(play.variables):

@@ -46,7 +46,8 @@ DEAD = ServerRuns(problem="The server is unreachable.")
         (on("running", url=URL, is_ready=False, seconds=4000), on("running"), "job-down"),
         (on("running", url=URL, is_ready=True, silent_s=9000, seconds=9000), on("running", silent_s=9000), None),
         (on("stopped", url=URL, was_ready=True), on("stopped"), None),
-        (on("stopped", url=URL), DEAD, None),
+        (on("stopped", url=URL, is_held=True), DEAD, None),
+        (on("stopped", url=URL), DEAD, "job-down"),
         (on("succeeded"), DEAD, None),
         (on("succeeded"), on("succeeded"), None),
         (ServerRuns(), ServerRuns(), None),
@@ -108,6 +109,18 @@ def test_a_service_that_answers_500_turns_check_and_status_red_until_it_is_stopp
         assert run_workflow(made, "stop").ok
     assert states(made) == {"chat": ("stopped", 0)}
     assert [one["rule"] for one in run_check(made)["changes"]["fixed"]] == ["job-down"]
+
+
+def test_a_service_that_has_failed_is_down_until_it_is_stopped_or_declared_absent(cluster):
+    job = {"framework": "vllm", "command": "/data/model --host 127.0.0.1", "setup": ["exit 3"]}
+    made = cluster(ONE_NPU, ascend_jobs={"chat": job})
+    assert run_workflow(made, "bringup").ok and not run_workflow(made, "start").ok
+    assert (about_jobs(run_check(made)), states(made)) == ([("job-down", "chat")], {"chat": ("failed", 1)})
+    absent = {"ascend_jobs": {"chat": {"state": "absent"}}}
+    assert "job-down" not in [one.rule for one in run_workflow(made, "check", **absent).findings]
+    assert run_workflow(made, "status", **absent).ok and states(made) == {}
+    assert run_workflow(made, "stop").ok
+    assert (about_jobs(run_check(made)), states(made)) == ([("job-failed", "chat")], {"chat": ("failed", 0)})
 
 
 def test_a_run_for_a_part_leaves_what_monitoring_knows_of_the_rest(cluster):

@@ -18,6 +18,7 @@ from plugins.module_utils import live_ranks, py_spy
 from plugins.module_utils.errors import UnreadableError
 from plugins.module_utils.host import Host
 from plugins.module_utils.processes import end_processes, find_processes, run_command
+from tests.support.diagnoses import diagnose, leave_run
 from tests.support.processes import is_alive, wait_until
 
 PY_SPY = Path(sys.executable).with_name("py-spy")
@@ -179,6 +180,20 @@ def test_a_rank_in_its_own_namespaces_is_read_from_the_server_or_else_from_insid
 
     assert lines_of(job.watch(in_container=enter)) == [[3]]
     assert set(inside) == ({"1"} if where == "venv/bin" else set())
+
+
+@pytest.mark.parametrize(("stopped", "state"), [(False, "running"), (True, "stopping")])
+def test_diagnose_finds_a_containers_processes_through_its_engine(job, cluster, monkeypatch, stopped, state):
+    made = cluster({"hardware": "a2", "visible": [0]})
+    record = leave_run(made, "node1", "", exit_status=None, stopped=stopped) / "state.json"
+    record.write_text(json.dumps({**json.loads(record.read_text()), "in_container": True}))
+    job.install("venv/bin")
+    sleeping(job)
+    answers = f'ps) echo 1a2b;; inspect) echo {job.process.pid};; exec) shift 2; exec "$@";;'
+    monkeypatch.setenv("DOCKER", str(job.install("engine", text=f"case $1 in {answers} esac")))
+    report, _shares = diagnose(made)
+    assert (report["state"], report["findings"]) == (state, [])
+    assert report["stack_summary"] == "rank 0 on node1 is at train.py:3"
 
 
 def test_a_stopped_rank_is_read_and_stays_stopped(job):
