@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from ..findings import join_names, plural
-from ..runs import DEGRADED, RUNNING, STALLED, JobStatus
+from ..runs import DEGRADED, RUNNING, STALLED, JobStatus, restart_advice
 from .log_values import HIGH, LOW, MEDIUM, Cause, Evidence, Npu, Place
 
 _RULE = "job-hung"
@@ -20,7 +20,6 @@ _MOST_GROUPS_IN_WORDS = 4
 _MOST_PLACES_IN_WORDS = 3
 _COLLECTIVES = re.compile(r"/(torch(_npu)?/distributed/distributed_c10d|mindspore/communication/\w+)\.py$")
 _LIBRARY = re.compile(r"/(site|dist)-packages/|/lib(64)?/python3[^/]*/|^<")
-_RESTART = "To restart the job, run start with ascend_restart=true."
 
 
 @dataclass(frozen=True)
@@ -179,7 +178,7 @@ def _hang(status: JobStatus, groups: Sequence[RankGroup], silent_s: float) -> Ca
     usual = [rank for group in groups if not group.is_odd for rank in group.ranks]
     if odd:
         places = tuple(rank.place for group in odd for rank in group.ranks)
-        fix = f"See what keeps {_name(odd[0].ranks[0])} at {odd[0].line}. {_RESTART}"
+        fix = f"See what keeps {_name(odd[0].ranks[0])} at {odd[0].line}. {restart_advice(status)}"
         is_sure = status.state == STALLED and all(group.stack for group in groups)
         return Cause(_RULE, message, fix, HIGH if is_sure else MEDIUM, places, _frames(odd[0]), is_inferred=True)
     if any(rank.has_moved or (rank.is_busy and not rank.stack) for rank in usual):
@@ -190,7 +189,13 @@ def _hang(status: JobStatus, groups: Sequence[RankGroup], silent_s: float) -> Ca
         fix = "The stacks of some ranks are unknown, and the cause may be there."
     hosts = tuple(Place(host) for host, run in status.runs.items() if run.is_active)
     return Cause(
-        _RULE, message, f"{fix} {_RESTART}", LOW, hosts, _frames(groups[0]) if groups else (), is_inferred=True
+        _RULE,
+        message,
+        f"{fix} {restart_advice(status)}",
+        LOW,
+        hosts,
+        _frames(groups[0]) if groups else (),
+        is_inferred=True,
     )
 
 
