@@ -146,4 +146,4 @@ def _inspect(host: Host, tools: Tools, facts: Facts, options: Mapping[str, Any])
     # Imported late: a server compiles what it imports on every call, and this is a third of it.
     from .inspection import inspect_server
 
-    return inspect_server(host, tools, facts, options["tuning"], options["config_dir"])
+    return inspect_server(host, tools, facts, options)

@@ -102,6 +102,8 @@ _OF_CHECK = (
     *_plain("leftover-file leftover-table"),
     # Jobs that start and run.
     Rule("not-ready", "bringup"),
+    Rule("job-down", "diagnose"),
+    Rule("disk-full", hides=[]),
     Rule("job-failed", "diagnose", is_diagnosed=True),
     Rule("job-running", "status"),
     Rule("start-timeout", "status", is_diagnosed=True),
@@ -210,7 +212,7 @@ _OF_OTHER_PLAYBOOKS = (
     *_plain("cannot-separate device-busy low-median not-tested slow-port slow-server test-failed test-hung"),
     *_plain("test-not-started wrong-result"),
     # diagnose. It also reports some of the rules above.
-    *_plain("collective-mismatch container-device device-fault disk-full missing-library out-of-memory peer-timeout"),
+    *_plain("collective-mismatch container-device device-fault job-hung missing-library out-of-memory peer-timeout"),
     *_plain("process-crashed process-killed rank-table resource-limit unknown-failure user-code version-mismatch"),
 )
 

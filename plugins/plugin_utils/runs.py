@@ -72,6 +72,8 @@ class ServerRun:
     code: str = ""
     # What was added to the job's command. None if this login cannot read it.
     arguments: Sequence[str] | None = ()
+    # The playbook stop has named the job since this run began, even if it had ended by then.
+    is_held: bool = False
 
     @property
     def progress(self) -> list[Any]:

@@ -14,6 +14,7 @@ from ..orders import Answer, Order
 from ..reports.jobs import duration, npu_lines, status_table
 from ..reports.summary import NextStep, Result
 from ..runs import DEGRADED, FAILED, NEVER, RUNNING, STALLED, STOPPED, JobStatus, ServerRuns, describe_left, job_status
+from .job_metrics import job_metrics
 from .play import Play
 from .workflow import Answers, Round, Step, Workflow
 
@@ -109,7 +110,7 @@ def job_statuses(
 
 def write_status(play: Play, jobs: Sequence[JobStatus]) -> list[Finding]:
     now = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
-    files = {}
+    files = job_metrics(play, jobs)
     for job in jobs:
         files[f"{job.name}/status.json"] = (json.dumps({**job.as_dict(), "time": now}, indent=1) + "\n").encode()
     return play.output.write(files)
