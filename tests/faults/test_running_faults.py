@@ -52,3 +52,15 @@ def test_status_stays_true_and_stop_leaves_nothing(bed, seed):
     assert_status_is_true(bed)
     assert bed.bringup(playbook="stop", **VARIABLES).status == 0
     wait_until(lambda: bed.processes() == [])
+
+
+@pytest.mark.parametrize("room", ["size=4k", "nr_inodes=2"])
+def test_status_and_stop_work_on_a_full_disk_without_pipelining(ssh_cluster, room):
+    made = ssh_cluster({"hardware": "a2", "visible": [0]}, **VARIABLES)
+    assert made.bringup().status == made.bringup(playbook="start").status == 0
+    fill = f"mkdir /run/full && mount -t tmpfs -o {room} tmpfs /run/full && head -c 4096 /dev/zero >/run/full/x"
+    assert made.start_on("node1", fill).wait() == 0
+    made.environment.update(ANSIBLE_PIPELINING="0", ANSIBLE_REMOTE_TMP="/run/full")
+    assert "train running" in made.bringup(playbook="status")
+    stopped = made.bringup(playbook="stop")
+    assert stopped.status == 0 and "train: stopped on 1 server" in stopped

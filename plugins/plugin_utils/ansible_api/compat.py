@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import re
 import shlex
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -25,11 +26,14 @@ Result = dict[str, Any]
 PRINT_RESULT = {"_ansible_verbose_always": True}
 # What `command_line` holds where the user gave none.
 DEFAULT_OPTIONS = {"connection": constants.DEFAULT_TRANSPORT, "become_method": constants.DEFAULT_BECOME_METHOD}
+_NO_ROOM = re.compile("Failed to create temporary directory|cannot create directory|failed to transfer file")
 COLOURS = {"error": constants.COLOR_ERROR, "warning": constants.COLOR_WARN}
 
 
 class AnsibleAction(ActionBase):
     """ActionBase, with a public name for each private part that the collection uses."""
+
+    _must_pipeline = False
 
     def __init_subclass__(cls, connects: bool = True) -> None:
         cls._requires_connection = connects
@@ -120,9 +124,18 @@ class AnsibleAction(ActionBase):
         connection.no_log = before or Display().verbosity >= 3
         try:
             result: Result = self._execute_module(name, arguments, task_vars=task_vars)
+        except AnsibleError as failure:
+            if not self._connection.has_pipelining or not _NO_ROOM.search(str(failure)):
+                raise
+            # stop must work on a full disk. The module has not begun, and through a pipe it needs no room.
+            self._must_pipeline = True
+            result = self._execute_module(name, arguments, task_vars=task_vars)
         finally:
             connection.no_log = before
         return result
+
+    def _is_pipelining_enabled(self, *arguments: Any, **options: Any) -> bool:
+        return self._must_pipeline or bool(super()._is_pipelining_enabled(*arguments, **options))
 
     def _transfer_data(self, remote_path: Any, data: Any) -> Any:
         """Without pipelining, Ansible sends a module's arguments from a local file, which a killed run leaves."""
