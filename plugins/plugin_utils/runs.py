@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -24,6 +25,8 @@ JOB_STATES = (NEVER, RUNNING, READY, STALLED, DEGRADED, STOPPING, SUCCEEDED, FAI
 
 # Format 1 did not record the names of a run's servers.
 _UNNAMED = "a server"
+# When one server of a job has exited with status 0, the others may still save their results.
+_LAST_SERVER_ENDS_WITHIN_S = 3600
 
 
 @dataclass(frozen=True)
@@ -114,6 +117,8 @@ class JobStatus:
     # The last run's servers that are no longer in the inventory, and on which it may go on.
     left: Sequence[str] = ()
     stall_timeout: float | None = None
+    # How many of the last run's servers are no longer in the inventory, whatever they do.
+    retired: int = 0
 
     @property
     def number(self) -> int | None:
@@ -149,6 +154,8 @@ class JobStatus:
             return READY if answers and all(answers) else RUNNING
         if self.hosts_in(FAILED):
             return FAILED
+        if self.retired and len(self.hosts_in(SUCCEEDED)) + self.retired >= server_count:
+            return SUCCEEDED
         if self.left or self.may_run or (self.problems and len(self.runs) < server_count):
             return DEGRADED
         if self.hosts_in(STOPPED):
@@ -205,8 +212,9 @@ def job_status(
     left = [host for host in missing if host not in servers]
     if not listed and len(servers) < server_count and any(run.is_active for run in runs.values()):
         left = [_UNNAMED]
+    retired = len(set(listed).difference(servers, (run.host for run in runs.values())))
     may_run = any(run.is_active for run in unreadable.values())
-    return JobStatus(name, list(hosts), runs, problems, may_run, old_runs, left, stall_timeout)
+    return JobStatus(name, list(hosts), runs, problems, may_run, old_runs, left, stall_timeout, retired)
 
 
 def restart_advice(job: JobStatus) -> str:
@@ -244,7 +252,12 @@ def _last_and_old(
         number = max(run.number for run in start.values())
         return works and member_count > 0, works, is_active or member_count > 0, number, member_count
 
-    last = max(starts.values(), key=weight)
+    def age(start: Mapping[str, ServerRun]) -> tuple[float, int]:
+        return min((run.seconds + (run.ended_ago or 0), -run.number) for run in start.values())
+
+    # A run outside the job's servers is an old one if they have begun another since.
+    newest = min((age(start) for start in starts.values() if members.intersection(start)), default=(math.inf, 0))
+    last = max((start for start in starts.values() if members.intersection(start) or age(start) <= newest), key=weight)
     first = next(iter(last.values()))
     own = set(next((run.servers for run in last.values() if run.servers), members))
     runs, old_runs = {}, {}
@@ -268,7 +281,6 @@ def _may_still_run(runs: Mapping[str, ServerRun], listed: Sequence[str]) -> list
     for run in runs.values():
         if run.unreached is not None:
             names.intersection_update(run.unreached)
-    # The servers of a job that has succeeded end within moments of each other.
-    if all(run.state == SUCCEEDED for run in runs.values()):
+    if all(run.state == SUCCEEDED and (run.ended_ago or 0) > _LAST_SERVER_ENDS_WITHIN_S for run in runs.values()):
         return []
     return [name for name in listed if name in names]

@@ -35,7 +35,7 @@ class Server:
         return start_job(self.records, launch, check_mode)
 
     def stop(self, job="a", grace=0.2, check_mode=False, **order):
-        order = {"job": job, "only": None, "asked": [], "ordered_at": time.time(), **order}
+        order = {"job": job, "only": None, "ordered_at": time.time(), **order}
         return stop_job(self.records, order, grace, check_mode)
 
     def run(self, job="a"):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import time
 from typing import Any, Mapping, Sequence
 
@@ -40,20 +41,36 @@ def start(call: Call, launches: Sequence[Mapping[str, Any]], grace: float) -> Va
     return _answer(call, started, failures, "not running", "running")
 
 
-def stop(call: Call, jobs: Mapping[str, Any], asked: Sequence[str], grace: float, ordered: float) -> Values:
+def stop(call: Call, jobs: Mapping[str, Any], grace: float, ordered: float) -> Values:
     """`jobs` holds each one's `only`, as stop_job takes it. `ordered` is the controller's time."""
     from ..runs.control import ordered_at, stop_job
 
     now = time.time()
+    # The jobs that an earlier stop has named. Only their `unreached` is more than this stop's hope.
+    held = [job for job, only in jobs.items() if only is None and _is_held(call, job)]
     stopped, failures = [], {}
     for job, only in jobs.items():
-        order = {"job": job, "only": only, "asked": asked, "sent": call.sent, "ordered_ago": call.sent - ordered}
+        order = {"job": job, "only": only, "sent": call.sent, "ordered_ago": call.sent - ordered}
         try:
             if stop_job(Records.of(call), {**order, "ordered_at": ordered_at(order, now)}, grace, call.check_mode):
                 stopped.append(job)
         except AscendError as error:
             failures[job] = str(error)
-    return _answer(call, stopped, failures, "running", "stopped")
+    return {**_answer(call, stopped, failures, "running", "stopped"), "were_held": held}
+
+
+def note_unreached(call: Call, jobs: Mapping[str, list[str]]) -> Values:
+    from ..runs import control
+
+    for job, names in jobs.items():
+        control.note_unreached(Records.of(call), job, names)
+    return {}
+
+
+def _is_held(call: Call, job: str) -> bool:
+    with contextlib.suppress(AscendError), Records.of(call).last_run(job) as last:
+        return bool(last and last.run.read().get("held"))
+    return False
 
 
 def _progress(run: Mapping[str, Any] | None) -> list[Any] | None:

@@ -9,7 +9,7 @@ import pwd
 import subprocess
 import sys
 import time
-from typing import TYPE_CHECKING, Any, Callable, Collection, Mapping
+from typing import TYPE_CHECKING, Any, Callable, Mapping
 
 from .. import accounts
 from ..errors import AscendError
@@ -17,11 +17,11 @@ from ..host import Host, on_disk
 from ..lists import format_ids
 from ..packing import checksum
 from ..processes import end_processes
-from ..safe_paths import open_file
+from ..safe_paths import READ_FLAGS, open_file
 from ..single_text import single_text
 from .description import container_runs, is_active
-from .records import Found, Records, Runner, explained, user_name
-from .state import RUNNER_NAME, Run, container_name, docker, uptime
+from .records import BOOT_DIRECTORY, Found, Records, Runner, explained, user_name
+from .state import HELD, RUNNER_NAME, Run, container_name, docker, list_containers, uptime
 
 if TYPE_CHECKING:
     # This line makes the controller send its source. A real import would compile it twice.
@@ -160,9 +160,8 @@ def ordered_at(order: Mapping[str, Any], now: float) -> float:
 def stop_job(records: Records, order: Mapping[str, Any], grace: float, check_mode: bool) -> bool:
     """Ends all that the job started. False if nothing ran.
 
-    The playbook stop gives no `only`. A start gives the id of the one run to end, or the highest number. `asked` are
-    the servers that get this order. A run that failed after `ordered_at` counts as stopped: it lost the servers that
-    were stopped first.
+    The playbook stop gives no `only`. A start gives the id of the one run to end, or the highest number.
+    A run that failed after `ordered_at` counts as stopped: it lost the servers that were stopped first.
     """
     changed = False
     with records.last_runs(order["job"]) as (found, lost):
@@ -171,7 +170,18 @@ def stop_job(records: Records, order: Mapping[str, Any], grace: float, check_mod
                 changed |= _stop_run(one, order, grace, check_mode)
         for runner in lost if order["only"] is None else ():
             changed |= _stop_lost(runner, grace, check_mode)
+    if order["only"] is None and not check_mode and f"{order['job']}.json" in records.host.names(BOOT_DIRECTORY):
+        with contextlib.suppress(OSError, AscendError):
+            directory = records.make_directories(order["job"])["records"]
+            os.close(os.open(f"{directory}/{HELD}", os.O_CREAT | READ_FLAGS, 0o644))
     return changed
+
+
+def note_unreached(records: Records, job: str, names: list[str]) -> None:
+    """A stop has not reached these servers of the job's last run, so it may continue there."""
+    with records.last_run(job) as last, contextlib.suppress(PermissionError):
+        if last:
+            last.run.update(unreached=names)
 
 
 def _stop_run(found: Found, order: Mapping[str, Any], grace: float, check_mode: bool) -> bool:
@@ -185,7 +195,10 @@ def _stop_run(found: Found, order: Mapping[str, Any], grace: float, check_mode: 
     follows_stop = has_ended and bool(state["exit_status"]) and order["ordered_at"] < state["ended"] <= time.time()
     if check_mode:
         return active
-    _note_order(run, state, order["asked"], is_held=only is None)
+    if only is None and not state.get("held"):
+        # A job that is held does not start at boot. Another user's run that has ended needs no rights.
+        with contextlib.suppress(PermissionError):
+            run.update(held=True, unreached=[])
     if not (active or follows_stop):
         return False
     # A start waits for a stop that is under way, and gives the job no less time than that stop did.
@@ -196,16 +209,6 @@ def _stop_run(found: Found, order: Mapping[str, Any], grace: float, check_mode: 
         run.update(stopped=True, grace=grace, kill_at=uptime() + grace)
     _end(job, run, grace, ask=not is_under_way)
     return True
-
-
-def _note_order(run: Run, state: Mapping[str, Any], asked: Collection[str], is_held: bool) -> None:
-    """A job that is `held` does not start at boot. It may still run on the servers that are `unreached`."""
-    names = state.get("unreached", state.get("servers") or ())
-    changes = {"unreached": sorted(set(names).difference(asked)), "held": is_held or state.get("held", False)}
-    if any(state.get(key) != value for key, value in changes.items()):
-        # Another user's run that has ended needs no rights.
-        with contextlib.suppress(PermissionError):
-            run.update(**changes)
 
 
 def _end(job: str, run: Run, grace: float, ask: bool) -> None:
@@ -245,6 +248,10 @@ def _stop_lost(runner: Runner, grace: float, check_mode: bool) -> bool:
     if check_mode:
         return True
     remaining = end_processes(lambda process: process.pid == runner.process.pid, runner.uid, ask=True, grace=grace)
+    with contextlib.suppress(OSError, subprocess.SubprocessError):
+        # Its client has passed the TERM on.
+        for container in list_containers(runner.job, None).stdout.split():
+            docker("rm", "--force", container)
     if remaining:
         raise AscendError(f"The processes {format_ids(remaining)} do not end, even with KILL. Reboot the server.")
     return True

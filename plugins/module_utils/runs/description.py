@@ -16,8 +16,6 @@ from .records import Found, Records, Runner, explained, newest, user_name
 from .state import ARGUMENTS, CONSOLE, OUTPUT_TIME, Run, boot_id, container_name, docker, uptime
 
 _LAST_LINES = 20
-# If every server named all the others, the answers would grow with the square of the cluster's size.
-_SERVERS_THAT_LIST = 16
 # A launcher takes many seconds to import torch, and its ranks as many again, before a wrong path makes them fail.
 _LAUNCHERS = (b"torchrun", b"torch.distributed.run", b"torch.distributed.launch", b"msrun")
 _RANK_VARIABLES = (b"LOCAL_RANK=", b"MS_ROLE=MS_WORKER")
@@ -131,8 +129,7 @@ def _identity(run: Run, state: Mapping[str, Any]) -> dict[str, Any]:
     identity: dict[str, Any] = {key: str(state[key]) for key in ("id", "host", "settings", "code") if state.get(key)}
     npus = str(state.get("npus") or _deployed_npus(state["directory"]))
     identity["npus"] = format_ids(parse_ids(npus, HIGHEST_CPU)) if npus else ""
-    if (state.get("rank") or 0) % -(-state["server_count"] // _SERVERS_THAT_LIST) == 0:
-        identity["servers"] = list(map(str, state.get("servers") or ()))
+    identity["servers"] = list(map(str, state.get("servers") or ()))
     if "unreached" in state:
         identity["unreached"] = list(map(str, state["unreached"]))
     if state.get("has_arguments"):

@@ -4,15 +4,20 @@ from __future__ import annotations
 
 import contextlib
 import os
+import signal
 import subprocess
 import time
-from typing import Any
+from typing import Any, Iterator
 
 from ..processes import Process, find_processes
-from .state import Run, base_environment, docker, engine_program
+from .state import Run, base_environment, docker, engine_program, list_containers, uptime
 
 # What a script starts last is its work. What it started long before, and then outlived, is a helper of that work.
 _LAST_STARTED_S = 60
+_DYING_S = 0.3
+_LONGEST_DYING_S = 30
+_ASKED_TO_END = (128 + signal.SIGHUP, 128 + signal.SIGINT, 128 + signal.SIGPIPE, 128 + signal.SIGTERM)
+_KILLED = 128 + signal.SIGKILL
 _ENGINE_PAUSE_S = 1
 
 
@@ -38,25 +43,34 @@ def follow_background(run: Run, spare: int) -> int:
 
     `spare` is the runner's own child, and no part of the job.
     """
-    left = [process for process in run.processes(os.getpid()) if process.pid != spare]
-    pids = {process.pid for process in left}
-    helpers = {one.pid for one in left if one.parent not in pids and not _is_work(one)}
+
+    def find_left() -> list[Process]:
+        return [process for process in run.processes(os.getpid()) if process.pid != spare]
 
     def find_work() -> set[Process]:
-        others = find_processes(lambda process: process.pid == spare or process.pid in helpers)
-        return set(run.processes(os.getpid())).difference(others)
+        return set(find_left()).difference(find_processes(lambda process: process.pid in helpers))
 
-    failure = 0
+    script_ended = uptime()
+    left = find_left()
+    if left:
+        # A script often ends with a kill of its helpers.
+        time.sleep(_DYING_S)
+        left = find_left()
+    pids = {process.pid for process in left}
+    helpers = {one.pid for one in left if one.parent not in pids and not _is_work(one)}
+    # Of a process that has ended already, the age is unknown.
+    is_short = script_ended - run.read()["started_uptime"] < _LAST_STARTED_S
+    ended_early = [status for _pid, status in _collect() if is_short and status not in (*_ASKED_TO_END, _KILLED)]
+    failure = next(filter(None, ended_early), 0)
     work = find_work() if left else set()
     if work:
         run.update(in_background=True)
     while True:
-        with contextlib.suppress(ChildProcessError):
-            pid, status = os.waitpid(-1, os.WNOHANG)
-            if pid:
-                failure = failure or (0 if pid in helpers or pid == spare else _exit_status(status))
-                helpers.discard(pid)
-                continue
+        for pid, status in _collect():
+            was_asked = status in _ASKED_TO_END and uptime() - script_ended < _LONGEST_DYING_S
+            if pid not in helpers and pid != spare and not was_asked:
+                failure = failure or status
+            helpers.discard(pid)
         if not work:
             return failure
         if any(process.parent == os.getpid() for process in work):
@@ -69,7 +83,7 @@ def follow_background(run: Run, spare: int) -> int:
 def clear_containers(job: str, engine: str | None) -> bool:
     """Removes the job's containers that have exited, since one may have the new run's name. False without an engine."""
     with contextlib.suppress(OSError, subprocess.SubprocessError):
-        found = docker("ps", "--all", "--quiet", f"--filter=name=^/?npuops-{job}-[0-9]+$", engine=engine)
+        found = list_containers(job, engine)
         if found.stdout.split():
             # Without --force, one that runs stays.
             docker("rm", *found.stdout.split(), engine=engine)
@@ -102,6 +116,13 @@ def _container_state(name: str, engine: str | None) -> list[str] | None:
         if listed.returncode == 0 and not listed.stdout.strip():
             return []
     return None
+
+
+def _collect() -> Iterator[tuple[int, int]]:
+    """The id and the exit status of each child that has ended."""
+    with contextlib.suppress(ChildProcessError):
+        for pid, status in iter(lambda: os.waitpid(-1, os.WNOHANG), (0, 0)):
+            yield pid, _exit_status(status)
 
 
 def _is_work(first: Process) -> bool:

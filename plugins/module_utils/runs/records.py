@@ -88,11 +88,14 @@ class Records:
         runners = []
         for pid in map(int, filter(str.isdigit, os.listdir("/proc"))):
             process = Process(pid, 0, 0, 0)
-            before, is_runner, rest = process.read("cmdline").partition(f"\0{RUNNER_NAME}\0".encode())
-            if not is_runner or before.split(b"\0")[1:3] != [b"-I", b"-S"]:
+            words = os.fsdecode(process.read("cmdline")).split("\0")[:-1]
+            if words[1:3] != ["-I", "-S"]:
                 continue
-            with contextlib.suppress(OSError, ValueError):
-                job, *own_root = os.fsdecode(rest).split("\0")[:-1]
+            with contextlib.suppress(OSError, ValueError, IndexError):
+                if words[3].startswith(f"{BOOT_DIRECTORY}/") and RUNNER_NAME not in words:
+                    # The unit of format 1.
+                    words += [RUNNER_NAME, os.path.basename(words[3])[: -len(".py")]]
+                job, *own_root = words[words.index(RUNNER_NAME) + 1 :]
                 # A runner of format 1 names no root prefix, and works in its job's directory.
                 is_here = own_root == [root] if own_root else os.readlink(f"/proc/{pid}/cwd").startswith(root)
                 if is_here:

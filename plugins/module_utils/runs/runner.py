@@ -23,6 +23,7 @@ from .state import (
     ARGUMENTS,
     CONSOLE,
     DIRECTORY_FLAGS,
+    HELD,
     MARK_VARIABLE,
     OUTPUT_TIME,
     SCRIPTS,
@@ -48,9 +49,7 @@ _F_SETPIPE_SZ = 1031
 _NEW_FILE = os.O_RDWR | os.O_CREAT | os.O_EXCL
 _FLUSH_S = 5
 # What the record takes from the launch.
-_RECORDED = (
-    "id host server servers server_count rank npus settings code directory engine url health_url other_health_urls"
-)
+_RECORDED = "id host server servers server_count npus settings code directory engine url health_url other_health_urls"
 
 
 class Started(NamedTuple):
@@ -137,6 +136,8 @@ def _start(launch: Mapping[str, Any]) -> Started | None:
         number = launch.get("number") or highest + 1
         # Format 1 kept the records with the logs.
         place = max((records, logs), key=lambda directory: run_numbers(directory)[-1:])
+        if not launch.get("number") and not run_numbers(place) and HELD in os.listdir(records):
+            return None
         for last_number in run_numbers(place)[-1:]:
             with open_run(place, last_number) as last:
                 state = last.read()

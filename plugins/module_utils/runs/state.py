@@ -7,6 +7,7 @@ The runner holds a lock on that directory, and the job's processes inherit a ran
 from __future__ import annotations
 
 import contextlib
+import errno
 import fcntl
 import json
 import os
@@ -26,6 +27,8 @@ OUTPUT_TIME = "output-time"
 ARGUMENTS = "arguments.json"
 # A copy of the job's scripts. They tell which secrets to hide in this run's log, also after the job has changed.
 SCRIPTS = "scripts"
+# In a job's directory of records: it was stopped when it had no run there.
+HELD = "held"
 MARK_VARIABLE = "NPUOPS_RUN_MARK"
 RUNNER_NAME = "npuops-runner"
 DIRECTORY_FLAGS = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
@@ -62,9 +65,14 @@ class Run:
             return dict(json.loads(os.read(file, _MOST_STATE_BYTES)))
 
     def update(self, **changes: Any) -> None:
-        with self._opened(os.O_RDWR, fcntl.LOCK_EX) as file:
-            old = os.read(file, _MOST_STATE_BYTES)
-            os.pwrite(file, json.dumps({**json.loads(old), **changes}).encode().ljust(len(old) - 1) + b"\n", 0)
+        """A disk that refuses even a write in place must not keep a job from being stopped."""
+        try:
+            with self._opened(os.O_RDWR, fcntl.LOCK_EX) as file:
+                old = os.read(file, _MOST_STATE_BYTES)
+                os.pwrite(file, json.dumps({**json.loads(old), **changes}).encode().ljust(len(old) - 1) + b"\n", 0)
+        except OSError as error:
+            if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EROFS):
+                raise
 
     def has_runner(self) -> bool:
         if not take_lock(self.directory, fcntl.LOCK_SH, 0):
@@ -177,6 +185,11 @@ def engine_program(engine: str | None) -> str:
 
 def docker(*arguments: str, timeout: float = 60, engine: str | None = None) -> subprocess.CompletedProcess[str]:
     return run_command([engine_program(engine), *arguments], timeout, env=base_environment(), stderr=subprocess.PIPE)
+
+
+def list_containers(job: str, engine: str | None) -> subprocess.CompletedProcess[str]:
+    """The ids of the containers of all of the job's runs."""
+    return docker("ps", "--all", "--quiet", f"--filter=name=^/?npuops-{job}-[0-9]+$", engine=engine)
 
 
 def base_environment() -> dict[str, str]:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from ..findings import Finding, error, join_names, warning
-from ..runs import DEGRADED, FAILED, RUNNING, STALLED, SUCCEEDED, UNKNOWN, JobStatus, describe_end
+from ..runs import DEGRADED, FAILED, RUNNING, STALLED, STOPPED, SUCCEEDED, UNKNOWN, JobStatus, describe_end
 
 
 def outage(job: JobStatus, loading_s: float) -> str | None:
@@ -15,6 +15,8 @@ def outage(job: JobStatus, loading_s: float) -> str | None:
         return f"The job is stalled: it has printed nothing on any server for {job.silent_s:.0f} s."
     if job.state == FAILED and job.url and not _should_not_run(job):
         return f"The service has failed: {_describe_failure(job)}."
+    if job.state in (STOPPED, SUCCEEDED) and job.url and not any(run.is_held for run in job.runs.values()):
+        return "The service has ended, and nobody has run stop: it has exited, or its server was shut down."
     if job.state == DEGRADED and not _should_not_run(job):
         missing = [host for host in (*job.hosts, *job.left) if job.state_on(host) not in (RUNNING, SUCCEEDED)]
         states = join_names((f"{host} ({job.state_on(host)})" for host in missing), 4)
@@ -41,6 +43,9 @@ def check_jobs(jobs: Iterable[JobStatus], loading_s: float) -> Iterator[Finding]
         elif job.state == FAILED:
             message = f"The job's last run has failed: {_describe_failure(job)}."
             yield warning("job-failed", message, "Run diagnose to find the cause.", job=job.name)
+        elif job.state == STOPPED and not any(run.is_held for run in job.runs.values()):
+            message = "The job's last run was ended without stop, such as by a shutdown of its servers."
+            yield warning("job-failed", message, "Start it again. If it need not run, run stop.", job=job.name)
 
 
 def describe_job(job: JobStatus, is_whole: bool, loading_s: float) -> dict[str, Any]:

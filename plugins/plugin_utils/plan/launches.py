@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 import re
 import shlex
 from collections.abc import Mapping, Sequence
@@ -23,6 +24,8 @@ from .plan import JobFiles
 Launch = dict[str, Any]
 
 _DEFAULT_LOG_LIMIT = "1GiB"
+# If every server named all the others, orders and answers would grow with the square of the cluster's size.
+_SERVERS_THAT_LIST = 16
 _SIZE = re.compile(r"(?i)([0-9]{1,16}(?:\.[0-9]{1,9})?) *(?:([kmgt])(i?)b?|b?)")
 # Docker keeps a copy of the console, by default without any limit.
 _SMALL_ENGINE_LOG = ("--log-driver=json-file", "--log-opt=max-size=64m")
@@ -58,9 +61,8 @@ def plan_launches(job_files: JobFiles, servers: Mapping[str, Server], given: Run
             "job": job.name,
             "host": host,
             "server": place.job_server.address,
-            "servers": names,
+            "servers": names if rank % math.ceil(len(names) / _SERVERS_THAT_LIST) == 0 else [],
             "server_count": place.server_count,
-            "rank": rank,
             "npus": format_ids(place.job_server.devices),
             "directory": servers[host].directory_path(job.name),
             "log_limit": read_log_limit(variables.get("ascend_log_limit"), host),
@@ -87,10 +89,11 @@ def plan_launches(job_files: JobFiles, servers: Mapping[str, Server], given: Run
 def boot_launches(job_files: JobFiles, servers: Mapping[str, Server]) -> dict[str, Launch]:
     """What the job's units start. Each server counts its own runs, so they have no number."""
     launches = plan_launches(job_files, servers, RunInput())
+    run_id = _digest([place.job_server.name for place in job_files.places])
     for host, launch in launches.items():
         # A run of one part alone plans only some of the job's files.
         del launch["files"], launch["settings"]
-        launch["id"] = _digest(launch["servers"])
+        launch["id"] = run_id
         launch.update({name: servers[host].variables.get(f"ascend_{name}") for name in ("log_dir", "state_dir")})
     return launches
 

@@ -244,8 +244,8 @@ def _check_unknown(job: JobPlan, servers: Mapping[str, Server], status: JobStatu
             message = f"Run {status.number} may continue here. {problem}"
             yield warning("old-run", message, "When the server is back, run status.", host=host)
     if status.left:
-        # What is left of a job that has failed makes no progress.
-        goes_ahead = restart or status.state == FAILED
+        # What is left of a job that has ended by itself ends too.
+        goes_ahead = restart or status.state in (FAILED, SUCCEEDED)
         yield replace(describe_left(status), severity=WARNING if goes_ahead else ERROR)
 
 

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import time
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
 from ...module_utils.errors import AscendError
 from ..findings import Finding, error, join_names, plural, short_repr, warning
 from ..orders import Answer, Order
 from ..plan.results import results_without_plan
 from ..reports.summary import NextStep, Result
-from ..runs import JobStatus, describe_left
+from ..runs import JobStatus, ServerRun, describe_left, job_status
 from .play import Play
 from .status import job_statuses, runs_by_server, runs_in, states_of, write_status
 from .workflow import Answers, Round, Step, Workflow
@@ -26,11 +27,36 @@ class Stop(Workflow):
         self._choice = self.play.job_choice()
         self._jobs = dict.fromkeys(self._choice.named or self._choice.members)
         # Every server is asked, since one that has left a job may still run it.
-        return Round("stopping", stop_orders(self.play, dict.fromkeys(self.play.in_run, self._jobs)), self._report)
+        return Round("stopping", stop_orders(self.play, dict.fromkeys(self.play.in_run, self._jobs)), self._note)
 
-    def _report(self, answers: Answers) -> Step:
-        in_maintenance = self.play.in_maintenance()
-        jobs, findings = job_statuses(self._choice, runs_by_server(self.play, answers), in_maintenance)
+    def _note(self, answers: Answers) -> Step:
+        """Each server has recorded that the stop reaches all the others. Where that was wrong, they must learn it."""
+        self._answers, self._servers = answers, runs_by_server(self.play, answers)
+        notes: dict[str, dict[str, list[str]]] = {}
+        for name in self._jobs:
+            runs = job_status(name, self._choice.members.get(name, []), self._servers).runs
+            unreached = self._unreached(name, runs)
+            for host, run in runs.items():
+                if list(run.unreached or ()) != unreached:
+                    notes.setdefault(host, {})[name] = unreached
+                    own = {**self._servers[host].runs, name: replace(run, unreached=unreached)}
+                    self._servers[host] = replace(self._servers[host], runs=own)
+        orders = {host: Order("runs.note_unreached", {"jobs": jobs}) for host, jobs in notes.items()}
+        return Round("recording where the stop has failed", {} if self.play.check_mode else orders, self._report)
+
+    def _unreached(self, job: str, runs: Mapping[str, ServerRun]) -> list[str]:
+        """The run's servers that neither this stop nor an earlier one has reached, unless they are in maintenance."""
+        names = set(next((run.servers for run in runs.values() if run.servers), ()))
+        for host, run in runs.items():
+            if job in self._answers[host].values["were_held"] and run.unreached is not None:
+                names.intersection_update(run.unreached)
+        names.difference_update(run.host for run in runs.values())
+        names.difference_update(host for host, answer in self._answers.items() if not answer.failure)
+        return sorted(names - self.play.in_maintenance())
+
+    def _report(self, _noted: Answers) -> Step:
+        answers, in_maintenance = self._answers, self.play.in_maintenance()
+        jobs, findings = job_statuses(self._choice, self._servers, in_maintenance)
         verb = "would stop" if self.play.check_mode else "stopped"
         lines, stopped = [], []
         for job in jobs:
@@ -49,6 +75,11 @@ class Stop(Workflow):
             lines.append(f"{job.name}: {outcome}")
             if count and self._choice.members.get(job.name) and all(host in answers for host in job.hosts):
                 stopped.append(job.name)
+        named = {finding.host for finding in findings}
+        for host, answer in answers.items():
+            if answer.failure and host not in named and host not in in_maintenance:
+                message = f"{self._servers[host].problem} No job is known to run there."
+                findings.append(warning("server-failed", message, "When it is back, run status.", host=host))
         findings += write_status(self.play, jobs)
         again = NextStep("to start again", "start", stopped) if stopped else None
         return Result(lines, findings, results_without_plan(self._choice.members), states_of(jobs), next_step=again)
@@ -59,7 +90,7 @@ def stop_orders(play: Play, jobs_by_server: Mapping[str, Mapping[str, int | str 
     now = time.time()
     orders = {}
     for host, jobs in jobs_by_server.items():
-        arguments = {"jobs": jobs, "asked": list(jobs_by_server), "grace": play.setting("stop_timeout", host)}
+        arguments = {"jobs": jobs, "grace": play.setting("stop_timeout", host)}
         orders[host] = Order("runs.stop", {**arguments, "ordered": now})
     return orders
 

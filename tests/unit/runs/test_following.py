@@ -34,6 +34,17 @@ def test_a_job_that_sends_itself_to_the_background_runs_to_its_end(server, statu
     assert (server.ended()["state"], server.run()["exit_status"]) == (state, status)
 
 
+@pytest.mark.parametrize("helper", ["sleep 600", "sh -c \"trap 'sleep 0.6; exit 143' TERM; sleep 0.5 & wait\""])
+def test_a_helper_that_the_script_kills_does_not_fail_the_job(server, helper):
+    server.start(f"{helper} & sleep 0.2; kill $!")
+    assert server.ended()["state"] == "succeeded"
+
+
+def test_work_in_the_background_that_fails_at_once_fails_the_job(server):
+    server.start("(exit 2) & exec true")
+    assert server.ended()["exit_status"] == 2
+
+
 def test_stop_ends_a_job_in_the_background(server):
     server.start("setsid sleep 600 & echo $! >pids")
     wait_until(lambda: server.run()["in_background"])

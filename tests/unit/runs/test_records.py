@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import pytest
 
@@ -62,13 +63,8 @@ def test_a_run_is_found_and_stopped_without_its_directories(made, loss):
 
 
 def test_a_server_that_has_left_the_inventory_fails_stop_and_start_until_the_user_decides(made):
-    def run(name, **variables):
-        play = make_play(made, name, limit=["node1", "node3"], **variables)
-        del play.variables["node2"]
-        return run_workflow(made, name, play)
-
+    run = partial(without_node2_in_inventory, made)
     assert run_workflow(made, "start").ok
-    made.variables["ascend_jobs"]["a"]["hosts"] = ["node1"]
     assert "unknown, not in the inventory" in "".join(run("status").lines)
     for _again in range(2):
         (finding,) = run("stop").findings
@@ -182,12 +178,49 @@ def test_at_boot_a_job_starts_unless_it_was_stopped_or_the_server_is_in_repair(m
             runner.terminate()
         return has_started
 
+    def shut_down():
+        subprocess.run(["kill", str(Records(made.host()).runners()[0].process.pid)], check=True)
+        wait_until(lambda: states(made)[0] == "stopped")
+        assert "ended without stop" in str(run_workflow(made, "check").findings)
+
+    assert run_workflow(made, "stop").ok and not boot()
+    assert run_workflow(made, "start").ok
+    shut_down()
     assert [boot(), boot()] == [True, True]
     assert run_workflow(made, "stop", check_mode=True).ok and boot()
     assert run_workflow(made, "stop").ok and not boot()
-    assert run_workflow(made, "start").ok
-    subprocess.run(["kill", str(Records(made.host()).runners()[0].process.pid)], check=True)
-    wait_until(lambda: states(made)[0] == "stopped")
-    assert boot()
     run_workflow(made, "bringup", ascend_maintenance=True)
     assert list(files.iterdir()) == []
+
+
+def without_node2_in_inventory(made, name, **variables):
+    made.variables["ascend_jobs"]["a"]["hosts"] = ["node1"]
+    play = make_play(made, name, limit=["node1", "node3"], **variables)
+    del play.variables["node2"]
+    return run_workflow(made, name, play)
+
+
+def test_a_server_that_a_stop_has_not_reached_is_not_forgotten(made):
+    assert run_workflow(made, "start").ok
+    assert rules(run_workflow(made, "stop", instead=without("node2"))) == [("stop-failed", "error")]
+    assert rules(without_node2_in_inventory(made, "stop")) == [("server-left", "error")]
+    # It is back in the inventory, but no longer in the job.
+    assert rules(run_workflow(made, "stop", instead=without("node2"))) == [("stop-failed", "error")]
+    assert run_workflow(made, "stop").ok and without_node2_in_inventory(made, "stop").ok
+    assert rules(run_workflow(made, "stop", instead=without("node2"))) == [("server-failed", "warning")]
+
+
+def test_a_job_that_has_succeeded_stays_so_when_a_server_is_retired(made):
+    declare(made, "true")
+    assert run_workflow(made, "start", ascend_wait="exit").ok
+    result = without_node2_in_inventory(made, "status")
+    assert (result.published["a"]["state"], rules(result)) == ("succeeded", [("server-left", "warning")])
+
+
+def test_an_old_run_of_one_server_does_not_hide_a_newer_one_that_has_failed(made):
+    declare(made, "sleep 600", ["node2"])
+    assert run_workflow(made, "start").ok
+    declare(made, "exit 1", ["node3"], without("node2"))
+    assert not run_workflow(made, "start", instead=without("node2"), ascend_wait="exit").ok
+    result = run_workflow(made, "status")
+    assert (result.published["a"]["state"], rules(result)) == ("failed", [("old-run", "warning")])

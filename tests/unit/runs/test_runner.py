@@ -1,5 +1,6 @@
 """The runner, with real processes."""
 
+import errno
 import json
 import os
 import signal
@@ -290,3 +291,13 @@ def test_a_masked_unit_stays_masked(server):
     with pytest.raises(AscendError, match="was not written by npuops"):
         set_unit(Host(str(server.root)), "a", server.launch("true"), os.geteuid, False)
     assert unit.is_symlink()
+
+
+def test_a_disk_that_refuses_every_write_does_not_keep_a_job_from_stopping(server, monkeypatch):
+    def refuse(*_arguments):
+        raise OSError(errno.EROFS, "Read-only file system")
+
+    server.start("echo $$ >pids; exec sleep 600")
+    (pid,) = server.numbers("pids", 1)
+    monkeypatch.setattr(os, "pwrite", refuse)
+    assert server.stop() and not is_alive(pid)
