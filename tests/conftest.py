@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 import sys
@@ -32,6 +33,11 @@ def pytest_configure(config):
     # Even where PYTHONDONTWRITEBYTECODE is set: otherwise each worker rewrites every test file.
     sys.dont_write_bytecode = False
     host.run_command = run_or_recall
+
+
+def pytest_collection_finish():
+    """Or the garbage collector walks through thousands of collected tests again and again."""
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)
