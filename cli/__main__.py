@@ -1,9 +1,10 @@
-"""npuops COMMAND [JOB...] [any option of ansible-playbook]"""
+"""npuops COMMAND [JOB...] [any option of ansible-playbook] [-- WORDS]"""
 
 from __future__ import annotations
 
 import json
 import os
+import re
 import sys
 from collections.abc import Sequence
 
@@ -38,11 +39,28 @@ def playbook_arguments(typed: Arguments) -> list[str]:
     # A script's unset variable must not stop every job.
     if "" in jobs:
         raise UsageError("A job's name is empty. Name the job, or for all jobs leave the word out.")
-    if typed.lacks_value:
-        raise UsageError(f"{typed.options[-1]} needs a value.")
+    if typed.unfinished:
+        raise UsageError(f"{typed.unfinished} needs a value.")
+    variables = {**typed.variables, **_variable_of_words(command, typed.last_words)}
+    if jobs:
+        variables["ascend_only_jobs"] = jobs
     # The last -e wins, so no file of variables can widen the choice.
-    choice = ["-e", json.dumps({"ascend_only_jobs": jobs})] if jobs else []
-    return [f"npuops.ascend.{command}", *typed.options, *choice]
+    return [
+        f"npuops.ascend.{command}",
+        *typed.options,
+        *(["-e", json.dumps(variables, ensure_ascii=False)] if variables else []),
+    ]
+
+
+def _variable_of_words(command: str, words: list[str] | None) -> dict[str, object]:
+    if words is None:
+        return {}
+    if command not in usage.WITH_WORDS:
+        raise UsageError(f"Only {' and '.join(usage.WITH_WORDS)} take words after --. Remove them.")
+    if re.search("[\ud800-\udfff]", "".join(words)):
+        raise UsageError("A word after -- has bytes that are not UTF-8. Remove them.")
+    # This is how JSON spells YAML's !unsafe. Ansible never takes such text for a template.
+    return {usage.WITH_WORDS[command][0]: [{"__ansible_unsafe": word} for word in words]}
 
 
 def _answer(words: Sequence[str]) -> str | None:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import re
 from collections.abc import Sequence
 
 from . import UsageError
@@ -18,27 +20,52 @@ FLAGS = """
     --diff --flush-cache --force-handlers --help --list-hosts --list-tags --list-tasks --step --syntax-check
     --verbose --version
 """.split()
+# The options of the command logs, with their variables. There, -f is not short for --forks.
+OF_LOGS = {"-n": "ascend_log_lines", "--lines": "ascend_log_lines", "--run": "ascend_run"}
+FOLLOW = ("-f", "--follow")
 
 
 class Arguments:
-    """`names` are the command and the jobs. `options` are all other words, and `flags` those of them with no value."""
+    """`names` are the command and the jobs. `options` are ansible-playbook's, and `flags` those of them with no value.
+
+    `variables` are set by options of our own. `last_words` follow --, and are None without it. `unfinished` is the last
+    option if it lacks its value.
+    """
 
     def __init__(self, words: Sequence[str]) -> None:
+        end = words.index("--") if "--" in words else len(words)
+        self.last_words = list(words[end + 1 :]) if "--" in words else None
+        # An option may come before the command, and means something else if that is logs.
+        with contextlib.suppress(UsageError):
+            self._read(words[:end], is_logs=True)
+        self._read(words[:end], is_logs=self.names[:1] == ["logs"])
+
+    def _read(self, words: Sequence[str], is_logs: bool) -> None:
         self.names: list[str] = []
         self.options: list[str] = []
         self.flags: list[str] = []
-        self.lacks_value = False
+        self.variables: dict[str, object] = {}
+        self.unfinished = ""
         unknown_option = None
-        for word in words:
-            if word == "--":
-                raise UsageError("No command takes words after --. Remove it.")
-            if self.lacks_value:
+        ahead = list(words)
+        while ahead:
+            word = ahead.pop(0)
+            if self.unfinished in OF_LOGS:
+                self.variables[OF_LOGS[self.unfinished]] = _whole_number(self.unfinished, word)
+                self.unfinished = ""
+            elif self.unfinished:
                 self.options.append(word)
-                self.lacks_value = False
+                self.unfinished = ""
+            elif is_logs and word in FOLLOW:
+                self.variables["ascend_follow"] = True
+            elif is_logs and word in OF_LOGS:
+                self.unfinished = word
+            elif is_logs and (parts := _parts_for_logs(word)):
+                ahead[:0] = parts
             elif word.startswith("-"):
                 takes_value = takes_next_word(word)
                 self.options.append(word)
-                self.lacks_value = bool(takes_value)
+                self.unfinished = word if takes_value else ""
                 unknown_option = word if takes_value is None else None
                 if not takes_value:
                     self.flags.append(word)
@@ -49,6 +76,24 @@ class Arguments:
                 )
             else:
                 self.names.append(word)
+
+
+def _parts_for_logs(word: str) -> list[str]:
+    """One word that holds an option of logs, such as --run=3, -n50 or -bf, as several."""
+    if with_value := re.fullmatch("(--lines|--run)=(.*)|(-n)(.+)", word):
+        return [part for part in with_value.groups() if part is not None]
+    if re.fullmatch("-f[0-9]+", word):
+        raise UsageError(f"With logs, -f follows the logs. For the number of forks, write --forks={word[2:]}.")
+    letters = "".join(flag[1] for flag in FLAGS if len(flag) == 2)
+    if len(word) > 2 and re.match(f"-[{letters}]*[fn]", word):
+        return [word[:2], f"-{word[2:]}"]
+    return []
+
+
+def _whole_number(option: str, word: str) -> int:
+    if not re.fullmatch("[0-9]{1,9}", word):
+        raise UsageError(f"{option} needs a whole number, but got {word!r}.")
+    return int(word)
 
 
 def takes_next_word(option: str) -> bool | None:

@@ -5,17 +5,22 @@ from __future__ import annotations
 import shlex
 
 from . import UsageError, collection
-from .arguments import FLAGS, WITH_VALUE, Arguments
+from .arguments import FLAGS, FOLLOW, OF_LOGS, WITH_VALUE, Arguments
 
 # These playbooks do not read ascend_only_jobs.
 WITHOUT_JOBS = ("capture", "kernel_build", "plan_model")
+# The commands that take words after --, each with its variable and its name for them.
+WITH_WORDS = {"exec": ("ascend_exec", "-- PROGRAM [ARGUMENT...]"), "up": ("ascend_args", "[-- ARGUMENT...]")}
 
 _EXAMPLES = {
     "bringup -i hosts.ini --become --check --diff": "Show what would change",
     "bringup -i hosts.ini --become": "Write the files of every job",
     "check -i hosts.ini --become": "Find faults before a job does",
+    "up train -i hosts.ini --become -- --lr 0.02": "Send and start the job, with more arguments",
     "start train -i hosts.ini --become": "Start the job train",
     "status -i hosts.ini --become": "Show the state of every job",
+    "logs train -i hosts.ini --become -f": "Follow its output on all servers",
+    "exec train -i hosts.ini --become -- pip list": "Run a command as the job would",
     "diagnose train -i hosts.ini --become": "Say why it failed",
     "stop train -i hosts.ini --become": "Stop it, and no other job",
 }
@@ -29,6 +34,15 @@ Options: any option of ansible-playbook, such as
   -e NAME=VALUE  Set a variable
   -C, --check    Change nothing. With --diff, show what would change
   -v             Print Ansible's usual output"""
+_OWN_OPTIONS = {
+    "logs": """\
+Options of logs:
+  -n, --lines N  The last N lines of each server. The default is 20
+  -f, --follow   Go on printing until Ctrl-C, which leaves the job alone. For forks, write --forks
+  --run N        The run with this number, and not the last one""",
+    "exec": "The words after -- are the command. No shell reads them; for one, give: -- bash -c 'LINE'",
+    "up": "The words after -- are added to the job's command, for this run and its restarts.",
+}
 
 _BASH = "complete -o default -C 'npuops --complete' npuops"
 _COMPLETION = {
@@ -46,7 +60,7 @@ def general_help() -> str:
         'eval "$(npuops --completion bash)"': "Complete with the Tab key; also for zsh",
     }
     parts = [
-        "Usage: npuops COMMAND [JOB...] [OPTION...]",
+        "Usage: npuops COMMAND [JOB...] [OPTION...] [-- WORDS]",
         "Runs a playbook of npuops.ascend on Huawei Ascend servers. Without JOB, it acts on every job.",
         _table("Commands", commands),
         _OPTIONS,
@@ -61,9 +75,13 @@ def command_help(command: str) -> str:
     examples = {
         f"npuops {words}": f"# {purpose}" for words, purpose in _EXAMPLES.items() if words.split()[0] == command
     }
+    jobs, about_jobs = ("[JOB...] ", " Without JOB, it acts on every job.") if takes_jobs else ("", "")
+    if command == "exec":
+        jobs, about_jobs = "[JOB] ", " If there are several jobs, name one."
     parts = [
-        f"Usage: npuops {command} {'[JOB...] ' if takes_jobs else ''}[OPTION...]",
-        f"{collection.purpose(command)}.{' Without JOB, it acts on every job.' if takes_jobs else ''}",
+        f"Usage: npuops {command} {jobs}[OPTION...] {WITH_WORDS.get(command, ('', ''))[1]}".rstrip(),
+        f"{collection.purpose(command)}.{about_jobs}",
+        *filter(None, [_OWN_OPTIONS.get(command)]),
         _OPTIONS,
         _table("Examples", examples or {f"npuops {command} -i hosts.ini --become{_NEEDED.get(command, '')}": ""}),
     ]
@@ -90,10 +108,11 @@ def completions(line: str) -> list[str]:
     start = last[:-1]
     if before == ["--completion"]:
         choices = list(_COMPLETION)
-    elif typed.lacks_value:
+    elif typed.unfinished or typed.last_words is not None:
         choices = []
     elif start.startswith("-"):
-        choices = [option for option in (*WITH_VALUE, *FLAGS) if option.startswith("--")]
+        own = (*OF_LOGS, *FOLLOW) if typed.names[:1] == ["logs"] else ()
+        choices = [option for option in (*WITH_VALUE, *FLAGS, *own) if option.startswith("--")]
         choices += [] if before else ["--completion"]
     else:
         choices = [] if typed.names else collection.commands()

@@ -6,16 +6,17 @@ Its arguments are the directories in which CANN may be installed, in the order i
 
 from __future__ import annotations
 
+import contextlib
 import glob
 import importlib.util
 import json
 import os
 import re
 import sys
+from functools import lru_cache
 
 from .cann import find_cann, version_in
 
-MARK = "npuops-versions: "
 # The version of something that is installed, but does not tell it.
 UNKNOWN = "unknown"
 _PACKAGES = ("torch", "torch_npu", "vllm", "vllm_ascend", "mindspore", "mindie_llm", "sglang")
@@ -29,6 +30,7 @@ def read(path: str) -> str:
         return ""
 
 
+@lru_cache(maxsize=None)
 def names(directory: str) -> list[str]:
     try:
         return os.listdir(directory)
@@ -46,15 +48,48 @@ def find(patterns: list[str], key: str) -> str | None:
     return None
 
 
+def say(key: str, text: str = "") -> None:
+    """As npuops_say in templates/launch/inside.sh.j2."""
+    sys.stdout.write(f"\nnpuops-inside: {key} {text}\n")
+
+
 def package_version(name: str) -> str | None:
+    return declared_version(name) or (UNKNOWN if package_directory(name) else None)
+
+
+def declared_version(name: str) -> str | None:
     """From the first metadata on the path, which is also where import looks first."""
-    spelling = name.replace("_", "[-_]")
-    patterns = []
+    files = [f"{glob.escape(path)}/{file}" for path in metadata(name) for file in ("METADATA", "PKG-INFO")]
+    return find(files, "Version")
+
+
+def metadata(name: str) -> list[str]:
+    """The package's .dist-info and .egg-info directories."""
+    found = []
     for directory in sys.path:
-        start = os.path.join(glob.escape(directory or "."), spelling)
-        patterns += [f"{start}-[0-9]*.dist-info/METADATA", f"{start}-[0-9]*.egg-info/PKG-INFO"]
-        patterns.append(f"{start}.egg-info/PKG-INFO")
-    return find(patterns, "Version") or (UNKNOWN if package_directory(name) else None)
+        for entry in sorted(names(directory)):
+            stem, _dot, kind = entry.rpartition(".")
+            if kind in ("dist-info", "egg-info") and re.split("-(?=[0-9])", stem)[0].replace("-", "_") == name:
+                found.append(os.path.join(directory, entry))
+    return found
+
+
+def triton_files() -> str | None:
+    """Where two packages have installed the directory `triton`: whether triton-ascend's files are still `whole`."""
+    own = metadata("triton_ascend")
+    if not own or not metadata("triton"):
+        return None
+    import base64
+    import hashlib
+
+    # This is the file in which the two clash.
+    name = "backends/compiler.py"
+    with contextlib.suppress(OSError), open(f"{package_directory('triton')}/{name}", "rb") as file:
+        digest = base64.urlsafe_b64encode(hashlib.sha256(file.read()).digest()).decode().rstrip("=")
+        with open(f"{own[0]}/RECORD", encoding="utf-8", errors="replace") as record:
+            if f"triton/{name},sha256={digest}," in record.read():
+                return "whole"
+    return "replaced"
 
 
 def package_directory(name: str) -> str | None:
@@ -103,10 +138,11 @@ def read_versions(bases: list[str]) -> dict[str, str]:
     plugin = package_directory("vllm_ascend")
     if plugin:
         found["vllm_ascend_chip"] = find([f"{glob.escape(plugin)}/_build_info.py"], "__device_type__")
+    found["triton_files"] = triton_files()
     return {name: version for name, version in found.items() if version}
 
 
 if __name__ == "__main__":
     # With -c, the path starts with the working directory, which a launcher's path does not.
     sys.path = [directory for directory in sys.path if directory]
-    sys.stdout.write(f"\n{MARK}{json.dumps(read_versions(sys.argv[1:]))}\n")
+    say("versions", json.dumps(read_versions(sys.argv[1:])))

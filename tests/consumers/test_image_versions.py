@@ -45,7 +45,7 @@ def test_the_container_has_the_jobs_owner_and_volumes_no_npu_and_is_gone_afterwa
     config = container["Config"]
     assert (container["Path"], container["Args"]) == ("bash", ["-c", 'eval "$(cat)"'])
     assert (config["User"], config["OpenStdin"], container["HostConfig"]["Devices"]) == ("1001:1001", True, [])
-    assert "A=$b c" in config["Env"] and container["Name"].startswith("npuops-versions-")
+    assert "A=$b c" in config["Env"] and container["Name"].startswith("npuops-visit-")
     assert {mount["Destination"]: mount["Source"] for mount in container["Mounts"]}["/d"] == str(tmp_path)
     assert subprocess.check_output([docker, "ps", "--all", "--quiet"]) == b""
-    assert any("the image localhost/absent:1 cannot be used" in one["message"] for one in report["findings"])
+    assert any("lacks the image localhost/absent:1" in one["message"] for one in report["findings"])

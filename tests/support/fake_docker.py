@@ -1,13 +1,21 @@
-"""A stand-in for `docker run`, as Docker's reference describes it. It needs root, and a mount namespace of its own.
+"""A stand-in for `docker run`, as Docker's reference describes it. It needs root, and namespaces of its own.
 
-The image is this machine's /usr. It knows only the user root, and what is written outside a volume is lost.
+Every image is this machine's /usr, except that those named absent are missing. It knows only the user root, and what is
+written outside a volume is lost. The command is process 1, and takes all others with it. The client passes TERM on. If
+the client is killed, the container lives until `rm --force`. The file `calls` gets each call's arguments.
 """
 
 import argparse
+import contextlib
+import ctypes
+import json
 import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
+
+CLONE_NEWPID = 0x20000000
 
 
 def install(directory):
@@ -19,6 +27,10 @@ def install(directory):
     return str(docker)
 
 
+def calls(directory):
+    return [json.loads(line) for line in (directory / "calls").read_text().splitlines()]
+
+
 def mount(root, target, *arguments):
     path = Path(f"{root}{target}")
     path.mkdir(parents=True, exist_ok=True)
@@ -28,8 +40,9 @@ def mount(root, target, *arguments):
 def make_file_system(root, options):
     os.umask(0o022)
     mount(root, "", "-t", "tmpfs", "-o", "mode=755", "tmpfs")
-    for name in ("/usr", "/dev", "/proc"):
+    for name in ("/usr", "/dev"):
         mount(root, name, "--rbind", name)
+    mount(root, "/proc", "-t", "proc", "proc")
     for name in ("bin", "lib", "lib64"):
         os.symlink(f"usr/{name}", f"{root}/{name}")
     os.mkdir(f"{root}/root", 0o700)
@@ -44,7 +57,8 @@ def make_file_system(root, options):
 
 def run(root, arguments):
     parser = argparse.ArgumentParser(allow_abbrev=False)
-    parser.add_argument("--rm", action="store_true")
+    parser.add_argument("--rm", "--interactive", action="store_true")
+    parser.add_argument("--pull", choices=["always", "missing", "never"], default="missing")
     parser.add_argument("--user", "-u", default="0")
     for names in ("--env -e", "--volume -v", "--tmpfs", "--device", "--group-add", "--name", "--net", "--shm-size"):
         parser.add_argument(*names.split(), action="append", default=[])
@@ -55,6 +69,20 @@ def run(root, arguments):
     env = {"PATH": "/usr/bin", "HOME": "/root" if uid == "0" else "/"}
     env.update(entry.split("=", 1) for entry in options.env)
 
+    if options.image.startswith("absent"):
+        print("pulling" if options.pull != "never" else f"No such image: {options.image}", file=sys.stderr)
+        sys.exit(125)
+    assert ctypes.CDLL(None).unshare(CLONE_NEWPID) == 0
+    container = os.fork()
+    if container:
+        record = Path(root).with_name(f"container-{options.name[-1] if options.name else container}")
+        record.write_text(str(container))
+        signal.signal(signal.SIGTERM, lambda *_arguments: os.kill(container, signal.SIGTERM))
+        status = os.waitstatus_to_exitcode(os.waitpid(container, 0)[1])
+        record.unlink(missing_ok=True)
+        sys.exit(status if status >= 0 else 128 - status)
+
+    os.setsid()
     make_file_system(root, options)
     os.chroot(root)
     os.chdir("/")
@@ -64,5 +92,19 @@ def run(root, arguments):
     os.execve("/usr/bin/env", ["env", *options.command], env)
 
 
-if __name__ == "__main__" and sys.argv[2] == "run":
-    run(sys.argv[1], sys.argv[3:])
+def main(root, command, *arguments):
+    with Path(root).with_name("calls").open("a") as file:
+        file.write(json.dumps([command, *arguments]) + "\n")
+    if command == "run":
+        run(root, arguments)
+    elif command == "image" and arguments[-1].startswith("absent"):
+        sys.exit(f"Error: No such image: {arguments[-1]}")
+    elif command == "rm":
+        record = Path(root).with_name(f"container-{arguments[-1]}")
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            os.kill(int(record.read_text()), signal.SIGKILL)
+            record.unlink()
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,102 +1,280 @@
-"""Plans how the versions inside each job's own environment or image are read, for ascend_job_versions."""
+"""The look inside a job's own environment: what a server is asked, and what its answer means.
+
+templates/launch/look.sh.j2, module_utils/software_probe.py and module_utils/model_probe.py answer.
+"""
 
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Mapping, Sequence
+import json
+import posixpath
+import re
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cache
 from typing import Any
 
-from ...module_utils import software_probe
-from ...module_utils.env_secrets import Secrets
+from ...module_utils import model_probe, software_probe
 from ...module_utils.errors import AscendError
 from ...module_utils.single_text import single_text
 from ..cluster import Member, Server
+from ..findings import ERROR, WARNING, Finding, error, errors, join_names, short_repr
 from ..jobs.job import Job
-from ..launch.environment import read_env
-from ..launch.framework import job_variables
-from ..launch.scripts import versions_script
+from ..jobs.layout_keys import SERVING_FRAMEWORKS
+from ..launch.command_options import named_model, option_names, option_value
+from ..launch.environment import Placement
+from ..launch.framework import find_framework
+from ..launch.model import model_directory
+from ..launch.visits import LOOK, spare_port, visit_request
 from ..plan.plan import Plan
-from .version_rules import Software
+from ..plan.starting import can_be_started, waiting_to_start
+from .version_rules import Software, judge_versions
 
-_LAUNCHERS = {"torch": "torchrun", "vllm": "vllm", "mindspore": "msrun", "ray": "ray"}
-# The options that decide what a container sees. Others, such as a name or a device, would disturb a job that runs.
-_KEPT_OPTIONS = frozenset(
-    "-e --env --env-file -v --volume --volumes-from --mount --tmpfs -u --user --userns --group-add "
-    "-w --workdir --platform --security-opt".split()
-)
+# One server's answer for one job, from module_utils/orders/inside.py.
+Look = Mapping[str, Any]
+
+# With one of these, the model's config.json need not be the one that counts.
+_OTHER_CONFIG = "--config --config-format --hf-config-path --hf-overrides --json-model-override-args".split()
+_NEEDS_NPU = re.compile("npu-smi|hccn_tool|davinci|torch_npu")
+# The statuses with which Docker and podman say that the container's command never ran.
+_ENGINE_STATUSES = (125, 126, 127)
+_OF_CANN = ("cann-differs", "driver-too-old")
+
+_probe_text = cache(single_text)
 
 
 @dataclass(frozen=True)
 class Probe:
-    """One job on one server. `request` is what the server is asked, and `unread` is its software before that."""
+    """One job on one server, for check. `unread` is its software before the server has answered `request`."""
 
+    job: Job
     unread: Software
-    request: Mapping[str, Any]
-    script: bytes = field(repr=False)
-    secrets: Secrets = field(repr=False)
+    request: Mapping[str, Any] = field(repr=False)
 
-    def software(self, answer: Mapping[str, Any]) -> Software:
-        """From the module's answer. The job's own Python has printed it, so its shape is not trusted."""
-        versions = answer.get("versions")
-        if isinstance(versions, dict):
-            found = {name: text[:80] for name, text in versions.items() if isinstance(text, str)}
-            return replace(self.unread, versions={**found, **self.unread.versions})
-        output = self.secrets.hide_in_part(answer.get("output", ""))
-        said = " ".join(output.split())[-300:].rstrip(".")
-        cause = answer.get("error", "the answer is invalid")
-        return replace(self.unread, problem=f"{cause}: {said}" if said else cause)
+    def software(self, look: Look) -> Software:
+        return _software(self.job, self.unread, look)
 
 
-def plan_probes(plan: Plan, servers: Mapping[str, Server]) -> dict[str, list[Probe]]:
-    """By server, for the selected jobs. A job that bringup would refuse is read too, unless its keys have an error."""
-    source = single_text(software_probe.__name__)
+def look_request(
+    job: Job, member: Member, config_dir: str, port: int, place: Placement | None = None, **options: Any
+) -> dict[str, Any]:
+    """What to ask one server. It needs no discovery; see `visit_request` for `place`. Raises AscendError."""
+    model = _model_directory(job)
+    return visit_request(
+        # A workdir that is missing must not hide the other faults.
+        replace(job, workdir=None),
+        member,
+        config_dir,
+        LOOK,
+        port,
+        place,
+        job_workdir=job.workdir,
+        framework=job.framework,
+        programs=_programs(job, member.host),
+        script=_script(job, member.host),
+        model=model or "",
+        probe=_probe_text((model_probe if model else software_probe).__name__),
+        **options,
+    )
+
+
+def judge_looks(
+    job: Job, looks: Mapping[str, Look], servers: Mapping[str, Server], waived: Collection[str] = ()
+) -> tuple[list[Finding], list[str]]:
+    """For a start: the findings, of which any error refuses it, and lines that say what was not checked."""
+    installed = []
+    findings: list[Finding] = []
+    unchecked: dict[str, list[str]] = {}
+    for host, look in looks.items():
+        # Only check reads the pins.
+        software = _software(job, replace(Software.of_job(servers[host], job), pins={}), look)
+        findings += software.faults
+        if not software.problem:
+            installed.append(replace(software, faults=()))
+        for what in _unchecked(job, software, look.get("said", {})):
+            unchecked.setdefault(what, []).append(host)
+    # A command such as `bash train.sh` may use another Python than the one that was read.
+    uses_packages = job.framework != "custom" or all("runs-python" in look.get("said", {}) for look in looks.values())
+    findings += [_weighed(finding, uses_packages) for finding in judge_versions(installed)[0]]
+    findings = [finding for finding in findings if finding.rule not in waived]
+    lines = [f"{job.name}: not checked on {join_names(hosts, 4)}: {what}" for what, hosts in unchecked.items()]
+    return findings, [] if errors(findings) else lines
+
+
+def plan_probes(plan: Plan, servers: Mapping[str, Server], reads_versions: bool) -> dict[str, list[Probe]]:
+    """For check, by server. A job that bringup would refuse is read too, unless its keys have an error.
+
+    Without `reads_versions`, no setup runs, and only the jobs that wait for a start are looked at.
+    """
+    waiting, port = waiting_to_start(plan, servers), spare_port(plan.declared)
     probes: dict[str, list[Probe]] = {}
     for job_plan in plan.jobs:
         if not job_plan.job_files:
             continue
         job = job_plan.job_files.job
+        enters = reads_versions or not job.setup
+        if not reads_versions and (job.name not in waiting or not (enters or job.image)):
+            continue
         places = {place.job_server.name: place for place in job_plan.job_files.places}
         for member in job.members:
             server = servers[member.host]
             if not server.in_run or server.facts is None or server.in_maintenance:
                 continue
+            if not reads_versions and not server.deployment(job.name).files:
+                continue
+            config_dir, place = str(server.variables.get("ascend_config_dir")), places.get(server.name)
             # The planner reports an invalid env.
             with contextlib.suppress(AscendError):
-                variables = job_variables(places[server.name]) if server.name in places else {}
-                probes.setdefault(server.name, []).append(_probe(job, member, server, variables, source))
+                request = look_request(job, member, config_dir, port, place, is_unplanned=not place)
+                unread = replace(Software.of_job(server, job), is_asked=reads_versions)
+                probes.setdefault(server.name, []).append(Probe(job, unread, {**request, "enters": enters}))
     return probes
 
 
-def _probe(job: Job, member: Member, server: Server, variables: Mapping[str, str], source: str) -> Probe:
-    user_env = read_env(dict(member.env or ()))
-    directory = server.directory_path(job.name)
-    variables = {**variables, **user_env, "NPUOPS_JOB_DIR": directory}
-    launcher = _LAUNCHERS.get(job.framework, "")
-    request = {
-        "owner": member.owner,
-        "group": member.group,
-        "image": job.image,
-        "mounts": [*server.container.get("mounts", ()), directory],
-        "options": _kept_options([*(f"--volume={volume}" for volume in job.volumes), *job.container_options]),
-    }
-    return Probe(
-        Software.of_job(server, job),
-        request,
-        versions_script(job, variables, user_env, server.container, launcher, source),
-        Secrets([*user_env.items(), *job.secrets_outside_env]),
-    )
+def container_findings(job: Job, host: str, engine: str, said: Mapping[str, Any]) -> Iterator[Finding]:
+    """What the server has said about the job's engine, image and volumes."""
+    where = {"job": job.name, "host": host}
+    if "no-engine" in said:
+        lacking = job.container_engine or ("docker or podman" if engine == "docker" else engine)
+        message = f"The job has an image, but {lacking} cannot be run: {said['no-engine']}."
+        yield error("no-engine", message, "Install it, or correct the job's container_engine.", **where)
+    if "dead-engine" in said:
+        message = f"{engine} does not work: {_one_line(said['dead-engine'])}."
+        yield error("no-engine", message, "Start its service, and run with become.", **where)
+    if "no-image" in said:
+        fix = f"Load it with {posixpath.basename(engine)} load, or set the job's source and run up."
+        yield error("image-missing", f"The server lacks the image {job.image}.", fix, **where)
+    for path in said.get("no-volume", ()):
+        message = f"The job mounts {short_repr(path)}, which the server lacks."
+        yield error("volume-missing", message, "Create it, or correct the job's volumes.", **where)
 
 
-def _kept_options(options: Sequence[str]) -> list[tuple[str, str]]:
-    """Each option's name and value."""
-    kept = []
-    words = iter(options)
-    for word in words:
-        name = word.partition("=")[0] if word.startswith("--") else word[:2]
-        if name in _KEPT_OPTIONS:
-            kept.append((name, next(words, "") if word == name else word[len(name) :].removeprefix("=")))
-        elif name == "--entrypoint":
-            # The job's own is one that runs a file, such as bash, and we give a command.
-            kept.append((name, ""))
-    return kept
+def _programs(job: Job, host: str) -> list[str]:
+    return find_framework(job.framework).programs(job, host == job.members[0].host)
+
+
+def _script(job: Job, host: str) -> str | None:
+    return find_framework(job.framework).script(job, host == job.members[0].host) if job.command else ""
+
+
+def _model_directory(job: Job) -> str | None:
+    """As the job sees it. None for a model that is named otherwise, such as by its name on a hub."""
+    path = model_directory(job.model) if job.framework == "mindie" else None
+    if job.framework in SERVING_FRAMEWORKS:
+        path = named_model(find_framework(job.framework).command(job))
+    return path if path and posixpath.isabs(path) else None
+
+
+def _software(job: Job, unread: Software, look: Look) -> Software:
+    """The job's own Python has printed the versions, so their shape is not trusted."""
+    said = look.get("said", {})
+    faults = list(container_findings(job, unread.host, look.get("engine", ""), said))
+    if option_value(job.container_options, "--pull") not in (None, "never"):
+        faults = [finding for finding in faults if finding.rule != "image-missing"]
+    for rule, message, fix in (*_entry_faults(job, look), *_program_faults(job, unread.host, said)):
+        faults.append(unread.finding(ERROR, rule, message, fix))
+    faults += [unread.finding(ERROR, *fault) for fault in _model_faults(job, said)]
+    with contextlib.suppress(KeyError, ValueError, AttributeError):
+        found = {name: text[:80] for name, text in json.loads(said["versions"]).items() if isinstance(text, str)}
+        return replace(unread, versions={**found, **unread.versions}, faults=faults)
+    cause = look.get("unread") or look.get("error") or "the answer is invalid"
+    output = _one_line(look.get("output", ""))
+    return replace(unread, problem=f"{cause}: {output}" if output else cause, faults=faults)
+
+
+def _entry_faults(job: Job, look: Look) -> Iterator[tuple[str, str, str]]:
+    """A script that was cut short decides nothing. Nor does one that may fail because its container has no NPUs."""
+    said, status, output = look.get("said", {}), look.get("status"), _one_line(look.get("output", ""))
+    if status is None or "entered" in said:
+        return
+    if job.image and _NEEDS_NPU.search(" ".join([*job.setup, output])):
+        return
+    if "started" in said:
+        output = output.partition("The job's setup failed")[0].strip()
+        message = f"The job's setup ends with exit status {status}" + (f": {output}." if output else ".")
+        yield "setup-failed", message, "Correct it, or install what it needs."
+    elif job.image and status in _ENGINE_STATUSES:
+        yield "container-failed", f"The job's container does not start: {output}.", "Check its image and options."
+
+
+def _program_faults(job: Job, host: str, said: Mapping[str, str]) -> Iterator[tuple[str, str, str]]:
+    send = "Run up, which sends the job's files." if job.files else ""
+    mount = "For a container, list it in volumes too." if job.image else ""
+    if "no-workdir" in said:
+        message = f"The job's owner cannot enter its workdir, {short_repr(job.workdir)}."
+        yield "workdir-missing", message, send or f"Create it for that user. {mount}".strip()
+    # Without a command, the user may have a launcher of their own.
+    for index, program in enumerate(_programs(job, host) if can_be_started(job) else ()):
+        if f"no-program-{index}" in said and "/" in program:
+            if posixpath.isabs(program) or "no-workdir" not in said:
+                message = f"The program {short_repr(program)} is missing, or the job's owner may not run it."
+                yield "script-missing", message, send or f"Copy it there, and make it executable. {mount}".strip()
+        elif f"no-program-{index}" in said:
+            fix = "Use an image that has it" if job.image else "Install it"
+            message = f"{short_repr(program)} is not on the job's PATH."
+            yield "program-missing", message, f"{fix}, or activate its environment in the job's setup."
+        elif f"no-interpreter-{index}" in said:
+            message = (
+                f"The first line of {short_repr(program)} names {said[f'no-interpreter-{index}']}, which is missing."
+            )
+            yield "program-missing", message, "Correct that line, or install the program again."
+    script = _script(job, host) or ""
+    if "no-script" in said and (posixpath.isabs(script) or "no-workdir" not in said):
+        path = short_repr(posixpath.join(said["no-script"], script))
+        message = f"The script {path} is missing, or the job's owner may not read it."
+        yield "script-missing", message, send or f"Copy it there, or correct command or workdir. {mount}".strip()
+
+
+def _model_faults(job: Job, said: Mapping[str, str]) -> Iterator[tuple[str, str, str]]:
+    # Outside a container, discovery reports a missing file.
+    if job.image and "dead-link" in said:
+        message = f"{said['dead-link']}, which the container does not have."
+        yield "model-files", message, "List the link's target in volumes too, or replace the link by its file."
+    if job.image and "no-model" in said:
+        fix = "Copy the model to the server, let the job's owner read it, and list its directory in volumes."
+        yield "model-files", f"In the job's container, {said['no-model']}.", fix
+    if "config-mode" in said:
+        message = f"The model's config.json {said['config-mode']}, which MindIE refuses."
+        yield (
+            "model-files",
+            message,
+            f"Give it to the job's owner, and run: chmod 640 {_model_directory(job)}/config.json",
+        )
+    if "unknown-type" in said and not _has_other_config(job):
+        fix = "Use a newer image or environment that supports this model. If a plugin adds it, waive model-unknown."
+        yield "model-unknown", f"The model type {said['unknown-type']}, and to {job.framework}.", fix
+
+
+def _has_other_config(job: Job) -> bool:
+    words = [*job.command, *(word for side in (job.layout.sides if job.layout else ()) for word in side.args)]
+    return any(name.partition(".")[0] in _OTHER_CONFIG for name in option_names(words))
+
+
+def _unchecked(job: Job, software: Software, said: Mapping[str, str]) -> Iterator[str]:
+    if software.problem:
+        what = "the versions" if "entered" in said else "the program, its files and its versions"
+        yield f"{what}, since {software.problem}"
+        return
+    if _script(job, software.host) is None:
+        yield "the script, since the command does not start with its file"
+    if job.framework in SERVING_FRAMEWORKS and can_be_started(job):
+        cause = next((said[key] for key in ("no-model", "model-unread", "dead-link") if key in said), "")
+        if "model-read" not in said:
+            cause = "its directory could not be read" if _model_directory(job) else "the command names no absolute path"
+        elif "unknown-type" in said:
+            cause = "an option replaces its config"
+        if cause:
+            yield f"whether {job.framework} knows the model, since {cause}"
+
+
+def _weighed(finding: Finding, uses_packages: bool) -> Finding:
+    """A start is refused only for what cannot work. Without torch_npu, for example, a job may still run on CPUs."""
+    if finding.rule in _OF_CANN:
+        return finding
+    if finding.rule == "package-missing" or not uses_packages:
+        return replace(finding, severity=WARNING)
+    return replace(finding, severity=ERROR) if finding.rule == "package-differs" else finding
+
+
+def _one_line(output: str) -> str:
+    return "".join(filter(str.isprintable, " ".join(output.split())))[-300:].rstrip(".")

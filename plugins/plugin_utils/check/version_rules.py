@@ -16,6 +16,7 @@ from .. import versions
 from ..cluster import Server
 from ..findings import ERROR, WARNING, Finding, error, join_names, npus, warning
 from ..jobs.job import Job
+from ..jobs.layout_keys import SERVING_FRAMEWORKS
 from ..plan.plan import Plan
 from ..server_faults import odd_versions
 from ..versions import Pins, is_among, is_in_series, is_source_build, release, same, series
@@ -32,7 +33,12 @@ _NEEDED = {
     "mindspore": ("cann", "mindspore"),
     "mindie": ("cann",),
 }
-_ALSO_USED = {"vllm": ("vllm_ascend_chip",), "mindie": (*_TORCH, "mindie", "nnal")}
+_ALSO_USED = {
+    "vllm": ("vllm_ascend_chip", "triton_files"),
+    "sglang": ("triton_files",),
+    "torch": ("triton_files",),
+    "mindie": (*_TORCH, "mindie", "nnal"),
+}
 _GENERATION_OF_BUILD = {"A2": "a2", "A3": "a3", "_310P": "310p"}
 _NAMES = {"cann": "CANN", "cann_ops": "CANN's ops package", "hccl": "HCCL", "nnal": "NNAL", "mindie": "MindIE"}
 _READ_JOBS = "Set ascend_job_versions: true."
@@ -56,6 +62,9 @@ class Software:
     uses_cann: bool = True
     # False if the driver gave no verdict on the firmware of some NPU.
     firmware_is_judged: bool = True
+    # What else the look inside the job has found. Unless its versions are asked for, only these count.
+    faults: Sequence[Finding] = ()
+    is_asked: bool = True
 
     @classmethod
     def of_job(cls, server: Server, job: Job) -> Software:
@@ -83,7 +92,7 @@ def server_software(
     servers: Mapping[str, Server], plan: Plan, read_jobs: Iterable[Software]
 ) -> tuple[list[Software], list[Finding]]:
     """Of the servers that are checked, and what is wrong with their pins. `read_jobs` are going to be read."""
-    read = {(one.host, one.job) for one in read_jobs}
+    read = {(one.host, one.job) for one in read_jobs if one.is_asked}
     jobs_on: dict[str, list[Job]] = {}
     for job in plan.declared:
         for host in job.hosts:
@@ -139,9 +148,12 @@ def judge_versions(installed: Sequence[Software]) -> tuple[list[Finding], list[d
     by_job: dict[str, list[Software]] = {}
     for software in installed:
         if software.problem:
-            message = f"The versions in the job's environment cannot be read: {software.problem}."
-            fix = "Check the job's setup, workdir, image and owner."
-            findings.append(software.finding(ERROR, "versions-unreadable", message, fix, is_unknown=True))
+            findings.extend(_unread(software))
+            continue
+        findings.extend(software.faults)
+        if not software.is_asked:
+            entry = {"job": software.job, "hosts": [], "versions": {}, "notes": [f"Not read. {_READ_JOBS}"]}
+            entries.setdefault(software.job, entry)["hosts"].append(software.host)
             continue
         used = {name: version for name, version in software.versions.items() if _uses(software.framework, name)}
         software = replace(software, versions=used)
@@ -170,6 +182,15 @@ def weigh_server_cann(findings: Sequence[Finding], installed: Iterable[Software]
             yield finding
         elif finding.host not in in_jobs:
             yield replace(finding, severity=WARNING, message=f"{finding.message} Its jobs have their own.")
+
+
+def _unread(software: Software) -> Iterator[Finding]:
+    """The fault that hid the versions says so itself. If they were asked for, no waiver applies to it."""
+    yield from (replace(fault, is_unknown=software.is_asked) for fault in software.faults)
+    if software.is_asked and not software.faults:
+        message = f"The versions in the job's environment cannot be read: {software.problem}."
+        fix = "Check the job's setup, workdir, image and owner."
+        yield software.finding(ERROR, "versions-unreadable", message, fix, is_unknown=True)
 
 
 def _installed(server: Server) -> Software:
@@ -336,6 +357,18 @@ def _vllm_plugin(software: Software) -> Iterator[Finding]:
         yield software.note(f"vllm_ascend {plugin} was tested with CANN {row['cann']}.")
 
 
+def _triton(software: Software) -> Iterator[Finding]:
+    """Both install the directory `triton`. Some releases of triton-ascend depend on the other, and overwrite it."""
+    files, both = software.known("triton_files"), "Both triton and triton-ascend are installed"
+    if files == "whole":
+        yield software.note(f"{both}. The files are those of triton-ascend.")
+    elif files:
+        # vLLM and SGLang load it by themselves. Another job may never do so.
+        severity = ERROR if software.framework in SERVING_FRAMEWORKS else WARNING
+        fix = "Run: pip uninstall triton, and then: pip install --force-reinstall --no-deps triton-ascend"
+        yield software.finding(severity, "package-mismatch", f"{both}, and they overwrite each other's files.", fix)
+
+
 def _mindspore(software: Software) -> Iterator[Finding]:
     mindspore, cann = software.known("mindspore"), software.known("cann")
     row = versions.released_with(cann)
@@ -372,6 +405,7 @@ _JOB_RULES = (
     _torch_npu_and_cann,
     _vllm_and_its_plugin,
     _vllm_plugin,
+    _triton,
     _mindspore,
     _mindie,
 )

@@ -11,6 +11,7 @@ To add a framework:
 from __future__ import annotations
 
 import importlib
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
@@ -52,10 +53,20 @@ class Framework:
     model_settings: str | None = None
     # Whether run.sh can start nothing without the job's `command`.
     needs_command: bool = True
+    # The program that run.sh starts from the PATH. Without one, that is the command's first word.
+    launcher: str = ""
 
     def command(self, job: Job) -> tuple[str, ...]:
         """What run.sh takes when it gets no argument."""
         return job.command
+
+    def programs(self, job: Job, is_first: bool) -> list[str]:
+        """What run.sh must find on a server, with the launcher first. `is_first` is true for the job's first server."""
+        return [self.launcher] if self.launcher else list(job.command[:1])
+
+    def script(self, job: Job, is_first: bool) -> str | None:
+        """The file that the command runs. Empty if it runs none, and None if its words do not tell."""
+        return ""
 
     def arrange(
         self, job: Job, job_servers: Sequence[JobServer], fit: FitModel, has_experts: bool | None
@@ -102,6 +113,23 @@ class Framework:
     def check(self, places: Sequence[Placement]) -> Iterable[Finding]:
         """The reasons why it cannot run on these servers."""
         return ()
+
+
+def interpreted_script(command: Sequence[str]) -> str:
+    """The script in a command such as `python -u train.py` or `bash train.sh`, or else nothing."""
+    words = [word for word in command[1:] if word not in ("-u", "-e", "-x")]
+    is_interpreter = command and re.fullmatch(r"(.*/)?(python[0-9.]*|bash|sh)", command[0])
+    return words[0] if is_interpreter and words and not words[0].startswith(("-", "+")) else ""
+
+
+def launched_script(command: Sequence[str]) -> str | None:
+    """The script of torchrun or msrun. After an option without `=`, a word may be that option's value, or a module."""
+    for word in command:
+        if not word.startswith("-"):
+            return word
+        if "=" not in word and word != "--":
+            break
+    return None
 
 
 def check_same_npu_count(places: Sequence[Placement], program: str) -> Iterator[Finding]:

@@ -93,35 +93,30 @@ def docker_script(place: Placement, directory: str, container: Mapping[str, Sequ
     nodes.extend(container.get("nodes", ()))
     return _render(
         _template("docker.sh.j2"),
-        job=place.job.name,
-        directory=directory,
-        config_dir=posixpath.dirname(directory),
+        **_container_values(place.job, directory),
         devices=[f"--device={node}" for node in nodes],
         mounts=[f"--volume={path}:{path}:ro" for path in container.get("mounts", ())],
-        image=place.job.image,
-        options=[*(f"--volume={volume}" for volume in _volumes(place.job)), *place.job.container_options],
+        options=container_options(place.job),
+        visit=None,
     )
 
 
-def versions_script(
-    job: Job,
-    variables: Mapping[str, str],
-    user_env: Mapping[str, str],
-    container: Mapping[str, Sequence[str]],
-    launcher: str,
-    probe: str,
-) -> bytes:
-    """A script that enters the job's environment as run.sh does, and runs the Python text `probe` there."""
-    return _render(
-        _template("read_versions.sh.j2"),
-        variables=variables,
-        setup="\n".join(job.setup),
-        user_names=[name for name in user_env if not name.endswith("PATH")],
-        workdir=job.workdir,
-        launcher=launcher,
-        install_directories=_install_directories(container),
-        probe=probe,
-    )
+def container_options(job: Job) -> list[str]:
+    """The job's own arguments of `docker run`."""
+    return [*(f"--volume={volume}" for volume in _volumes(job)), *job.container_options]
+
+
+def visit_docker_script(job: Job, directory: str, purpose: str) -> bytes:
+    """docker.sh for a second container of the job. The server adds the devices, the mounts and the command."""
+    values = _container_values(job, directory)
+    return _render(_template("docker.sh.j2"), **values, devices=[], mounts=[], options=[], visit=purpose)
+
+
+def visit_script(job: Job, directory: str, purpose: str, user_names: Sequence[str], **values: Any) -> bytes:
+    """run.sh up to where it starts the framework, and then exec.sh.j2 or look.sh.j2, which take `values`."""
+    bases = [variable_reference("npuops_beside_driver"), DEFAULT_DIRECTORY]
+    shared = _entry_values(job, directory, bases, user_names)
+    return _render(_template(f"{purpose}.sh.j2"), **{**shared, "starts": purpose, "command": [], **values})
 
 
 def variable_reference(name: str) -> str:
@@ -130,15 +125,30 @@ def variable_reference(name: str) -> str:
 
 
 def _job_values(place: Placement, directory: str, container: Mapping[str, Sequence[str]]) -> dict[str, Any]:
+    return _entry_values(place.job, directory, _install_directories(container), list(place.user_env))
+
+
+def _entry_values(job: Job, directory: str, bases: list[str], user_names: Sequence[str]) -> dict[str, Any]:
     """What run.sh.j2 needs to enter the job's environment."""
     return {
-        "job": place.job.name,
+        "job": job.name,
         "directory": directory,
-        "setup": "\n".join(place.job.setup),
-        "install_directories": _install_directories(container),
+        "image": job.image,
+        "setup": "\n".join(job.setup),
+        "install_directories": bases,
         "cann_packages": _ShellCode(" ".join(CANN_PACKAGES)),
-        "user_names": list(place.user_env),
-        "workdir": place.job.workdir,
+        "user_names": list(user_names),
+        "workdir": job.workdir,
+    }
+
+
+def _container_values(job: Job, directory: str) -> dict[str, Any]:
+    return {
+        "job": job.name,
+        "directory": directory,
+        "config_dir": posixpath.dirname(directory),
+        "image": job.image,
+        "engine": job.container_engine,
     }
 
 

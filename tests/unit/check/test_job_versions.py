@@ -41,7 +41,7 @@ def read(cluster, timeout=30, **job):
 
 def test_setup_chooses_the_packages_and_none_is_imported(cluster, tmp_path):
     setup = install(tmp_path / "site [1]", torch="2.12.0", torch_npu="2.6.0", torchvision="0.21.0")
-    report, found = read(cluster, setup=["cat", "echo 'npuops-versions: {}'", setup])
+    report, found = read(cluster, setup=["cat", "echo 'npuops-inside: versions {}'", setup])
     assert (found["torch"], found["torch_npu"], found["cann"]) == ("2.12.0", "2.6.0", "8.2.RC1")
     assert (places(report["findings"]), report["jobs"]) == ([("package-mismatch", "node1")], {"j": False})
 
@@ -88,19 +88,18 @@ def test_the_python_is_the_launchers_and_not_the_first_on_the_path(cluster, tmp_
 
 
 @pytest.mark.parametrize(
-    ("job", "said"),
+    ("setup", "rule", "said"),
     [
-        ({"setup": ['echo "no $TOKEN"; false', "echo later"]}, "exit status 1: no (hidden) setup failed"),
-        ({"setup": ["exit 0"]}, "exit status 0"),
-        ({"setup": ["PATH=/nowhere"]}, "no Python"),
-        ({"workdir": "/no/such $(place)"}, "/no/such $(place)"),
-        ({"setup": ["yes"]}, "printed over 16 MiB"),
+        (['echo "no $TOKEN"; false', "echo later"], "setup-failed", "exit status 1: no (hidden)."),
+        (["exit 0"], "setup-failed", "exit status 0"),
+        (["PATH=/nowhere"], "versions-unreadable", "no Python"),
+        (["yes"], "versions-unreadable", "printed over 16 MiB"),
     ],
 )
-def test_an_environment_that_cannot_be_entered_is_an_error_that_no_waiver_accepts(cluster, job, said):
-    made = cluster(A2, ascend_jobs={"j": {**job, "env": {"TOKEN": "s3cret-value"}}})
-    report = run_check(made, job_versions=True, waived=["versions-unreadable"])
-    assert places(report["findings"]) == [("versions-unreadable", "node1")]
+def test_an_environment_that_cannot_be_entered_is_an_error_that_no_waiver_accepts(cluster, setup, rule, said):
+    made = cluster(A2, ascend_jobs={"j": {"setup": setup, "env": {"TOKEN": "s3cret-value"}}})
+    report = run_check(made, job_versions=True, waived=[rule])
+    assert places(report["findings"]) == [(rule, "node1")]
     assert said in report["findings"][0]["message"] and "s3cret" not in json.dumps(report)
 
 
@@ -138,7 +137,9 @@ def test_an_image_is_never_pulled_and_its_container_takes_nothing_from_a_running
         "b": {"devices": "4-7", "image": "absent:1"},
     }
     report = run_check(cluster(A2, ascend_jobs=jobs), job_versions=True)
-    _inspect, run, removal, inspect = (tmp_path / "calls").read_text().splitlines()
-    assert run.endswith(' --volume=/etc:/data -e A=-v -v /usr:/x there:1 bash -c eval "$(cat)"')
+    _inspect, run, removal, inspect, _version = (tmp_path / "calls").read_text().splitlines()
+    assert (
+        run.endswith(' --volume=/etc:/data -e A=-v -v/usr:/x there:1 bash -c eval "$(cat)"') and "--device" not in run
+    )
     assert f"--name={removal.split()[-1]} --user={os.geteuid()}:" in run and inspect.endswith("absent:1")
-    assert "the image absent:1 cannot be used" in report["findings"][1]["message"]
+    assert [rule for rule, _host in places(report["findings"])] == ["image-missing", "volume-missing", "volume-missing"]

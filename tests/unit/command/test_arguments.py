@@ -84,6 +84,50 @@ def test_a_wrong_line_runs_nothing_and_names_the_fix(npuops, line, said):
     assert (status, output) == (2, "") and said in errors
 
 
+@pytest.fixture
+def with_all_commands(monkeypatch):
+    monkeypatch.setattr(collection, "commands", lambda: ["exec", "logs", "stop", "up"])
+
+
+@pytest.mark.parametrize(
+    ("line", "options", "variables"),
+    [
+        ("logs train -n 5 -f", "", {"ascend_log_lines": 5, "ascend_follow": True, "ascend_only_jobs": ["train"]}),
+        ("-f -n5 logs --run=3 --forks 9", "--forks 9", {"ascend_follow": True, "ascend_log_lines": 5, "ascend_run": 3}),
+        ("logs -bfn 0 -ifn -l -f", "-b -ifn -l -f", {"ascend_follow": True, "ascend_log_lines": 0}),
+        ("logs --follow --lines 7 --run 000012", "", {"ascend_follow": True, "ascend_log_lines": 7, "ascend_run": 12}),
+        ("-f 9 stop logs", "-f 9", {"ascend_only_jobs": ["logs"]}),
+        ("exec -b -- ls -h", "-b", {"ascend_exec": [{"__ansible_unsafe": "ls"}, {"__ansible_unsafe": "-h"}]}),
+        ("up -- -- ''", "", {"ascend_args": [{"__ansible_unsafe": "--"}, {"__ansible_unsafe": ""}]}),
+        ("up --", "", {"ascend_args": []}),
+    ],
+)
+def test_our_own_options_and_the_last_words_become_variables(with_all_commands, line, options, variables):
+    *passed, flag, text = built(line)[1:]
+    assert (passed, flag, json.loads(text)) == (shlex.split(options), "-e", variables)
+
+
+@pytest.mark.parametrize(
+    ("line", "said"),
+    [
+        ("logs -n", "-n needs a value"),
+        ("logs -n train", "-n needs a whole number"),
+        ("logs --run=-1", "--run needs a whole number"),
+        ("logs -f50", "write --forks=50"),
+        ("logs -- x", "Only exec and up"),
+        ("exec -i -- ls", "-i needs a value"),
+        ("exec -- \udcff", "not UTF-8"),
+    ],
+)
+def test_a_wrong_use_of_our_own_options_is_refused(with_all_commands, npuops, line, said):
+    status, _output, errors = npuops(*shlex.split(line))
+    assert status == 2 and said in errors
+
+
+def test_help_after_two_dashes_is_for_the_users_program():
+    assert Arguments(["exec", "--", "python", "--help", "--version"]).flags == []
+
+
 def test_our_table_of_options_agrees_with_the_parser_of_ansible_playbook():
     code = """if True:
         import json
@@ -119,7 +163,7 @@ def test_help_lists_every_playbook_in_one_screen_and_its_examples_are_valid(npuo
     for command in collection.commands():
         own = npuops(command, "-i", "hosts.ini", "-h")[1]
         assert own.startswith(f"Usage: npuops {command} ")
-        assert ("[JOB...]" in own) == (command not in ("capture", "kernel_build", "plan_model"))
+        assert ("[JOB...]" in own) == (command not in ("capture", "exec", "kernel_build", "plan_model"))
         examples = [line.split("#")[0] for line in own.splitlines() if line.startswith("  npuops ")]
         assert {built(line.removeprefix("  npuops"))[0] for line in examples} == {f"npuops.ascend.{command}"}
 
@@ -146,6 +190,9 @@ def test_the_version_is_the_collections(npuops):
         ("npuops -i status -e a=b di", ["diagnose"]),
         ("npuops stop --li", ["--limit", "--list-hosts", "--list-tags", "--list-tasks"]),
         ("npuops --completion ", ["bash", "zsh"]),
+        ("npuops logs --fol", ["--follow"]),
+        ("npuops stop --fol", []),
+        ("npuops exec -- --li", []),
         ("npuops -i st", []),
         ("npuops stop st", []),
         ("npuops -e 'st", []),

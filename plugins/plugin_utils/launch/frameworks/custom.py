@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from ..framework import Framework
+from ...jobs.job import Job
+from ..framework import Framework, interpreted_script
 
 _RUN_SCRIPT = r"""{% extends "run.sh.j2" %}
 {% block start %}
@@ -14,6 +15,9 @@ exec -- "$@"
 
 class Custom(Framework):
     run_script = _RUN_SCRIPT
+
+    def script(self, job: Job, is_first: bool) -> str | None:
+        return interpreted_script(job.command)
 
 
 FRAMEWORK = Custom()

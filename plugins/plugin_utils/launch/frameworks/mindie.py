@@ -31,6 +31,7 @@ class MindIE(Framework):
     run_script = _RUN_SCRIPT
     model_settings = "mindie"
     needs_command = False
+    launcher = "mindie_llm_server"
 
     def command(self, job: Job) -> tuple[str, ...]:
         """The directory of `model` comes first, as for vLLM, so that it is checked and mounted as one that we load."""

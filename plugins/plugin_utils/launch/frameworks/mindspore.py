@@ -7,9 +7,10 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ...findings import Finding
+from ...jobs.job import Job
 from ...models.frameworks import Settings
 from ..environment import Placement
-from ..framework import Framework, check_same_npu_count
+from ..framework import Framework, check_same_npu_count, launched_script
 
 _RUN_SCRIPT = r"""{% extends "run.sh.j2" %}
 {% block start %}
@@ -35,6 +36,12 @@ exec msrun --worker_num="$WORLD_SIZE" --local_worker_num="$NPUS_PER_NODE" --node
 class MindSpore(Framework):
     run_script = _RUN_SCRIPT
     model_settings = "mindformers"
+    launcher = "msrun"
+
+    def script(self, job: Job, is_first: bool) -> str | None:
+        script = launched_script(job.command)
+        # msrun also takes a program, which may be on the PATH.
+        return script if script and script.endswith(".py") else None
 
     def script_values(self, place: Placement) -> dict[str, Any]:
         return {

@@ -7,8 +7,9 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from ...jobs.job import Job
 from ..environment import Placement, common_variables
-from ..framework import Framework
+from ..framework import Framework, interpreted_script
 
 # Each NPU brings a block of ports. A job's first block starts with Ray's fixed ports, and the rest are for workers.
 _FIRST_PORT = 22000
@@ -218,6 +219,12 @@ exec python3 -I -c "$node" "$plan" "$@"
 
 class Ray(Framework):
     run_script = _RUN_SCRIPT
+
+    def programs(self, job: Job, is_first: bool) -> list[str]:
+        return ["ray", "python3", *(job.command[:1] if is_first else ())]
+
+    def script(self, job: Job, is_first: bool) -> str | None:
+        return interpreted_script(job.command) if is_first else ""
 
     def script_values(self, place: Placement) -> dict[str, Any]:
         address = place.job_server.address

@@ -56,6 +56,7 @@ exec sglang serve "${model[@]}" "${arguments[@]}" "$@" "${last[@]}"
 class Sglang(Serving):
     run_script = _RUN_SCRIPT
     model_settings = "sglang"
+    launcher = "sglang"
     program = "SGLang"
     first_port = 30000
     port_step = 30

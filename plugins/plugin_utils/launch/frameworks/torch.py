@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from ...jobs.job import Job
 from ...models.frameworks import Settings
-from ..framework import Framework
+from ..framework import Framework, launched_script
 
 _RUN_SCRIPT = r"""{% extends "run.sh.j2" %}
 {% block start %}
@@ -17,6 +18,10 @@ exec torchrun --nnodes="$NNODES" --node_rank="$NODE_RANK" --nproc_per_node="$NPU
 class Torch(Framework):
     run_script = _RUN_SCRIPT
     model_settings = "mindspeed"
+    launcher = "torchrun"
+
+    def script(self, job: Job, is_first: bool) -> str | None:
+        return launched_script(job.command)
 
     def model_variables(self, settings: Settings) -> dict[str, str]:
         return {"NPUOPS_MODEL_ARGS": " ".join(settings.args)}

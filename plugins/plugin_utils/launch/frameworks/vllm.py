@@ -80,6 +80,7 @@ exec vllm serve "${model[@]}" "${arguments[@]}" "$@" "${last[@]}"
 class Vllm(Serving):
     run_script = _RUN_SCRIPT
     model_settings = "vllm"
+    launcher = "vllm"
     program = "vLLM"
     first_port = 8000
     port_step = 1

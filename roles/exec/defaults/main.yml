@@ -1,0 +1,3 @@
+---
+ascend_exec: []
+ascend_exec_timeout: 60
