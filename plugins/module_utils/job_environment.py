@@ -67,14 +67,14 @@ class JobEnvironment:
         faults: dict[str, Any] = {}
         missing = [source for source in map(_source_of, self._request["options"]) if not os.path.exists(source)]
         if missing:
-            faults["no-volume"] = missing
+            faults["no_volume"] = missing
         try:
             if self._ask_engine(timeout, "image", "inspect", "--format={{.Id}}", self._request["image"]).returncode:
                 # This fails too where the daemon does not answer.
                 alive = self._ask_engine(timeout, "version")
-                faults["dead-engine" if alive.returncode else "no-image"] = self.hide(alive.stderr[-300:])
+                faults["dead_engine" if alive.returncode else "no_image"] = self.hide(alive.stderr[-300:])
         except OSError as error:
-            faults["no-engine"] = error.strerror
+            faults["no_engine"] = error.strerror
         return faults
 
     def run(self, timeout: float) -> Outcome:

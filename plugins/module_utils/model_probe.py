@@ -1,6 +1,6 @@
 """Says why a job's environment cannot load the model in $NPUOPS_MODEL. It imports none of the packages that it reads.
 
-As software_probe.py, whose text it begins with, it runs in the job's own Python. Its last line is `model-read`.
+As software_probe.py, whose text it begins with, it runs in the job's own Python. Its last line is `model_read`.
 """
 
 from __future__ import annotations
@@ -40,12 +40,12 @@ def check_type(model_type: str, framework: str) -> None:
     home = package_directory("transformers")
     table = "".join(whole_text(f"{home}/{name}") for name in _TYPE_TABLES) if home else ""
     if '"llama"' not in table:
-        say("model-unread", "the model types of transformers were not found")
+        say("model_unread", "the model types of transformers were not found")
     elif f'"{model_type}"' not in table:
         word = re.compile(rf"""(?<![\w-]){re.escape(model_type)}["'=]""")
         paths = (path for place in _OWN_CONFIGS[framework] for path in python_files(place))
         if not any(model_type in text and word.search(text) for text in map(whole_text, paths)):
-            say("unknown-type", f"{model_type[:64]!r} is unknown to transformers {package_version('transformers')}")
+            say("unknown_type", f"{model_type[:64]!r} is unknown to transformers {package_version('transformers')}")
 
 
 def check_mindie_mode(path: str) -> None:
@@ -54,14 +54,14 @@ def check_mindie_mode(path: str) -> None:
     mode = stat.S_IMODE(found.st_mode)
     is_refused = mode & stat.S_IWOTH or (os.getuid() and (mode & ~0o640 or found.st_uid != os.getuid()))
     if is_refused and os.environ.get("MINDIE_CHECK_INPUTFILES_PERMISSION") != "0":
-        say("config-mode", f"has mode {mode:04o} and belongs to uid {found.st_uid}")
+        say("config_mode", f"has mode {mode:04o} and belongs to uid {found.st_uid}")
 
 
 def check_model(directory: str, framework: str) -> None:
     for name in sorted(names(directory)):
         path = os.path.join(directory, name)
         if name.endswith(_MODEL_FILES) and os.path.islink(path) and not os.path.exists(path):
-            say("dead-link", f"{path!r} is a link to {os.readlink(path)!r}")
+            say("dead_link", f"{path!r} is a link to {os.readlink(path)!r}")
             return
     path = os.path.join(directory, "config.json")
     try:
@@ -71,7 +71,7 @@ def check_model(directory: str, framework: str) -> None:
         # A model may also be one file, or have Mistral's params.json.
         is_absent = not os.path.exists(directory) or isinstance(error, PermissionError)
         say(
-            "no-model" if is_absent else "model-unread", f"{path!r} cannot be read: {getattr(error, 'strerror', error)}"
+            "no_model" if is_absent else "model_unread", f"{path!r} cannot be read: {getattr(error, 'strerror', error)}"
         )
         return
     needs_no_type = "AutoConfig" in str(config.get("auto_map")) or "params.json" in names(directory)
@@ -83,4 +83,4 @@ def check_model(directory: str, framework: str) -> None:
 
 if __name__ == "__main__":
     check_model(os.environ["NPUOPS_MODEL"], os.environ["NPUOPS_FRAMEWORK"])
-    say("model-read")
+    say("model_read")

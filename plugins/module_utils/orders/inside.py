@@ -21,7 +21,7 @@ def execute(call: Call, request: Mapping[str, Any], seconds: float) -> Values:
     try:
         faults = job.container_faults(call.timeout)
     except subprocess.TimeoutExpired:
-        faults = {"dead-engine": f"no answer in {call.timeout:g} s"}
+        faults = {"dead_engine": f"no answer in {call.timeout:g} s"}
     if faults or call.check_mode:
         return {"faults": faults, "engine": job.engine}
     outcome = job.run(seconds)
@@ -45,7 +45,7 @@ def look_at(call: Call, request: Mapping[str, Any]) -> Values:
         job = JobEnvironment(call.host, request, call.login_uid)
         said = job.container_faults(call.timeout)
         answer: Values = {"said": said, "engine": job.engine}
-        if said.keys() - {"no-volume"}:
+        if said.keys() - {"no_volume"}:
             return {**answer, "unread": "the job's container cannot start"}
         if call.check_mode:
             return {**answer, "unread": "check mode runs no job's setup or image"}

@@ -94,7 +94,7 @@ def judge_looks(
         for what in _unchecked(job, software, look.get("said", {})):
             unchecked.setdefault(what, []).append(host)
     # A command such as `bash train.sh` may use another Python than the one that was read.
-    uses_packages = job.framework != "custom" or all("runs-python" in look.get("said", {}) for look in looks.values())
+    uses_packages = job.framework != "custom" or all("runs_python" in look.get("said", {}) for look in looks.values())
     findings += [_weighed(finding, uses_packages) for finding in judge_versions(installed)[0]]
     findings = [finding for finding in findings if finding.rule not in waived]
     lines = [f"{job.name}: not checked on {join_names(hosts, 4)}: {what}" for what, hosts in unchecked.items()]
@@ -134,17 +134,17 @@ def plan_probes(plan: Plan, servers: Mapping[str, Server], reads_versions: bool)
 def container_findings(job: Job, host: str, engine: str, said: Mapping[str, Any]) -> Iterator[Finding]:
     """What the server has said about the job's engine, image and volumes."""
     where = {"job": job.name, "host": host}
-    if "no-engine" in said:
+    if "no_engine" in said:
         lacking = job.container_engine or ("docker or podman" if engine == "docker" else engine)
-        message = f"The job has an image, but {lacking} cannot be run: {said['no-engine']}."
+        message = f"The job has an image, but {lacking} cannot be run: {said['no_engine']}."
         yield error("no-engine", message, "Install it, or correct the job's container_engine.", **where)
-    if "dead-engine" in said:
-        message = f"{engine} does not work: {_one_line(said['dead-engine'])}."
+    if "dead_engine" in said:
+        message = f"{engine} does not work: {_one_line(said['dead_engine'])}."
         yield error("no-engine", message, "Start its service, and run with become.", **where)
-    if "no-image" in said:
+    if "no_image" in said:
         fix = f"Load it with {posixpath.basename(engine)} load, or set the job's source and run up."
         yield error("image-missing", f"The server lacks the image {job.image}.", fix, **where)
-    for path in said.get("no-volume", ()):
+    for path in said.get("no_volume", ()):
         message = f"The job mounts {short_repr(path)}, which the server lacks."
         yield error("volume-missing", message, "Create it, or correct the job's volumes.", **where)
 
@@ -200,49 +200,49 @@ def _entry_faults(job: Job, look: Look) -> Iterator[tuple[str, str, str]]:
 def _program_faults(job: Job, host: str, said: Mapping[str, str]) -> Iterator[tuple[str, str, str]]:
     send = "Run up, which sends the job's files." if job.files else ""
     mount = "For a container, list it in volumes too." if job.image else ""
-    if "no-workdir" in said:
+    if "no_workdir" in said:
         message = f"The job's owner cannot enter its workdir, {short_repr(job.workdir)}."
         yield "workdir-missing", message, send or f"Create it for that user. {mount}".strip()
     # Without a command, the user may have a launcher of their own.
     for index, program in enumerate(_programs(job, host) if can_be_started(job) else ()):
-        if f"no-program-{index}" in said and "/" in program:
-            if posixpath.isabs(program) or "no-workdir" not in said:
+        if f"no_program_{index}" in said and "/" in program:
+            if posixpath.isabs(program) or "no_workdir" not in said:
                 message = f"The program {short_repr(program)} is missing, or the job's owner may not run it."
                 yield "script-missing", message, send or f"Copy it there, and make it executable. {mount}".strip()
-        elif f"no-program-{index}" in said:
+        elif f"no_program_{index}" in said:
             fix = "Use an image that has it" if job.image else "Install it"
             message = f"{short_repr(program)} is not on the job's PATH."
             yield "program-missing", message, f"{fix}, or activate its environment in the job's setup."
-        elif f"no-interpreter-{index}" in said:
+        elif f"no_interpreter_{index}" in said:
             message = (
-                f"The first line of {short_repr(program)} names {said[f'no-interpreter-{index}']}, which is missing."
+                f"The first line of {short_repr(program)} names {said[f'no_interpreter_{index}']}, which is missing."
             )
             yield "program-missing", message, "Correct that line, or install the program again."
     script = _script(job, host) or ""
-    if "no-script" in said and (posixpath.isabs(script) or "no-workdir" not in said):
-        path = short_repr(posixpath.join(said["no-script"], script))
+    if "no_script" in said and (posixpath.isabs(script) or "no_workdir" not in said):
+        path = short_repr(posixpath.join(said["no_script"], script))
         message = f"The script {path} is missing, or the job's owner may not read it."
         yield "script-missing", message, send or f"Copy it there, or correct command or workdir. {mount}".strip()
 
 
 def _model_faults(job: Job, said: Mapping[str, str]) -> Iterator[tuple[str, str, str]]:
     # Outside a container, discovery reports a missing file.
-    if job.image and "dead-link" in said:
-        message = f"{said['dead-link']}, which the container does not have."
+    if job.image and "dead_link" in said:
+        message = f"{said['dead_link']}, which the container does not have."
         yield "model-files", message, "List the link's target in volumes too, or replace the link by its file."
-    if job.image and "no-model" in said:
+    if job.image and "no_model" in said:
         fix = "Copy the model to the server, let the job's owner read it, and list its directory in volumes."
-        yield "model-files", f"In the job's container, {said['no-model']}.", fix
-    if "config-mode" in said:
-        message = f"The model's config.json {said['config-mode']}, which MindIE refuses."
+        yield "model-files", f"In the job's container, {said['no_model']}.", fix
+    if "config_mode" in said:
+        message = f"The model's config.json {said['config_mode']}, which MindIE refuses."
         yield (
             "model-files",
             message,
             f"Give it to the job's owner, and run: chmod 640 {_model_directory(job)}/config.json",
         )
-    if "unknown-type" in said and not _has_other_config(job):
+    if "unknown_type" in said and not _has_other_config(job):
         fix = "Use a newer image or environment that supports this model. If a plugin adds it, waive model-unknown."
-        yield "model-unknown", f"The model type {said['unknown-type']}, and to {job.framework}.", fix
+        yield "model-unknown", f"The model type {said['unknown_type']}, and to {job.framework}.", fix
 
 
 def _has_other_config(job: Job) -> bool:
@@ -258,10 +258,10 @@ def _unchecked(job: Job, software: Software, said: Mapping[str, str]) -> Iterato
     if _script(job, software.host) is None:
         yield "the script, since the command does not start with its file"
     if job.framework in SERVING_FRAMEWORKS and can_be_started(job):
-        cause = next((said[key] for key in ("no-model", "model-unread", "dead-link") if key in said), "")
-        if "model-read" not in said:
+        cause = next((said[key] for key in ("no_model", "model_unread", "dead_link") if key in said), "")
+        if "model_read" not in said:
             cause = "its directory could not be read" if _model_directory(job) else "the command names no absolute path"
-        elif "unknown-type" in said:
+        elif "unknown_type" in said:
             cause = "an option replaces its config"
         if cause:
             yield f"whether {job.framework} knows the model, since {cause}"

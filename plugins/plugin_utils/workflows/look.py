@@ -14,14 +14,14 @@ from ...module_utils.errors import AscendError
 from ..check.job_probes import judge_looks, look_request
 from ..check.waivers import read_waivers
 from ..cluster import Server
-from ..findings import Finding
+from ..findings import Finding, errors
 from ..jobs.declarations import named_jobs, read_jobs, selected_names
 from ..jobs.job import Job
 from ..launch.environment import Placement
 from ..launch.visits import spare_port
 from ..orders import Order
-from ..plan.plan import JobFiles
-from ..plan.starting import can_be_started
+from ..plan.plan import JobFiles, Plan
+from ..plan.starting import StartPlan, can_be_started
 from .play import Play
 from .workflow import Answers, Round, Step
 
@@ -66,6 +66,19 @@ def judge_look(
         unread = f"the server failed: {answers[host].cause}" if answers[host].failure else "the job ran there"
         looks[host] = answers[host].values.get("looks", {}).get(job.name, {"unread": unread})
     return judge_looks(job, looks, servers, read_waivers(play.setting("waived_rules")))
+
+
+def after_look(play: Play, start: StartPlan, plan: Plan, answers: Answers, servers: Mapping[str, Server]) -> StartPlan:
+    """The start without the jobs that the look refuses, and with what it has to say."""
+    declared = {job.name: job for job in plan.declared}
+    judged = replace(start, jobs=[], findings=list(start.findings), notes=list(start.notes))
+    for job in start.jobs:
+        findings, lines = judge_look(play, declared[job.name], job.launches, answers, servers)
+        judged.findings.extend(findings)
+        judged.notes.extend(lines)
+        if not errors(findings):
+            judged.jobs.append(job)
+    return judged
 
 
 def _requests(
