@@ -72,7 +72,7 @@ class JobEnvironment:
             if self._ask_engine(timeout, "image", "inspect", "--format={{.Id}}", self._request["image"]).returncode:
                 # This fails too where the daemon does not answer.
                 alive = self._ask_engine(timeout, "version")
-                faults["dead_engine" if alive.returncode else "no_image"] = self.hide(alive.stderr[-300:])
+                faults["dead_engine" if alive.returncode else "no_image"] = self.hide(alive.stderr, 300)
         except OSError as error:
             faults["no_engine"] = error.strerror
         return faults
@@ -91,8 +91,8 @@ class JobEnvironment:
             return self._run_in_container(f"npuops-visit-{mark:x}", script, timeout)
         return self._run_as_owner(mark, script, timeout)
 
-    def hide(self, text: str) -> str:
-        """Hides the secrets of the inventory, and those of the deployed scripts, which may be older."""
+    def hide(self, text: str, most: int, is_cut: bool = False) -> str:
+        """The end of the text, without the inventory's secrets or those of the deployed scripts, which may be older."""
         if not text:
             return text
         # Imported late: a server compiles what it imports on every call, and a look that finds nothing shows no text.
@@ -103,7 +103,8 @@ class JobEnvironment:
             path = f"{self._request['directory']}/{name}"
             with contextlib.suppress(OSError, AscendError), open_file(self._host, path) as file:
                 values += script_values(name, file.read(_LONGEST_SCRIPT).decode("utf-8", "replace"))
-        return Secrets(values).hide_in_part(text)
+        secrets = Secrets(values)
+        return secrets.hide_in_part(text[-most:]) if is_cut or len(text) > most else secrets.hide(text)
 
     def _run_as_owner(self, mark: int, script: bytes, timeout: float) -> Outcome:
         owner = self._request

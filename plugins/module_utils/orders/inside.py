@@ -29,7 +29,7 @@ def execute(call: Call, request: Mapping[str, Any], seconds: float) -> Values:
         "status": outcome.status,
         "cut": outcome.cut,
         "has_entered": "entered" in outcome.said,
-        "output": job.hide(outcome.output[-_KEPT_OUTPUT:]),
+        "output": job.hide(outcome.output, _KEPT_OUTPUT, bool(outcome.cut)),
         "left_out": max(0, len(outcome.output) - _KEPT_OUTPUT),
     }
 
@@ -58,9 +58,9 @@ def look_at(call: Call, request: Mapping[str, Any]) -> Values:
         return {"said": {}, "unread": str(error).rstrip(".")}
     for key, text in outcome.said.items():
         # A version stays whole, even where a value of the job's env is the same text.
-        said[key] = text[:_KEPT_OF_LOOK] if key == "versions" else job.hide(text[:_KEPT_OF_LOOK])
+        said[key] = text[:_KEPT_OF_LOOK] if key == "versions" else job.hide(text, _KEPT_OF_LOOK)
     if "versions" not in said:
         cause = f"{outcome.cut} (ascend_tool_timeout)" if outcome.cut else f"ended with exit status {outcome.status}"
-        output = job.hide(outcome.output[-_KEPT_OF_LOOK:])
+        output = job.hide(outcome.output, _KEPT_OF_LOOK, bool(outcome.cut))
         answer.update(unread=f"the script {cause}", status=outcome.status, output=output)
     return answer

@@ -87,7 +87,7 @@ def test_the_time_limit_ends_what_has_left_the_session_and_spares_the_running_jo
         assert result.lines == ["node1: did not end in 1.5 s", "  began"] and not result.ok
         assert (len(alive("6001")), alive("6002")) == (1, [])
     finally:
-        assert run_workflow(made, "stop").ok
+        assert run_workflow(made, "stop", ascend_stop_timeout=0).ok
 
 
 def test_output_is_capped_and_old_and_new_secrets_are_hidden_on_the_server(deployed):

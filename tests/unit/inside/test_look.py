@@ -24,7 +24,7 @@ def start(made, **options):
     """The errors' rules and servers, and the result."""
     assert run_workflow(made, "bringup").ok
     result = run_workflow(made, "start", **options)
-    assert run_workflow(made, "stop").ok
+    assert run_workflow(made, "stop", ascend_stop_timeout=0).ok
     return [(one.rule, one.host) for one in result.findings if one.severity == "error"], result
 
 
@@ -68,18 +68,20 @@ def test_versions_that_differ_refuse_a_start_unless_they_are_waived(deployed, tm
 
 
 def test_the_look_costs_no_round_and_skips_a_running_job_unless_it_restarts(deployed, tmp_path):
-    put(tmp_path / "job.sh", "sleep 600\n")
+    os.mkfifo(tmp_path / "began")
+    put(tmp_path / "job.sh", f"echo >{tmp_path}/began; sleep 600\n")
     made = deployed(command=f"bash {tmp_path}/job.sh", setup=f"echo $MASTER_PORT >>{tmp_path}/ports")
     assert run_workflow(made, "bringup").ok
     orders = []
     try:
         assert run_workflow(made, "start", instead=lambda _host, order, _workflow: orders.append(order.name)).ok
+        (tmp_path / "began").read_text()
         (tmp_path / "job.sh").unlink()
         assert run_workflow(made, "start").ok and len(orders) == 2
         restart = run_workflow(made, "start", ascend_restart=True)
         assert [finding.rule for finding in restart.findings] == ["script-missing"]
     finally:
-        run_workflow(made, "stop")
+        run_workflow(made, "stop", ascend_stop_timeout=0)
     assert not (made.root() / "var/log/npuops/j/000002").exists()
     assert sum(port != "29500" for port in (tmp_path / "ports").read_text().split()) == 2
 
