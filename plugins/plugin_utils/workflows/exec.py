@@ -89,7 +89,7 @@ class Exec(Workflow):
             lines += [f"{join_names(hosts, 8)}: {title}", *output]
         if self.play.check_mode:
             lines = [f"{job.name}: would run the command on {plural(len(answers), 'server')}"]
-        return Result(lines, findings, results_without_plan({job.name: job.hosts}))
+        return Result(lines, findings, results_without_plan({job.name: job.hosts}), is_whole=True)
 
     def _findings(self, host: str, answer: Answer) -> Iterator[Finding]:
         values, where = answer.values, {"job": self._job.name, "host": host}
