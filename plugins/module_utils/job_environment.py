@@ -13,15 +13,14 @@ import shlex
 import signal
 import subprocess
 import sys
-import tempfile
-from typing import Any, Callable, Mapping, NamedTuple, Sequence
+from typing import IO, Any, Callable, Mapping, NamedTuple, Sequence
 
 from .container_needs import container_needs
 from .errors import AscendError
 from .host import Host, on_disk
 from .installation import Installation
 from .packing import unpack
-from .processes import MAX_OUTPUT_MIB, TooMuchOutputError, end_processes, run_command
+from .processes import MAX_OUTPUT_MIB, Process, TooMuchOutputError, end_processes, run_command
 from .runs.control import complete_launch
 from .runs.state import base_environment, docker, engine_program
 from .safe_paths import check_links, open_file
@@ -119,15 +118,16 @@ class JobEnvironment:
                 os.setuid(owner["uid"])
             os.chdir(owner["home"] if os.access(owner["home"], os.X_OK) else "/")
 
+        def is_ours(process: Process) -> bool:
+            return str(mark).encode() in process.read("limits") or process.has_variable(_MARK_VARIABLE, str(mark))
+
         variables = {"HOME": owner["home"], "USER": owner["user"], "LOGNAME": owner["user"]}
         variables.update({"PYTHONUNBUFFERED": "1", _MARK_VARIABLE: str(mark)})
         try:
             return _run(_SHELL, variables, script, timeout, preexec_fn=become_owner)
         finally:
-            end_processes(
-                lambda one: str(mark).encode() in one.read("limits") or one.has_variable(_MARK_VARIABLE, str(mark)),
-                patience=1,
-            )
+            if owner["runs_users_code"]:
+                end_processes(is_ours, patience=1)
 
     def _run_in_container(self, name: str, script: bytes, timeout: float) -> Outcome:
         request = self._request
@@ -165,9 +165,18 @@ def _source_of(option: Sequence[str]) -> str:
     return found[1] if found else "/"
 
 
+def _nameless_file() -> IO[bytes]:
+    """In memory from Python 3.8, so that it also works on a full disk."""
+    if hasattr(os, "memfd_create"):
+        return open(os.memfd_create("npuops"), "w+b")
+    import tempfile
+
+    return tempfile.TemporaryFile()
+
+
 def _run(command: list[str], variables: Mapping[str, str], script: bytes, timeout: float, **options: Any) -> Outcome:
     status, cut = None, ""
-    with tempfile.TemporaryFile() as source:
+    with _nameless_file() as source:
         source.write(script)
         source.seek(0)
         environment = {**base_environment(), **variables}

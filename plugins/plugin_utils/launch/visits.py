@@ -76,6 +76,7 @@ def visit_request(
         "owner": member.owner,
         "group": member.group,
         "script": _packed(script),
+        "runs_users_code": purpose == EXEC or bool(job.setup),
         "sources_env": variables is None,
         "secrets": [*user_env.items(), *job.secrets_outside_env],
         "image": job.image,
