@@ -114,8 +114,7 @@ def cann_home(bases: list[str]) -> str | None:
     return next((cann.home for cann in find_cann(bases, read, names)), None)
 
 
-def cann_versions(bases: list[str]) -> dict[str, str | None]:
-    home = cann_home(bases)
+def cann_versions(home: str | None) -> dict[str, str | None]:
     if not home:
         return {}
     return {
@@ -127,7 +126,7 @@ def cann_versions(bases: list[str]) -> dict[str, str | None]:
 
 def read_versions(bases: list[str]) -> dict[str, str]:
     found = {name: package_version(name) for name in _PACKAGES}
-    found.update(cann_versions(bases), python="{}.{}.{}".format(*sys.version_info))
+    found.update(cann_versions(cann_home(bases)), python="{}.{}.{}".format(*sys.version_info))
     # ATB_HOME_PATH ends in atb/cxx_abi_N.
     atb = home_of("ATB_HOME_PATH", "../..", bases, "nnal/atb/latest")
     if atb:

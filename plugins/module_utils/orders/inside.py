@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import json
 import subprocess
 from typing import Any, Mapping, Sequence
 
 from ..errors import AscendError
+from ..host import Host
+from ..installation import Installation
 from ..job_environment import JobEnvironment
 from .call import Call, Values
 
@@ -59,8 +62,17 @@ def look_at(call: Call, request: Mapping[str, Any]) -> Values:
     for key, text in outcome.said.items():
         # A version stays whole, even where a value of the job's env is the same text.
         said[key] = text[:_KEPT_OF_LOOK] if key == "versions" else job.hide(text, _KEPT_OF_LOOK)
+    if "servers_cann" in said:
+        said["versions"] = _servers_cann(call.host)
     if "versions" not in said:
         cause = f"{outcome.cut} (ascend_tool_timeout)" if outcome.cut else f"ended with exit status {outcome.status}"
         output = job.hide(outcome.output, _KEPT_OF_LOOK, bool(outcome.cut))
         answer.update(unread=f"the script {cause}", status=outcome.status, output=output)
     return answer
+
+
+def _servers_cann(host: Host) -> str:
+    """As software_probe.py would say it, without the time that a second Python takes to start."""
+    from ..software_probe import cann_versions
+
+    return json.dumps(cann_versions(next((host.outside(one.home) for one in Installation(host).cann()), None)))

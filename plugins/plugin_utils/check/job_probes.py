@@ -56,10 +56,18 @@ class Probe:
 
 
 def look_request(
-    job: Job, member: Member, config_dir: str, port: int, place: Placement | None = None, **options: Any
+    job: Job,
+    member: Member,
+    config_dir: str,
+    port: int,
+    place: Placement | None = None,
+    reads_all: bool = False,
+    **options: Any,
 ) -> dict[str, Any]:
     """What to ask one server. It needs no discovery; see `visit_request` for `place`. Raises AscendError."""
     model = _model_directory(job)
+    # Such a job has the server's own CANN. Unless its program is Python, nothing tells which packages it uses.
+    is_plain = job.framework == "custom" and not (job.image or job.setup or member.env)
     return visit_request(
         # A workdir that is missing must not hide the other faults.
         replace(job, workdir=None),
@@ -73,6 +81,7 @@ def look_request(
         programs=_programs(job, member.host),
         script=_script(job, member.host),
         model=model or "",
+        spares_python=is_plain and not reads_all,
         probe=_probe_text((model_probe if model else software_probe).__name__),
         **options,
     )
@@ -125,7 +134,7 @@ def plan_probes(plan: Plan, servers: Mapping[str, Server], reads_versions: bool)
             config_dir, place = str(server.variables.get("ascend_config_dir")), places.get(server.name)
             # The planner reports an invalid env.
             with contextlib.suppress(AscendError):
-                request = look_request(job, member, config_dir, port, place, is_unplanned=not place)
+                request = look_request(job, member, config_dir, port, place, reads_versions, is_unplanned=not place)
                 unread = replace(Software.of_job(server, job), is_asked=reads_versions)
                 probes.setdefault(server.name, []).append(Probe(job, unread, {**request, "enters": enters}))
     return probes

@@ -67,6 +67,13 @@ def test_versions_that_differ_refuse_a_start_unless_they_are_waived(deployed, tm
     assert start(made, ascend_waived_rules=["package-differs"])[0] == []
 
 
+def test_a_cann_that_differs_refuses_a_job_of_any_program(deployed):
+    made = deployed(count=3, command="true")
+    (record,) = made.root("node2").glob("usr/local/Ascend/*/latest/*/ascend_toolkit_install.info")
+    record.write_text("version=8.1.RC1\n")
+    assert start(made)[0] == [("cann-differs", "node2")]
+
+
 def test_the_look_costs_no_round_and_skips_a_running_job_unless_it_restarts(deployed, tmp_path):
     os.mkfifo(tmp_path / "began")
     put(tmp_path / "job.sh", f"echo >{tmp_path}/began; sleep 600\n")
