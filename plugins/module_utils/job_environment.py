@@ -64,7 +64,8 @@ class JobEnvironment:
         if not self._request["image"]:
             return {}
         faults: dict[str, Any] = {}
-        missing = [source for source in map(_source_of, self._request["options"]) if not os.path.exists(source)]
+        sources = map(_source_of, self._request["options"])
+        missing = [path for path in sources if not (os.path.exists(path) or os.path.exists(self._host.outside(path)))]
         if missing:
             faults["no_volume"] = missing
         try:
