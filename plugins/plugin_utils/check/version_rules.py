@@ -143,7 +143,7 @@ def check_firmware(entries: Iterable[Mapping[str, Any]]) -> Iterator[Finding]:
 
 def judge_versions(installed: Sequence[Software]) -> tuple[list[Finding], list[dict[str, Any]]]:
     """The findings, and the report's `versions`: one entry for the servers that have the same software."""
-    findings = []
+    findings: list[Finding] = []
     entries: dict[Any, dict[str, Any]] = {}
     by_job: dict[str, list[Software]] = {}
     for software in installed:
@@ -152,8 +152,10 @@ def judge_versions(installed: Sequence[Software]) -> tuple[list[Finding], list[d
             continue
         findings.extend(software.faults)
         if not software.is_asked:
-            entry = {"job": software.job, "hosts": [], "versions": {}, "notes": [f"Not read. {_READ_JOBS}"]}
-            entries.setdefault(software.job, entry)["hosts"].append(software.host)
+            unread: dict[str, Any] = {"versions": {}, "notes": [f"Not read. {_READ_JOBS}"]}
+            entries.setdefault(software.job, {"job": software.job, "hosts": [], **unread})["hosts"].append(
+                software.host
+            )
             continue
         used = {name: version for name, version in software.versions.items() if _uses(software.framework, name)}
         software = replace(software, versions=used)
