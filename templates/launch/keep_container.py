@@ -53,9 +53,11 @@ def main() -> int:
     with open("/proc/self/environ", "rb") as file:
         environment = dict(entry.partition(b"=")[::2] for entry in file.read().split(b"\0") if entry)
     job = subprocess.Popen(sys.argv[1:], env=environment)
-    has_exited = False
+    has_exited = is_stopped = False
 
     def pass_on(number: int, _frame: object) -> None:
+        nonlocal is_stopped
+        is_stopped = is_stopped or number == signal.SIGTERM
         # A terminal has sent its Ctrl-C to all of them.
         if number != signal.SIGINT or not os.isatty(0):
             for pid in descendants(of_entry_point) if has_exited else [job.pid]:
@@ -67,7 +69,8 @@ def main() -> int:
     while not has_exited:
         pid, status = os.wait()
         has_exited = pid == job.pid
-    if status == 0 and any(age < RECENT_S or has_npu(pid) for pid, age in descendants(of_entry_point).items()):
+    left = {} if is_stopped else descendants(of_entry_point)
+    if any(age < RECENT_S or has_npu(pid) for pid, age in left.items()):
         while status == 0 and descendants(of_entry_point):
             pid, own = os.wait()
             status = 0 if pid in of_entry_point else own

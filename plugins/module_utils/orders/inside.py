@@ -29,6 +29,7 @@ def execute(call: Call, request: Mapping[str, Any], seconds: float) -> Values:
         return {"faults": faults, "engine": job.engine}
     outcome = job.run(seconds)
     return {
+        "changed": "entered" in outcome.said,
         "status": outcome.status,
         "cut": outcome.cut,
         "has_entered": "entered" in outcome.said,

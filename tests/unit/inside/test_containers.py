@@ -71,6 +71,7 @@ def container(deployed, docker, tmp_path):
         ("(sleep 0.3; echo late) &", True, "late\n", 0),
         ("(sleep 0.3; exit 7) &", True, "", 7),
         ("sleep 600 & exit 3", True, "", 3),
+        ("trap 'exit 0' TERM; sleep 600 & sleep 0.3; kill $PPID; wait", True, "", 0),
         ('echo "[$LC_CTYPE$NPUOPS_KEEP_CONTAINER]"', True, "[]\n", 0),
         ("sleep 600 &", False, "", 1),
         ("echo done", False, "done\n", 0),
