@@ -24,7 +24,7 @@ _CLIENTS = ("ssh", "sftp", "scp")
 _RECORD = "processes.jsonl"
 _GATEWAY = "10.0.0.1"
 _SSHD_CONFIG = """HostKey /etc/ssh/simulator_key
-AuthorizedKeysFile /etc/ssh/authorized_keys
+AuthorizedKeysFile .ssh/authorized_keys /etc/ssh/authorized_keys
 StrictModes no
 PasswordAuthentication no
 UsePAM no
