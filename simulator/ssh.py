@@ -100,6 +100,15 @@ def traffic(directory: Path, name: str) -> Traffic:
     return Traffic(calls, int(counters[0]), int(counters[8]))
 
 
+def cap_bandwidth(directory: Path, name: str, mbit_per_s: float | None) -> None:
+    """Limits what a server sends, or with None lifts the limit."""
+    tc = ("nsenter", f"--net=/proc/{process_of(directory, name)}/ns/net", "tc", "qdisc")
+    if mbit_per_s is None:
+        _run(*tc, "delete", "dev", "eth0", "root")
+    else:
+        _run(*tc, "replace", "dev", "eth0", "root", "tbf", "rate", f"{mbit_per_s}mbit", "burst", "128kb", "latency", "50ms")
+
+
 def _started(directory: Path) -> dict[str, tuple[int, str]]:
     """The id and start time of each process that `start` recorded, by server name."""
     started = {}

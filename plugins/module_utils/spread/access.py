@@ -124,7 +124,7 @@ def replace_own_keys(file: IO[bytes], mark: str, lines: bytes) -> None:
         ours = _OUR_KEY.fullmatch(line)
         if not ours or (ours[2].decode() != mark and ours[1].decode() > _local_time(0)):
             kept += line
-    start = len(os.path.commonprefix([old, kept]))
+    start = len(os.path.commonprefix([old, kept]))  # noqa: RUF071
     file.seek(start)
     file.write(kept[start:])
     file.truncate()

@@ -16,7 +16,6 @@ import shutil
 import signal
 import socket
 import struct
-import subprocess
 import sys
 import tempfile
 import threading
@@ -167,7 +166,7 @@ def _as_problem(error: Exception) -> str:
         return "The disk became full. Free some space and run again: the copy resumes."
     if isinstance(error, PermissionError):
         return f"{error}. Run with become."
-    return f"{error if isinstance(error, (OSError, subprocess.SubprocessError)) else repr(error)}. Fix that, and run again."
+    return f"{str(error) or repr(error)}. Fix that, and run again."
 
 
 def _serve(listener: socket.socket, worker: Worker) -> None:

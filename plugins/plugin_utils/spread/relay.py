@@ -11,7 +11,7 @@ ATTEMPTS = 3
 
 @dataclass
 class Relay:
-    """`sending` maps each receiver to its sender. Only the receiver tells of a failure, so the fault may be either's."""
+    """`sending` maps each receiver to its sender. When a copy fails, the fault may be either's."""
 
     sending: dict[str, str] = field(default_factory=dict)
     # A sender's copies that arrived, less those that failed.

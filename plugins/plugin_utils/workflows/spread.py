@@ -138,8 +138,9 @@ class _Copy(Workflow):
         for receiver, sender in self._relay.sending.items():
             admits.setdefault(sender, []).append(self._status[receiver]["key"])
         # Rounds grow, since each is two of Ansible's tasks. A server in a call cannot learn that another has news.
-        until = now + min(60, max(5, waited / 5))
-        seconds = min(10, 1 + waited / 30) if self._tasks.keys() >= self._relay.sending.keys() else 0
+        until, seconds = now + min(30, max(5, waited / 5)), min(10, 1 + waited / 30)
+        if self._relay.sending.keys() - self._tasks.keys():
+            until, seconds = now, 0
         request = {"controller": self._id, "lease": LEASE_S + len(self._status)}
         orders = {}
         for host in self._status:
@@ -152,7 +153,7 @@ class _Copy(Workflow):
         thing = {**_thing_for(self.play, self._need, host), "version": self._need.version}
         thing.update(owner=member.owner, group=member.group, host_ip=self.play.host_ip(host))
         known = self._status[host].get("progress")
-        return Order("spread.drive", {"thing": thing, "request": request, "known": known, "seconds": seconds})
+        return Order("copies.drive", {"thing": thing, "request": request, "known": known, "seconds": seconds})
 
     def _progress(self) -> str:
         if not self._checksum:
