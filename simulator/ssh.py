@@ -106,7 +106,20 @@ def cap_bandwidth(directory: Path, name: str, mbit_per_s: float | None) -> None:
     if mbit_per_s is None:
         _run(*tc, "delete", "dev", "eth0", "root")
     else:
-        _run(*tc, "replace", "dev", "eth0", "root", "tbf", "rate", f"{mbit_per_s}mbit", "burst", "128kb", "latency", "50ms")
+        _run(
+            *tc,
+            "replace",
+            "dev",
+            "eth0",
+            "root",
+            "tbf",
+            "rate",
+            f"{mbit_per_s}mbit",
+            "burst",
+            "128kb",
+            "latency",
+            "50ms",
+        )
 
 
 def _started(directory: Path) -> dict[str, tuple[int, str]]:

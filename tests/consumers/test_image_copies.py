@@ -46,7 +46,7 @@ def test_podman_images_are_passed_on_and_another_image_of_that_name_is_kept(ssh_
 
     assert made.spread(check_mode=True).changed and made.shell("node2", "podman images -q") == ""
     result = made.spread()
-    assert result.lines[0].startswith(f"image {IMAGE}: copied 2.0 MB from node1 to node2, node3, node4, in ")
+    assert result.lines[-1].startswith(f"image {IMAGE}: copied 2.0 MB from node1 to node2, node3, node4, in ")
     assert [(finding.rule, finding.host) for finding in result.findings] == [("copy-refused", "node5")]
     assert {image_id(name) for name in made.names[:4]} == {image_id("node1")} and image_id("node5") == own
     assert "other" not in made.shell("node2", "podman images")

@@ -49,7 +49,9 @@ def test_a_hugging_face_snapshot_arrives_as_files_of_the_owner_and_a_second_run_
         shard.symlink_to(f"../../blobs/{shard.name}")
     (original / ".git").mkdir()
     (original / ".git/config").write_text("url = https://user:token@example.org")
-    made.shell("node1", "mkdir -m 700 /run/home/root/.ssh; echo 'ssh-rsa AAAA mine' >/run/home/root/.ssh/authorized_keys")
+    made.shell(
+        "node1", "mkdir -m 700 /run/home/root/.ssh; echo 'ssh-rsa AAAA mine' >/run/home/root/.ssh/authorized_keys"
+    )
     made.shell("node2", f"mkdir -p {MODEL}")
     made.shell("node3", "chown operator /srv")
 
@@ -132,7 +134,9 @@ def test_a_source_that_changes_during_the_copy_gives_no_model(servers):
     made = servers(2)
     change = once(lambda: made.keys("node1"), lambda: (made.path("node1") / "config.json").write_text("{}"))
     result = made.spread(change)
-    assert problems(result) == [("copy-failed", "node2")] and "differs from what the source had" in result.findings[0].fix
+    assert (
+        problems(result) == [("copy-failed", "node2")] and "differs from what the source had" in result.findings[0].fix
+    )
     assert not made.path("node2").exists()
 
 

@@ -54,13 +54,14 @@ class Image:
             raise AscendError(f"Another image has taken the name {self._name} during the copy. Run again.")
         return bool(found)
 
-    def store(self) -> str:
-        """Where the engine keeps its images."""
-        field = "Store.GraphRoot" if "podman" in os.path.basename(self._engine) else "DockerRootDir"
-        with contextlib.suppress(AscendError):
-            return self._run("info", "--format", f"{{{{.{field}}}}}")
-        # The command docker may be podman's.
-        return self._run("info", "--format", "{{.Store.GraphRoot}}")
+    def store(self) -> str | None:
+        """Where the engine keeps its images, if it says so. The command docker may be podman's, so both are tried."""
+        for field in ("{{.DockerRootDir}}", "{{.Store.GraphRoot}}"):
+            with contextlib.suppress(AscendError):
+                path = self._run("info", "--format", field)
+                if path.startswith("/"):
+                    return path
+        return None
 
     def export(self, directory: str, handles: contextlib.ExitStack) -> None:
         """A server that has received the archive passes on that one, since two saves may differ."""

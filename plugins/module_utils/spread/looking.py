@@ -16,8 +16,8 @@ from .staging import room_at, tree_size
 _PROGRAMS = ("rsync", "ssh", "ssh-keygen", "ssh-keyscan")
 
 
-def look(host: Host, request: Mapping[str, Any], models: Mapping[str, Any] | None = None) -> dict[str, Any]:
-    """`request` is from plugin_utils/spread/needs.py. `models` are those that discovery has just read, by path.
+def look(host: Host, request: Mapping[str, Any]) -> dict[str, Any]:
+    """`request` is from plugin_utils/spread/needs.py.
 
     Each thing has `is_here`, and a `problem` if no copy can be made from or to this server.
     """
@@ -26,7 +26,7 @@ def look(host: Host, request: Mapping[str, Any], models: Mapping[str, Any] | Non
         found: dict[str, Any] = {}
         try:
             if thing["kind"] == "model":
-                _look_at_model(host, thing, found, models or {})
+                _look_at_model(host, thing, found)
             else:
                 _look_at_image(host, thing, found)
             lacking = [name for name in _PROGRAMS if not host.find_tool(name)]
@@ -41,11 +41,11 @@ def look(host: Host, request: Mapping[str, Any], models: Mapping[str, Any] | Non
     return seen
 
 
-def _look_at_model(host: Host, thing: Mapping[str, Any], found: dict[str, Any], models: Mapping[str, Any]) -> None:
+def _look_at_model(host: Host, thing: Mapping[str, Any], found: dict[str, Any]) -> None:
     model = ModelDirectory(host, thing)
     found["is_here"] = model.is_here()
     if found["is_here"]:
-        found["model"] = models.get(model.path) or model_config(host, model.path)
+        found["model"] = model_config(host, model.path)
         if thing["is_source"]:
             found["size"] = model.size()
         return
@@ -65,6 +65,9 @@ def _look_at_image(host: Host, thing: Mapping[str, Any], found: dict[str, Any]) 
     found["staged"] = tree_size(host.outside(image.staging_path))
     if inspected:
         found["id"], found["size"] = inspected
-    else:
+        return
+    store = image.store()
+    found["is_store_unknown"] = not store
+    if store:
         # The engine unpacks the archive before it stores the layers.
-        found["rooms"].append({**room_at(host, os.path.join("/", image.store())), "copies": 2})
+        found["rooms"].append({**room_at(host, store), "copies": 2})

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import posixpath
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ...module_utils.packing import checksum
 from ..cluster import Member, Server
-from ..findings import Finding, error, join_names
+from ..findings import Finding, error, join_names, short_repr, suggestion
 from ..jobs.job import Job
 from ..launch.model import model_directory
 from ..launch.model_files import _different_files, command_directory
@@ -86,19 +86,35 @@ def needs_of(jobs: Iterable[Job]) -> list[Need]:
 
 
 def as_after_copy(servers: Mapping[str, Server], jobs: Iterable[Job], seen: Seen) -> dict[str, Server]:
-    """The servers for the planner: each that lacks a model has the source's. A source's damage is then reported too."""
+    """The servers for the planner: each that lacks a model has the source's, or the reason why none will come."""
     after = dict(servers)
     for need in needs_of(jobs):
         thing = need.thing
-        original = seen.get(thing.source, {}).get(thing.key, {}).get("model")
-        if not original or "content" not in original:
+        if thing.kind != MODEL:
             continue
+        original = seen.get(thing.source, {}).get(thing.key)
+        reason = f"The job's source {thing.source} cannot supply it either."
+        if original is None:
+            reason = why_unseen(thing.source, servers, [name for name, server in servers.items() if server.in_run])
+        model = (original or {}).get("model", {})
         for host in need.members:
-            if seen.get(host, {}).get(thing.key, {}).get("is_here") is False:
-                configs = dict(after[host].model_configs)
-                configs.update({path: original for path in configs if model_directory(path) == thing.name})
-                after[host] = replace(after[host], model_configs=configs)
+            if seen.get(host, {}).get(thing.key, {}).get("is_here") is not False:
+                continue
+            configs = dict(after[host].model_configs)
+            for path in [path for path in configs if model_directory(path) == thing.name]:
+                failure = {**configs[path], "server_error": f"{thing.name} is missing. {reason}"}
+                configs[path] = model if "content" in model else failure
+            after[host] = replace(after[host], model_configs=configs)
     return after
+
+
+def why_unseen(source: str, servers: Collection[str], in_run: Collection[str]) -> str:
+    if source not in servers:
+        hint = suggestion(source, servers)
+        return f"The job's source {short_repr(source)} is not a server of this play. {hint}Name one that is."
+    if source not in in_run:
+        return f"The job's source {source} is outside --limit. Add it."
+    return f"The job's source {source} does not answer. Bring it back, or name another server as the source."
 
 
 def assess(needs: Sequence[Need], seen: Seen, absences: Mapping[str, str]) -> None:
@@ -116,6 +132,9 @@ def assess(needs: Sequence[Need], seen: Seen, absences: Mapping[str, str]) -> No
         lacking = [host for host in others if not found[host].get("is_here")]
         if lacking and _can_take_part(need, need.thing.source, original, promised):
             need.missing = [host for host in lacking if _can_take_part(need, host, found[host], promised)]
+        unchecked = join_names([host for host in need.missing if found[host].get("is_store_unknown")], 4)
+        if unchecked:
+            need.notes.append(f"{need.thing}: the free space of the engine's store was not checked on {unchecked}")
 
 
 def format_size(size: float) -> str:

@@ -1,15 +1,15 @@
 """A part of the playbook up: copies the jobs' models and images from their `source` to the servers that lack them.
 
     requests = look_requests(play, jobs)            # before discovery; `jobs` are from read_jobs
-    seen[host] = looking.look(host, requests[host], model_configs)      # on the server, within discovery
+    Order("spread.look", {"request": requests[host]})       # with discovery; its answer has seen[host] as `seen`
     plan_for(play, as_after_copy(servers, jobs, seen), ...)
     self.call(Spread(play, jobs_with_a_valid_plan, seen), then)
 
-`look` is in module_utils/spread/looking.py. A request may be for a source outside the jobs. `seen` leaves out a server
-that did not answer, and the caller reports it. Without `seen`, Spread looks in a round of its own.
+A request may be for a source outside the jobs. `seen` leaves out a server that did not answer, and the caller reports
+it. Without `seen`, Spread looks in a round of its own.
 
 The planner must get `as_after_copy`, of spread/needs.py, since it refuses a job whose servers lack the model. With it,
-the rules of launch/model_files.py judge the source's model before anything is copied, and need no second reading.
+the rules of launch/model_files.py judge the source's model before anything is copied.
 
 The result's `changed` says whether anything was copied, or in check mode would be. Each finding has its job and its
 server, and a job with an error must not start. With nothing missing, there is no round. The role needs `many_rounds`.
@@ -25,11 +25,11 @@ from typing import Any
 
 from ...module_utils.errors import AscendError
 from ..cluster import Member
-from ..findings import join_names, plural, short_repr, suggestion
+from ..findings import join_names, plural, short_repr
 from ..jobs.job import Job
 from ..orders import Order
 from ..reports.summary import Result
-from ..spread.needs import Need, Seen, assess, format_size, needs_of
+from ..spread.needs import Need, Seen, assess, format_size, needs_of, why_unseen
 from ..spread.relay import Relay
 from .play import Play
 from .workflow import Answers, Round, Step, Workflow
@@ -74,18 +74,9 @@ class Spread(Workflow):
 
     def _plan(self, seen: Seen) -> Step:
         self._seen = None
-        assess(self._needs, seen, {need.thing.source: self._why_unseen(need.thing.source) for need in self._needs})
+        sources = {need.thing.source for need in self._needs}.difference(seen)
+        assess(self._needs, seen, {one: why_unseen(one, self.play.variables, self.play.in_run) for one in sources})
         return self._copy_next(Result())
-
-    def _why_unseen(self, source: str) -> str:
-        if source not in self.play.variables:
-            hint = suggestion(source, self.play.variables)
-            return (
-                f"The job's source {short_repr(source)} is not a server of this play. Name one that is. {hint}".strip()
-            )
-        if source not in self.play.in_run:
-            return f"The job's source {source} is outside --limit. Add it."
-        return f"The job's source {source} does not answer. Bring it back, or name another server as the source."
 
     def _copy_next(self, last: Result) -> Step:
         """One thing at a time: they would share the same links and disks."""

@@ -16,18 +16,25 @@ from plugins.plugin_utils.spread.needs import as_after_copy, assess, needs_of
 from plugins.plugin_utils.workflows.discovery import plan_for
 from plugins.plugin_utils.workflows.spread import Spread, look_requests
 from plugins.plugin_utils.workflows.workflow import settings_for
-from tests.support.checkpoints import write_model
+from tests.support.checkpoints import NOVEL, write_model
 from tests.support.spreading import run_spread, write_weights
 from tests.support.workflows import make_play
 
 MODEL = "/data/tiny"
 USER = 4321
+CONFIG = {
+    **NOVEL,
+    "model_type": "llama",
+    "intermediate_size": 7936,
+    "vocab_size": 1000,
+    "max_position_embeddings": 4096,
+}
 
 
 @pytest.fixture
 def make(cluster):
     def make(**job):
-        jobs = {"chat": {"framework": "vllm", "command": f"vllm serve {MODEL}", "source": "node1", **job}}
+        jobs = {"chat": {"framework": "vllm", "command": MODEL, "source": "node1", **job}}
         made = cluster({"hardware": "a2", "count": 3}, ascend_jobs=jobs)
         for name in ("node1", "node2", "node3"):
             for tool in ("rsync", "ssh", "ssh-keygen", "ssh-keyscan"):
@@ -70,13 +77,14 @@ def test_with_the_answers_of_discovery_and_nothing_missing_there_is_no_round(mak
         shutil.copytree(model(made, "node1"), model(made, name))
     (model(made, "node2") / "README.md").write_text("Notes may differ.")
     (made.root("node3") / "usr/local/bin/rsync").unlink()
-    assert Spread(*looked(made)).advance({}) == Result([], [], diff=[])
+    result = Spread(*looked(made)).advance({})
+    assert isinstance(result, Result) and (result.lines, result.findings, result.changed) == ([], [], False)
 
 
 def test_the_planner_accepts_a_model_that_only_a_source_outside_the_job_has(make):
     made = make(model=f"{MODEL}/config.json", hosts=["node2", "node3"], command=None)
     shutil.rmtree(model(made, "node1"))
-    write_model(model(made, "node1"), {"model_type": "llama", **SHAPE})
+    write_model(model(made, "node1"), CONFIG)
     play, jobs, seen = looked(made)
     servers = made.servers(FILE_PARTS)
 
@@ -85,10 +93,8 @@ def test_the_planner_accepts_a_model_that_only_a_source_outside_the_job_has(make
 
     assert errors(servers) == ["model-refused"]
     assert errors(as_after_copy(servers, jobs, seen)) == []
-
-
-SHAPE = {"num_hidden_layers": 4, "hidden_size": 2048, "num_attention_heads": 16, "num_key_value_heads": 2}
-SHAPE.update(intermediate_size=7936, vocab_size=1000, max_position_embeddings=4096)
+    del seen["node1"]
+    assert "source node1 does not answer" in str(plan_for(play, as_after_copy(servers, jobs, seen), FILE_PARTS, False))
 
 
 @pytest.mark.parametrize(

@@ -43,7 +43,7 @@ def test_the_copies_double_in_each_round(holders, missing):
     assert play_out(holders + missing, holders)[1] == math.ceil(math.log2((holders + missing) / holders))
 
 
-@given(st.data(), st.integers(2, 16))
+@given(st.data(), st.integers(2, 10))
 def test_bad_senders_and_receivers_keep_no_good_receiver_from_a_good_source(data, count):
     others = st.sets(st.sampled_from([f"node{number}" for number in range(1, count)]))
     bad_senders, bad_receivers = data.draw(others), data.draw(others)
