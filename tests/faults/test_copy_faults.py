@@ -255,3 +255,14 @@ def test_the_temporary_key_only_reads_the_model_and_sshd_honours_its_expiry(serv
 
     keys_file.write_text(re.sub(r'time="\d{4}', 'time="2020', f"{options} {own_key}"))
     assert "Permission denied" in made.shell("node2", f"{client} node1 true 2>&1 || true")
+
+
+@every_fault
+def test_without_become_the_login_user_copies_or_is_told_to_use_it(servers):
+    made = servers(3)
+    made.python = f"setpriv --reuid=operator --regid=operator --clear-groups {made.python}"
+    made.shell("node2", "chown operator /srv")
+    result = made.spread()
+    assert problems(result) == [("copy-failed", "node3")] and "Run with become" in result.findings[0].fix
+    assert is_whole(made, "node2")
+    assert made.path("node1", "/run/home/operator/.ssh/authorized_keys").read_text() == ""

@@ -65,6 +65,7 @@ class Servers:
         self.directory = self.made.directory / "cluster"
         self.names = [server.name for server in self.made.described.servers]
         self.dead = set()
+        self.python = os.environ.get("NPUOPS_SERVER_PYTHON", "/usr/bin/python3")
         for name in self.names:
             self.shell(name, "mount -t tmpfs -o mode=755,size=512m tmpfs /srv")
 
@@ -88,7 +89,7 @@ class Servers:
             if host in self.dead:
                 return UNREACHABLE
             request = {"order": order.name, "arguments": order.arguments, "sent": 0, **settings_for(play, host)}
-            command = f"cd {REPOSITORY}; exec /usr/bin/python3 -S -c '{_CARRY_OUT}'"
+            command = f"cd {REPOSITORY}; exec {self.python} -S -c '{_CARRY_OUT}'"
             return Answer(**json.loads(self.shell(host, command, json.dumps(request))))
 
         return run_spread(play, ask, before)

@@ -83,8 +83,8 @@ class Sender:
         if os.geteuid() == 0 and settings.get("permitrootlogin") == "no":
             raise AscendError("Its sshd refuses root. Set 'PermitRootLogin forced-commands-only' in sshd_config.")
         port = settings.get("port") or os.environ.get("SSH_CONNECTION", "22").split()[-1]
-        self.contact = {"address": address, "port": port, "user": account.pw_name}
-        self.contact["host_keys"] = _host_keys(host, address, port)
+        host_keys = _host_keys(host, address, port)
+        self.contact = {"address": address, "port": port, "user": account.pw_name, "host_keys": host_keys}
         path = _keys_file(settings.get("authorizedkeysfile", ".ssh/authorized_keys"), account)
         check_links(host, os.path.dirname(path))
         self._path = host.outside(path)

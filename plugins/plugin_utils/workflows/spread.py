@@ -104,7 +104,7 @@ class _Copy(Workflow):
         self._source = need.thing.source
         self._members = need.members
         self._id = os.urandom(8).hex()
-        self._began = time.time()
+        self._began = time.monotonic()
         self._relay = Relay()
         self._waiting = list(need.missing)
         self._arrived: list[str] = []
@@ -123,7 +123,7 @@ class _Copy(Workflow):
         return self._drive()
 
     def _drive(self) -> Round:
-        now = time.time()
+        now = time.monotonic()
         waited = now - self._began
         admits: dict[str, list[str]] = {}
         for receiver, sender in self._relay.sending.items():
@@ -152,7 +152,7 @@ class _Copy(Workflow):
         size, count = self._status.get(self._source, {}).get("size", self._need.size), len(self._need.missing)
         copied = size * len(self._arrived) + sum(self._status[host]["bytes"] for host in self._waiting)
         share = f"{format_size(copied)} of {format_size(size * count)}"
-        return f"{len(self._arrived)} of {plural(count, 'server')}, {share} ({time.time() - self._began:.0f} s)"
+        return f"{len(self._arrived)} of {plural(count, 'server')}, {share} ({time.monotonic() - self._began:.0f} s)"
 
     def _take(self, answers: Answers) -> Step:
         for host, answer in answers.items():
