@@ -1,0 +1,283 @@
+"""Compares a workdir with a job's code, and brings it up to date. Only what was sent is replaced or removed.
+
+No link below the workdir is followed. Servers that share the directory may all write it at once, with no lock between
+them: they write the same contents, each through a temporary name of its own.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import errno
+import json
+import os
+import posixpath
+import stat
+from dataclasses import dataclass, field
+from typing import Iterable, Iterator, Mapping
+
+from ..errors import OTHER_RUN, AscendError
+from ..host import as_text, on_disk
+from ..packing import checksum
+from ..safe_paths import READ_FLAGS
+from .listing import DIRECTORY, RECORD_DIRECTORY, code_checksum, content_of, entry_of, link_target, shown
+
+RECORD = f"{RECORD_DIRECTORY}/files.json"
+# An empty file for each job that the code was sent for. In the record, two jobs' sends could lose each other's name.
+JOBS = f"{RECORD_DIRECTORY}/jobs"
+EDITED = f"{RECORD_DIRECTORY}/edited"
+_DIRECTORY_FLAGS = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
+# A link or a file is in a directory's place, or another server has just removed or replaced the name.
+_ABSENT = (errno.ENOENT, errno.ENOTDIR, errno.EISDIR, errno.ELOOP, errno.ESTALE)
+
+
+class FileError(OSError):
+    """An error with its `name` below the workdir. Through a handle, the system knows only the last part."""
+
+    def __init__(self, cause: OSError, name: str) -> None:
+        super().__init__(cause.errno, cause.strerror)
+        self.name = name
+
+
+@dataclass
+class Difference:
+    """Names. Those that are `edited` were sent, and then changed on the server. They are in `changed` too.
+
+    `kept` were edited too, and are no longer in the code. `foreign` are not ours, and are in the code's way.
+    """
+
+    new: list[str] = field(default_factory=list)
+    changed: list[str] = field(default_factory=list)
+    removed: list[str] = field(default_factory=list)
+    edited: list[str] = field(default_factory=list)
+    kept: list[str] = field(default_factory=list)
+    foreign: list[str] = field(default_factory=list)
+
+    @property
+    def touched(self) -> list[str]:
+        return [*self.new, *self.changed, *self.removed]
+
+    def describe_foreign(self, path: str) -> str:
+        names = ", ".join(map(shown, self.foreign[:5]))
+        more = f" and {len(self.foreign) - 5} more" if len(self.foreign) > 5 else ""
+        return f"In {path}, files needs names that hold something which up did not send: {names}{more}."
+
+
+class Workdir:
+    """`top` is the open directory at `path`.
+
+    `sent` has each name's entries: during a send both the old and the new one. `code` is None until a send has ended.
+    """
+
+    def __init__(self, top: int, path: str) -> None:
+        self._top = top
+        self._path = path
+        self.code, self.sent = self._read_record()
+
+    def jobs(self) -> list[str]:
+        with _if_present(), self._open(JOBS) as handle:
+            return sorted(os.listdir(handle))
+        return []
+
+    def found(self, name: str) -> str | None:
+        """The entry of what is there now."""
+        directory, base = posixpath.split(name)
+        with _naming(name), _if_present(), self._open(directory) as handle:
+            return entry_of(on_disk(base), handle)
+        return None
+
+    def compare(self, wanted: Mapping[str, str]) -> Difference:
+        difference = Difference()
+        for name in sorted(self.sent.keys() - wanted.keys()):
+            found = self.found(name)
+            if found in self.sent[name]:
+                difference.removed.append(name)
+            elif found not in (None, DIRECTORY):
+                difference.kept.append(name)
+        in_the_way = set()
+        for name, entry in wanted.items():
+            found = self.found(name)
+            if found == entry:
+                continue
+            if found is None or found == DIRECTORY:
+                difference.new.append(name)
+                in_the_way.update(self._files_below(name) if found else ())
+            elif name in self.sent or (content_of(entry) and content_of(found) == content_of(entry)):
+                difference.changed.append(name)
+                if name in self.sent and found not in self.sent[name]:
+                    difference.edited.append(name)
+            else:
+                in_the_way.add(name)
+        in_the_way.update(name for name in _parents(difference.new) if self.found(name) not in (None, DIRECTORY))
+        difference.foreign = sorted(in_the_way.difference(difference.removed))
+        return difference
+
+    def check_writable(self, difference: Difference) -> None:
+        """So that a job is not stopped for a send that then fails."""
+        for directory in ("", *_parents([RECORD, *difference.touched])):
+            with _naming(directory), _if_present(), self._open(directory) as handle:
+                if not os.access(".", os.W_OK, dir_fd=handle):
+                    code = errno.EROFS if os.statvfs(handle).f_flag & os.ST_RDONLY else errno.EACCES
+                    raise OSError(code, os.strerror(code))
+
+    def update(self, wanted: Mapping[str, str], difference: Difference, writer: Writer) -> None:
+        """The record names every file before it is written, so the next send finishes one that was cut short."""
+        names = [*difference.new, *difference.changed]
+        for name in names:
+            content = content_of(wanted[name])
+            if content and content not in writer.contents:
+                raise AscendError(f"{self._path}/{shown(name)} changed after it was read. {OTHER_RUN}")
+        self._write(f"{JOBS}/{writer.job}", b"", writer)
+        during = {name: list(entries) for name, entries in self.sent.items()}
+        for name, entry in wanted.items():
+            during[name] = sorted({*during.get(name, ()), entry})
+        if difference.touched:
+            self._write(RECORD, _record(None, during), writer)
+        for name in difference.edited:
+            self._keep_copy(name, wanted[name], writer)
+        self._remove(difference.removed, wanted)
+        for name in names:
+            self._write(name, writer.contents.get(content_of(wanted[name]) or "", b""), writer, wanted[name])
+        self._write(RECORD, _record(code_checksum(wanted), {name: [wanted[name]] for name in wanted}), writer)
+
+    def _read_record(self) -> tuple[str | None, dict[str, list[str]]]:
+        """Of a damaged record nothing is used. Then a file that differs is foreign, and is left alone."""
+        with _naming(RECORD), _if_present(), self._open(RECORD_DIRECTORY) as handle:
+            with open(os.open(posixpath.basename(RECORD), READ_FLAGS, dir_fd=handle), "rb") as file:
+                content = file.read(64 << 20) or b""
+            with contextlib.suppress(ValueError, LookupError, TypeError, AttributeError, RecursionError):
+                record = json.loads(content)
+                sent = {name: list(map(str, entries)) for name, entries in record["files"].items()}
+                if record["format"] == 1 and all(map(_is_inside, sent)):
+                    return record["code"] and str(record["code"]), sent
+        return None, {}
+
+    @contextlib.contextmanager
+    def _open(self, directory: str, create_with: int | None = None) -> Iterator[int]:
+        """`create_with` is the mode for the directories that are missing."""
+        handle = os.open(".", _DIRECTORY_FLAGS, dir_fd=self._top)
+        try:
+            for part in filter(None, on_disk(directory).split("/")):
+                if create_with and not os.access(part, os.F_OK, dir_fd=handle):
+                    with contextlib.suppress(FileExistsError):
+                        os.mkdir(part, create_with, dir_fd=handle)
+                parent, handle = handle, os.open(part, _DIRECTORY_FLAGS, dir_fd=handle)
+                os.close(parent)
+            yield handle
+        finally:
+            os.close(handle)
+
+    def _files_below(self, directory: str) -> Iterator[str]:
+        with _naming(directory), _if_present(), self._open(directory) as handle:
+            for base in os.listdir(handle):
+                name = f"{directory}/{as_text(base)}"
+                with _if_present():
+                    is_directory = stat.S_ISDIR(os.lstat(base, dir_fd=handle).st_mode)
+                    yield from self._files_below(name) if is_directory else [name]
+
+    def _remove(self, names: list[str], wanted: Mapping[str, str]) -> None:
+        for name in names:
+            directory, base = posixpath.split(name)
+            with _naming(name), _if_present(), self._open(directory) as handle:
+                # Another server may already have put a directory there.
+                with contextlib.suppress(IsADirectoryError):
+                    os.unlink(on_disk(base), dir_fd=handle)
+        for name in sorted(_parents(names) - _parents(wanted), reverse=True):
+            directory, base = posixpath.split(name)
+            # One that holds anything else stays.
+            with contextlib.suppress(OSError), self._open(directory) as handle:
+                os.rmdir(on_disk(base), dir_fd=handle)
+
+    def _keep_copy(self, name: str, wanted: str, writer: Writer) -> None:
+        """The edit may be the job's own output."""
+        found = self.found(name)
+        if found in (None, wanted):
+            return
+        directory, base = posixpath.split(name)
+        place = f"{EDITED}/{checksum(ascii(found).encode())[:12]}/{directory}"
+        with _naming(name), self._open(directory) as source, self._open(place, writer.program_mode) as target:
+            try:
+                # On a shared directory, rename could move the new file over the copy.
+                with contextlib.suppress(FileExistsError):
+                    os.link(on_disk(base), on_disk(base), src_dir_fd=source, dst_dir_fd=target, follow_symlinks=False)
+            except PermissionError:
+                # It is another user's file, or the file system has no hard links.
+                with _if_present():
+                    os.rename(on_disk(base), on_disk(base), src_dir_fd=source, dst_dir_fd=target)
+
+    def _write(self, name: str, content: bytes, writer: Writer, entry: str = "") -> None:
+        """Without fsync, which would take longer than all the rest: after a crash, a damaged file is sent again."""
+        directory, base = posixpath.split(name)
+        mode, temporary, target = writer.program_mode, writer.temporary, link_target(entry)
+        with _naming(name), self._open(RECORD_DIRECTORY, mode) as own, self._open(directory, mode) as handle:
+            with contextlib.suppress(FileNotFoundError):
+                os.unlink(temporary, dir_fd=own)
+            if target:
+                os.symlink(target, temporary, dir_fd=own)
+            else:
+                with open(os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=own), "wb") as file:
+                    os.fchmod(file.fileno(), mode if entry.startswith("program:") else mode & 0o666)
+                    file.write(content)
+                    if name == RECORD:
+                        file.flush()
+                        os.fsync(file.fileno())
+            try:
+                os.rename(temporary, on_disk(base), src_dir_fd=own, dst_dir_fd=handle)
+            except IsADirectoryError:
+                # `compare` has found no file in it.
+                for _path, children, _files, parent in os.fwalk(on_disk(base), topdown=False, dir_fd=handle):
+                    for child in children:
+                        os.rmdir(child, dir_fd=parent)
+                with _if_present():
+                    os.rmdir(on_disk(base), dir_fd=handle)
+                os.rename(temporary, on_disk(base), src_dir_fd=own, dst_dir_fd=handle)
+
+
+@dataclass(frozen=True)
+class Writer:
+    """One server's send for one job. `contents` are by checksum. `program_mode` is also that of directories."""
+
+    job: str
+    server: str
+    program_mode: int
+    contents: Mapping[str, bytes]
+
+    @property
+    def temporary(self) -> str:
+        """The same in each run, so that the next one removes what a killed one has left."""
+        return f"{checksum(ascii((self.server, self.job)).encode())[:16]}.tmp"
+
+
+def _record(code: str | None, files: Mapping[str, list[str]]) -> bytes:
+    return json.dumps({"format": 1, "written_by": "npuops.ascend", "code": code, "files": files}).encode() + b"\n"
+
+
+def _is_inside(name: str) -> bool:
+    return "\0" not in name and {"", ".", ".."}.isdisjoint(name.split("/"))
+
+
+def _parents(names: Iterable[str]) -> set[str]:
+    """Every directory above these, without the workdir itself."""
+    parents: set[str] = set()
+    for name in names:
+        parent = posixpath.dirname(name)
+        while parent and parent not in parents:
+            parents.add(parent)
+            parent = posixpath.dirname(parent)
+    return parents
+
+
+@contextlib.contextmanager
+def _if_present() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in _ABSENT:
+            raise
+
+
+@contextlib.contextmanager
+def _naming(name: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise FileError(error, name) from None
