@@ -62,10 +62,11 @@ def workdir_for_files(job: str, settings: Mapping[str, Any], variables: Iterable
     return workdir
 
 
-def with_sent_files(job: Job, root: str) -> Job:
-    """The job as its scripts on one server see it: the workdir is under that server's `root` prefix, and is mounted."""
+def with_sent_files(job: Job, variables: Mapping[str, Any]) -> Job:
+    """The job as its scripts on one server see it: the workdir is under its ascend_root, and is mounted."""
     if not job.files:
         return job
+    root = os.path.expanduser(str(variables.get("ascend_root") or "/"))
     workdir = f"{root.rstrip('/')}{job.workdir}"
     volumes = job.volumes
     if job.image and workdir not in map(_mount_point, volumes):

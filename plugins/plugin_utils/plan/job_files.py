@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping
+from dataclasses import replace
 
 from ...module_utils.errors import AscendError
 from ...module_utils.job_directories import RANKS_NAME, TABLE_NAME
@@ -10,6 +11,7 @@ from ...module_utils.table_limits import path_problem
 from ..cluster import JobServer, Server, resolve_job_server, table_path
 from ..cpu_binding import OPTIONS, Share, as_file, bind, read_options
 from ..findings import Finding, error, errors, short_repr, warning
+from ..jobs.code import with_sent_files
 from ..jobs.job import Job
 from ..launch.exports import config_map
 from ..launch.planning import launch_files, place_job
@@ -129,6 +131,11 @@ class JobFilesBuilder:
     def _add_launch_files(self, job_files: JobFiles, shares: Mapping[str, Shares]) -> None:
         places, findings = place_job(job_files.job, job_files.job_servers, shares, self._servers)
         job_files.findings.extend(findings)
+        if job_files.job.files:
+            places = [
+                replace(place, job=with_sent_files(place.job, self._servers[place.job_server.name].variables))
+                for place in places
+            ]
         if job_files.has_ranks:
             job_files.places.extend(places)
         if errors(job_files.findings):

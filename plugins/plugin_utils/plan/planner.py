@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -12,6 +12,7 @@ from ..jobs.declarations import Select, read_jobs, selected_names
 from ..jobs.job import DeclaredJobs
 from ..network.planning import NetworkPlan, check_planned_subnets, plan_network
 from .changes import find_leftovers, find_narrowed_jobs, find_outdated_tables
+from .code import check_common_workdir
 from .deployed import Deployed, check_limit, check_record_format, check_users_files
 from .job_files import JobFilesBuilder
 from .outcomes import Outcomes
@@ -35,9 +36,11 @@ def make_plan(
     parts: Collection[str],
     others: Mapping[str, Mapping[str, Any]] | None = None,
     protect_running_jobs: bool = True,
+    refusals: Sequence[Finding] = (),
 ) -> Plan:
     """Plans `parts` for the play's `servers`. `others` holds the variables of the cluster's servers outside the play.
 
+    `refusals` are errors that the caller has found, each with its job.
     Raises AscendError where no plan can be made at all. Any other problem is a finding in the plan.
     """
     others = others or {}
@@ -82,6 +85,9 @@ def make_plan(
         job_files.findings.extend(check_duplicate_members(job_files, duplicates))
         job_files.findings.extend(check_users_files(job_files, servers))
         job_files.findings.extend(check_on_boot(job_files.job))
+        job_files.findings.extend(check_common_workdir(job_files.job, declared.present))
+        known = list(job_files.findings)
+        job_files.findings.extend(one for one in refusals if one.job == job_files.job.name and one not in known)
     plan.findings.extend(duplicates[name] for name in duplicate_targets if name not in job_hosts)
 
     # 4. Refuse what would break a deployed job. A refused job keeps what it has, and that may refuse more jobs.

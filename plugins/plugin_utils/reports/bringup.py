@@ -36,7 +36,7 @@ class BringupReport:
         self._servers_with_new_units = 0
 
     def add_settings(
-        self, planned: Mapping[str, list[str]], answers: Mapping[str, Answer]
+        self, planned: Mapping[str, Collection[str]], answers: Mapping[str, Answer]
     ) -> tuple[set[str], set[str]]:
         """Returns the servers on which a setting has changed, and those whose network could not be set."""
         changed: set[str] = set()

@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import posixpath
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
 from ...module_utils.errors import AscendError
 from ...module_utils.hccn_tool import ip_of
 from ...module_utils.managed_file import DIFF_MAX_BYTES
+from ..cluster import Server
 from ..findings import MOST_IN_REPORT, cap_repeats
 from ..orders import SHELL, Order
 from ..plan.changes import describe_networks
-from ..plan.plan import LAUNCH, PARTS, TABLE
+from ..plan.plan import LAUNCH, PARTS, TABLE, Plan
 from ..plan.results import planned_results, published_readiness
 from ..plan.writes import FileWrite, JobWrites, plan_writes, read_back_command
 from ..reports.bringup import BringupReport
@@ -51,6 +52,24 @@ class Bringup(Workflow):
     def _plan(self, answers: Answers) -> Step:
         servers = discovered_servers(self.play, answers)
         plan = plan_for(self.play, servers, self._parts, protect_running_jobs=True)
+        return self.call(Rollout(self.play, plan, servers, answers), self._report)
+
+    def _report(self, result: Result) -> Step:
+        next_step = NextStep("to check the cluster", "check")
+        if len(self._parts) < len(PARTS):
+            next_step = NextStep("to bring up the other parts too", "bringup")
+        return replace(result, fail_on=self.play.fail_on(), next_step=next_step)
+
+
+class Rollout(Workflow):
+    """Carries out a plan. It keeps only what that needs, since it is pickled between the tasks.
+
+    `with_writes` may add orders to the round that writes. It also gets the jobs that are not written.
+    """
+
+    def __init__(self, play: Play, plan: Plan, servers: Mapping[str, Server], discovery: Answers) -> None:
+        super().__init__(play)
+        self.with_writes: Callable[[Round, set[str]], Round] | None = None
         self._contents: dict[str, str] = {}
         self._jobs = [plan_writes(job, servers, self._contents) for job in plan.jobs]
         self._results = planned_results(plan, servers)
@@ -64,12 +83,14 @@ class Bringup(Workflow):
         for host, network in plan.networks.items():
             if network.pending:
                 settings[host] = {"network": {"devices": network.devices, "force": network.force}}
-                facts = answers[host].values["ansible_facts"]["ascend"]
+                facts = discovery[host].values["ansible_facts"]["ascend"]
                 self._new_facts[host] = _with_new_addresses(facts, network.devices)
         for host, state in plan.tuning.items():
             settings.setdefault(host, {})["tuning"] = state
-        self._settings = {host: list(own) for host, own in settings.items()}
-        orders = {host: Order("settings.apply", own) for host, own in settings.items()}
+        self._settings = settings
+
+    def begin(self) -> Step:
+        orders = {host: Order("settings.apply", own) for host, own in self._settings.items()}
         return Round("setting the NPU network and the host tuning", orders, self._write)
 
     def _write(self, answers: Answers) -> Step:
@@ -88,7 +109,8 @@ class Bringup(Workflow):
         self._boot = units
         orders = {host: self._write_order(host) for host in {**self._files, **units}}
         contents, self._contents = self._contents, {}
-        return Round("writing the jobs' files", orders, self._read_back, contents)
+        writes = Round("writing the jobs' files", orders, self._read_back, contents)
+        return self.with_writes(writes, self._blocked) if self.with_writes else writes
 
     def _write_order(self, host: str) -> Order:
         desired, contents = [], []
@@ -134,11 +156,8 @@ class Bringup(Workflow):
         if not check_mode:
             for host, own_facts in self._new_facts.items():
                 facts[host]["ascend"] = own_facts
-        next_step = NextStep("to check the cluster", "check")
-        if len(self._parts) < len(PARTS):
-            next_step = NextStep("to bring up the other parts too", "bringup")
-        result = Result(summary.lines, findings, jobs, published_readiness(jobs, findings), facts, self.play.fail_on())
-        return replace(result, next_step=next_step, changed=summary.changed, diff=summary.diff)
+        result = Result(summary.lines, findings, jobs, published_readiness(jobs, findings), facts)
+        return replace(result, changed=summary.changed, diff=summary.diff)
 
     def _going_ahead(self) -> list[JobWrites]:
         return [job for job in self._jobs if job.name not in self._blocked]

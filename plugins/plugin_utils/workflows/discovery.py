@@ -81,10 +81,16 @@ def discovered_server(name: str, answer: Mapping[str, Any]) -> Server:
     )
 
 
-def plan_for(play: Play, servers: Mapping[str, Server], parts: Collection[str], protect_running_jobs: bool) -> Plan:
+def plan_for(
+    play: Play,
+    servers: Mapping[str, Server],
+    parts: Collection[str],
+    protect_running_jobs: bool,
+    refusals: Sequence[Finding] = (),
+) -> Plan:
     """A refusal of the whole plan comes back as its only finding."""
     try:
-        return make_plan(servers, play.select, parts, play.outside, protect_running_jobs)
+        return make_plan(servers, play.select, parts, play.outside, protect_running_jobs, refusals)
     except AscendError as refusal:
         return refused_plan(refusal)
 

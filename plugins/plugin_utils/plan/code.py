@@ -1,0 +1,179 @@
+"""Decides what a job's `files` need on its servers: what `up` sends, what it refuses, and what code `start` runs."""
+
+from __future__ import annotations
+
+import posixpath
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from ...module_utils.code.listing import code_checksum, shown
+from ...module_utils.code.workdir import EDITED, JOBS, Difference
+from ..findings import Finding, error, join_names, plural, warning
+from ..jobs.code import Code, code_directory
+from ..jobs.job import Job
+from .change_words import Change, change_lines
+
+_BLOCK_BYTES = 4096
+
+
+@dataclass(frozen=True)
+class WorkdirState:
+    """What one server says of a job's workdir, or the `problem` with it.
+
+    `code` is the checksum of the last send that has ended, and `jobs` are those that it was sent for, from any server.
+    For `up` it has the `difference` from the controller's files. For `start`, `found_code` is that of the sent files now.
+    """
+
+    problem: str = ""
+    code: str | None = None
+    was_begun: bool = False
+    jobs: Sequence[str] = ()
+    free_bytes: int = 0
+    difference: Difference = field(default_factory=Difference)
+    found_code: str = ""
+
+    @classmethod
+    def from_answer(cls, answer: Mapping[str, Any]) -> WorkdirState:
+        return cls(**{**answer, "difference": Difference(**answer.get("difference", {}))})
+
+
+@dataclass(frozen=True)
+class JobCode:
+    """A job's files, and the state of its workdir on each server that has answered."""
+
+    job: Job
+    code: Code
+    states: Mapping[str, WorkdirState]
+
+    @cached_property
+    def checksum(self) -> str:
+        return code_checksum(self.code.entries)
+
+    @property
+    def changing(self) -> list[str]:
+        """The servers on which a file changes."""
+        return [host for host, state in self.states.items() if state.difference.touched]
+
+    @property
+    def receivers(self) -> list[str]:
+        """Those, and the servers on which only the record changes."""
+        return [
+            host
+            for host, state in self.states.items()
+            if state.difference.touched or state.code != self.checksum or self.job.name not in state.jobs
+        ]
+
+    def lacking(self, host: str) -> list[str]:
+        """The files whose content the server needs."""
+        difference = self.states[host].difference
+        return [name for name in (*difference.new, *difference.changed) if name in self.code.sizes]
+
+    def users(self, host: str, declared: Iterable[Job]) -> list[str]:
+        """The jobs that work in this server's workdir. On a shared directory, they may have other servers."""
+        neighbours = [job.name for job in declared if _workdir(job) == self.job.workdir and host in job.hosts]
+        return sorted({self.job.name, *self.states[host].jobs, *neighbours})
+
+
+def check_common_workdir(job: Job, declared: Iterable[Job]) -> Iterator[Finding]:
+    """Also on different servers: before the first send, nothing tells whether they share the directory."""
+    for other in declared:
+        if not job.files or not other.files or other.workdir != job.workdir:
+            continue
+        if code_directory(other.files) != code_directory(job.files):
+            message = f"Job {other.name} sends other files to the same workdir, {job.workdir}."
+            yield error("code-refused", message, "Give the two jobs different workdirs, or the same files.")
+
+
+def check_workdirs(own: JobCode) -> Iterator[Finding]:
+    """Whatever would make the send fail."""
+    name, workdir = own.job.name, str(own.job.workdir)
+    for host, state in own.states.items():
+        needed = sum(own.code.sizes[file] + _BLOCK_BYTES for file in own.lacking(host))
+        if state.problem:
+            yield error("code-refused", state.problem, "", job=name, host=host)
+        elif state.difference.foreign:
+            fix = "Move that away on the server, or list it in .gitignore."
+            yield error("foreign-file", state.difference.describe_foreign(workdir), fix, job=name, host=host)
+        elif needed > state.free_bytes:
+            message = f"files needs {needed / 2**20:.1f} MiB in {workdir}, where {state.free_bytes / 2**20:.1f} are free."
+            yield error("code-refused", message, "Free some space there, or set another workdir.", job=name, host=host)
+
+
+def check_not_in_use(own: JobCode, declared: Collection[Job], may_run: Callable[[str], str]) -> Iterator[Finding]:
+    """`may_run` says why a job counts as running, or gives nothing."""
+    name, workdir = own.job.name, own.job.workdir
+    users = {user for host in own.changing for user in own.users(host, declared)}
+    for user in sorted(users):
+        reason = may_run(user)
+        if not reason:
+            continue
+        message = f"The files in {workdir} would change under job {user}, which {reason}."
+        fix = "Stop that job first."
+        if any(job.name == user != name and job.files and job.workdir == workdir for job in declared):
+            fix = f"To restart both, name both: -e ascend_only_jobs={name},{user}"
+        elif user != name and not any(job.name == user and _workdir(job) == workdir for job in declared):
+            fix += f" If it no longer works there, remove {workdir}/{JOBS}/{user}."
+        yield error("job-running", message, fix, job=name)
+
+
+def describe_send(own: JobCode, hosts: Collection[str], check_mode: bool, diff_mode: bool) -> list[str]:
+    """The summary's lines about a send to these servers."""
+    states = {host: own.states[host] for host in hosts if host in own.changing}
+    place = f"{plural(len(own.code.entries), 'file')} in {own.job.workdir}"
+    if not states:
+        return [f"{own.job.name}: code: {place}, unchanged"] if hosts or not own.receivers else []
+    changes: dict[str, list[Change]] = {}
+    for host, state in states.items():
+        names = {kind: getattr(state.difference, kind) for kind in ("new", "changed", "removed")}
+        if diff_mode:
+            changes[host] = [(f"{kind} file: {shown(name)}", "") for kind in names for name in names[kind]]
+        else:
+            counts = ", ".join(f"{len(names[kind])} {kind}" for kind in names if names[kind])
+            changes[host] = [("code:", counts)]
+    head = f"code: {place}, {'would be sent' if check_mode else 'sent'} to {plural(len(states), 'server')}"
+    return [f"{own.job.name}: {line.rstrip()}" for line in (head, *change_lines(changes))]
+
+
+def warn_of_edits(own: JobCode, hosts: Collection[str]) -> Iterator[Finding]:
+    where = f"{own.job.workdir}/{EDITED}"
+    for host in hosts:
+        difference = own.states[host].difference
+        if difference.edited:
+            message = f"Edited on the server, and replaced: {_names(difference.edited)}. The edits are kept in {where}."
+            fix = "Edit on the controller. If the job writes such a file, list it in .gitignore."
+            yield warning("code-edited", message, fix, job=own.job.name, host=host)
+        if difference.kept:
+            message = f"No longer in files, but edited on the server, and so not removed: {_names(difference.kept)}."
+            yield warning("code-edited", message, "", job=own.job.name, host=host)
+
+
+def deployed_code(job: Job, states: Mapping[str, WorkdirState]) -> tuple[str | None, list[Finding]]:
+    """For a start without a send: the checksum of the code that will run, and why it cannot or should not."""
+    findings = []
+    checksums = Counter(state.code for state in states.values() if state.code)
+    checksum = checksums.most_common(1)[0][0] if checksums else None
+    for host, state in states.items():
+        if state.problem:
+            findings.append(error("code-refused", state.problem, "", job=job.name, host=host))
+        elif not state.code or state.code != checksum:
+            cause = "differ from those of the job's other servers" if state.code else "were never sent"
+            cause = "were only partly sent" if state.was_begun and not state.code else cause
+            message = f"The job's files in {job.workdir} {cause}."
+            findings.append(error("code-not-sent", message, "Run up in place of start.", job=job.name, host=host))
+    edited = [host for host, state in states.items() if state.code and state.found_code != state.code]
+    if edited and not findings:
+        message = f"Sent files in {job.workdir} were edited or removed on {join_names(edited)}."
+        findings.append(warning("code-edited", message, "To restore them, run up.", job=job.name, hosts=edited))
+        checksum = states[edited[0]].found_code
+    return checksum, findings
+
+
+def _workdir(job: Job) -> str | None:
+    return job.workdir and posixpath.normpath(job.workdir)
+
+
+def _names(names: Iterable[str]) -> str:
+    return join_names(map(shown, names), 5)

@@ -1,0 +1,2 @@
+---
+ascend_args:
