@@ -19,7 +19,6 @@ from ..errors import AscendError
 from ..host import as_text, on_disk
 from ..packing import unpack
 from ..runs.control import complete_launch
-from ..runs.records import Records
 from ..safe_paths import open_directory
 from .call import Call, Values
 
@@ -41,12 +40,15 @@ def compare(call: Call, workdirs: Mapping[str, Mapping[str, Any]]) -> Values:
     return {"workdirs": answers}
 
 
-def send(call: Call, workdirs: Mapping[str, Mapping[str, Any]], bundles: list[str], server: str, **places: str) -> Values:
+def send(call: Call, workdirs: Mapping[str, Mapping[str, Any]], bundles: list[str], server: str) -> Values:
     """A workdir also has a `mode`, and `users`: the jobs that work there. None of them can start during the send."""
+    # Imported late: a server compiles what it imports on every call.
+    from ..runs.records import Records
+
     contents: dict[str, bytes] = {}
     for key in bundles:
         contents.update(split_bundle(unpack(call.contents[key])))
-    records = Records(call.host, call.login_uid_if_known(), **places)
+    records = Records.of(call)
     answers = {}
     for job, workdir in workdirs.items():
         try:
@@ -72,7 +74,7 @@ def _path(call: Call, workdir: Mapping[str, Any]) -> str:
 def _compare_missing(path: str, wanted: Mapping[str, str] | None, by_root: bool) -> Values:
     if wanted is None:
         return {}
-    return {"free_bytes": free_bytes_for_new(path, by_root), "difference": {"new": list(wanted)}}
+    return {"is_missing": True, "free_bytes": free_bytes_for_new(path, by_root), "difference": {"new": list(wanted)}}
 
 
 def _compare(path: str, wanted: Mapping[str, str] | None) -> Values:

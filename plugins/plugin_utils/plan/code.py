@@ -14,6 +14,7 @@ from ...module_utils.code.workdir import EDITED, JOBS, Difference
 from ..findings import Finding, error, join_names, plural, warning
 from ..jobs.code import Code, code_directory
 from ..jobs.job import Job
+from ..launch.framework import find_framework
 from .change_words import Change, change_lines
 
 _BLOCK_BYTES = 4096
@@ -30,6 +31,7 @@ class WorkdirState:
     problem: str = ""
     code: str | None = None
     was_begun: bool = False
+    is_missing: bool = False
     jobs: Sequence[str] = ()
     free_bytes: int = 0
     difference: Difference = field(default_factory=Difference)
@@ -98,8 +100,39 @@ def check_workdirs(own: JobCode) -> Iterator[Finding]:
             fix = "Move that away on the server, or list it in .gitignore."
             yield error("foreign-file", state.difference.describe_foreign(workdir), fix, job=name, host=host)
         elif needed > state.free_bytes:
-            message = f"files needs {needed / 2**20:.1f} MiB in {workdir}, where {state.free_bytes / 2**20:.1f} are free."
+            message = (
+                f"files needs {needed / 2**20:.1f} MiB in {workdir}, where {state.free_bytes / 2**20:.1f} are free."
+            )
             yield error("code-refused", message, "Free some space there, or set another workdir.", job=name, host=host)
+
+
+def check_scripts(own: JobCode) -> Iterator[Finding]:
+    """What the command runs from the workdir. If files lacks it, the server may have it: then the look decides."""
+    faults: dict[tuple[str, str], None] = {}
+    for host, state in own.states.items():
+        for key, name in _run_from_workdir(own.job, host).items():
+            is_gone = name in state.difference.removed or (state.is_missing and not own.job.setup)
+            if is_gone and not _holds(own.code, name):
+                message = f"The command runs {shown(name)}, which {shown(own.code.directory)} does not have."
+                faults[message, "Correct command or files, and check .gitignore."] = None
+            elif key != "script" and own.code.entries.get(name, "").startswith("file:"):
+                faults[f"The program {shown(name)} is not executable.", "Run chmod +x on it, on the controller."] = None
+    yield from (error("script-missing", message, fix, job=own.job.name) for message, fix in faults)
+
+
+def as_after_send(own: JobCode, host: str, look: Mapping[str, Any]) -> Mapping[str, Any]:
+    """A server's look inside the job, without the faults that the send may yet remove."""
+    job, said = own.job, dict(look["said"])
+    if "started" in said and "entered" not in said and str(job.workdir) in str([job.setup, job.members]):
+        return {"said": {}, "unread": "its setup may need files that are not sent yet"}
+    said.pop("no-workdir", None)
+    if "no-volume" in said:
+        said["no-volume"] = [path for path in said["no-volume"] if not path.endswith(str(job.workdir))]
+    for key, name in _run_from_workdir(job, host).items():
+        if _holds(own.code, name):
+            for fault in ["no-script"] if key == "script" else [f"no-program-{key}", f"no-interpreter-{key}"]:
+                said.pop(fault, None)
+    return {**look, "said": said}
 
 
 def check_not_in_use(own: JobCode, declared: Collection[Job], may_run: Callable[[str], str]) -> Iterator[Finding]:
@@ -150,11 +183,11 @@ def warn_of_edits(own: JobCode, hosts: Collection[str]) -> Iterator[Finding]:
             yield warning("code-edited", message, "", job=own.job.name, host=host)
 
 
-def deployed_code(job: Job, states: Mapping[str, WorkdirState]) -> tuple[str | None, list[Finding]]:
+def deployed_code(job: Job, states: Mapping[str, WorkdirState]) -> tuple[str, list[Finding]]:
     """For a start without a send: the checksum of the code that will run, and why it cannot or should not."""
     findings = []
     checksums = Counter(state.code for state in states.values() if state.code)
-    checksum = checksums.most_common(1)[0][0] if checksums else None
+    checksum = checksums.most_common(1)[0][0] if checksums else ""
     for host, state in states.items():
         if state.problem:
             findings.append(error("code-refused", state.problem, "", job=job.name, host=host))
@@ -169,6 +202,25 @@ def deployed_code(job: Job, states: Mapping[str, WorkdirState]) -> tuple[str | N
         findings.append(warning("code-edited", message, "To restore them, run up.", job=job.name, hosts=edited))
         checksum = states[edited[0]].found_code
     return checksum, findings
+
+
+def _run_from_workdir(job: Job, host: str) -> dict[str, str]:
+    """The names below the workdir of the command's "script", and of its programs by their index."""
+    framework, is_first = find_framework(job.framework), host == job.members[0].host
+    paths = {str(index): path for index, path in enumerate(framework.programs(job, is_first)) if "/" in path}
+    script = framework.script(job, is_first)
+    if script:
+        paths["script"] = script
+    top = f"{job.workdir}/"
+    paths = {key: posixpath.normpath(posixpath.join(top, path)) for key, path in paths.items()}
+    return {key: path.removeprefix(top) for key, path in paths.items() if path.startswith(top)}
+
+
+def _holds(code: Code, name: str) -> bool:
+    """Also a directory, which Python can run, and a name behind a link."""
+    if name in code.entries:
+        return True
+    return any(name.startswith(f"{one}/") or one.startswith(f"{name}/") for one in code.entries)
 
 
 def _workdir(job: Job) -> str | None:

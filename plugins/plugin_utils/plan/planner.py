@@ -11,6 +11,7 @@ from ..findings import Finding, error, errors, join_names, warning
 from ..jobs.declarations import Select, read_jobs, selected_names
 from ..jobs.job import DeclaredJobs
 from ..network.planning import NetworkPlan, check_planned_subnets, plan_network
+from .boot import check_on_boot, plan_boot
 from .changes import find_leftovers, find_narrowed_jobs, find_outdated_tables
 from .code import check_common_workdir
 from .deployed import Deployed, check_limit, check_record_format, check_users_files
@@ -27,7 +28,6 @@ from .safety import (
 )
 from .server_settings import desired_exports, plan_slurm, plan_tuning
 from .shared_directories import resolve_directories
-from .starting import check_on_boot, plan_boot
 
 
 def make_plan(
@@ -86,7 +86,7 @@ def make_plan(
         job_files.findings.extend(check_users_files(job_files, servers))
         job_files.findings.extend(check_on_boot(job_files.job))
         job_files.findings.extend(check_common_workdir(job_files.job, declared.present))
-        known = list(job_files.findings)
+        known = [replace(finding, job=job_files.job.name) for finding in job_files.findings]
         job_files.findings.extend(one for one in refusals if one.job == job_files.job.name and one not in known)
     plan.findings.extend(duplicates[name] for name in duplicate_targets if name not in job_hosts)
 

@@ -1,8 +1,8 @@
-"""Plans the start of jobs, now and at boot. A job that is not ready, or whose NPUs or ports are taken, is refused."""
+"""Plans the start of jobs. A job that is not ready, or whose NPUs or ports are taken, is refused."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from ...module_utils.job_directories import RECORD_NAME
@@ -30,7 +30,7 @@ from ..runs import (
     restart_advice,
 )
 from ..server_faults import check_ports_free, describe_users, find_use
-from .launches import Launch, RunInput, boot_launches, identify_run, plan_launches
+from .launches import Launch, RunInput, identify_run, plan_launches
 from .plan import ABSENT, REFUSED, SKIPPED, JobFiles, JobPlan, Plan
 
 
@@ -64,6 +64,12 @@ class StartPlan:
     skipped: dict[str, str] = field(default_factory=dict)
     stall_timeouts: dict[str, int | None] = field(default_factory=dict)
 
+    def add(self, findings: Sequence[Finding], refused: Collection[str] = ()) -> None:
+        """Findings from after the plan. A job with an error among them is not started, nor one that is `refused`."""
+        self.findings.extend(findings)
+        dropped = {*refused, *(finding.job for finding in errors(findings))}
+        self.jobs[:] = [job for job in self.jobs if job.name not in dropped]
+
 
 def can_be_started(job: Job) -> bool:
     framework = find_framework(job.framework)
@@ -72,7 +78,7 @@ def can_be_started(job: Job) -> bool:
 
 def waiting_to_start(plan: Plan, servers: Mapping[str, Server]) -> list[str]:
     """The jobs that could be started, and that neither run nor have results from a run that succeeded."""
-    seen = {name: ServerRuns(server.runs, _problem(server)) for name, server in servers.items()}
+    seen = runs_of(servers)
     names = []
     for job in plan.jobs:
         is_startable = job.job_files and job.outcome != REFUSED and can_be_started(job.job_files.job)
@@ -82,18 +88,24 @@ def waiting_to_start(plan: Plan, servers: Mapping[str, Server]) -> list[str]:
 
 
 def plan_start(
-    plan: Plan, servers: Mapping[str, Server], restart: bool, inputs: Mapping[str, RunInput] | None = None
+    plan: Plan,
+    servers: Mapping[str, Server],
+    restart: bool,
+    inputs: Mapping[str, RunInput] | None = None,
+    stopping: Collection[str] = (),
+    finished: Collection[str] = (),
 ) -> StartPlan:
     """`plan` is what bringup would do now. `inputs` are by job.
 
     Of several jobs, one that is healthy or has succeeded is started again only if the run names it.
+    The playbook up decides that itself: it restarts the jobs in `stopping`, and skips those that are `finished`.
     """
     start = StartPlan([], {}, [finding for finding in errors(plan.findings) if not finding.job], [])
     if start.findings:
         return start
     jobs_are_named = bool(named_jobs({name: server.variables for name, server in servers.items()}))
     is_chosen = jobs_are_named or sum(job.outcome != ABSENT for job in plan.jobs) == 1
-    seen = {name: ServerRuns(server.runs, _problem(server)) for name, server in servers.items()}
+    seen, after_stops = runs_of(servers), as_if_stopped(servers, stopping)
     without_command = []
     for job in plan.jobs:
         if job.outcome in (ABSENT, SKIPPED):
@@ -105,6 +117,10 @@ def plan_start(
         start.stall_timeouts[job.name] = job.job_files.job.stall_timeout if job.job_files else None
         status = job_status(job.name, job.members, seen, start.stall_timeouts[job.name])
         naming = f"-e ascend_only_jobs={job.name}"
+        if job.name in finished and job.outcome != REFUSED:
+            again = f"To run it again, add: {naming} -e ascend_restart=true"
+            start.skipped[job.name] = f"has succeeded with these settings, code and arguments. {again}"
+            continue
         # A service leaves no results that a second run could overwrite.
         if status.state == SUCCEEDED and not status.url and not is_chosen:
             start.skipped[job.name] = f"skipped, since it has succeeded. To run it again, add: {naming}"
@@ -115,7 +131,8 @@ def plan_start(
         findings = [finding for finding in errors(plan.findings) if finding.job == job.name]
         if job.job_files and job.outcome != REFUSED:
             launches = plan_launches(job.job_files, servers, (inputs or {}).get(job.name, RunInput()))
-            job_start, findings = _plan_job(job, job.job_files, launches, servers, status, restart and not is_spared)
+            restarts = (restart and not is_spared) or (job.name in stopping and bool(status.hosts_in(RUNNING)))
+            job_start, findings = _plan_job(job, job.job_files, launches, after_stops, status, restarts)
             if status.left and restart and not is_chosen:
                 findings.append(describe_left(status))
             if not errors(findings):
@@ -136,45 +153,41 @@ def plan_start(
     return start
 
 
-def plan_boot(plan: Plan, servers: Mapping[str, Server]) -> None:
-    """Adds to the plan the units that differ from it."""
-    desired: dict[str, dict[str, Launch | None]] = {name: {} for name in servers}
-    taken = set()
-    for job in plan.jobs:
-        if job.outcome == ABSENT:
-            for host in job.members:
-                desired[host][job.name] = None
-        for host in job.leaving:
-            desired[host][job.name] = None
-        if job.outcome == REFUSED or not job.job_files or not job.job_files.places:
-            continue
-        launches = boot_launches(job.job_files, servers) if job.job_files.job.on_boot else {}
-        for host, server in servers.items():
-            if host in launches or job.name in server.boot_launches:
-                desired[host][job.name] = launches.get(host)
-        for job_server in job.job_files.job_servers:
-            for other, deployment in servers[job_server.name].deployed.items():
-                if not deployment.devices.isdisjoint(job_server.devices):
-                    taken.add(other)
+def runs_of(servers: Mapping[str, Server]) -> dict[str, ServerRuns]:
+    return {name: ServerRuns(server.runs, _problem(server)) for name, server in servers.items()}
 
-    # A job that is no longer declared must not come back at boot, on NPUs that another job has now.
-    taken.difference_update((job.name for job in plan.jobs), (job.name for job in plan.declared))
-    displaced = set()
+
+def as_if_stopped(servers: Mapping[str, Server], jobs: Collection[str]) -> Mapping[str, Server]:
+    """The servers once these jobs have ended, and have freed their NPUs and ports."""
+    after = dict(servers)
     for host, server in servers.items():
-        displaced.update(taken.intersection(server.boot_launches))
-        desired[host].update(dict.fromkeys(taken))
-        if server.in_maintenance:
-            # It boots many times during its repair.
-            desired[host] = dict.fromkeys(server.boot_launches)
-        for name, launch in desired[host].items():
-            if launch != server.boot_launches.get(name):
-                plan.boot.setdefault(host, {})[name] = launch
-    plan.notes.extend(f"{name}: no longer starts at boot, since another job has its NPUs" for name in sorted(displaced))
+        ending = [job for job in jobs if server.is_running(job)]
+        if not ending or not server.facts:
+            continue
+        freed = {npu for job in ending for npu in server.deployment(job).devices}
+        ports = [own for job in ending for own in server.deployment(job).ports]
+        devices = [replace(one, processes=()) if one.physical_id in freed else one for one in server.facts.devices]
+        listening = [port for port in server.inspection.get("listening", ()) if all(port not in own for own in ports)]
+        after[host] = replace(
+            server,
+            facts=replace(server.facts, devices=tuple(devices)),
+            runs={**server.runs, **{job: replace(server.runs[job], state=STOPPED, is_active=False) for job in ending}},
+            inspection={**server.inspection, "listening": listening},
+        )
+    return after
 
 
-def check_on_boot(job: Job) -> Iterator[Finding]:
-    if job.on_boot and not can_be_started(job):
-        yield error("no-command", "The job has on_boot, but no command.", "Set its command.")
+def old_files(job: JobPlan, servers: Mapping[str, Server]) -> dict[str, list[str]]:
+    """By server, the files that a start needs and that differ from the plan."""
+    old: dict[str, list[str]] = {}
+    for host, files in job.files.items():
+        existing = servers[host].deployment(job.name).files
+        for file in files:
+            # No script reads cpu_binding.json, and the record differs while that is missing.
+            is_needed = file.name != RECORD_NAME and (file.name != "cpu_binding.json" or file.name in existing)
+            if is_needed and not file.is_like(existing.get(file.name)):
+                old.setdefault(host, []).append(file.name)
+    return old
 
 
 def _describe_missing_proxy(job_files: JobFiles) -> Iterator[str]:
@@ -222,7 +235,8 @@ def _plan_job(
     stops = {host: run.number for host, run in status.old_runs.items()}
     if active and not goes_on:
         stops.update(dict.fromkeys([*job.members, *active], number - 1))
-    findings.extend(_check_free(job_files, servers, set(hosts).difference(active, status.old_runs)))
+    idle = {host for host in hosts if not servers[host].is_running(job.name)}
+    findings.extend(_check_free(job_files, servers, idle))
     if hosts:
         findings.extend(check_served_model(with_full_command(job_files.job), servers))
     chosen = {host: {**launches[host], "number": number, "id": run_id} for host in hosts if host in launches}
@@ -260,18 +274,11 @@ def _check_ready(job: JobPlan, servers: Mapping[str, Server]) -> Iterator[Findin
     if outside:
         fix = f"Run without --limit, or add to it: {join_names(outside, 64)}"
         yield error("limit-splits-job", "A job starts on all of its servers at once.", fix)
-    names: dict[str, None] = {}
-    hosts: dict[str, None] = {}
-    for host, files in job.files.items():
-        existing = servers[host].deployment(job.name).files
-        for file in files:
-            # No script reads cpu_binding.json, and the record differs while that is missing.
-            is_needed = file.name != RECORD_NAME and (file.name != "cpu_binding.json" or file.name in existing)
-            if is_needed and not file.is_like(existing.get(file.name)):
-                names[file.name] = hosts[host] = None
-    if names:
-        message = f"The job is not ready. Old or missing on {join_names(hosts)}: {join_names(names)}."
-        yield error("not-ready", message, "Run bringup first, with the same variables.", hosts=list(hosts))
+    old = old_files(job, servers)
+    if old:
+        names = dict.fromkeys(name for own in old.values() for name in own)
+        message = f"The job is not ready. Old or missing on {join_names(old)}: {join_names(names)}."
+        yield error("not-ready", message, "Run bringup first, with the same variables.", hosts=list(old))
 
 
 def _check_free(job_files: JobFiles, servers: Mapping[str, Server], hosts: Collection[str]) -> Iterator[Finding]:

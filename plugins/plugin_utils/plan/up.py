@@ -20,19 +20,22 @@ from .plan import ABSENT, REFUSED, JobFiles, JobPlan, Plan
 from .results import planned_results, readiness
 from .starting import StartPlan, as_if_stopped, can_be_started, old_files, plan_start, runs_of
 
-# Plans a bringup on these servers, in which the jobs of these findings are refused.
-Planner = Callable[[Mapping[str, Server], Sequence[Finding]], Plan]
+# Plans a bringup on the servers that it gets. The findings in its `refusals` refuse their jobs.
+Planner = Callable[..., Plan]
 
 
 @dataclass(frozen=True)
 class UpPlan:
-    """`plan` is for `servers`, on which the jobs in `stopping` have ended. `codes` are those that may be sent."""
+    """`plan` is for `servers`, on which the runs that `start` stops have ended. `codes` are those that may be sent."""
 
     plan: Plan
     servers: Mapping[str, Server]
     start: StartPlan
-    stopping: Collection[str]
-    codes: list[JobCode] = field(default_factory=list)
+    codes: list[JobCode]
+
+    @property
+    def going_ahead(self) -> dict[str, JobFiles]:
+        return _going_ahead(self.plan)
 
 
 def plan_up(
@@ -44,7 +47,7 @@ def plan_up(
 ) -> UpPlan:
     """A job that anything refuses keeps its files, its code and its run. That may refuse others, so this repeats."""
     refusals = [*refusals, *(one for own in codes.values() for one in (*check_workdirs(own), *check_scripts(own)))]
-    plan = planner(servers, refusals)
+    plan = planner(servers, refusals=refusals)
     named = named_jobs({name: server.variables for name, server in servers.items()})
     inputs = _read_inputs(plan, servers, codes, bool(named))
     choice = _Choice(named, restart, is_only_job=len(plan.declared) == 1)
@@ -59,8 +62,8 @@ def plan_up(
         after = as_if_stopped(servers, stopping)
         if must_plan:
             refusals += new
-            plan = planner(after, refusals)
-        going_ahead = {job.name for job in plan.jobs if job.job_files and job.outcome != REFUSED}
+            plan = planner(after, refusals=refusals)
+        going_ahead = _going_ahead(plan)
         start = plan_start(_as_if_written(plan), servers, restart, inputs, stopping, choice.finished)
         sent = [own for name, own in codes.items() if name in going_ahead]
         found = [*errors(start.findings), *_check_servers(plan, after), *_check_code_users(sent, plan, after)]
@@ -75,7 +78,7 @@ def plan_up(
     if any(job.outcome == ABSENT for job in plan.jobs):
         # A run that only removes jobs has done what was asked.
         start.findings[:] = [finding for finding in start.findings if finding.job]
-    return UpPlan(plan, after, start, list(stopping), sent)
+    return UpPlan(plan, after, start, sent)
 
 
 @dataclass
@@ -104,6 +107,10 @@ class _Choice:
             message = f"The job runs with other {what}, and is left running."
             fix = f"To restart it, name it: npuops up {job.name}, or -e ascend_only_jobs={job.name}"
             self.refusals.append(error("job-outdated", message, fix, job=job.name))
+
+
+def _going_ahead(plan: Plan) -> dict[str, JobFiles]:
+    return {job.name: job.job_files for job in plan.jobs if job.job_files and job.outcome != REFUSED}
 
 
 def _read_inputs(
@@ -142,7 +149,7 @@ def _differences(
         launches = plan_launches(job_files, servers, given)
         has_other_settings = any(launches[host]["settings"] != runs[host].settings for host in runs.keys() & launches)
     else:
-        has_other_settings = bool(old_files(job, servers)[0])
+        has_other_settings = bool(old_files(job, servers))
     for member in job_files.job.members:
         script = servers[member.host].deployment(job.name).files.get("run.sh")
         if script and script.owners and (member.owner not in script.owners or member.group not in script.groups):
@@ -170,11 +177,7 @@ def _check_servers(plan: Plan, servers: Mapping[str, Server]) -> Iterator[Findin
     for finding in errors(plan.findings):
         if not finding.job:
             ready = readiness(planned_results(plan, servers), [finding])
-            yield from (replace(finding, job=job.name) for job in plan.jobs if _is_hit(job, ready))
-
-
-def _is_hit(job: JobPlan, ready: Mapping[str, bool | None]) -> bool:
-    return job.outcome != REFUSED and ready.get(job.name) is False
+            yield from (replace(finding, job=name) for name in _going_ahead(plan) if ready[name] is False)
 
 
 def _check_code_users(codes: Sequence[JobCode], plan: Plan, servers: Mapping[str, Server]) -> Iterator[Finding]:

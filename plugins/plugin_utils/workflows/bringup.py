@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import posixpath
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -64,12 +64,15 @@ class Bringup(Workflow):
 class Rollout(Workflow):
     """Carries out a plan. It keeps only what that needs, since it is pickled between the tasks.
 
-    `with_writes` may add orders to the round that writes. It also gets the jobs that are not written.
+    `with_writes` may add orders to the round that writes, and also gets the jobs that are not written. The files of the
+    jobs in `checked_later` are not read back.
     """
 
     def __init__(self, play: Play, plan: Plan, servers: Mapping[str, Server], discovery: Answers) -> None:
         super().__init__(play)
         self.with_writes: Callable[[Round, set[str]], Round] | None = None
+        self.checked_later: Collection[str] = ()
+        self.planned_findings = plan.findings
         self._contents: dict[str, str] = {}
         self._jobs = [plan_writes(job, servers, self._contents) for job in plan.jobs]
         self._results = planned_results(plan, servers)
@@ -88,6 +91,10 @@ class Rollout(Workflow):
         for host, state in plan.tuning.items():
             settings.setdefault(host, {})["tuning"] = state
         self._settings = settings
+
+    @property
+    def changes_facts(self) -> bool:
+        return bool(self._new_facts) or any(job.files for job in self._jobs)
 
     def begin(self) -> Step:
         orders = {host: Order("settings.apply", own) for host, own in self._settings.items()}
@@ -129,7 +136,8 @@ class Rollout(Workflow):
         if not self.play.check_mode:
             for job in self._going_ahead():
                 for host, own in job.expected.items():
-                    expected.setdefault(host, []).append(own)
+                    if job.name not in self.checked_later:
+                        expected.setdefault(host, []).append(own)
         # A shell command, since starting Python would cost as much again as writing the files did.
         orders = {host: Order(SHELL, {"command": read_back_command(own)}) for host, own in expected.items()}
         return Round("reading the files back", orders, self._report)
@@ -141,7 +149,7 @@ class Rollout(Workflow):
             if job.name in self._blocked:
                 summary.add_blocked_job(job)
                 continue
-            failed = summary.add_job(job, answers)
+            failed = summary.add_job(job, {} if job.name in self.checked_later else answers)
             if not check_mode:
                 for host, digests in job.digests.items():
                     own = dict.fromkeys(digests, "") if host in failed else digests

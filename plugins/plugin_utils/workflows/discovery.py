@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -17,6 +18,8 @@ from ...module_utils.network.ports import Port
 from ..cluster import Server
 from ..deployment import read_deployment
 from ..findings import Finding, error
+from ..jobs.declarations import read_jobs, selected_names
+from ..jobs.job import Job
 from ..orders import LEFT_PLAY, Answer, Order
 from ..plan.discovery_request import discovery_request
 from ..plan.plan import Plan
@@ -42,6 +45,15 @@ def discover(play: Play, parts: Collection[str], then: Callable[[Answers], Step]
         )
         orders[host] = Order("discovery.discover", request)
     return Round("discovery", orders, then)
+
+
+def chosen_jobs(play: Play) -> list[Job]:
+    """The valid jobs of this run, as far as they are known before a plan. The planner reports what is wrong."""
+    with contextlib.suppress(AscendError):
+        declared = read_jobs(play.variables, play.select)
+        selected = selected_names(play.variables, declared)
+        return [job for job in declared.jobs if job.name in selected and job.state == "present"]
+    return []
 
 
 def discovered_servers(play: Play, answers: Answers) -> dict[str, Server]:

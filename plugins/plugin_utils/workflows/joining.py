@@ -17,14 +17,16 @@ def alongside(
     if not orders:
         return main
     joined = dict(main.orders)
-    for host, order in orders.items():
-        first = joined.get(host)
-        if first:
-            arguments = {"first": first.arguments, "second": order.arguments}
-            order = Order(f"{first.name}+{order.name}", arguments, [*first.contents, *order.contents])  # noqa: PLW2901
-        joined[host] = order
+    for host, second in orders.items():
+        joined[host] = _join(joined[host], second) if host in joined else second
     then = partial(_split, list(main.orders), main.then, list(orders), take)
     return replace(main, orders=joined, then=then, contents={**main.contents, **(contents or {})})
+
+
+def _join(first: Order, second: Order) -> Order:
+    """As module_utils/orders/call.py takes it."""
+    arguments = {"first": first.arguments, "second": second.arguments}
+    return Order(f"{first.name}+{second.name}", arguments, [*first.contents, *second.contents])
 
 
 def _split(

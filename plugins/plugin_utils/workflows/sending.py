@@ -16,7 +16,6 @@ from ..orders import Order
 from ..plan.code import JobCode, WorkdirState, describe_send, warn_of_edits
 from .joining import alongside
 from .play import Play
-from .stop import record_places
 from .workflow import Answers, Round
 
 
@@ -93,7 +92,7 @@ class Sending:
             own = {job: workdir for job, workdir in all_own.items() if job not in left_out}
             if own and not self._play.check_mode:
                 bundles = self._bundles.get(host, [])
-                arguments = {"workdirs": own, "bundles": bundles, "server": host, **record_places(self._play, host)}
+                arguments = {"workdirs": own, "bundles": bundles, "server": host}
                 orders[host] = Order("code.send", arguments, [*_listings(own), *bundles])
         contents, self._contents = self._contents, {}
         if not orders:

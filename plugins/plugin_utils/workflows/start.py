@@ -3,20 +3,24 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 
+from ..cluster import Server
 from ..findings import Finding, error, plural
 from ..orders import Order
-from ..plan.launches import Launch
+from ..plan.launches import Launch, RunInput
+from ..plan.code import deployed_code
 from ..plan.plan import FILE_PARTS
 from ..plan.results import results_without_plan
-from ..plan.starting import JobStart, plan_start
+from ..plan.starting import JobStart, StartPlan, plan_start
 from ..plan.waiting import Verdict, judge
 from ..reports.summary import NextStep, Result
 from ..rules import rule
 from ..runs import READY, RUNNING, JobStatus, ServerRuns, job_status
-from .discovery import discover, discovered_servers, plan_for
+from .discovery import chosen_jobs, discover, discovered_servers, plan_for
+from .look import after_look, with_look
+from .sending import Survey
 from .status import runs_in, states_of, write_status
 from .stop import check_seconds, failure_of, stop_orders
 from .workflow import Answers, Round, Step, Workflow
@@ -28,30 +32,46 @@ _LONGEST_CALL_S = 10
 
 
 class Start(Workflow):
-    SETTINGS = ("wait", "restart", "start_timeout", "stop_timeout", "support_bundle")
+    SETTINGS = ("wait", "restart", "start_timeout", "stop_timeout", "support_bundle", "waived_rules")
     PLANS = True
 
     def begin(self) -> Step:
         check_seconds(self.play, "start_timeout")
         check_seconds(self.play, "stop_timeout")
-        return discover(self.play, [*FILE_PARTS, "start"], self._plan)
+        return self._discover()
+
+    def _discover(self) -> Round:
+        discovery = discover(self.play, [*FILE_PARTS, "start"], self._plan)
+        self._survey = Survey(self.play, chosen_jobs(self.play), compare=False)
+        return self._survey.along_with(with_look(self.play, discovery, also_running=self.play.setting("restart")))
 
     def _plan(self, answers: Answers) -> Step:
         servers = discovered_servers(self.play, answers)
         plan = plan_for(self.play, servers, FILE_PARTS, protect_running_jobs=False)
-        self._start = plan_start(plan, servers, self.play.setting("restart"))
-        self._began = time.monotonic()
+        codes = {job.name: deployed_code(job, self._survey.states[job.name]) for job in self._survey.jobs}
+        inputs = {name: RunInput(code=checksum) for name, (checksum, _findings) in codes.items()}
+        start = plan_start(plan, servers, self.play.setting("restart"), inputs)
+        for job in [job for job in start.jobs if job.launches and job.name in codes]:
+            start.add(codes[job.name][1])
+        self._take_plan(after_look(self.play, start, plan, answers, servers), servers)
+        return self._stop_earlier_runs(self._launch)
+
+    def _take_plan(self, start: StartPlan, servers: Mapping[str, Server]) -> None:
+        self._start = start
         self._servers = {name: ServerRuns(one.runs, one.problem, time.time()) for name, one in servers.items()}
-        self._findings = list(self._start.findings)
-        # The jobs without a verdict, each job's last line, and the starts and stops that failed since the last look.
-        self._waiting = [job.name for job in self._start.jobs]
+        # Each job's last line, and the starts and stops that failed since the last look.
         self._lines = dict(self._start.skipped)
         self._failures: list[Finding] = []
         self._ordered: Mapping[str, list[str]] = {}
+
+    def _stop_earlier_runs(self, then: Callable[[Answers], Step]) -> Round:
         stops = {job.name: job.stops for job in self._start.jobs}
-        return Round("stopping the earlier runs", self._stop_orders(stops), self._launch)
+        return Round("stopping the earlier runs", self._stop_orders(stops), then)
 
     def _launch(self, answers: Answers) -> Step:
+        self._began = time.monotonic()
+        # The jobs without a verdict.
+        self._waiting = [job.name for job in self._start.jobs]
         self._take(answers, "stop-failed")
         launches: dict[str, list[Launch]] = {}
         for job in self._start.jobs:
@@ -74,7 +94,7 @@ class Start(Workflow):
         """Takes the answers to a wait or a stop, and decides for each job whether to wait, stop or end."""
         self._take(answers, "stop-failed")
         failures, self._failures = self._failures, []
-        self._findings += failures
+        self._start.findings.extend(failures)
         stops, waits = {}, []
         for job in self._start.jobs:
             has_failed = any(finding.job == job.name for finding in failures)
@@ -84,7 +104,7 @@ class Start(Workflow):
                 continue
             verdict = self._verdict(job, has_failed)
             self._lines[job.name] = verdict.line
-            self._findings += verdict.findings
+            self._start.findings.extend(verdict.findings)
             if verdict.must_stop:
                 stops[job.name] = dict.fromkeys(job.hosts, job.id or job.number)
                 if verdict.findings or has_failed:
@@ -114,7 +134,7 @@ class Start(Workflow):
 
     def _diagnose(self) -> Step:
         """A job that is refused, or cannot start, has written no log, and its error names the cause already."""
-        failed = {finding.job for finding in self._findings if rule(finding.rule).is_diagnosed}
+        failed = {finding.job for finding in self._start.findings if rule(finding.rule).is_diagnosed}
         names = [job.name for job in self._start.jobs if job.name in failed]
         if not names:
             return self._report(Result())
@@ -123,10 +143,10 @@ class Start(Workflow):
 
         return self.call(Diagnose(self.play, after_start=names), self._report)
 
-    def _report(self, diagnosis: Result) -> Step:
+    def _report(self, diagnosis: Result) -> Result:
         members = self._start.members
         jobs = [self._status(name) for name, hosts in members.items() if hosts]
-        findings = self._findings + write_status(self.play, jobs)
+        findings = self._start.findings + write_status(self.play, jobs)
         lines = [*diagnosis.lines, *self._start.notes]
         lines += [f"{name}: {self._lines.get(name, 'refused')}" for name in members]
         runs_on = any(job.state in (RUNNING, READY) for job in jobs)

@@ -1,27 +1,30 @@
 """The playbook up: bringup and start with one discovery, and between them whatever the jobs need is sent.
 
-All that can refuse a job comes before the stop of one that runs: the plan, the copies, and a first look inside.
+All that can refuse a job comes before the stop of one that runs: the plan, the copies, and a look inside.
 """
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
-from ..findings import Finding, errors
+from ..cluster import Server
+from ..findings import errors
 from ..jobs.job import Job
 from ..orders import Order
 from ..plan.code import as_after_send
 from ..plan.plan import PARTS
 from ..plan.results import readiness
-from ..plan.up import plan_up
+from ..plan.up import UpPlan, plan_up
 from ..reports.summary import Result
 from ..spread.needs import Seen, as_after_copy
 from .bringup import Rollout
 from .discovery import chosen_jobs, discover, discovered_servers, plan_for
 from .joining import alongside
-from .look import judge_look, look_round
+from .look import judge_look, look_orders
+from .play import Play
 from .sending import Sending, Survey
 from .spread import Spread, look_requests
 from .start import Start
@@ -46,48 +49,40 @@ class Up(Start):
     def _take_seen(self, answers: Answers) -> None:
         self._seen = {host: answer.values["seen"] for host, answer in answers.items() if not answer.failure}
 
-    def _plan(self, answers: Answers) -> Step:
+    def _plan(self, answers: Answers, _later: Answers | None = None) -> Step:
         play, jobs = self.play, chosen_jobs(self.play)
         if jobs != self._jobs:
             # A template in a job uses the facts that discovery has just set.
-            return self._with_needs(Round("comparing the jobs' files", {}, partial(self._plan_after, answers)), jobs)
+            return self._with_needs(Round("comparing the jobs' files", {}, partial(self._plan, answers)), jobs)
         servers = as_after_copy(discovered_servers(play, answers), jobs, self._seen)
         planner = partial(plan_for, play, parts=PARTS, protect_running_jobs=True)
         up = plan_up(servers, planner, self._survey.codes, self._survey.findings, play.setting("restart"))
         self._take_plan(up.start, servers)
-        self._stopping = up.stopping
+        self._stopping = {job.name for job in up.start.jobs if job.stops}
         self._rollout = Rollout(play, up.plan, up.servers, answers)
         self._sending = Sending(play, up.codes, up.plan.declared)
+        self._looks = _Looks(play, up, servers)
         self._results: list[Result] = []
-
-        planned = {job.name: job.job_files for job in up.going_ahead if job.job_files}
-        starting = [planned[job.name] for job in up.start.jobs if job.launches]
-        self._to_look_at = {files.job.name: files.job for files in starting}
-        self._look = look_round(play, starting, self._stop)
-        self._versions = {name: replace(servers[name], deployed={}, ports={}) for name in self._look.orders}
-        self._unsent = {own.job.name: own for own in up.codes if own.changing}
         del self._survey
-        return self.call(Spread(play, [files.job for files in planned.values()], self._seen), self._look_first)
+        return self.call(Spread(play, [files.job for files in up.going_ahead.values()], self._seen), self._look)
 
-    def _plan_after(self, discovery: Answers, _answers: Answers) -> Step:
-        return self._plan(discovery)
-
-    def _look_first(self, copies: Result) -> Step:
+    def _look(self, copies: Result) -> Step:
         self._results.append(replace(copies, findings=()))
-        self._refuse(copies.findings)
-        self._is_copy_due = copies.changed and self.play.check_mode
-        return self._look_at(self._stopping)
+        self._start.add(copies.findings)
+        self._looks.awaits_copy = copies.changed and self.play.check_mode
+        return Round("looking inside the jobs", self._looks.orders(self._stopping), self._stop)
 
     def _stop(self, answers: Answers) -> Step:
-        self._judge_looks(self._stopping, answers)
-        if any(job not in self._waiting for job in self._stopping):
+        self._looks.take(answers)
+        self._looks.judge(is_sent=False)
+        if self._stopping.difference(job.name for job in self._start.jobs):
             return self._give_up()
         return self._stop_earlier_runs(self._roll_out)
 
     def _roll_out(self, answers: Answers) -> Step:
         self._take(answers, "stop-failed")
         if self._failures:
-            self._refuse(self._failures)
+            self._start.add(self._failures)
             return self._give_up()
         # A start compares the job's files with the plan, on every server.
         self._rollout.checked_later = {job.name for job in self._start.jobs if len(job.launches) == len(job.hosts)}
@@ -95,70 +90,98 @@ class Up(Start):
         return self.call(self._rollout, self._start_jobs)
 
     def _send_and_look(self, writes: Round, blocked: set[str]) -> Round:
-        refused = {finding.job for finding in errors(self._findings)}
-        writes = self._sending.along_with(writes, {*blocked, *filter(None, refused)})
-        if not self.play.check_mode:
-            self._unsent = {}
-        self._looked_at = [name for name in self._to_look_at if name in self._waiting and name not in blocked]
-        self._late_looks: Answers = {}
-        return alongside(writes, self._look_at(self._looked_at).orders, self._take_looks)
-
-    def _take_looks(self, answers: Answers) -> None:
-        self._late_looks = answers
+        refused = {finding.job or "" for finding in errors(self._start.findings)}
+        writes = self._sending.along_with(writes, blocked | refused)
+        return alongside(writes, self._looks.orders(self._start.members.keys() - blocked), self._looks.take)
 
     def _start_jobs(self, rollout: Result) -> Step:
         ready = readiness([replace(job, ready=True) for job in rollout.jobs], rollout.findings)
-        self._results += [rollout, Result(self._sending.lines)]
-        self._refuse(self._sending.findings, [name for name in ready if ready[name] is False])
-        self._judge_looks(self._looked_at, self._late_looks)
-        del self._rollout, self._sending, self._look, self._versions, self._late_looks
+        self._start.add(self._sending.findings, refused=[name for name in ready if ready[name] is False])
+        self._looks.judge(is_sent=not self.play.check_mode)
+        # Only for the fact cache, since they cost a task on every server.
+        facts = {host: _without(own, "ascend_result") for host, own in rollout.facts.items()}
+        self._results += [replace(rollout, facts=facts if self._rollout.changes_facts else {})]
+        self._results += [Result(self._sending.lines)]
+        del self._rollout, self._sending, self._looks
         return self._launch({})
 
-    def _look_at(self, jobs: Collection[str]) -> Round:
-        orders = {}
-        for host, order in self._look.orders.items():
-            looks = [look for look in order.arguments["looks"] if look["job"] in jobs and look["job"] in self._waiting]
-            if looks:
-                orders[host] = replace(order, arguments={"looks": looks})
-        return replace(self._look, orders=orders)
-
-    def _judge_looks(self, jobs: Collection[str], answers: Answers) -> None:
-        """What is still to be sent or copied is no fault. A job that has such a gap gets a second look."""
-        for start in [job for job in self._start.jobs if job.name in jobs and job.name in self._to_look_at]:
-            job, hosts = self._to_look_at[start.name], [host for host in start.launches if host in answers]
-            own = {}
-            for host in hosts:
-                look = answers[host].values.get("looks", {}).get(job.name)
-                if look and job.name in self._unsent:
-                    look = as_after_send(self._unsent[job.name], host, look)
-                if look and job.source and self._is_copy_due:
-                    look = {**look, "said": {k: v for k, v in look["said"].items() if k not in ("no-image", "no-volume")}}
-                own[host] = replace(answers[host], values={"looks": {job.name: look}}) if look else answers[host]
-            findings, notes = judge_look(self.play, job, hosts, own, self._versions)
-            is_final = all(own[host].values.get("looks", {}).items() <= answers[host].values.get("looks", {}).items() for host in hosts)
-            if is_final or errors(findings) or self.play.check_mode:
-                del self._to_look_at[job.name]
-                self._refuse(findings)
-                self._start.notes.extend(notes)
-
     def _give_up(self) -> Step:
-        """The plan counts on the end of a run that goes on, so nothing more of it may be done."""
-        self._lines.update(dict.fromkeys(self._waiting, "left as it is, because of the errors"))
+        """The plan counts on the end of a run that goes on, so no more of it may be done."""
+        self._lines.update({job.name: "not started, because of the other errors" for job in self._start.jobs})
         self._results.append(Result(findings=self._rollout.planned_findings))
         return self._report(Result())
 
     def _report(self, diagnosis: Result) -> Result:
         result = super()._report(diagnosis)
-        lines: list[str] = []
-        findings: list[Finding] = []
-        for part in self._results:
-            lines += part.lines
-            findings += part.findings
-            result = replace(result, changed=result.changed or part.changed, diff=[*result.diff, *part.diff])
-            result = replace(result, facts=part.facts or result.facts, warnings=[*result.warnings, *part.warnings])
-        findings += [finding for finding in result.findings if finding not in findings]
-        lines = [*(line for line in lines if line not in result.lines), *result.lines]
-        return replace(result, lines=lines, findings=findings)
+        for part in reversed(self._results):
+            result = replace(
+                result,
+                lines=[*(line for line in part.lines if line not in result.lines), *result.lines],
+                findings=[*part.findings, *(finding for finding in result.findings if finding not in part.findings)],
+                facts=part.facts or result.facts,
+                warnings=[*part.warnings, *result.warnings],
+                changed=part.changed or result.changed,
+                diff=[*part.diff, *result.diff],
+            )
+        return result
+
+
+class _Looks:
+    """The looks inside the jobs that are to start. What is still to be sent or copied is no fault.
+
+    A look before the send that has met such a gap is repeated after it.
+    """
+
+    def __init__(self, play: Play, up: UpPlan, servers: Mapping[str, Server]) -> None:
+        self.awaits_copy = False
+        self._play, self._start = play, up.start
+        planned = up.going_ahead
+        starting = [planned[job.name] for job in up.start.jobs if job.launches]
+        self._unjudged = {files.job.name: files.job for files in starting}
+        self._orders = look_orders(play, starting)
+        self._servers = {host: replace(servers[host], deployed={}, ports={}) for host in self._orders}
+        self._unsent = {own.job.name: own for own in up.codes if own.changing}
+        self._asked: set[str] = set()
+        self._answers: Answers = {}
+
+    def orders(self, jobs: Collection[str]) -> dict[str, Order]:
+        self._asked = {job.name for job in self._start.jobs if job.name in jobs and job.name in self._unjudged}
+        orders = {}
+        for host, order in self._orders.items():
+            looks = [look for look in order.arguments["looks"] if look["job"] in self._asked]
+            if looks:
+                orders[host] = replace(order, arguments={"looks": looks})
+        return orders
+
+    def take(self, answers: Answers) -> None:
+        self._answers = answers
+
+    def judge(self, is_sent: bool) -> None:
+        """Adds the findings to the start's plan. A job that has failed meanwhile needs no second error."""
+        for start in [job for job in self._start.jobs if job.name in self._asked]:
+            job, answers, has_gap = self._unjudged[start.name], {}, False
+            for host in start.launches.keys() & self._answers:
+                answers[host] = self._answers[host]
+                look = answers[host].values.get("looks", {}).get(job.name)
+                if look and not is_sent:
+                    expected = self._expected(job, host, look)
+                    answers[host] = replace(answers[host], values={"looks": {job.name: expected}})
+                    has_gap |= expected != look
+            hosts = [host for host in start.launches if host in answers]
+            findings, notes = judge_look(self._play, job, hosts, answers, self._servers)
+            if errors(findings) or not has_gap or self._play.check_mode:
+                del self._unjudged[job.name]
+                self._start.add(findings)
+                self._start.notes.extend(notes)
+
+    def _expected(self, job: Job, host: str, look: Mapping[str, Any]) -> Mapping[str, Any]:
+        if job.source and self.awaits_copy:
+            look = {**look, "said": _without(look["said"], "no-image", "no-volume")}
+        return as_after_send(self._unsent[job.name], host, look) if job.name in self._unsent else look
+
+
+def _without(values: Mapping[str, Any], *keys: str) -> dict[str, Any]:
+    return {key: value for key, value in values.items() if key not in keys}
 
 
 WORKFLOW = Up
