@@ -43,8 +43,8 @@ class Code:
         return content
 
 
-def workdir_for_files(job: str, settings: Mapping[str, Any], variables: Iterable[Mapping[str, Any]]) -> str:
-    """Where the job's files go. `variables` are those of each of its servers."""
+def keys_for_files(job: str, settings: Mapping[str, Any], variables: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
+    """The workdir to which the job's files go, and the volumes with it. `variables` are those of each of its servers."""
     workdir = settings.get("workdir")
     if not workdir:
         state_dirs = {str(own.get("ascend_state_dir") or _STATE_DIR) for own in variables}
@@ -55,23 +55,24 @@ def workdir_for_files(job: str, settings: Mapping[str, Any], variables: Iterable
     if workdir == "/" or (":" in workdir and settings.get("image")):
         fix = "Choose a directory of the job's own, with no colon in its name."
         raise AscendError(f"files cannot go to the workdir {short_repr(workdir)}. {fix}")
-    for volume in settings.get("volumes", ()):
+    volumes = tuple(settings.get("volumes", ()))
+    for volume in volumes:
         if _mount_point(volume) == workdir and not (":" in volume and _mount_point(volume.split(":")[0]) == workdir):
             fix = "Remove that volume: the workdir is mounted for you."
             raise AscendError(f"The volume {short_repr(volume)} would hide the files in the workdir. {fix}")
-    return workdir
-
-
-def with_sent_files(job: Job, variables: Mapping[str, Any]) -> Job:
-    """The job as its scripts on one server see it: the workdir is under its ascend_root, and is mounted."""
-    if not job.files:
-        return job
-    root = os.path.expanduser(str(variables.get("ascend_root") or "/"))
-    workdir = f"{root.rstrip('/')}{job.workdir}"
-    volumes = job.volumes
-    if job.image and workdir not in map(_mount_point, volumes):
+    if settings.get("image") and workdir not in map(_mount_point, volumes):
         volumes += (f"{workdir}:{workdir}",)
-    return replace(job, workdir=workdir, volumes=volumes)
+    return {"workdir": workdir, "volumes": volumes}
+
+
+def under_root(job: Job, variables: Mapping[str, Any]) -> Job:
+    """The job as its scripts on one server see it: as all that we write, its files are under ascend_root."""
+    root = os.path.expanduser(str(variables.get("ascend_root") or "/")).rstrip("/")
+    if not job.files or not root:
+        return job
+    workdir = f"{root}{job.workdir}"
+    volumes = [f"{workdir}:{workdir}" if _mount_point(volume) == job.workdir else volume for volume in job.volumes]
+    return replace(job, workdir=workdir, volumes=tuple(volumes))
 
 
 def _mount_point(volume: str) -> str:

@@ -13,7 +13,7 @@ from ...module_utils.lists import words
 from ..cluster import Member
 from ..findings import Finding, error, join_names, short_repr, suggestion
 from ..options import evaluated, host_terms, is_unset, job_keys, keys_with_variable, read_setting, read_with_schema
-from .code import workdir_for_files
+from .code import keys_for_files
 from .indentation import MisplacedKey, keys_indented_too_far, parent_of, separate_keys_from_jobs
 from .job import DECODE, DEFAULT_JOB, PREFILL, DeclaredJobs, Job, JobChoice, Side
 from .layout_keys import check_layout_keys, read_layout, read_side, with_side_env
@@ -138,7 +138,7 @@ class JobReader:
         shared = self._shared_settings(settings, hosts)
         if shared.get("files"):
             try:
-                shared["workdir"] = workdir_for_files(self._name, shared, [self._variables[host] for host in hosts])
+                shared.update(keys_for_files(self._name, shared, [self._variables[host] for host in hosts]))
             except AscendError as failure:
                 self._refuse("bad-setting", str(failure), "")
         members = with_side_env(self._members(settings, hosts), sides)

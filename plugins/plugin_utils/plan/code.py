@@ -125,12 +125,12 @@ def as_after_send(own: JobCode, host: str, look: Mapping[str, Any]) -> Mapping[s
     job, said = own.job, dict(look["said"])
     if "started" in said and "entered" not in said and str(job.workdir) in str([job.setup, job.members]):
         return {"said": {}, "unread": "its setup may need files that are not sent yet"}
-    said.pop("no-workdir", None)
-    if "no-volume" in said:
-        said["no-volume"] = [path for path in said["no-volume"] if not path.endswith(str(job.workdir))]
+    said.pop("no_workdir", None)
+    if "no_volume" in said:
+        said["no_volume"] = [path for path in said["no_volume"] if not path.endswith(str(job.workdir))]
     for key, name in _run_from_workdir(job, host).items():
         if _holds(own.code, name):
-            for fault in ["no-script"] if key == "script" else [f"no-program-{key}", f"no-interpreter-{key}"]:
+            for fault in ["no_script"] if key == "script" else [f"no_program_{key}", f"no_interpreter_{key}"]:
                 said.pop(fault, None)
     return {**look, "said": said}
 

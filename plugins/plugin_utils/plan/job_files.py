@@ -11,7 +11,7 @@ from ...module_utils.table_limits import path_problem
 from ..cluster import JobServer, Server, resolve_job_server, table_path
 from ..cpu_binding import OPTIONS, Share, as_file, bind, read_options
 from ..findings import Finding, error, errors, short_repr, warning
-from ..jobs.code import with_sent_files
+from ..jobs.code import under_root
 from ..jobs.job import Job
 from ..launch.exports import config_map
 from ..launch.planning import launch_files, place_job
@@ -133,7 +133,7 @@ class JobFilesBuilder:
         job_files.findings.extend(findings)
         if job_files.job.files:
             places = [
-                replace(place, job=with_sent_files(place.job, self._servers[place.job_server.name].variables))
+                replace(place, job=under_root(place.job, self._servers[place.job_server.name].variables))
                 for place in places
             ]
         if job_files.has_ranks:

@@ -39,8 +39,6 @@ def shared_digests(job: Job, table: bytes | None, ranks: bytes | None = None) ->
         settings = [table_digest, job.framework, job.model, job.numa_config, _common_env(job)]
         # Only where set, so that a job without them keeps the digest that its record has.
         settings += [(key, getattr(job, key)) for key in _RUN_KEYS if getattr(job, key)]
-        if job.files and job.image:
-            settings.append("the workdir is mounted")
         digests.update(dict.fromkeys(SCRIPTS, _digest(settings)))
         if job.numa_config:
             digests["numa_config.json"] = table_digest

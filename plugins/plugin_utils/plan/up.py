@@ -61,7 +61,7 @@ def plan_up(
     while True:
         after = as_if_stopped(servers, stopping)
         if must_plan:
-            refusals += new
+            refusals += [finding for finding in new if finding not in refusals]
             plan = planner(after, refusals=refusals)
         going_ahead = _going_ahead(plan)
         start = plan_start(_as_if_written(plan), servers, restart, inputs, stopping, choice.finished)

@@ -11,19 +11,20 @@ from functools import partial
 from typing import Any
 
 from ..cluster import Server
-from ..findings import errors
+from ..findings import Finding, errors
 from ..jobs.job import Job
 from ..orders import Order
 from ..plan.code import as_after_send
-from ..plan.plan import PARTS
+from ..plan.plan import PARTS, REFUSED
 from ..plan.results import readiness
 from ..plan.up import UpPlan, plan_up
 from ..reports.summary import Result
+from ..runs import RUNNING
 from ..spread.needs import Seen, as_after_copy
 from .bringup import Rollout
 from .discovery import chosen_jobs, discover, discovered_servers, plan_for
 from .joining import alongside
-from .look import judge_look, look_orders
+from .look import judge_look, look_round
 from .play import Play
 from .sending import Sending, Survey
 from .spread import Spread, look_requests
@@ -112,11 +113,16 @@ class Up(Start):
         return self._report(Result())
 
     def _report(self, diagnosis: Result) -> Result:
+        for name in self._start.members.keys() - self._lines.keys():
+            if self._status(name).hosts_in(RUNNING):
+                self._lines[name] = "refused, and left running as it was"
         result = super()._report(diagnosis)
+        # The start has a line for each of its jobs.
+        refused = {f"{name}: {REFUSED}" for name in self._start.members}
         for part in reversed(self._results):
             result = replace(
                 result,
-                lines=[*(line for line in part.lines if line not in result.lines), *result.lines],
+                lines=[*(line for line in part.lines if line not in refused), *result.lines],
                 findings=[*part.findings, *(finding for finding in result.findings if finding not in part.findings)],
                 facts=part.facts or result.facts,
                 warnings=[*part.warnings, *result.warnings],
@@ -138,7 +144,7 @@ class _Looks:
         planned = up.going_ahead
         starting = [planned[job.name] for job in up.start.jobs if job.launches]
         self._unjudged = {files.job.name: files.job for files in starting}
-        self._orders = look_orders(play, starting)
+        self._orders = look_round(play, starting, lambda _answers: Result()).orders
         self._servers = {host: replace(servers[host], deployed={}, ports={}) for host in self._orders}
         self._unsent = {own.job.name: own for own in up.codes if own.changing}
         self._asked: set[str] = set()
@@ -171,13 +177,20 @@ class _Looks:
             findings, notes = judge_look(self._play, job, hosts, answers, self._servers)
             if errors(findings) or not has_gap or self._play.check_mode:
                 del self._unjudged[job.name]
-                self._start.add(findings)
+                self._start.add([_with_fix_for_up(finding, job) for finding in findings])
                 self._start.notes.extend(notes)
 
     def _expected(self, job: Job, host: str, look: Mapping[str, Any]) -> Mapping[str, Any]:
         if job.source and self.awaits_copy:
-            look = {**look, "said": _without(look["said"], "no-image", "no-volume")}
+            look = {**look, "said": _without(look["said"], "no_image", "no_volume")}
         return as_after_send(self._unsent[job.name], host, look) if job.name in self._unsent else look
+
+
+def _with_fix_for_up(finding: Finding, job: Job) -> Finding:
+    """The look's own advice is to run up."""
+    if job.files and finding.rule == "script-missing":
+        return replace(finding, fix="Correct command, or put it among the job's files and check .gitignore.")
+    return finding
 
 
 def _without(values: Mapping[str, Any], *keys: str) -> dict[str, Any]:

@@ -135,7 +135,9 @@ def test_past_a_limit_nothing_is_read_and_the_largest_are_named(tmp_path, monkey
     os.truncate(tmp_path / "data/model.bin", MAX_BYTES)
     os.truncate(tmp_path / "data/small.bin", 1 << 20)
     monkeypatch.setattr(code, "entry_of", None)
-    with pytest.raises(AscendError, match=r"limit of files is 50 MiB. The largest: data/model.bin \(50.0 MiB\), data/s"):
+    with pytest.raises(
+        AscendError, match=r"limit of files is 50 MiB. The largest: data/model.bin \(50.0 MiB\), data/s"
+    ):
         names(tmp_path)
     monkeypatch.setattr(code, "MAX_FILES", 2)
     with pytest.raises(AscendError, match=r"more than 2 files, the limit. The most: data \(2\)"):
