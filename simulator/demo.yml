@@ -5,4 +5,5 @@ servers:
   - {hardware: a3, super_pod: 1, count: 2}
 vars:
   ascend_framework: custom
-  ascend_command: [sh, -c, 'echo "Server $NODE_RANK of $NNODES has the NPUs $ASCEND_RT_VISIBLE_DEVICES."; sleep 120']
+  ascend_files: simulator/demo-job
+  ascend_command: sh train.sh
