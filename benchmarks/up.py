@@ -38,5 +38,7 @@ def write_project(top: Path) -> None:
     for index in range(999):
         path = top / f"package{index % 50}" / f"module{index}.py"
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text("".join(f"def function_{line}():\n    return {numbers.getrandbits(32)}\n" for line in range(50)))
+        path.write_text(
+            "".join(f"def function_{line}():\n    return {numbers.getrandbits(32)}\n" for line in range(50))
+        )
     (top / "train.sh").write_text("exec sleep 600\n")

@@ -27,7 +27,7 @@ _FIXES: dict[int | None, str] = {
     errno.EROFS: "Mount it writable, or set another workdir.",
 }
 
-# As runs/control.py completes a launch.
+# From accounts.complete_launch.
 Account = Mapping[str, Any]
 
 

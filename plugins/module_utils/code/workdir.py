@@ -178,9 +178,7 @@ class Workdir:
         for name in names:
             directory, base = posixpath.split(name)
             with _naming(name), _if_present(), self._open(directory) as handle:
-                # Another server may already have put a directory there.
-                with contextlib.suppress(IsADirectoryError):
-                    os.unlink(on_disk(base), dir_fd=handle)
+                os.unlink(on_disk(base), dir_fd=handle)
         for name in sorted(_parents(names) - _parents(wanted), reverse=True):
             directory, base = posixpath.split(name)
             # One that holds anything else stays.

@@ -12,13 +12,13 @@ from dataclasses import asdict
 from functools import partial
 from typing import Any, Mapping
 
+from ..accounts import complete_launch
 from ..code.listing import code_checksum, split_bundle
 from ..code.owner import as_owner, create, free_bytes_for_new, is_missing
 from ..code.workdir import Workdir, Writer
 from ..errors import AscendError
 from ..host import as_text, on_disk
 from ..packing import unpack
-from ..runs.control import complete_launch
 from ..safe_paths import open_directory
 from .call import Call, Values
 

@@ -25,7 +25,7 @@ class WorkdirState:
     """What one server says of a job's workdir, or the `problem` with it.
 
     `code` is the checksum of the last send that has ended, and `jobs` are those that it was sent for, from any server.
-    For `up` it has the `difference` from the controller's files. For `start`, `found_code` is that of the sent files now.
+    `up` gets the `difference` from the controller's files, and `start` the checksum of what is there, as `found_code`.
     """
 
     problem: str = ""

@@ -46,7 +46,11 @@ def plan_up(
     restart: bool,
 ) -> UpPlan:
     """A job that anything refuses keeps its files, its code and its run. That may refuse others, so this repeats."""
-    refusals = [*refusals, *(one for own in codes.values() for one in (*check_workdirs(own), *check_scripts(own)))]
+    refusals = list(refusals)
+    for own in codes.values():
+        # The plan reports a server that has failed.
+        refusals += [finding for finding in check_workdirs(own) if not servers[str(finding.host)].has_failed]
+        refusals += check_scripts(own)
     plan = planner(servers, refusals=refusals)
     named = named_jobs({name: server.variables for name, server in servers.items()})
     inputs = _read_inputs(plan, servers, codes, bool(named))
@@ -105,7 +109,7 @@ class _Choice:
             self.stopping[job.name] = what
         elif what:
             message = f"The job runs with other {what}, and is left running."
-            fix = f"To restart it, name it: npuops up {job.name}, or -e ascend_only_jobs={job.name}"
+            fix = f"To restart it, name it: write {job.name} after npuops up, or add -e ascend_only_jobs={job.name}"
             self.refusals.append(error("job-outdated", message, fix, job=job.name))
 
 

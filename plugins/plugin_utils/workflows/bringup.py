@@ -20,6 +20,7 @@ from ..plan.writes import FileWrite, JobWrites, plan_writes, read_back_command
 from ..reports.bringup import BringupReport
 from ..reports.summary import NextStep, Result
 from .discovery import deployed_digests, discover, discovered_servers, plan_for, refused_plan, result_facts
+from .play import Play
 from .workflow import Answers, Round, Step, Workflow
 
 # The launch files name the table, and must never be newer than it.

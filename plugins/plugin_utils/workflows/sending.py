@@ -58,9 +58,6 @@ class Survey:
 
     def _take(self, answers: Answers) -> None:
         for host, answer in answers.items():
-            # Discovery reports a server that is dead.
-            if answer.is_unreachable or answer.is_absent:
-                continue
             for job in self._asked[host]:
                 values = answer.values["workdirs"][job] if answer.values else {"problem": answer.problem("Discovery")}
                 self.states[job][host] = WorkdirState.from_answer(values)
@@ -84,6 +81,11 @@ class Sending:
                 workdir.update(mode=mode | (mode & 0o444) >> 2, users=own.users(host, declared))
                 self._workdirs.setdefault(host, {})[own.job.name] = workdir
         self._bundles = {} if play.check_mode else self._pack()
+
+    @property
+    def would_change(self) -> bool:
+        """Check mode gives no order whose answer could say so."""
+        return self._play.check_mode and any(own.receivers for own in self._codes)
 
     def along_with(self, writes: Round, left_out: Collection[str]) -> Round:
         self._codes = [own for own in self._codes if own.job.name not in left_out]

@@ -9,8 +9,8 @@ from dataclasses import replace
 from ..cluster import Server
 from ..findings import Finding, error, plural
 from ..orders import Order
-from ..plan.launches import Launch, RunInput
 from ..plan.code import deployed_code
+from ..plan.launches import Launch, RunInput
 from ..plan.plan import FILE_PARTS
 from ..plan.results import results_without_plan
 from ..plan.starting import JobStart, StartPlan, plan_start

@@ -50,9 +50,9 @@ class Up(Start):
     def _take_seen(self, answers: Answers) -> None:
         self._seen = {host: answer.values["seen"] for host, answer in answers.items() if not answer.failure}
 
-    def _plan(self, answers: Answers, _later: Answers | None = None) -> Step:
+    def _plan(self, answers: Answers, second_answers: Answers | None = None) -> Step:
         play, jobs = self.play, chosen_jobs(self.play)
-        if jobs != self._jobs:
+        if jobs != self._jobs and second_answers is None:
             # A template in a job uses the facts that discovery has just set.
             return self._with_needs(Round("comparing the jobs' files", {}, partial(self._plan, answers)), jobs)
         servers = as_after_copy(discovered_servers(play, answers), jobs, self._seen)
@@ -102,7 +102,7 @@ class Up(Start):
         # Only for the fact cache, since they cost a task on every server.
         facts = {host: _without(own, "ascend_result") for host, own in rollout.facts.items()}
         self._results += [replace(rollout, facts=facts if self._rollout.changes_facts else {})]
-        self._results += [Result(self._sending.lines)]
+        self._results += [Result(self._sending.lines, changed=self._sending.would_change)]
         del self._rollout, self._sending, self._looks
         return self._launch({})
 

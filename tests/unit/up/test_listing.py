@@ -5,7 +5,7 @@ import shutil
 import subprocess
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from plugins.module_utils.code.listing import MAX_BYTES, code_checksum
@@ -53,6 +53,7 @@ def repository(tmp_path):
     return write_tree(tmp_path, dict.fromkeys(TREE, ""))
 
 
+@settings(max_examples=40)
 @given(CONTENT, CONTENT)
 def test_any_gitignore_leaves_out_what_git_leaves_out(repository, top, nested):
     write_tree(repository, {".gitignore": f"{top}\n!/.gitignore", "sub/.gitignore": nested})

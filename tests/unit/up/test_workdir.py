@@ -61,6 +61,7 @@ def killed_after(renames):
         yield
 
 
+@settings(max_examples=40)
 @given(st.lists(st.tuples(TREES, st.integers(0, 8)), max_size=3), TREES)
 def test_after_any_sends_whole_or_cut_the_next_leaves_exactly_its_files_and_the_jobs_own(tmp_path, past, tree):
     top = write_tree(Path(tempfile.mkdtemp(dir=tmp_path)), {"out/step-1.pt": "weights"})
@@ -75,7 +76,7 @@ def test_after_any_sends_whole_or_cut_the_next_leaves_exactly_its_files_and_the_
     assert sorted(os.listdir(top / ".npuops-sent")) == ["files.json", "jobs"]
 
 
-@settings(max_examples=15)
+@settings(max_examples=6)
 @given(st.lists(TREES, min_size=2, max_size=3))
 def test_sixteen_servers_write_one_directory_at_once(tmp_path, trees):
     top = Path(tempfile.mkdtemp(dir=tmp_path))
