@@ -44,7 +44,7 @@ class Code:
 
 
 def keys_for_files(job: str, settings: Mapping[str, Any], variables: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
-    """The workdir to which the job's files go, and the volumes with it. `variables` are those of each of its servers."""
+    """The workdir for the job's files, and the volumes with it. `variables` are those of each of its servers."""
     workdir = settings.get("workdir")
     if not workdir:
         state_dirs = {str(own.get("ascend_state_dir") or _STATE_DIR) for own in variables}
