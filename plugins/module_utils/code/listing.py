@@ -5,13 +5,14 @@ An entry is file:CHECKSUM, program:CHECKSUM or link:TARGET. Times and owners are
 
 from __future__ import annotations
 
+import hashlib
 import json
 import os
 import stat
 from typing import Iterable, Mapping
 
 from ..host import as_text, on_disk
-from ..packing import checksum, stream_checksum
+from ..packing import checksum
 from ..safe_paths import READ_FLAGS
 
 # The contents travel inside the request, so each of Ansible's forks holds them several times.
@@ -31,8 +32,15 @@ def entry_of(name: str, directory: int | None = None) -> str:
         return DIRECTORY
     if not stat.S_ISREG(found.st_mode) or found.st_size > MAX_BYTES:
         return f"other:{found.st_ino}-{found.st_mtime_ns}"
-    with open(os.open(name, READ_FLAGS, dir_fd=directory), "rb", buffering=0) as file:
-        return f"{'program' if found.st_mode & stat.S_IXUSR else 'file'}:{stream_checksum(file)}"
+    handle = os.open(name, READ_FLAGS, dir_fd=directory)
+    try:
+        # Not stream_checksum: for a small file, a file object and its buffer cost more than the reading.
+        digest = hashlib.sha256()
+        for block in iter(lambda: os.read(handle, 1 << 16), b""):
+            digest.update(block)
+    finally:
+        os.close(handle)
+    return f"{'program' if found.st_mode & stat.S_IXUSR else 'file'}:{digest.hexdigest()}"
 
 
 def link_entry(target: str) -> str:

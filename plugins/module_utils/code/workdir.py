@@ -78,24 +78,30 @@ class Workdir:
             return sorted(os.listdir(handle))
         return []
 
-    def found(self, name: str) -> str | None:
-        """The entry of what is there now."""
-        directory, base = posixpath.split(name)
-        with _naming(name), _if_present(), self._open(directory) as handle:
-            return entry_of(on_disk(base), handle)
-        return None
+    def found(self, names: Iterable[str]) -> dict[str, str]:
+        """The entries of those that are there now."""
+        entries = {}
+        for directory, own in _by_directory(names).items():
+            with _naming(directory), _if_present(), self._open(directory) as handle:
+                for name, base in own.items():
+                    try:
+                        entries[name] = entry_of(base, handle)
+                    except OSError as error:
+                        if error.errno not in _ABSENT:
+                            raise FileError(error, name) from None
+        return entries
 
     def compare(self, wanted: Mapping[str, str]) -> Difference:
-        difference = Difference()
+        difference, present = Difference(), self.found({*self.sent, *wanted})
         for name in sorted(self.sent.keys() - wanted.keys()):
-            found = self.found(name)
+            found = present.get(name)
             if found in self.sent[name]:
                 difference.removed.append(name)
             elif found not in (None, DIRECTORY):
                 difference.kept.append(name)
-        in_the_way = set()
+        in_the_way: set[str] = set()
         for name, entry in wanted.items():
-            found = self.found(name)
+            found = present.get(name)
             if found == entry:
                 continue
             if found is None or found == DIRECTORY:
@@ -107,7 +113,7 @@ class Workdir:
                     difference.edited.append(name)
             else:
                 in_the_way.add(name)
-        in_the_way.update(name for name in _parents(difference.new) if self.found(name) not in (None, DIRECTORY))
+        in_the_way.update(name for name, found in self.found(_parents(difference.new)).items() if found != DIRECTORY)
         difference.foreign = sorted(in_the_way.difference(difference.removed))
         return difference
 
@@ -126,18 +132,18 @@ class Workdir:
             content = content_of(wanted[name])
             if content and content not in writer.contents:
                 raise AscendError(f"{self._path}/{shown(name)} changed after it was read. {OTHER_RUN}")
-        self._write(f"{JOBS}/{writer.job}", b"", writer)
+        self._write({f"{JOBS}/{writer.job}": ("", b"")}, writer)
         during = {name: list(entries) for name, entries in self.sent.items()}
         for name, entry in wanted.items():
             during[name] = sorted({*during.get(name, ()), entry})
         if difference.touched:
-            self._write(RECORD, _record(None, during), writer)
+            self._write({RECORD: ("", _record(None, during))}, writer)
         for name in difference.edited:
             self._keep_copy(name, wanted[name], writer)
         self._remove(difference.removed, wanted)
-        for name in names:
-            self._write(name, writer.contents.get(content_of(wanted[name]) or "", b""), writer, wanted[name])
-        self._write(RECORD, _record(code_checksum(wanted), {name: [wanted[name]] for name in wanted}), writer)
+        contents = {name: writer.contents.get(content_of(wanted[name]) or "", b"") for name in names}
+        self._write({name: (wanted[name], contents[name]) for name in names}, writer)
+        self._write({RECORD: ("", _record(code_checksum(wanted), {name: [wanted[name]] for name in wanted}))}, writer)
 
     def _read_record(self) -> tuple[str | None, dict[str, list[str]]]:
         """Of a damaged record nothing is used. Then a file that differs is foreign, and is left alone."""
@@ -187,7 +193,7 @@ class Workdir:
 
     def _keep_copy(self, name: str, wanted: str, writer: Writer) -> None:
         """The edit may be the job's own output."""
-        found = self.found(name)
+        found = self.found([name]).get(name)
         if found in (None, wanted):
             return
         directory, base = posixpath.split(name)
@@ -202,32 +208,18 @@ class Workdir:
                 with _if_present():
                     os.rename(on_disk(base), on_disk(base), src_dir_fd=source, dst_dir_fd=target)
 
-    def _write(self, name: str, content: bytes, writer: Writer, entry: str = "") -> None:
-        """Without fsync, which would take longer than all the rest: after a crash, a damaged file is sent again."""
-        directory, base = posixpath.split(name)
-        mode, temporary, target = writer.program_mode, writer.temporary, link_target(entry)
-        with _naming(name), self._open(RECORD_DIRECTORY, mode) as own, self._open(directory, mode) as handle:
+    def _write(self, files: Mapping[str, tuple[str, bytes]], writer: Writer) -> None:
+        """Each name has its entry and its content."""
+        mode, temporary = writer.program_mode, writer.temporary
+        with _naming(RECORD_DIRECTORY), self._open(RECORD_DIRECTORY, mode) as staging:
             with contextlib.suppress(FileNotFoundError):
-                os.unlink(temporary, dir_fd=own)
-            if target:
-                os.symlink(target, temporary, dir_fd=own)
-            else:
-                with open(os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=own), "wb") as file:
-                    os.fchmod(file.fileno(), mode if entry.startswith("program:") else mode & 0o666)
-                    file.write(content)
-                    if name == RECORD:
-                        file.flush()
-                        os.fsync(file.fileno())
-            try:
-                os.rename(temporary, on_disk(base), src_dir_fd=own, dst_dir_fd=handle)
-            except IsADirectoryError:
-                # `compare` has found no file in it.
-                for _path, children, _files, parent in os.fwalk(on_disk(base), topdown=False, dir_fd=handle):
-                    for child in children:
-                        os.rmdir(child, dir_fd=parent)
-                with _if_present():
-                    os.rmdir(on_disk(base), dir_fd=handle)
-                os.rename(temporary, on_disk(base), src_dir_fd=own, dst_dir_fd=handle)
+                os.unlink(temporary, dir_fd=staging)
+            for directory, own in _by_directory(files).items():
+                with _naming(directory), self._open(directory, mode) as handle:
+                    for name, base in own.items():
+                        with _naming(name):
+                            _create(staging, temporary, *files[name], mode, must_last=name == RECORD)
+                            _move(staging, temporary, handle, base)
 
 
 @dataclass(frozen=True)
@@ -245,12 +237,52 @@ class Writer:
         return f"{checksum(ascii((self.server, self.job)).encode())[:16]}.tmp"
 
 
+def _create(directory: int, name: str, entry: str, content: bytes, program_mode: int, must_last: bool) -> None:
+    """fsync would take longer than all the rest. Only the record needs it: a damaged file is sent again."""
+    target = link_target(entry)
+    if target:
+        os.symlink(target, name, dir_fd=directory)
+        return
+    handle = os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=directory)
+    try:
+        os.fchmod(handle, program_mode if entry.startswith("program:") else program_mode & 0o666)
+        while content:
+            content = content[os.write(handle, content) :]
+        if must_last:
+            os.fsync(handle)
+    finally:
+        os.close(handle)
+
+
+def _move(source: int, old: str, target: int, new: str) -> None:
+    try:
+        os.rename(old, new, src_dir_fd=source, dst_dir_fd=target)
+    except IsADirectoryError:
+        # `compare` has found no file in it. Another server may be removing it too.
+        with _if_present():
+            for _path, children, _files, parent in os.fwalk(new, topdown=False, dir_fd=target):
+                for child in children:
+                    with _if_present():
+                        os.rmdir(child, dir_fd=parent)
+            os.rmdir(new, dir_fd=target)
+        os.rename(old, new, src_dir_fd=source, dst_dir_fd=target)
+
+
 def _record(code: str | None, files: Mapping[str, list[str]]) -> bytes:
     return json.dumps({"format": 1, "written_by": "npuops.ascend", "code": code, "files": files}).encode() + b"\n"
 
 
 def _is_inside(name: str) -> bool:
     return "\0" not in name and {"", ".", ".."}.isdisjoint(name.split("/"))
+
+
+def _by_directory(names: Iterable[str]) -> dict[str, dict[str, str]]:
+    """For each name, its last part as the system takes it."""
+    groups: dict[str, dict[str, str]] = {}
+    for name in names:
+        directory, _slash, base = name.rpartition("/")
+        groups.setdefault(directory, {})[name] = on_disk(base)
+    return groups
 
 
 def _parents(names: Iterable[str]) -> set[str]:
@@ -277,5 +309,7 @@ def _if_present() -> Iterator[None]:
 def _naming(name: str) -> Iterator[None]:
     try:
         yield
+    except FileError:
+        raise
     except OSError as error:
         raise FileError(error, name) from None

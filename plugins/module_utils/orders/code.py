@@ -8,7 +8,6 @@ from __future__ import annotations
 import contextlib
 import json
 import os
-from dataclasses import asdict
 from functools import partial
 from typing import Any, Mapping
 
@@ -82,12 +81,12 @@ def _compare(path: str, wanted: Mapping[str, str] | None) -> Values:
         workdir = Workdir(top, as_text(path))
         answer: Values = {"code": workdir.code, "jobs": workdir.jobs(), "was_begun": bool(workdir.sent)}
         if wanted is None:
-            return {**answer, "found_code": code_checksum({name: workdir.found(name) or "" for name in workdir.sent})}
+            return {**answer, "found_code": code_checksum(workdir.found(workdir.sent))}
         difference = workdir.compare(wanted)
         if difference.touched:
             workdir.check_writable(difference)
         space = os.statvfs(top)
-        return {**answer, "free_bytes": space.f_bavail * space.f_frsize, "difference": asdict(difference)}
+        return {**answer, "free_bytes": space.f_bavail * space.f_frsize, "difference": vars(difference)}
 
 
 def _send(path: str, wanted: Mapping[str, str], writer: Writer, running: set[str]) -> Values:

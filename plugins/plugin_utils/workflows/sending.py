@@ -129,7 +129,7 @@ class Sending:
                 if answer and answer.failure:
                     problem = f"{answer.problem('Sending the files')} The next up finishes the send."
                 else:
-                    problem = answer.values["workdirs"][name].get("problem") if answer else None
+                    problem = answer.values["workdirs"][name].get("problem", "") if answer else ""
                 if problem:
                     self.findings.append(error("write-failed", problem, "", job=name, host=host))
                 else:

@@ -32,15 +32,17 @@ _LONGEST_CALL_S = 10
 
 
 class Start(Workflow):
-    SETTINGS = ("wait", "restart", "start_timeout", "stop_timeout", "support_bundle", "waived_rules")
+    """The workflow up is a subclass, and uses the steps that have no underscore."""
+
+    SETTINGS: tuple[str, ...] = ("wait", "restart", "start_timeout", "stop_timeout", "support_bundle", "waived_rules")
     PLANS = True
 
     def begin(self) -> Step:
         check_seconds(self.play, "start_timeout")
         check_seconds(self.play, "stop_timeout")
-        return self._discover()
+        return self.first_round()
 
-    def _discover(self) -> Round:
+    def first_round(self) -> Round:
         discovery = discover(self.play, [*FILE_PARTS, "start"], self._plan)
         self._survey = Survey(self.play, chosen_jobs(self.play), compare=False)
         return self._survey.along_with(with_look(self.play, discovery, also_running=self.play.setting("restart")))
@@ -53,30 +55,30 @@ class Start(Workflow):
         start = plan_start(plan, servers, self.play.setting("restart"), inputs)
         for job in [job for job in start.jobs if job.launches and job.name in codes]:
             start.add(codes[job.name][1])
-        self._take_plan(after_look(self.play, start, plan, answers, servers), servers)
-        return self._stop_earlier_runs(self._launch)
+        self.take_plan(after_look(self.play, start, plan, answers, servers), servers)
+        return self.stop_earlier_runs(self.launch)
 
-    def _take_plan(self, start: StartPlan, servers: Mapping[str, Server]) -> None:
-        self._start = start
+    def take_plan(self, start: StartPlan, servers: Mapping[str, Server]) -> None:
+        self.start = start
         self._servers = {name: ServerRuns(one.runs, one.problem, time.time()) for name, one in servers.items()}
         # Each job's last line, and the starts and stops that failed since the last look.
-        self._lines = dict(self._start.skipped)
-        self._failures: list[Finding] = []
+        self.lines = dict(self.start.skipped)
+        self.failures: list[Finding] = []
         self._ordered: Mapping[str, list[str]] = {}
 
-    def _stop_earlier_runs(self, then: Callable[[Answers], Step]) -> Round:
-        stops = {job.name: job.stops for job in self._start.jobs}
+    def stop_earlier_runs(self, then: Callable[[Answers], Step]) -> Round:
+        stops = {job.name: job.stops for job in self.start.jobs}
         return Round("stopping the earlier runs", self._stop_orders(stops), then)
 
-    def _launch(self, answers: Answers) -> Step:
+    def launch(self, answers: Answers) -> Step:
         self._began = time.monotonic()
         # The jobs without a verdict.
-        self._waiting = [job.name for job in self._start.jobs]
-        self._take(answers, "stop-failed")
+        self._waiting = [job.name for job in self.start.jobs]
+        self.take(answers, "stop-failed")
         launches: dict[str, list[Launch]] = {}
-        for job in self._start.jobs:
+        for job in self.start.jobs:
             # A second copy must not start beside a run that could not be stopped.
-            if any(finding.job == job.name for finding in self._failures) and job.launches:
+            if any(finding.job == job.name for finding in self.failures) and job.launches:
                 continue
             for host, launch in job.launches.items():
                 launches.setdefault(host, []).append(launch)
@@ -87,28 +89,28 @@ class Start(Workflow):
         return Round("starting", orders, self._after_start)
 
     def _after_start(self, answers: Answers) -> Step:
-        self._take(answers, "start-failed")
+        self.take(answers, "start-failed")
         return self._judge({})
 
     def _judge(self, answers: Answers) -> Step:
         """Takes the answers to a wait or a stop, and decides for each job whether to wait, stop or end."""
-        self._take(answers, "stop-failed")
-        failures, self._failures = self._failures, []
-        self._start.findings.extend(failures)
+        self.take(answers, "stop-failed")
+        failures, self.failures = self.failures, []
+        self.start.findings.extend(failures)
         stops, waits = {}, []
-        for job in self._start.jobs:
+        for job in self.start.jobs:
             has_failed = any(finding.job == job.name for finding in failures)
             if job.name not in self._waiting:
                 if has_failed:
-                    self._lines[job.name] = self._lines[job.name].removesuffix(_IS_STOPPED) + _IS_NOT_STOPPED
+                    self.lines[job.name] = self.lines[job.name].removesuffix(_IS_STOPPED) + _IS_NOT_STOPPED
                 continue
             verdict = self._verdict(job, has_failed)
-            self._lines[job.name] = verdict.line
-            self._start.findings.extend(verdict.findings)
+            self.lines[job.name] = verdict.line
+            self.start.findings.extend(verdict.findings)
             if verdict.must_stop:
                 stops[job.name] = dict.fromkeys(job.hosts, job.id or job.number)
                 if verdict.findings or has_failed:
-                    self._lines[job.name] += _IS_STOPPED
+                    self.lines[job.name] += _IS_STOPPED
             if verdict.wait_s is None:
                 self._waiting.remove(job.name)
             else:
@@ -120,7 +122,7 @@ class Start(Workflow):
     def _wait(self, longest_s: float) -> Round:
         now = time.monotonic()
         waited = now - self._began
-        hosts = dict.fromkeys(host for job in self._start.jobs if job.name in self._waiting for host in job.hosts)
+        hosts = dict.fromkeys(host for job in self.start.jobs if job.name in self._waiting for host in job.hosts)
         # Rounds grow, since each is two of Ansible's tasks. With more servers than forks, the others need their turn.
         until = now + min(longest_s, max(5 if len(hosts) > self.play.forks else 30, waited / 5))
         orders = {}
@@ -129,26 +131,26 @@ class Start(Workflow):
             known = {job: runs[job].progress if job in runs else None for job in self._waiting}
             times = {"seconds": min(_LONGEST_CALL_S, 1 + waited / 10), "until": until}
             orders[host] = Order("runs.watch", {"known": known, **times})
-        title = "; ".join(f"{name}: {self._lines[name]}" for name in self._waiting)
+        title = "; ".join(f"{name}: {self.lines[name]}" for name in self._waiting)
         return Round(f"{title} ({waited:.0f} s)", orders, self._judge, until=until)
 
     def _diagnose(self) -> Step:
         """A job that is refused, or cannot start, has written no log, and its error names the cause already."""
-        failed = {finding.job for finding in self._start.findings if rule(finding.rule).is_diagnosed}
-        names = [job.name for job in self._start.jobs if job.name in failed]
+        failed = {finding.job for finding in self.start.findings if rule(finding.rule).is_diagnosed}
+        names = [job.name for job in self.start.jobs if job.name in failed]
         if not names:
-            return self._report(Result())
+            return self.report(Result())
         # Imported late: a start that goes well needs none of the log rules.
         from .diagnose import Diagnose
 
-        return self.call(Diagnose(self.play, after_start=names), self._report)
+        return self.call(Diagnose(self.play, after_start=names), self.report)
 
-    def _report(self, diagnosis: Result) -> Result:
-        members = self._start.members
-        jobs = [self._status(name) for name, hosts in members.items() if hosts]
-        findings = self._start.findings + write_status(self.play, jobs)
-        lines = [*diagnosis.lines, *self._start.notes]
-        lines += [f"{name}: {self._lines.get(name, 'refused')}" for name in members]
+    def report(self, diagnosis: Result) -> Result:
+        members = self.start.members
+        jobs = [self.status(name) for name, hosts in members.items() if hosts]
+        findings = self.start.findings + write_status(self.play, jobs)
+        lines = [*diagnosis.lines, *self.start.notes]
+        lines += [f"{name}: {self.lines.get(name, 'refused')}" for name in members]
         runs_on = any(job.state in (RUNNING, READY) for job in jobs)
         next_step = NextStep("to see the jobs' state", "status") if runs_on else None
         # A job that does not start is never a pass, whatever ascend_fail_on says.
@@ -165,10 +167,10 @@ class Start(Workflow):
             return Verdict(f"would {verb} on {plural(len(job.launches), 'server')}" if job.launches else "runs already")
         waited = time.monotonic() - self._began
         seconds_left = self.play.setting("start_timeout") - waited
-        return judge(self._status(job.name), self._servers, self.play.setting("wait"), seconds_left, waited)
+        return judge(self.status(job.name), self._servers, self.play.setting("wait"), seconds_left, waited)
 
-    def _status(self, name: str) -> JobStatus:
-        return job_status(name, self._start.members[name], self._servers, self._start.stall_timeouts.get(name))
+    def status(self, name: str) -> JobStatus:
+        return job_status(name, self.start.members[name], self._servers, self.start.stall_timeouts.get(name))
 
     def _stop_orders(self, stops: Mapping[str, Mapping[str, int | str]]) -> dict[str, Order]:
         """By job and server. No other server is asked, since a dead one would fail a job that it has no part in."""
@@ -179,14 +181,14 @@ class Start(Workflow):
         self._ordered = {host: list(jobs) for host, jobs in by_server.items()}
         return stop_orders(self.play, by_server)
 
-    def _take(self, answers: Answers, rule_name: str) -> None:
+    def take(self, answers: Answers, rule_name: str) -> None:
         """Notes each server's runs, and under that rule the jobs that it could not start or stop."""
         for host, answer in answers.items():
             self._servers[host] = runs_in(answer)
             for job in self._ordered.get(host, ()):
                 cause = failure_of(job, answer)
                 if cause:
-                    self._failures.append(error(rule_name, cause, "", job=job, host=host))
+                    self.failures.append(error(rule_name, cause, "", job=job, host=host))
         self._ordered = {}
 
 

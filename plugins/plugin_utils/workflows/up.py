@@ -36,7 +36,7 @@ class Up(Start):
     SETTINGS = (*Start.SETTINGS, "backup", "args")
     SAYS_CHANGES = True
 
-    def _discover(self) -> Round:
+    def first_round(self) -> Round:
         return self._with_needs(discover(self.play, [*PARTS, "start"], self._plan), chosen_jobs(self.play))
 
     def _with_needs(self, discovery: Round, jobs: list[Job]) -> Round:
@@ -58,7 +58,7 @@ class Up(Start):
         servers = as_after_copy(discovered_servers(play, answers), jobs, self._seen)
         planner = partial(plan_for, play, parts=PARTS, protect_running_jobs=True)
         up = plan_up(servers, planner, self._survey.codes, self._survey.findings, play.setting("restart"))
-        self._take_plan(up.start, servers)
+        self.take_plan(up.start, servers)
         self._stopping = {job.name for job in up.start.jobs if job.stops}
         self._rollout = Rollout(play, up.plan, up.servers, answers)
         self._sending = Sending(play, up.codes, up.plan.declared)
@@ -69,56 +69,56 @@ class Up(Start):
 
     def _look(self, copies: Result) -> Step:
         self._results.append(replace(copies, findings=()))
-        self._start.add(copies.findings)
+        self.start.add(copies.findings)
         self._looks.awaits_copy = copies.changed and self.play.check_mode
         return Round("looking inside the jobs", self._looks.orders(self._stopping), self._stop)
 
     def _stop(self, answers: Answers) -> Step:
         self._looks.take(answers)
         self._looks.judge(is_sent=False)
-        if self._stopping.difference(job.name for job in self._start.jobs):
+        if self._stopping.difference(job.name for job in self.start.jobs):
             return self._give_up()
-        return self._stop_earlier_runs(self._roll_out)
+        return self.stop_earlier_runs(self._roll_out)
 
     def _roll_out(self, answers: Answers) -> Step:
-        self._take(answers, "stop-failed")
-        if self._failures:
-            self._start.add(self._failures)
+        self.take(answers, "stop-failed")
+        if self.failures:
+            self.start.add(self.failures)
             return self._give_up()
         # A start compares the job's files with the plan, on every server.
-        self._rollout.checked_later = {job.name for job in self._start.jobs if len(job.launches) == len(job.hosts)}
+        self._rollout.checked_later = {job.name for job in self.start.jobs if len(job.launches) == len(job.hosts)}
         self._rollout.with_writes = self._send_and_look
         return self.call(self._rollout, self._start_jobs)
 
     def _send_and_look(self, writes: Round, blocked: set[str]) -> Round:
-        refused = {finding.job or "" for finding in errors(self._start.findings)}
+        refused = {finding.job or "" for finding in errors(self.start.findings)}
         writes = self._sending.along_with(writes, blocked | refused)
-        return alongside(writes, self._looks.orders(self._start.members.keys() - blocked), self._looks.take)
+        return alongside(writes, self._looks.orders(self.start.members.keys() - blocked), self._looks.take)
 
     def _start_jobs(self, rollout: Result) -> Step:
         ready = readiness([replace(job, ready=True) for job in rollout.jobs], rollout.findings)
-        self._start.add(self._sending.findings, refused=[name for name in ready if ready[name] is False])
+        self.start.add(self._sending.findings, refused=[name for name in ready if ready[name] is False])
         self._looks.judge(is_sent=not self.play.check_mode)
         # Only for the fact cache, since they cost a task on every server.
         facts = {host: _without(own, "ascend_result") for host, own in rollout.facts.items()}
         self._results += [replace(rollout, facts=facts if self._rollout.changes_facts else {})]
         self._results += [Result(self._sending.lines, changed=self._sending.would_change)]
         del self._rollout, self._sending, self._looks
-        return self._launch({})
+        return self.launch({})
 
     def _give_up(self) -> Step:
         """The plan counts on the end of a run that goes on, so no more of it may be done."""
-        self._lines.update({job.name: "not started, because of the other errors" for job in self._start.jobs})
+        self.lines.update({job.name: "not started, because of the other errors" for job in self.start.jobs})
         self._results.append(Result(findings=self._rollout.planned_findings))
-        return self._report(Result())
+        return self.report(Result())
 
-    def _report(self, diagnosis: Result) -> Result:
-        for name in self._start.members.keys() - self._lines.keys():
-            if self._status(name).hosts_in(RUNNING):
-                self._lines[name] = "refused, and left running as it was"
-        result = super()._report(diagnosis)
+    def report(self, diagnosis: Result) -> Result:
+        for name in self.start.members.keys() - self.lines.keys():
+            if self.status(name).hosts_in(RUNNING):
+                self.lines[name] = "refused, and left running as it was"
+        result = super().report(diagnosis)
         # The start has a line for each of its jobs.
-        refused = {f"{name}: {REFUSED}" for name in self._start.members}
+        refused = {f"{name}: {REFUSED}" for name in self.start.members}
         for part in reversed(self._results):
             result = replace(
                 result,

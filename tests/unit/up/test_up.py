@@ -112,20 +112,18 @@ def test_what_differs_restarts_only_a_job_that_is_named(running):
     assert (running.state(), read_tree(running.workdir("node2"))["version"]) == (("running", 2), "2")
 
 
-@pytest.mark.parametrize(
-    ("change", "what"),
-    [
-        (lambda project: project.made.variables.update(ascend_args=["-x"]), "arguments"),
-        (lambda project: write_tree(project.workdir("node2"), {"version": None}), "code"),
-        (lambda project: project.made.described.servers[1].vars.update(ascend_env={"A": 1}), "settings"),
-        (lambda project: project.train.update(hosts="node1"), "settings"),
-    ],
-)
-def test_each_kind_of_difference_is_named_and_then_removed(running, change, what):
-    change(running)
-    assert f"runs with other {what}, and is left running" in running.refusal()
-    assert running.run(**NAMED).ok and running.run().ok
-    assert running.state() == ("running", 2)
+def test_each_kind_of_difference_is_named_and_then_removed(running):
+    changes = [
+        (lambda: running.made.variables.update(ascend_args=["-x"]), "arguments"),
+        (lambda: write_tree(running.workdir("node2"), {"version": None}), "code"),
+        (lambda: running.made.described.servers[1].vars.update(ascend_env={"A": 1}), "settings"),
+        (lambda: running.train.update(hosts="node1"), "settings"),
+    ]
+    for change, what in changes:
+        change()
+        assert f"runs with other {what}, and is left running" in running.refusal()
+        assert running.run(**NAMED).ok
+    assert running.run().ok and running.state() == ("running", 5)
 
 
 def test_check_mode_shows_the_plan_and_diff_the_files(project):
@@ -158,6 +156,9 @@ def test_no_fault_that_can_be_seen_before_stops_the_job(running, tmp_path, monke
         ({}, {"command": "./train.sh"}, "train.sh is not executable"),
         ({}, {"command": "no-such-program"}, "is not on the job's PATH"),
         ({}, {"setup": "false"}, "setup ends with exit status 1"),
+        ({}, {"workdir": "/"}, "files cannot go to the workdir '/'"),
+        ({}, {"workdir": "/etc/hccn.conf"}, "Not a directory"),
+        ({}, {"workdir": "/w", "image": "i", "volumes": ["/data:/w"]}, "would hide the files"),
         ({}, {"devices": 7}, "has no NPU 7"),
         ({}, {"files": "/nowhere"}, "not a directory on the controller"),
         ({}, {"source": "node1", "image": "absent"}, "source has no image absent"),
@@ -294,19 +295,6 @@ def test_nothing_is_written_if_the_old_run_cannot_be_stopped(running):
     write_tree(running.source, {"version": "2"})
     said = running.refusal(instead=lambda _host, order: UNREACHABLE if order.name == "runs.stop" else None, **NAMED)
     assert "unreachable" in said and running.rounds[-1] == "runs.stop"
-
-
-@pytest.mark.parametrize(
-    ("keys", "message"),
-    [
-        ({"workdir": "/"}, "files cannot go to the workdir '/'"),
-        ({"workdir": "/etc/hccn.conf"}, "Not a directory"),
-        ({"workdir": "/w", "image": "i", "volumes": ["/data:/w"]}, "would hide the files"),
-    ],
-)
-def test_a_workdir_that_cannot_take_the_files_is_refused(project, keys, message):
-    project.train.update(keys)
-    assert message in project.refusal() and len(project.rounds) == 1
 
 
 def test_the_owner_gets_the_files_and_the_container_sees_them(project, tmp_path, monkeypatch):
