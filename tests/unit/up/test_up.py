@@ -291,6 +291,14 @@ def test_a_dead_server_refuses_its_job_and_the_others_go_ahead(project):
     assert "several jobs: train, small" in project.refusal(ascend_args="-x")
 
 
+def test_a_workdir_that_depends_on_the_facts_is_compared_once_they_are_known(project):
+    def with_facts(host, order, workflow):
+        workflow.play.variables[host]["ascend_workdir"] = "/by/facts"
+
+    assert run_workflow(project.made, "up", instead=with_facts, ascend_jobs={"train": project.train}).ok
+    assert (project.made.root() / "by/facts/train.sh").exists() and not project.workdir().exists()
+
+
 def test_nothing_is_written_if_the_old_run_cannot_be_stopped(running):
     write_tree(running.source, {"version": "2"})
     said = running.refusal(instead=lambda _host, order: UNREACHABLE if order.name == "runs.stop" else None, **NAMED)
