@@ -21,12 +21,15 @@ def test_an_edit_and_an_argument_take_one_command(cluster):
     reader.save("group_vars/ascend.yml", example("docs/up.md", "ascend_jobs:"))
     try:
         (first,) = reader.type(example("docs/up.md", "--become\n"))
-        write_tree(made.directory, {"src/model.py": "new"})
+        # So much does not travel inside the request.
+        write_tree(made.directory, {"src/model.py": "new", "src/train.py": os.urandom(2 << 20).hex()})
         (second,) = reader.type(example("docs/up.md", "-- --lr"))
         assert (first.status, second.status) == (0, 0)
         assert set(example("docs/up.md", "differs from its run").splitlines()) < set(second.output.splitlines())
         assert json.loads((made.directory / "ascend-out/train/status.json").read_text())["run"] == 2
-        runs = made.root("node2") / "var/lib/npuops/work/train/runs.txt"
+        sent = made.root("node2") / "var/lib/npuops/work/train/train.py"
+        assert sent.read_bytes() == (made.directory / "src/train.py").read_bytes()
+        runs = sent.with_name("runs.txt")
         wait_until(lambda: runs.exists() and runs.read_text().endswith("new -- train.py --epochs 3 --lr 0.02\n"))
     finally:
         run_workflow(made, "stop", ascend_only_jobs="train")

@@ -15,7 +15,7 @@ from ..host import as_text, on_disk
 from ..packing import checksum
 from ..safe_paths import READ_FLAGS
 
-# The contents travel inside the request, so each of Ansible's forks holds them several times.
+# The controller reads every file in each run, and a server holds what it gets in memory.
 MAX_BYTES = 50 << 20
 MAX_FILES = 20_000
 # In the workdir, so that servers which share that directory share what is known about it.

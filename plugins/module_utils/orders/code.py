@@ -46,7 +46,7 @@ def send(call: Call, workdirs: Mapping[str, Mapping[str, Any]], bundles: list[st
 
     contents: dict[str, bytes] = {}
     for key in bundles:
-        contents.update(split_bundle(unpack(call.contents[key])))
+        contents.update(split_bundle(unpack(call.contents.get(key) or _read(call.files[key]))))
     records = Records.of(call)
     answers = {}
     for job, workdir in workdirs.items():
@@ -64,6 +64,11 @@ def send(call: Call, workdirs: Mapping[str, Mapping[str, Any]], bundles: list[st
         except AscendError as error:
             answers[job] = {"problem": str(error)}
     return {"workdirs": answers, "changed": not all("problem" in answer for answer in answers.values())}
+
+
+def _read(path: str) -> str:
+    with open(path, encoding="ascii") as file:
+        return file.read()
 
 
 def _path(call: Call, workdir: Mapping[str, Any]) -> str:

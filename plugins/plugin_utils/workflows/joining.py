@@ -26,7 +26,8 @@ def alongside(
 def _join(first: Order, second: Order) -> Order:
     """As module_utils/orders/call.py takes it."""
     arguments = {"first": first.arguments, "second": second.arguments}
-    return Order(f"{first.name}+{second.name}", arguments, [*first.contents, *second.contents])
+    contents, files = [*first.contents, *second.contents], {**first.files, **second.files}
+    return Order(f"{first.name}+{second.name}", arguments, contents, files)
 
 
 def _split(

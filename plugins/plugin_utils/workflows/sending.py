@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from ...module_utils.code.listing import content_of, make_bundle
@@ -17,6 +18,9 @@ from ..plan.code import JobCode, WorkdirState, describe_send, warn_of_edits
 from .joining import alongside
 from .play import Play
 from .workflow import Answers, Round
+
+# More is copied as files. That takes further SSH calls, but each fork would hold a request several times over.
+_MOST_IN_REQUEST = 2 << 20
 
 
 class Survey:
@@ -72,6 +76,7 @@ class Sending:
         self._play = play
         self._codes = codes
         self._contents: dict[str, str] = {}
+        self._paths: dict[str, str] = {}
         self._workdirs: dict[str, dict[str, Any]] = {}
         for own in codes:
             listing = _add_listing(own.code, self._contents) if own.receivers else None
@@ -95,7 +100,9 @@ class Sending:
             if own and not self._play.check_mode:
                 bundles = self._bundles.get(host, [])
                 arguments = {"workdirs": own, "bundles": bundles, "server": host}
-                orders[host] = Order("code.send", arguments, [*_listings(own), *bundles])
+                copied = {key: self._paths[key] for key in bundles if key in self._paths}
+                inline = [key for key in (*_listings(own), *bundles) if key not in copied]
+                orders[host] = Order("code.send", arguments, inline, copied)
         contents, self._contents = self._contents, {}
         if not orders:
             self._take({})
@@ -115,11 +122,25 @@ class Sending:
         for content, hosts in lacked_by.items():
             groups.setdefault(tuple(hosts), []).append(sources[content])
         bundles: dict[str, list[str]] = {}
+        packed: dict[str, str] = {}
         for group, files in groups.items():
-            key = _add(make_bundle(code.read(name) for code, name in files), self._contents)
+            key = _add(make_bundle(code.read(name) for code, name in files), packed)
             for host in group:
                 bundles.setdefault(host, []).append(key)
+        if sum(map(len, packed.values())) <= _MOST_IN_REQUEST:
+            self._contents.update(packed)
+        else:
+            self._paths = {key: self._save(key, text) for key, text in packed.items()}
         return bundles
+
+    def _save(self, key: str, text: str) -> str:
+        path = Path(self._play.scratch_dir, key)
+        try:
+            path.write_text(text, encoding="ascii")
+        except OSError as failure:
+            fix = "Free some space there, or set ANSIBLE_LOCAL_TEMP."
+            raise AscendError(f"The files cannot be packed in {path.parent}: {failure.strerror}. {fix}") from None
+        return str(path)
 
     def _take(self, answers: Answers) -> None:
         for own in self._codes:
