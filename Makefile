@@ -44,9 +44,9 @@ endif
 
 demo: .venv/demo.installed $(LINKED)
 	@$(BIN)/python -m simulator build simulator/demo$(if $(FAULTS),-faults).yml .build/demo >/dev/null
-	$(DEMO) bringup
+	$(DEMO) $(if $(FAULTS),bringup,up)
 	$(if $(FAULTS),! ,)$(DEMO) check
-	$(if $(FAULTS),,$(DEMO) start && $(DEMO) status && $(DEMO) stop)
+	$(if $(FAULTS),,$(DEMO) status && $(DEMO) stop)
 	@echo "The report is ascend-out/report.html."
 	@echo "The rank table is ascend-out/default/hccl.json."
 	@echo "Each server has it in .build/demo/servers/NAME/etc/npuops/default."

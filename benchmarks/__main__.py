@@ -6,7 +6,21 @@ import sys
 
 from simulator import ssh
 
-from . import acceptance, cached, checkpoints, logs, over_ssh, placement, scaling, settings, slow_tools, tables
+from . import (
+    acceptance,
+    cached,
+    checkpoints,
+    copies,
+    inside,
+    logs,
+    over_ssh,
+    placement,
+    scaling,
+    settings,
+    slow_tools,
+    tables,
+    up,
+)
 
 _EMBEDDED = {
     "tables": tables.run,
@@ -24,9 +38,12 @@ _OVER_SSH = {
     "network": over_ssh.network,
     "check": over_ssh.check,
     "jobs": over_ssh.jobs,
+    "up": up.run,
     "job_logs": over_ssh.job_logs,
+    "exec": inside.run,
     "bringup_scale": scaling.bringup,
     "settings": settings.run,
+    "copies": copies.run,
 }
 BENCHMARKS = {**_EMBEDDED, **_OVER_SSH, "thousand": scaling.thousand}
 

@@ -40,6 +40,12 @@ def outside_kubernetes(monkeypatch):
         monkeypatch.delenv(name, raising=False)
 
 
+@pytest.fixture(autouse=True)
+def without_docker_daemon(monkeypatch):
+    """start and check ask the engine about a job's image. No test may reach this machine's own."""
+    monkeypatch.setenv("DOCKER_HOST", "unix:///dev/null/docker.sock")
+
+
 @pytest.fixture
 def cluster(tmp_path):
     """Builds an embedded cluster from server entries; keyword arguments are the group's variables."""

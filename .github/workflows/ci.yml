@@ -48,3 +48,16 @@ jobs:
           git config --global --add safe.directory "$GITHUB_WORKSPACE"
           .ci/install
       - run: make ${{ matrix.targets }} </dev/null
+
+  docker:
+    name: Real Docker saves and loads an image
+    # Not in a container, so that it has the runner's own daemon.
+    runs-on: ubuntu-latest
+    timeout-minutes: 15
+    env:
+      NPUOPS_TEST_DOCKER: "1"
+    steps:
+      - uses: actions/checkout@v4
+      - run: make .venv/test.installed
+      # As root, since the free space is read in Docker's own directory.
+      - run: sudo -E .venv/bin/pytest -q tests/consumers/test_image_copies.py -k docker

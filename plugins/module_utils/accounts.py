@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import grp
 import os
 import pwd
+from typing import Any, Callable, Mapping
 
 from .errors import AscendError
 from .host import Host
@@ -32,6 +34,21 @@ def group_id(group: str | None, uid: int) -> int | None:
         return _number(group) if group.isdecimal() else grp.getgrnam(group).gr_gid
     except (KeyError, ValueError):
         raise AscendError(f"There is no group {group!r} here. Set the group to a group or a numeric gid.") from None
+
+
+def complete_launch(launch: Mapping[str, Any], login_uid: Callable[[], int]) -> dict[str, Any]:
+    """Adds the owner's account to a launch, or to a request for a visit."""
+    uid = login_uid() if launch["owner"] is None else user_id(launch["owner"])
+    if os.geteuid() not in (0, uid):
+        raise AscendError(f"The job runs as its owner, uid {uid}. Run with become.")
+    gid = group_id(launch["group"], uid)
+    account: dict[str, Any] = {"uid": uid, "gid": uid if gid is None else gid, "user": str(uid), "home": "/"}
+    groups = {account["gid"]}
+    with contextlib.suppress(KeyError):
+        entry = pwd.getpwuid(uid)
+        account.update(user=entry.pw_name, home=entry.pw_dir)
+        groups.update(os.getgrouplist(entry.pw_name, entry.pw_gid))
+    return {**launch, **account, "groups": sorted(groups)}
 
 
 def missing_accounts(names: dict[str, list[str]]) -> dict[str, dict[str, str]]:

@@ -15,13 +15,13 @@ import subprocess
 import sys
 from typing import IO, Any, Callable, Mapping, NamedTuple, Sequence
 
+from .accounts import complete_launch
 from .container_needs import container_needs
 from .errors import AscendError
 from .host import Host, on_disk
 from .installation import Installation
 from .packing import unpack
 from .processes import MAX_OUTPUT_MIB, Process, TooMuchOutputError, end_processes, run_command
-from .runs.control import complete_launch
 from .runs.state import base_environment, docker, engine_program
 from .safe_paths import check_links, open_file
 

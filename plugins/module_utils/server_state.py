@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import contextlib
-import os
 from dataclasses import asdict, replace
 from typing import Any, Collection, Mapping
 
 from .accounts import missing_accounts
+from .container_needs import container_needs
 from .discovery import gather
 from .errors import UnreadableError
 from .facts import ROCE_GENERATIONS, Device, Facts, as_plain
@@ -17,14 +17,12 @@ from .installation import Installation
 from .job_directories import directory_paths, job_directories
 from .model_config_file import model_config
 from .network.addressing import read_addressing
-from .network.conf_file import CONF, end_last_line
+from .network.conf_file import end_last_line
 from .network.ports import read_conf, read_ports, saved_addresses
 from .runs.description import describe_runs
 from .runs.records import BOOT_DIRECTORY, Records
 from .sysfs import listening_ports
 from .tools import ReadingTools, Tools
-
-_CONTROL_NODES = ("/dev/davinci_manager", "/dev/devmm_svm", "/dev/hisi_hdc")
 
 
 def read_server_state(host: Host, options: Mapping[str, Any], login_uid: int | None) -> dict[str, Any]:
@@ -39,7 +37,7 @@ def read_server_state(host: Host, options: Mapping[str, Any], login_uid: int | N
         "directories": job_directories(host, options["config_dir"], facts.host_ip, login_uid, facts.generation),
         "directory_paths": directory_paths(host, options["config_dir"]),
         "missing_accounts": missing_accounts(options["accounts"]),
-        "container": _container_needs(host, facts),
+        "container": container_needs(host, facts.generation == "950"),
         "model_configs": {path: model_config(host, path) for path in options["model_paths"]},
         "inspection": {**_inspect(host, tools, facts, options), **_unified_bus(host, facts)},
         "addressing": read_addressing(host, tools, facts, with_host_subnet=bool(ports)).as_plain(),
@@ -82,25 +80,6 @@ def _settings_to_read(device: Device, names: Collection[str]) -> list[str]:
             if name in names:
                 settings.append(f"ipv6_{name}")
     return list(dict.fromkeys(settings))
-
-
-def _container_needs(host: Host, facts: Facts) -> dict[str, list[str]]:
-    """The device nodes and paths that a container needs and this server has."""
-    installation = Installation(host)
-    driver = os.path.dirname(installation.tools)
-    tools = [host.find_tool(name) for name in ("npu-smi", "hccn_tool")]
-    mounts = [driver, "/usr/local/dcmi", *tools, "/etc/ascend_install.info", CONF]
-    nodes: Collection[str] = _CONTROL_NODES
-    if facts.generation == "950":
-        # Imported late, as in _inspect.
-        from .unified_bus import CONTROL_NODES, container_mounts
-
-        nodes = CONTROL_NODES
-        mounts += container_mounts(host, driver)
-    return {
-        "nodes": [path for path in nodes if os.path.exists(host.outside(path))],
-        "mounts": [path for path in mounts if path and os.path.exists(host.outside(path))],
-    }
 
 
 def _unified_bus(host: Host, facts: Facts) -> dict[str, Any]:

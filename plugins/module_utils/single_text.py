@@ -19,7 +19,9 @@ def single_text(module_name: str) -> str:
         if spec.name in seen:
             return ""
         seen.add(spec.name)
-        text = spec.loader.get_source(spec.name).replace(_FUTURE, "")
+        found = spec.loader.get_source(spec.name)
+        # Ansible's loader gives bytes.
+        text = (found.decode() if isinstance(found, bytes) else found).replace(_FUTURE, "")
         return _OUR_IMPORT.sub(lambda found: source(found[1], spec.parent), text)
 
     return _FUTURE + source(module_name, None)

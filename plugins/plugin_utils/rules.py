@@ -16,6 +16,7 @@ class Need(Enum):
     SAME_PAIR = auto()  # The pair that failed was pinged again. A sample may not hold it.
     JOB_FILES = auto()  # The job's files were planned, which a refused job's are not.
     JOB_SOFTWARE = auto()  # The job's environment was read. This holds only for a finding that names a job.
+    JOB_ENTERED = auto()  # The look got into the job's environment, whether or not it read the versions.
     SETTINGS = auto()  # The server's settings were compared with the inventory.
     NETWORK_PLAN = auto()
     OPERATORS = auto()
@@ -160,6 +161,12 @@ _OF_CHECK = (
     Rule("wrong-chip", needs=[Need.JOB_SOFTWARE]),
     Rule("version-drift", needs=[Need.JOB_SOFTWARE], hides=[Need.PINNED_VERSIONS]),
     Rule("version-missing", needs=[Need.PEERS], hides=[Need.VERSIONS], always_hides=True),
+    # The look inside a job.
+    Rule("setup-failed", needs=[Need.JOB_SOFTWARE]),
+    *(Rule(f"{name}-missing", needs=[Need.JOB_ENTERED]) for name in ("program", "script", "workdir")),
+    Rule("container-failed", needs=[Need.JOB_ENTERED]),
+    Rule("model-unknown", needs=[Need.JOB_ENTERED]),
+    *_plain("image-missing no-engine volume-missing"),
     # The plan.
     Rule("bad-setting", is_about_inventory=True),
     Rule("file-name", is_about_inventory=True),
@@ -200,6 +207,9 @@ _OF_CHECK = (
     *_plain("unsupported-generation wrong-count wrong-type"),
 )
 _OF_OTHER_PLAYBOOKS = (
+    # The jobs' code and arguments, in up and start.
+    Rule("code-not-sent", "up"),
+    *_plain("code-edited code-refused job-outdated"),
     # bringup, start, stop, kernel_build and the filters.
     Rule("start-failed", "status"),
     Rule("stop-failed", "status"),
@@ -207,6 +217,9 @@ _OF_OTHER_PLAYBOOKS = (
     Rule("job-stalled", "diagnose", is_diagnosed=True),
     *_plain("no-logs old-run server-left"),
     *_plain("bad-option build-failed narrowed-export network-failed tuning-failed write-unconfirmed"),
+    Rule("exec-failed"),
+    # up.
+    *_plain("copy-failed copy-refused"),
     # accept and hccl_test.
     Rule("counters-grew", "check"),
     *_plain("cannot-separate device-busy low-median not-tested slow-port slow-server test-failed test-hung"),

@@ -51,7 +51,7 @@ def test_a_jobs_versions_are_read_on_request_but_not_in_check_mode_and_no_secret
     assert not (tmp_path / "ran").exists() and not (made.directory / "ascend-out").exists()
 
     run = made.ansible(*command, "-vvv")
-    assert (run.status, run.changed, "hunter22" in run) == (2, False, False) and "(hidden) setup failed" in run
+    assert (run.status, run.changed, "hunter22" in run) == (2, False, False) and "(hidden). Correct it" in run
     report = json.loads((made.directory / "ascend-out/report.json").read_text())
     assert [(one["job"], one["versions"]["cann"]) for one in report["versions"]] == [
         (None, "8.2.RC1"),

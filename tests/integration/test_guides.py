@@ -33,13 +33,14 @@ def test_the_readme_takes_two_servers_to_a_job_that_runs(cluster):
     fake_launcher(made.directory / "bin/torchrun")
     made.environment["PATH"] = f"{made.directory}/bin:{os.environ['PATH']}"
     reader = Reader(made)
+    reader.save("src/train.py", "")
     reader.save("group_vars/ascend.yml", example("README.md", "ascend_command:"))
-    assert statuses(reader.type(example("README.md", "npuops bringup"))) == [0] * 5
+    assert statuses(reader.type(example("README.md", "npuops up "))) == [0] * 5
     assert load(made.directory / "ascend-out/default/status.json")["state"] == "succeeded"
     for rank, name in enumerate(("node1", "node2")):
-        argv, env = load(made.root(name) / "var/log/npuops/default/000001/console.log")
-        assert (argv[-3:], env["NODE_RANK"], env["WORLD_SIZE"]) == (
-            ["/data/train.py", "--epochs", "3"],
+        argv, env = load(made.root(name) / "var/log/npuops/default/000002/console.log")
+        assert (argv[-5:], env["NODE_RANK"], env["WORLD_SIZE"]) == (
+            ["train.py", "--epochs", "3", "--lr", "0.02"],
             str(rank),
             "16",
         )
@@ -78,6 +79,8 @@ def test_two_jobs_share_servers_whose_network_is_declared(cluster, as_root):
 def test_deepseek_starts_on_four_servers(cluster, as_root):
     config = json.dumps(DEEPSEEK_V3)
     made = cluster({**A2, "npu_network": "none", "count": 4, "files": {"data/DeepSeek-R1/config.json": config}})
+    # An engine that has every image.
+    made.environment["DOCKER"] = "true"
     reader = Reader(made)
     reader.save("group_vars/ascend.yml", example("docs/launch.md", "ascend_jobs:"))
     assert statuses(reader.type(example("docs/launch.md", "npuops.ascend.bringup"))) == [0, 0]

@@ -60,6 +60,7 @@ def run(root, arguments):
     parser.add_argument("--rm", "--interactive", action="store_true")
     parser.add_argument("--pull", choices=["always", "missing", "never"], default="missing")
     parser.add_argument("--user", "-u", default="0")
+    parser.add_argument("--log-driver", "--log-opt")
     for names in ("--env -e", "--volume -v", "--tmpfs", "--device", "--group-add", "--name", "--net", "--shm-size"):
         parser.add_argument(*names.split(), action="append", default=[])
     parser.add_argument("image")

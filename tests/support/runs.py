@@ -4,8 +4,9 @@ import os
 import time
 from pathlib import Path
 
+from plugins.module_utils.accounts import complete_launch
 from plugins.module_utils.host import Host
-from plugins.module_utils.runs.control import complete_launch, start_job, stop_job
+from plugins.module_utils.runs.control import start_job, stop_job
 from plugins.module_utils.runs.description import describe_runs
 from plugins.module_utils.runs.records import DEFAULT_LOG_DIR, DEFAULT_STATE_DIR, Records
 from tests.support.processes import wait_until

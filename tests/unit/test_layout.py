@@ -44,7 +44,7 @@ def internals_used(source):
         elif isinstance(node, ast.Import):
             used |= {alias.name for alias in node.names if alias.name.split(".")[0] == "ansible"}
         elif isinstance(node, ast.Attribute) and node.attr.startswith("_") and not node.attr.endswith("__"):
-            used |= {node.attr} - own - DOCUMENTED - {"_replace", "_asdict"}
+            used |= {node.attr} - own - DOCUMENTED - {"_replace", "_asdict", "_exit"}
         elif isinstance(node, ast.Constant) and str(node.value).startswith("_ansible_"):
             used.add(node.value)
     return used

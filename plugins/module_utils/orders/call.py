@@ -52,9 +52,25 @@ class Call:
 
 def carry_out(request: Mapping[str, Any]) -> Values:
     """The order's `values`, or a `failure`."""
+    if "+" in request["order"]:
+        return {"values": _carry_out_both(request)}
     file, function = request["order"].split(".")
     work = getattr(importlib.import_module(f".{file}", __package__), function)
     try:
         return {"values": work(Call(request), **request["arguments"])}
     except AscendError as error:
         return {"failure": str(error)}
+
+
+def _carry_out_both(request: Mapping[str, Any]) -> Values:
+    """Two orders that workflows/joining.py has joined. Each has its own answer, and the first may be two again."""
+    both: Values = {"changed": False, "diff": [], "warnings": []}
+    for place, order in zip(("first", "second"), request["order"].rsplit("+", 1)):
+        both[place] = carry_out({**request, "order": order, "arguments": request["arguments"][place]})
+        values = both[place].get("values", {})
+        both["changed"] |= values.get("changed", False)
+        both["diff"] += values.get("diff", ())
+        both["warnings"] += values.get("warnings", ())
+        if "ansible_facts" in values:
+            both["ansible_facts"] = values["ansible_facts"]
+    return both

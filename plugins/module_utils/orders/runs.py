@@ -27,7 +27,8 @@ def watch(call: Call, known: Mapping[str, Any], seconds: float, until: float) ->
 
 def start(call: Call, launches: Sequence[Mapping[str, Any]], grace: float) -> Values:
     # Imported late: a server compiles what it imports on every call, and a wait needs none of this.
-    from ..runs.control import complete_launch, start_job
+    from ..accounts import complete_launch
+    from ..runs.control import start_job
 
     started, failures = [], {}
     for planned in launches:

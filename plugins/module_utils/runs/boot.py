@@ -8,11 +8,12 @@ import os
 import sys
 from typing import Any, Callable, Mapping
 
+from ..accounts import complete_launch
 from ..errors import AscendError
 from ..host import Host
 from ..managed_file import State, apply, compare
 from ..packing import checksum
-from .control import complete_launch, runner_source, with_runners_needs
+from .control import runner_source, with_runners_needs
 from .records import BOOT_DIRECTORY, Records
 from .state import RUNNER_NAME
 

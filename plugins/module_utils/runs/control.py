@@ -5,13 +5,11 @@ from __future__ import annotations
 import contextlib
 import json
 import os
-import pwd
 import subprocess
 import sys
 import time
-from typing import TYPE_CHECKING, Any, Callable, Collection, Mapping
+from typing import TYPE_CHECKING, Any, Collection, Mapping
 
-from .. import accounts
 from ..errors import AscendError
 from ..host import Host, on_disk
 from ..lists import format_ids
@@ -35,21 +33,6 @@ _LOGIND = ("get-property", "org.freedesktop.login1", "/org/freedesktop/login1", 
 
 def runner_source() -> str:
     return single_text(f"{__package__}.runner")
-
-
-def complete_launch(launch: Mapping[str, Any], login_uid: Callable[[], int]) -> dict[str, Any]:
-    """Adds the owner's account to a launch that plan/starting.py made."""
-    uid = login_uid() if launch["owner"] is None else accounts.user_id(launch["owner"])
-    if os.geteuid() not in (0, uid):
-        raise AscendError(f"The job runs as its owner, uid {uid}. Run with become.")
-    gid = accounts.group_id(launch["group"], uid)
-    account: dict[str, Any] = {"uid": uid, "gid": uid if gid is None else gid, "user": str(uid), "home": "/"}
-    groups = {account["gid"]}
-    with contextlib.suppress(KeyError):
-        entry = pwd.getpwuid(uid)
-        account.update(user=entry.pw_name, home=entry.pw_dir)
-        groups.update(os.getgrouplist(entry.pw_name, entry.pw_gid))
-    return {**launch, **account, "groups": sorted(groups)}
 
 
 def with_runners_needs(records: Records, launch: Mapping[str, Any]) -> dict[str, Any]:

@@ -15,7 +15,7 @@ _IMPORT = re.compile(r"(?m)^ *from (\.+)([\w.]*) import (\([^)]*\)|.*)")
 def packed_sources(order: str) -> str:
     """The order's file and all that it imports, by their names below module_utils."""
     sources: dict[str, str] = {}
-    wanted = ["orders.call", f"orders.{order.partition('.')[0]}"]
+    wanted = ["orders.call", *(f"orders.{one.partition('.')[0]}" for one in order.split("+"))]
     while wanted:
         name = wanted.pop()
         path = _MODULE_UTILS / f"{name.replace('.', '/')}.py"

@@ -170,7 +170,9 @@ class _Coverage:
         self._unanswered = scope.hosts - scope.answered
         self._last_read = {server["name"]: server["time"] for server in previous.servers}
         self._servers = {server["name"]: server for server in report["servers"]}
-        self._environments = {(one["job"], host) for one in report["versions"] for host in one["hosts"]}
+        self._environments = {
+            (one["job"], host): one["versions"] for one in report["versions"] for host in one["hosts"]
+        }
         self._pinged: set[tuple[str | None, int | None]] = set()
         for ping in report["pings"]:
             if ping["sent"]:
@@ -197,7 +199,9 @@ class _Coverage:
         if job in scope.unchecked_jobs or (Need.IDLE in needs and not scope.idle):
             return False
         if job and Need.JOB_SOFTWARE in needs:
-            return self._environments.issuperset((job, host) for host in hosts)
+            return all(self._environments.get((job, host)) for host in hosts)
+        if Need.JOB_ENTERED in needs:
+            return all((job, host) in self._environments for host in hosts)
         # Files are compared, and warnings found, only after the step that refuses a job.
         if job in scope.refused_jobs and (Need.JOB_FILES in needs or finding["severity"] != ERROR):
             return False

@@ -19,6 +19,7 @@ from ...module_utils.errors import AscendError
 from ...module_utils.single_text import single_text
 from ..cluster import Member, Server
 from ..findings import ERROR, WARNING, Finding, error, errors, join_names, short_repr
+from ..jobs.code import under_root
 from ..jobs.job import Job
 from ..jobs.layout_keys import SERVING_FRAMEWORKS
 from ..launch.command_options import named_model, option_names, option_value
@@ -134,7 +135,8 @@ def plan_probes(plan: Plan, servers: Mapping[str, Server], reads_versions: bool)
             config_dir, place = str(server.variables.get("ascend_config_dir")), places.get(server.name)
             # The planner reports an invalid env.
             with contextlib.suppress(AscendError):
-                request = look_request(job, member, config_dir, port, place, reads_versions, is_unplanned=not place)
+                own = under_root(job, server.variables)
+                request = look_request(own, member, config_dir, port, place, reads_versions, is_unplanned=not place)
                 unread = replace(Software.of_job(server, job), is_asked=reads_versions)
                 probes.setdefault(server.name, []).append(Probe(job, unread, {**request, "enters": enters}))
     return probes

@@ -56,7 +56,7 @@ def begin_check(
     described = describe_servers(servers, plan, last_report)
     for entry in described:
         entry["maintenance"] = entry["name"] in maintenance
-    probes = plan_probes(plan, servers) if scope.job_versions else {}
+    probes = plan_probes(plan, servers, scope.job_versions)
     software, about_pins = server_software(servers, plan, (probe.unread for probe in chain(*probes.values())))
     unjudged = {entry["name"] for entry in described if not has_firmware_verdict(entry)}
     software = [replace(one, firmware_is_judged=one.host not in unjudged) for one in software]

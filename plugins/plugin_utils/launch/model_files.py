@@ -144,7 +144,7 @@ def _check_copies(path: str, copies: Mapping[str, Copy]) -> Iterator[Finding]:
         else:
             whole.append(host)
     for host, other in minority(whole, lambda name: (copies[name]["content"], copies[name]["checkpoint"])):
-        names = _different_files(copies[host], copies[other])
+        names = different_files(copies[host], copies[other])
         if names:
             message = f"The model in {path} differs from that on {other}, in: {join_names(names)}."
             problems[host] = (message, "Copy the same files to all of the job's servers.")
@@ -158,7 +158,7 @@ def _has_weights(copy: Copy) -> bool:
     return bool(checkpoint.groups) or any(name.endswith(".bin") for name in checkpoint.files)
 
 
-def _different_files(one: Copy, other: Copy) -> list[str]:
+def different_files(one: Copy, other: Copy) -> list[str]:
     files, other_files = (unpack_checkpoint(copy["checkpoint"]).files for copy in (one, other))
     names = [name for name in sorted({*files, *other_files}) if files.get(name) != other_files.get(name)]
     return names if unpack(one["content"]) == unpack(other["content"]) else ["config.json", *names]

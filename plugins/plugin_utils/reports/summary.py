@@ -21,6 +21,7 @@ _PURPOSES = {
     "diagnose": "to find the cause",
     "kernel_build": "to install the operators",
     "status": "to see the jobs' state",
+    "up": "to send the code and start",
 }
 
 

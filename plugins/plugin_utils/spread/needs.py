@@ -12,7 +12,7 @@ from ..cluster import Member, Server
 from ..findings import Finding, error, join_names, short_repr, suggestion
 from ..jobs.job import Job
 from ..launch.model import model_directory
-from ..launch.model_files import _different_files, command_directory
+from ..launch.model_files import command_directory, different_files
 
 MODEL = "model"
 IMAGE = "image"
@@ -182,7 +182,7 @@ def _compare(need: Need, host: str, own: Mapping[str, Any], original: Mapping[st
     difference = model.get("error") or model.get("damage")
     if not difference and "checkpoint" not in model:
         difference = "It is not a directory."
-    if not difference and (names := _different_files(model, original["model"])):
+    if not difference and (names := different_files(model, original["model"])):
         difference = f"These files differ: {join_names(names)}."
     if difference:
         message = f"{thing.name} is not the model that {thing.source} has. {difference}"

@@ -9,7 +9,6 @@ from dataclasses import replace
 from typing import Any
 
 from ...module_utils.errors import AscendError
-from ...module_utils.packing import pack
 from ..check.comparison import find_scope
 from ..check.disk_rules import check_disks, directories_by_server, paths_of
 from ..check.fleet import FLEET_NAME, fleet_csv
@@ -108,7 +107,7 @@ class Check(Workflow):
         for ping in pings:
             self._pings.setdefault(ping.host, []).append(ping)
         orders = {host: self._order(host) for host in servers if host in self._pings or host in self._probes}
-        return Round("pings and the jobs' versions" if self._probes else "pings", orders, self._report)
+        return Round("pings, and a look inside the jobs" if self._probes else "pings", orders, self._report)
 
     def _judge_jobs(self, servers: Mapping[str, Server], selected: set[str]) -> None:
         """A job of another inventory is shown, but it is not ours to judge."""
@@ -123,7 +122,7 @@ class Check(Workflow):
         pings = [
             {"physical_id": one.device, "address": one.address, "kind": one.kind} for one in self._pings.get(host, ())
         ]
-        jobs = [{"request": probe.request, "script": pack(probe.script)} for probe in self._probes.get(host, ())]
+        jobs = [probe.request for probe in self._probes.get(host, ())]
         return Order("checks.probe", {"pings": pings, "jobs": jobs})
 
     def _report(self, answers: Answers) -> Step:

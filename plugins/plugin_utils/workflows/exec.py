@@ -10,6 +10,7 @@ from ...module_utils.errors import AscendError
 from ..check.job_probes import container_findings
 from ..command_text import split_command
 from ..findings import Finding, RefusedError, error, join_names, plural, short_repr, warning
+from ..jobs.code import under_root
 from ..jobs.declarations import read_jobs, selected_names
 from ..jobs.job import DeclaredJobs, Job
 from ..launch.visits import EXEC, spare_port, visit_request
@@ -34,7 +35,8 @@ class Exec(Workflow):
         for member in self._job.members:
             if member.host in in_run:
                 config_dir = self.play.setting("config_dir", member.host)
-                request = visit_request(self._job, member, config_dir, EXEC, port, command=self._words(member.host))
+                job = under_root(self._job, self.play.variables[member.host])
+                request = visit_request(job, member, config_dir, EXEC, port, command=self._words(member.host))
                 orders[member.host] = Order(
                     "inside.execute", {"request": request, "seconds": self._seconds(member.host)}
                 )

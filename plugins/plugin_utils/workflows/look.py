@@ -15,6 +15,7 @@ from ..check.job_probes import judge_looks, look_request
 from ..check.waivers import read_waivers
 from ..cluster import Server
 from ..findings import Finding, errors
+from ..jobs.code import under_root
 from ..jobs.declarations import named_jobs, read_jobs, selected_names
 from ..jobs.job import Job
 from ..launch.environment import Placement
@@ -91,6 +92,8 @@ def _requests(
             if member.host in in_run:
                 config_dir, place = play.setting("config_dir", member.host), places.get((job.name, member.host))
                 with contextlib.suppress(AscendError):
-                    request = look_request(job, member, config_dir, port, place)
+                    request = look_request(
+                        under_root(job, play.variables[member.host]), member, config_dir, port, place
+                    )
                     requests.setdefault(member.host, []).append(request)
     return requests

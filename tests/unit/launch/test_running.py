@@ -198,8 +198,9 @@ def test_docker_sh_runs_run_sh_in_the_jobs_image(cluster):
     made = job(cluster, image="a:1", volumes=["/my data:/data"], container_options=["--shm-size", "2g", "-e", "A=$B"])
     argv = launch(made, "--rm", script="docker.sh")[0]
     assert argv[:4] == ["docker", "run", "--net=host", "--shm-size=512g"]
-    assert argv[argv.index("--rm") - 1 :] == [
+    assert argv[argv.index("--rm") - 3 :] == [
         f"--volume={made.file().parent}:/etc/npuops/default:ro",
+        *("--pull=never", "--env=NPUOPS_KEEP_CONTAINER=1"),
         *("--rm", "--volume=/my data:/data", "--shm-size", "2g", "-e", "A=$B", "a:1", "/etc/npuops/default/run.sh"),
     ]
     script = made.file(file="docker.sh")

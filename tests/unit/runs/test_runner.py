@@ -13,10 +13,11 @@ from pathlib import Path
 
 import pytest
 
+from plugins.module_utils.accounts import complete_launch
 from plugins.module_utils.errors import AscendError
 from plugins.module_utils.host import Host
 from plugins.module_utils.runs.boot import installed_launches, set_unit
-from plugins.module_utils.runs.control import complete_launch, ordered_at, runner_source, start_job
+from plugins.module_utils.runs.control import ordered_at, runner_source, start_job
 from plugins.module_utils.runs.description import describe_runs
 from tests.support.processes import is_alive, wait_until
 from tests.support.programs import need_namespaces, program
