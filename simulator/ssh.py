@@ -24,7 +24,7 @@ _CLIENTS = ("ssh", "sftp", "scp")
 _RECORD = "processes.jsonl"
 _GATEWAY = "10.0.0.1"
 _SSHD_CONFIG = """HostKey /etc/ssh/simulator_key
-AuthorizedKeysFile /etc/ssh/authorized_keys
+AuthorizedKeysFile .ssh/authorized_keys /etc/ssh/authorized_keys
 StrictModes no
 PasswordAuthentication no
 UsePAM no
@@ -98,6 +98,28 @@ def traffic(directory: Path, name: str) -> Traffic:
     counters = interfaces.partition("eth0:")[2].split()
     calls = (directory / f"{name}.log").read_text().count("Starting session: ")
     return Traffic(calls, int(counters[0]), int(counters[8]))
+
+
+def cap_bandwidth(directory: Path, name: str, mbit_per_s: float | None) -> None:
+    """Limits what a server sends, or with None lifts the limit."""
+    tc = ("nsenter", f"--net=/proc/{process_of(directory, name)}/ns/net", "tc", "qdisc")
+    if mbit_per_s is None:
+        _run(*tc, "delete", "dev", "eth0", "root")
+    else:
+        _run(
+            *tc,
+            "replace",
+            "dev",
+            "eth0",
+            "root",
+            "tbf",
+            "rate",
+            f"{mbit_per_s}mbit",
+            "burst",
+            "128kb",
+            "latency",
+            "50ms",
+        )
 
 
 def _started(directory: Path) -> dict[str, tuple[int, str]]:

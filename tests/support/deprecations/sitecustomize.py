@@ -11,7 +11,7 @@ show = warnings.showwarning
 
 
 def record(message, category, filename, lineno, file=None, line=None):
-    if issubclass(category, KINDS) and "ansible_collections/npuops/" in filename:
+    if issubclass(category, KINDS) and ("ansible_collections/npuops/" in filename or "/npuops_server." in filename):
         with open(os.environ["NPUOPS_DEPRECATION_LOG"], "a", encoding="utf-8") as log:
             log.write(f"{filename}:{lineno}: {message}\n")
     else:
@@ -20,4 +20,4 @@ def record(message, category, filename, lineno, file=None, line=None):
 
 warnings.showwarning = record
 for kind in KINDS:
-    warnings.filterwarnings("default", category=kind, module=r"ansible_collections\.npuops\.")
+    warnings.filterwarnings("default", category=kind, module=r"(ansible_collections\.npuops|npuops_server)\.")

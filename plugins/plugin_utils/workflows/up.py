@@ -1,0 +1,200 @@
+"""The playbook up: bringup and start with one discovery, and between them whatever the jobs need is sent.
+
+All that can refuse a job comes before the stop of one that runs: the plan, the copies, and a look inside.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from ..cluster import Server
+from ..findings import Finding, errors
+from ..jobs.job import Job
+from ..orders import Order
+from ..plan.code import as_after_send
+from ..plan.plan import PARTS, REFUSED
+from ..plan.results import readiness
+from ..plan.up import UpPlan, plan_up
+from ..reports.summary import Result
+from ..runs import RUNNING
+from ..spread.needs import Seen, as_after_copy
+from .bringup import Rollout
+from .discovery import chosen_jobs, discover, discovered_servers, plan_for
+from .joining import alongside
+from .look import judge_look, look_round
+from .play import Play
+from .sending import Sending, Survey
+from .spread import Spread, look_requests
+from .start import Start
+from .workflow import Answers, Round, Step
+
+
+class Up(Start):
+    SETTINGS = (*Start.SETTINGS, "backup", "args")
+    SAYS_CHANGES = True
+
+    def first_round(self) -> Round:
+        return self._with_needs(discover(self.play, [*PARTS, "start"], self._plan), chosen_jobs(self.play))
+
+    def _with_needs(self, discovery: Round, jobs: list[Job]) -> Round:
+        """Also asks what the servers have of the jobs' code, models and images."""
+        self._jobs = jobs
+        self._seen: Seen = {}
+        self._survey = Survey(self.play, jobs, compare=True)
+        orders = {host: Order("spread.look", {"request": own}) for host, own in look_requests(self.play, jobs).items()}
+        return self._survey.along_with(alongside(discovery, orders, self._take_seen))
+
+    def _take_seen(self, answers: Answers) -> None:
+        self._seen = {host: answer.values["seen"] for host, answer in answers.items() if not answer.failure}
+
+    def _plan(self, answers: Answers, second_answers: Answers | None = None) -> Step:
+        play, jobs = self.play, chosen_jobs(self.play)
+        if jobs != self._jobs and second_answers is None:
+            # A template in a job uses the facts that discovery has just set.
+            return self._with_needs(Round("comparing the jobs' files", {}, partial(self._plan, answers)), jobs)
+        servers = as_after_copy(discovered_servers(play, answers), jobs, self._seen)
+        planner = partial(plan_for, play, parts=PARTS, protect_running_jobs=True)
+        up = plan_up(servers, planner, self._survey.codes, self._survey.findings, play.setting("restart"))
+        self.take_plan(up.start, servers)
+        self._stopping = {job.name for job in up.start.jobs if job.stops}
+        self._rollout = Rollout(play, up.plan, up.servers, answers)
+        self._sending = Sending(play, up.codes, up.plan.declared)
+        self._looks = _Looks(play, up, servers)
+        self._results: list[Result] = []
+        del self._survey
+        return self.call(Spread(play, [files.job for files in up.going_ahead.values()], self._seen), self._look)
+
+    def _look(self, copies: Result) -> Step:
+        self._results.append(replace(copies, findings=()))
+        self.start.add(copies.findings)
+        self._looks.awaits_copy = copies.changed and self.play.check_mode
+        return Round("looking inside the jobs", self._looks.orders(self._stopping), self._stop)
+
+    def _stop(self, answers: Answers) -> Step:
+        self._looks.take(answers)
+        self._looks.judge(is_sent=False)
+        if self._stopping.difference(job.name for job in self.start.jobs):
+            return self._give_up()
+        return self.stop_earlier_runs(self._roll_out)
+
+    def _roll_out(self, answers: Answers) -> Step:
+        self.take(answers, "stop-failed")
+        if self.failures:
+            self.start.add(self.failures)
+            return self._give_up()
+        # A start compares the job's files with the plan, on every server.
+        self._rollout.checked_later = {job.name for job in self.start.jobs if len(job.launches) == len(job.hosts)}
+        self._rollout.with_writes = self._send_and_look
+        return self.call(self._rollout, self._start_jobs)
+
+    def _send_and_look(self, writes: Round, blocked: set[str]) -> Round:
+        refused = {finding.job or "" for finding in errors(self.start.findings)}
+        writes = self._sending.along_with(writes, blocked | refused)
+        return alongside(writes, self._looks.orders(self.start.members.keys() - blocked), self._looks.take)
+
+    def _start_jobs(self, rollout: Result) -> Step:
+        ready = readiness([replace(job, ready=True) for job in rollout.jobs], rollout.findings)
+        self.start.add(self._sending.findings, refused=[name for name in ready if ready[name] is False])
+        self._looks.judge(is_sent=not self.play.check_mode)
+        # Only for the fact cache, since they cost a task on every server.
+        facts = {host: _without(own, "ascend_result") for host, own in rollout.facts.items()}
+        self._results += [replace(rollout, facts=facts if self._rollout.changes_facts else {})]
+        self._results += [Result(self._sending.lines, changed=self._sending.would_change)]
+        del self._rollout, self._sending, self._looks
+        return self.launch({})
+
+    def _give_up(self) -> Step:
+        """The plan counts on the end of a run that goes on, so no more of it may be done."""
+        self.lines.update({job.name: "not started, because of the other errors" for job in self.start.jobs})
+        self._results.append(Result(findings=self._rollout.planned_findings))
+        return self.report(Result())
+
+    def report(self, diagnosis: Result) -> Result:
+        for name in self.start.members.keys() - self.lines.keys():
+            if self.status(name).hosts_in(RUNNING):
+                self.lines[name] = "refused, and left running as it was"
+        result = super().report(diagnosis)
+        # The start has a line for each of its jobs.
+        refused = {f"{name}: {REFUSED}" for name in self.start.members}
+        for part in reversed(self._results):
+            result = replace(
+                result,
+                lines=[*(line for line in part.lines if line not in refused), *result.lines],
+                findings=[*part.findings, *(finding for finding in result.findings if finding not in part.findings)],
+                facts=part.facts or result.facts,
+                warnings=[*part.warnings, *result.warnings],
+                changed=part.changed or result.changed,
+                diff=[*part.diff, *result.diff],
+            )
+        return result
+
+
+class _Looks:
+    """The looks inside the jobs that are to start. What is still to be sent or copied is no fault.
+
+    A look before the send that has met such a gap is repeated after it.
+    """
+
+    def __init__(self, play: Play, up: UpPlan, servers: Mapping[str, Server]) -> None:
+        self.awaits_copy = False
+        self._play, self._start = play, up.start
+        planned = up.going_ahead
+        starting = [planned[job.name] for job in up.start.jobs if job.launches]
+        self._unjudged = {files.job.name: files.job for files in starting}
+        self._orders = look_round(play, starting, lambda _answers: Result()).orders
+        self._servers = {host: replace(servers[host], deployed={}, ports={}) for host in self._orders}
+        self._unsent = {own.job.name: own for own in up.codes if own.changing}
+        self._asked: set[str] = set()
+        self._answers: Answers = {}
+
+    def orders(self, jobs: Collection[str]) -> dict[str, Order]:
+        self._asked = {job.name for job in self._start.jobs if job.name in jobs and job.name in self._unjudged}
+        orders = {}
+        for host, order in self._orders.items():
+            looks = [look for look in order.arguments["looks"] if look["job"] in self._asked]
+            if looks:
+                orders[host] = replace(order, arguments={"looks": looks})
+        return orders
+
+    def take(self, answers: Answers) -> None:
+        self._answers = answers
+
+    def judge(self, is_sent: bool) -> None:
+        """Adds the findings to the start's plan. A job that has failed meanwhile needs no second error."""
+        for start in [job for job in self._start.jobs if job.name in self._asked]:
+            job, answers, has_gap = self._unjudged[start.name], {}, False
+            for host in start.launches.keys() & self._answers:
+                answers[host] = self._answers[host]
+                look = answers[host].values.get("looks", {}).get(job.name)
+                if look and not is_sent:
+                    expected = self._expected(job, host, look)
+                    answers[host] = replace(answers[host], values={"looks": {job.name: expected}})
+                    has_gap |= expected != look
+            hosts = [host for host in start.launches if host in answers]
+            findings, notes = judge_look(self._play, job, hosts, answers, self._servers)
+            if errors(findings) or not has_gap or self._play.check_mode:
+                del self._unjudged[job.name]
+                self._start.add([_with_fix_for_up(finding, job) for finding in findings])
+                self._start.notes.extend(notes)
+
+    def _expected(self, job: Job, host: str, look: Mapping[str, Any]) -> Mapping[str, Any]:
+        if job.source and self.awaits_copy:
+            look = {**look, "said": _without(look["said"], "no_image", "no_volume")}
+        return as_after_send(self._unsent[job.name], host, look) if job.name in self._unsent else look
+
+
+def _with_fix_for_up(finding: Finding, job: Job) -> Finding:
+    """The look's own advice is to run up."""
+    if job.files and finding.rule == "script-missing":
+        return replace(finding, fix="Correct command, or put it among the job's files and check .gitignore.")
+    return finding
+
+
+def _without(values: Mapping[str, Any], *keys: str) -> dict[str, Any]:
+    return {key: value for key, value in values.items() if key not in keys}
+
+
+WORKFLOW = Up
