@@ -75,6 +75,7 @@ def container(deployed, docker, tmp_path):
         ('echo "[$LC_CTYPE$NPUOPS_KEEP_CONTAINER]"', True, "[]\n", 0),
         ("sleep 600 &", False, "", 1),
         ("echo done", False, "done\n", 0),
+        ("sleep 600 & kill $!", True, "", 0),
     ],
 )
 def test_work_in_the_background_is_waited_for_or_is_no_success(container, line, has_python, output, status):
