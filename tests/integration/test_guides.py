@@ -35,7 +35,7 @@ def test_the_readme_takes_two_servers_to_a_job_that_runs(cluster):
     reader = Reader(made)
     reader.save("src/train.py", "")
     reader.save("group_vars/ascend.yml", example("README.md", "ascend_command:"))
-    assert statuses(reader.type(example("README.md", "npuops up "))) == [0] * 5
+    assert statuses(reader.type(example("README.md", "npuops up "))) == [0] * 6
     assert load(made.directory / "ascend-out/default/status.json")["state"] == "succeeded"
     for rank, name in enumerate(("node1", "node2")):
         argv, env = load(made.root(name) / "var/log/npuops/default/000002/console.log")

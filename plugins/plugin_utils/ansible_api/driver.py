@@ -42,6 +42,8 @@ class _Run:
     rounds: int = 0
     asked: list[str] = field(default_factory=list)
     skipping: set[str] = field(default_factory=set)
+    # By server, those that went with the last round.
+    facts: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,7 @@ class _Errand:
     settings: Mapping[str, Any]
     until: float | None
     shows_diff: bool
+    facts: Mapping[str, Any]
 
 
 @dataclass(frozen=True)
@@ -141,6 +144,7 @@ class Driver:
         self._hand_out(run, step)
         run.rounds += 1
         run.asked = list(step.orders)
+        run.facts = {host: own for host, own in step.facts.items() if host in step.orders}
         self._store.put(_RUN, run)
         return {
             "directory": str(self._store.directory),
@@ -161,7 +165,8 @@ class Driver:
             settings = settings_for(run.workflow.play, host)
             if step.via:
                 settings["root"] = self._reader.root_of(step.via)
-            self._store.put(_ERRAND, _Errand(order, settings, step.until, self._shows_diff(run)), host)
+            errand = _Errand(order, settings, step.until, self._shows_diff(run), step.facts.get(host, {}))
+            self._store.put(_ERRAND, errand, host)
 
     def _shows_diff(self, run: _Run) -> bool:
         return bool(self._task_vars.get("ansible_verbosity")) or not run.workflow.SAYS_CHANGES
@@ -175,9 +180,10 @@ class Driver:
         failures, unassigned = failures_by_host(result, role, hosts, failed_before)
         for host, failure in failures.items():
             self._store.put(FAILURE, failure, host)
-        for host in hosts:
-            if host in result.facts:
-                self._store.put(FACTS, result.facts[host], host)
+        given = run.facts if run else {}
+        lacking = [host for host in hosts if host in result.facts and result.facts[host] != given.get(host)]
+        for host in lacking:
+            self._store.put(FACTS, result.facts[host], host)
 
         with contextlib.suppress(AscendError):
             named = sorted(named_jobs(run.workflow.play.variables)) if run else []
@@ -187,7 +193,7 @@ class Driver:
         registered: TaskResult = {
             "directory": str(self._store.directory),
             "continues": False,
-            "has_facts": bool(result.facts),
+            "has_facts": bool(lacking),
             "has_failures": bool(failures),
             "changed": result.changed,
             "diff": list(result.diff) if run and self._shows_diff(run) else [],
@@ -234,8 +240,8 @@ def call_server(action: Action, task_vars: dict[str, Any]) -> TaskResult:
     }
     # For the callback's line of progress.
     result["has_answered"] = True
-    if "ansible_facts" in answer.values:
-        result["ansible_facts"] = answer.values["ansible_facts"]
+    if "ansible_facts" in answer.values or errand.facts:
+        result["ansible_facts"] = {**answer.values.get("ansible_facts", {}), **errand.facts}
     return result
 
 

@@ -63,6 +63,10 @@ class BringupReport:
                 self.lines += [f"{name}: {line}" for line in change_lines(changes)]
         return changed, without_network
 
+    @property
+    def has_failed_writes(self) -> bool:
+        return any(self._failures.values())
+
     def take_writes(
         self, files: Mapping[str, list[FileWrite]], units: Mapping[str, Collection[str]], answers: Mapping[str, Answer]
     ) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import posixpath
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -11,11 +11,11 @@ from ...module_utils.errors import AscendError
 from ...module_utils.hccn_tool import ip_of
 from ...module_utils.managed_file import DIFF_MAX_BYTES
 from ..cluster import Server
-from ..findings import MOST_IN_REPORT, cap_repeats
+from ..findings import MOST_IN_REPORT, Finding, cap_repeats
 from ..orders import SHELL, Order
 from ..plan.changes import describe_networks
 from ..plan.plan import LAUNCH, PARTS, TABLE, Plan
-from ..plan.results import planned_results, published_readiness
+from ..plan.results import JobResult, planned_results, published_readiness
 from ..plan.writes import FileWrite, JobWrites, plan_writes, read_back_command
 from ..reports.bringup import BringupReport
 from ..reports.summary import NextStep, Result
@@ -141,32 +141,44 @@ class Rollout(Workflow):
                         expected.setdefault(host, []).append(own)
         # A shell command, since starting Python would cost as much again as writing the files did.
         orders = {host: Order(SHELL, {"command": read_back_command(own)}) for host, own in expected.items()}
-        return Round("reading the files back", orders, self._report)
+        is_hopeful = orders and not self.with_writes and not self._blocked and not self._summary.has_failed_writes
+        facts = self._facts(self._results, self._summary.findings, {}) if is_hopeful else {}
+        return Round("reading the files back", orders, self._report, facts=facts)
 
     def _report(self, answers: Answers) -> Step:
         summary, check_mode = self._summary, self.play.check_mode
         unfinished = set(self._blocked)
+        failed = {}
         for job in self._jobs:
             if job.name in self._blocked:
                 summary.add_blocked_job(job)
                 continue
-            failed = summary.add_job(job, {} if job.name in self.checked_later else answers)
-            if not check_mode:
-                for host, digests in job.digests.items():
-                    own = dict.fromkeys(digests, "") if host in failed else digests
-                    self._digests[host] = {**self._digests[host], job.name: own}
-            elif job.files or self._reconfigured.intersection(job.members):
+            failed[job.name] = summary.add_job(job, {} if job.name in self.checked_later else answers)
+            if check_mode and (job.files or self._reconfigured.intersection(job.members)):
                 unfinished.add(job.name)
         summary.add_units_and_exports(self._exports, self.play.outside)
 
         findings = cap_repeats(summary.findings, MOST_IN_REPORT)
         jobs = [replace(job, ready=False) if job.name in unfinished else job for job in self._results]
-        facts = result_facts(self.play, jobs, findings, self._digests)
-        if not check_mode:
-            for host, own_facts in self._new_facts.items():
-                facts[host]["ascend"] = own_facts
+        facts = self._facts(jobs, findings, failed)
         result = Result(summary.lines, findings, jobs, published_readiness(jobs, findings), facts)
         return replace(result, changed=summary.changed, diff=summary.diff)
+
+    def _facts(
+        self, jobs: Sequence[JobResult], findings: Sequence[Finding], failed: Mapping[str, Collection[str]]
+    ) -> dict[str, dict[str, Any]]:
+        """`failed` holds for each job the servers whose files may not be the planned ones."""
+        if self.play.check_mode:
+            return result_facts(self.play, jobs, findings, self._digests)
+        digests = dict(self._digests)
+        for job in self._going_ahead():
+            for host, own in job.digests.items():
+                is_unknown = host in failed.get(job.name, ())
+                digests[host] = {**digests[host], job.name: dict.fromkeys(own, "") if is_unknown else own}
+        facts = result_facts(self.play, jobs, findings, digests)
+        for host, own_facts in self._new_facts.items():
+            facts[host]["ascend"] = own_facts
+        return facts
 
     def _going_ahead(self) -> list[JobWrites]:
         return [job for job in self._jobs if job.name not in self._blocked]

@@ -30,6 +30,7 @@ class Round:
 
     With `until`, a server is asked again and again until that time.monotonic(), or until any answer `has_news`.
     With `via`, the one order goes to that host, which need not be in the play. Only plan_model's role allows it.
+    `facts` are what the result is expected to give each server. If it does, that saves a task on every host.
     """
 
     title: str
@@ -38,6 +39,7 @@ class Round:
     contents: Mapping[str, str] = field(default_factory=dict)
     until: float | None = None
     via: str = ""
+    facts: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
 
 
 class Workflow:
