@@ -32,8 +32,14 @@ _SHORTEST_PART = 4
 # A log whose levels were hidden would have its warnings taken for errors.
 _LOG_LEVELS = ("WARNING", "CRITICAL")
 _SWITCH_VALUES = ("true", "false", "none", "null")
+_CONTROL = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]")
 _CHANGED = "(hidden, changed)"
 _HIDDEN_LINES = "# (hidden lines)\n"
+
+
+def plain_text(output: str) -> str:
+    """Without colours and control characters. Do this before you hide: one of them may stand inside a secret."""
+    return _CONTROL.sub("", output)
 
 
 def is_script(file_name: str) -> bool:

@@ -87,23 +87,27 @@ class JobEnvironment:
         # Without this, a lost connection would end only us. It fails outside the main thread.
         with contextlib.suppress(ValueError):
             signal.signal(signal.SIGHUP, lambda *_arguments: sys.exit(1))
-        if request["image"]:
-            return self._run_in_container(f"npuops-visit-{mark:x}", script, timeout)
-        return self._run_as_owner(mark, script, timeout)
+        if not request["image"]:
+            return self._run_as_owner(mark, script, timeout)
+        outcome = self._run_in_container(f"npuops-visit-{mark:x}", script, timeout)
+        if outcome.status == 126 and not outcome.said:
+            # The image's entry point runs a file, as bash does. That suits run.sh, but we give a command.
+            outcome = self._run_in_container(f"npuops-visit-{mark:x}", script, timeout, "--entrypoint=")
+        return outcome
 
     def hide(self, text: str, most: int, is_cut: bool = False) -> str:
         """The end of the text, without the inventory's secrets or those of the deployed scripts, which may be older."""
         if not text:
             return text
         # Imported late: a server compiles what it imports on every call, and a look that finds nothing shows no text.
-        from .env_secrets import Secrets, script_values
+        from .env_secrets import Secrets, plain_text, script_values
 
         values = [(name, value) for name, value in self._request["secrets"]]
         for name in ("env.sh", "run.sh", "docker.sh"):
             path = f"{self._request['directory']}/{name}"
             with contextlib.suppress(OSError, AscendError), open_file(self._host, path) as file:
                 values += script_values(name, file.read(_LONGEST_SCRIPT).decode("utf-8", "replace"))
-        secrets = Secrets(values)
+        secrets, text = Secrets(values), plain_text(text)
         return secrets.hide_in_part(text[-most:]) if is_cut or len(text) > most else secrets.hide(text)
 
     def _run_as_owner(self, mark: int, script: bytes, timeout: float) -> Outcome:
@@ -130,7 +134,7 @@ class JobEnvironment:
             if owner["runs_users_code"]:
                 end_processes(is_ours, patience=1)
 
-    def _run_in_container(self, name: str, script: bytes, timeout: float) -> Outcome:
+    def _run_in_container(self, name: str, script: bytes, timeout: float, *options: str) -> Outcome:
         request = self._request
         command = ["bash", "-c", os.fsdecode(unpack(request["docker_script"])), f"{self._directory}/docker.sh"]
         command += ["--rm", "--interactive", f"--name={name}", f"--user={request['uid']}:{request['gid']}"]
@@ -145,7 +149,9 @@ class JobEnvironment:
             if os.path.exists(_source_of(words)):
                 command += words
         try:
-            return _run([*command, request["image"], *_SHELL], {"DOCKER": self.engine}, script, timeout, cwd="/")
+            return _run(
+                [*command, *options, request["image"], *_SHELL], {"DOCKER": self.engine}, script, timeout, cwd="/"
+            )
         finally:
             # The end of the engine's client does not end its container.
             with contextlib.suppress(OSError, subprocess.SubprocessError):

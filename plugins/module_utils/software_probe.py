@@ -143,5 +143,4 @@ def read_versions(bases: list[str]) -> dict[str, str]:
 
 if __name__ == "__main__":
     # With -c, the path starts with the working directory, which a launcher's path does not.
-    sys.path = [directory for directory in sys.path if directory]
     say("versions", json.dumps(read_versions(sys.argv[1:])))

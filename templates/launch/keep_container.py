@@ -14,7 +14,7 @@ import sys
 import time
 
 RECENT_S = 60
-DYING_S = 0.3
+# A script often ends with a kill of its helpers.
 LONGEST_DYING_S = 30
 ASKED_TO_END = (128 + signal.SIGHUP, 128 + signal.SIGINT, 128 + signal.SIGPIPE, 128 + signal.SIGTERM)
 PR_SET_CHILD_SUBREAPER = 36
@@ -74,9 +74,6 @@ def main() -> int:
         pid, status = os.wait()
         has_exited = pid == job.pid
     ended = time.monotonic()
-    if status == 0 and descendants(of_entry_point):
-        # A script often ends with a kill of its helpers.
-        time.sleep(DYING_S)
     left = {} if is_stopped else descendants(of_entry_point)
     status = exit_status(status)
     if any(age < RECENT_S or has_npu(pid) for pid, age in left.items()):

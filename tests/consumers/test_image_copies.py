@@ -73,7 +73,7 @@ def engine(request, tmp_path, monkeypatch):
 
 
 def test_an_image_that_is_saved_and_loaded_has_its_name_and_id(engine, tmp_path):
-    thing = {"kind": "image", "name": IMAGE, "engine": None, "state_dir": str(tmp_path), "is_source": True}
+    thing = {"kind": "image", "name": IMAGE, "engine": None, "state_dir": str(tmp_path)}
     subprocess.run([engine, "import", write_layer(tmp_path), IMAGE], check=True)
     before = look(Host(), {"key": thing})["key"]
     assert before["is_here"] and before["size"] >= 2_000_000

@@ -66,12 +66,17 @@ class Workdir:
     """`top` is the open directory at `path`.
 
     `sent` has each name's entries: during a send both the old and the new one. `code` is None until a send has ended.
+    `adopted` were there already, so they are never removed. `rights` are the mode and the group of the last send.
     """
 
     def __init__(self, top: int, path: str) -> None:
         self._top = top
         self._path = path
-        self.code, self.sent = self._read_record()
+        self.code: str | None = None
+        self.sent: dict[str, list[str]] = {}
+        self.adopted: set[str] = set()
+        self.rights: list[int] | None = None
+        self._read_record()
 
     def jobs(self) -> list[str]:
         with _if_present(), self._open(JOBS) as handle:
@@ -93,7 +98,7 @@ class Workdir:
 
     def compare(self, wanted: Mapping[str, str]) -> Difference:
         difference, present = Difference(), self.found({*self.sent, *wanted})
-        for name in sorted(self.sent.keys() - wanted.keys()):
+        for name in sorted(self.sent.keys() - wanted.keys() - self.adopted):
             found = present.get(name)
             if found in self.sent[name]:
                 difference.removed.append(name)
@@ -119,7 +124,7 @@ class Workdir:
 
     def check_writable(self, difference: Difference) -> None:
         """So that a job is not stopped for a send that then fails."""
-        for directory in ("", *_parents([RECORD, *difference.touched])):
+        for directory in ("", JOBS, *_parents([RECORD, *difference.touched])):
             with _naming(directory), _if_present(), self._open(directory) as handle:
                 if not os.access(".", os.W_OK, dir_fd=handle):
                     code = errno.EROFS if os.statvfs(handle).f_flag & os.ST_RDONLY else errno.EACCES
@@ -133,19 +138,48 @@ class Workdir:
             if content and content not in writer.contents:
                 raise AscendError(f"{self._path}/{shown(name)} changed after it was read. {OTHER_RUN}")
         self._write({f"{JOBS}/{writer.job}": ("", b"")}, writer)
+        # On a shared directory, a file that we have just found may be one that another server is sending.
+        self._read_record()
+        self.adopted.difference_update(names)
+        self.adopted.update(wanted.keys() - self.sent.keys() - set(difference.new))
+        if self.rights not in (None, [writer.program_mode, os.getegid()]) and len(self.jobs()) == 1:
+            self._change_rights(writer.program_mode)
+        self.rights = [writer.program_mode, os.getegid()]
         during = {name: list(entries) for name, entries in self.sent.items()}
         for name, entry in wanted.items():
             during[name] = sorted({*during.get(name, ()), entry})
         if difference.touched:
-            self._write({RECORD: ("", _record(None, during))}, writer)
+            self._write({RECORD: ("", self._record(None, during))}, writer)
         for name in difference.edited:
             self._keep_copy(name, wanted[name], writer)
         self._remove(difference.removed, wanted)
         contents = {name: writer.contents.get(content_of(wanted[name]) or "", b"") for name in names}
         self._write({name: (wanted[name], contents[name]) for name in names}, writer)
-        self._write({RECORD: ("", _record(code_checksum(wanted), {name: [wanted[name]] for name in wanted}))}, writer)
+        record = self._record(code_checksum(wanted), {name: [wanted[name]] for name in wanted})
+        self._write({RECORD: ("", record)}, writer)
 
-    def _read_record(self) -> tuple[str | None, dict[str, list[str]]]:
+    def _change_rights(self, program_mode: int) -> None:
+        """Of the sent files and their directories. One whose mode is not the one that we gave it is the user's."""
+        old_mode, old_group = self.rights or (0, 0)
+        modes = {old_mode & 0o666: program_mode & 0o666, old_mode: program_mode}
+        names = [*(self.sent.keys() - self.adopted), RECORD, JOBS]
+        for name in (".", *_parents(names), *names):
+            directory, base = posixpath.split(name)
+            with _naming(name), _if_present(), self._open(directory) as parent:
+                handle = os.open(on_disk(base), READ_FLAGS, dir_fd=parent)
+                try:
+                    found = os.fstat(handle)
+                    if stat.S_IMODE(found.st_mode) in modes and found.st_uid == os.geteuid():
+                        os.fchown(handle, -1, os.getegid() if found.st_gid == old_group else -1)
+                        os.fchmod(handle, modes[stat.S_IMODE(found.st_mode)])
+                finally:
+                    os.close(handle)
+
+    def _record(self, code: str | None, files: Mapping[str, list[str]]) -> bytes:
+        record = {"format": 1, "written_by": "npuops.ascend", "code": code, "rights": self.rights, "files": files}
+        return json.dumps({**record, "adopted": sorted(self.adopted.intersection(files))}).encode() + b"\n"
+
+    def _read_record(self) -> None:
         """Of a damaged record nothing is used. Then a file that differs is foreign, and is left alone."""
         with _naming(RECORD), _if_present(), self._open(RECORD_DIRECTORY) as handle:
             with open(os.open(posixpath.basename(RECORD), READ_FLAGS, dir_fd=handle), "rb") as file:
@@ -154,8 +188,9 @@ class Workdir:
                 record = json.loads(content)
                 sent = {name: list(map(str, entries)) for name, entries in record["files"].items()}
                 if record["format"] == 1 and all(map(_is_inside, sent)):
-                    return record["code"] and str(record["code"]), sent
-        return None, {}
+                    mode, group = map(int, record["rights"])
+                    self.adopted, self.rights = set(map(str, record["adopted"])), [mode, group]
+                    self.code, self.sent = record["code"] and str(record["code"]), sent
 
     @contextlib.contextmanager
     def _open(self, directory: str, create_with: int | None = None) -> Iterator[int]:
@@ -266,10 +301,6 @@ def _move(source: int, old: str, target: int, new: str) -> None:
                         os.rmdir(child, dir_fd=parent)
             os.rmdir(new, dir_fd=target)
         os.rename(old, new, src_dir_fd=source, dst_dir_fd=target)
-
-
-def _record(code: str | None, files: Mapping[str, list[str]]) -> bytes:
-    return json.dumps({"format": 1, "written_by": "npuops.ascend", "code": code, "files": files}).encode() + b"\n"
 
 
 def _is_inside(name: str) -> bool:

@@ -1,6 +1,6 @@
 """Orders about the jobs' `files`. Both take `workdirs` and give an answer for each, by job.
 
-A workdir has its `path`, the job's `owner` and `group`, and `listing`: the key of the entries among the contents.
+A workdir has its `path`, the job's `owner`, `group` and `mode`, and `listing`: its entries' key in the contents.
 """
 
 from __future__ import annotations
@@ -32,7 +32,7 @@ def compare(call: Call, workdirs: Mapping[str, Mapping[str, Any]]) -> Values:
             if is_missing(path):
                 work = partial(_compare_missing, path, wanted, os.geteuid() == 0)
             else:
-                work = partial(_compare, path, wanted)
+                work = partial(_compare, path, wanted, workdir["mode"])
             answers[job] = as_owner(account, path, work)
         except AscendError as error:
             answers[job] = {"problem": str(error)}
@@ -40,7 +40,7 @@ def compare(call: Call, workdirs: Mapping[str, Mapping[str, Any]]) -> Values:
 
 
 def send(call: Call, workdirs: Mapping[str, Mapping[str, Any]], bundles: list[str], server: str) -> Values:
-    """A workdir also has a `mode`, and `users`: the jobs that work there. None of them can start during the send."""
+    """A workdir also has `users`: the jobs that work there. None of them can start during the send."""
     # Imported late: a server compiles what it imports on every call.
     from ..runs.records import Records
 
@@ -81,15 +81,15 @@ def _compare_missing(path: str, wanted: Mapping[str, str] | None, by_root: bool)
     return {"is_missing": True, "free_bytes": free_bytes_for_new(path, by_root), "difference": {"new": list(wanted)}}
 
 
-def _compare(path: str, wanted: Mapping[str, str] | None) -> Values:
+def _compare(path: str, wanted: Mapping[str, str] | None, mode: int) -> Values:
     with open_directory(path) as top:
         workdir = Workdir(top, as_text(path))
         answer: Values = {"code": workdir.code, "jobs": workdir.jobs(), "was_begun": bool(workdir.sent)}
         if wanted is None:
             return {**answer, "found_code": code_checksum(workdir.found(workdir.sent))}
         difference = workdir.compare(wanted)
-        if difference.touched:
-            workdir.check_writable(difference)
+        workdir.check_writable(difference)
+        answer["has_old_rights"] = workdir.rights not in (None, [mode, os.getegid()])
         space = os.statvfs(top)
         return {**answer, "free_bytes": space.f_bavail * space.f_frsize, "difference": vars(difference)}
 

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import os
-import re
 from typing import BinaryIO, NamedTuple
 
-from ..env_secrets import ENV_NAME, Secrets, directory_values
+from ..env_secrets import ENV_NAME, Secrets, directory_values, plain_text
 from ..errors import AscendError
 from ..host import Host, on_disk
 from ..safe_paths import open_file
@@ -15,7 +14,6 @@ from .state import CONSOLE, SCRIPTS
 _LONGEST_LINE = 2000
 _BLOCK_BYTES = 8192
 _MOST_BYTES = 1 << 20
-_COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 
 
 class Lines(NamedTuple):
@@ -59,7 +57,7 @@ class ConsoleReader:
             raise AscendError(f"{self._path} cannot be read: {error.strerror}. Run with become.") from None
         if only_whole:
             data = data[: max(data.rfind(b"\n"), data.rfind(b"\r")) + 1]
-        text = self._hide(_COLOUR.sub("", data.decode("utf-8", "replace"))) if data else ""
+        text = self._hide(plain_text(data.decode("utf-8", "replace"))) if data else ""
         lines = []
         for number, line in enumerate(text.split("\n")):
             # A progress bar writes over its line. And a line that is cut may hold the rest of a secret.

@@ -65,15 +65,15 @@ class Image:
 
     def export(self, directory: str, handles: contextlib.ExitStack) -> None:
         """A server that has received the archive passes on that one, since two saves may differ."""
-        if not self._staging or self._staging.lock.closed:
+        staging = self._staging
+        if not staging or staging.lock.closed:
             staging = Staging(self._host, self.staging_path, handles)
             self._keep(staging, handles)
             os.makedirs(staging.files, exist_ok=True)
             # By id: a name without a tag would save all of its tags, and loading would move them.
             with open(f"{staging.files}/{_ARCHIVE}", "wb") as archive:
                 self._run("save", self._thing["version"], timeout=_LONGEST_LOAD_S, stdout=archive)
-        assert self._staging
-        os.symlink(f"{self._staging.files}/{_ARCHIVE}", f"{directory}/{_ARCHIVE}")
+        os.symlink(f"{staging.files}/{_ARCHIVE}", f"{directory}/{_ARCHIVE}")
 
     def install(self, staging: Staging, handles: contextlib.ExitStack) -> None:
         """The name comes last, and only for the source's id."""

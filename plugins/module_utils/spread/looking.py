@@ -46,8 +46,9 @@ def _look_at_model(host: Host, thing: Mapping[str, Any], found: dict[str, Any]) 
     found["is_here"] = model.is_here()
     if found["is_here"]:
         found["model"] = model_config(host, model.path)
-        if thing["is_source"]:
-            found["size"] = model.size()
+        if os.path.isdir(host.outside(model.path)):
+            found["files"] = model.sizes()
+            found["size"] = sum(found["files"].values())
         return
     check_links(host, os.path.dirname(model.path))
     if os.path.ismount(host.outside(model.path)):

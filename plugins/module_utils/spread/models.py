@@ -51,11 +51,14 @@ class ModelDirectory:
         return found
 
     def size(self) -> int:
-        total = 0
+        return sum(self.sizes().values())
+
+    def sizes(self) -> dict[str, int]:
+        sizes = {}
         for name in self.names():
             with contextlib.ExitStack() as handles:
-                total += os.fstat(self._open(name, handles)).st_size
-        return total
+                sizes[name] = os.fstat(self._open(name, handles)).st_size
+        return sizes
 
     def export(self, directory: str, handles: contextlib.ExitStack) -> None:
         """Fills `directory` with links to the open files. rsync follows only those, and so never a user's link."""

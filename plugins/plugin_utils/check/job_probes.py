@@ -40,8 +40,14 @@ _NEEDS_NPU = re.compile("npu-smi|hccn_tool|davinci|torch_npu")
 # The statuses with which Docker and podman say that the container's command never ran.
 _ENGINE_STATUSES = (125, 126, 127)
 _OF_CANN = ("cann-differs", "driver-too-old")
+_DROPPED_RIGHTS = ("--privileged", "--device", "--runtime")
 
-_probe_text = cache(single_text)
+
+@cache
+def _probe_text(module: str) -> str:
+    """With -c, Python would take a glob.py in the job's workdir for its own."""
+    first_line, _newline, rest = single_text(module).partition("\n")
+    return f"{first_line}\nimport sys\nsys.path[:] = filter(None, sys.path)\n{rest}"
 
 
 @dataclass(frozen=True)
@@ -201,9 +207,12 @@ def _entry_faults(job: Job, look: Look) -> Iterator[tuple[str, str, str]]:
     if job.image and _NEEDS_NPU.search(" ".join([*job.setup, output])):
         return
     if "started" in said:
+        # The look's container lacks these.
+        if any(option.startswith(_DROPPED_RIGHTS) for option in job.container_options):
+            return
         output = output.partition("The job's setup failed")[0].strip()
         message = f"The job's setup ends with exit status {status}" + (f": {output}." if output else ".")
-        yield "setup-failed", message, "Correct it, or install what it needs."
+        yield "setup-failed", message, "Correct it, or install what it needs. It runs twice for each start."
     elif job.image and status in _ENGINE_STATUSES:
         yield "container-failed", f"The job's container does not start: {output}.", "Check its image and options."
 

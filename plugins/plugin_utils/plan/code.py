@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import posixpath
+import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -36,6 +37,7 @@ class WorkdirState:
     free_bytes: int = 0
     difference: Difference = field(default_factory=Difference)
     found_code: str = ""
+    has_old_rights: bool = False
 
     @classmethod
     def from_answer(cls, answer: Mapping[str, Any]) -> WorkdirState:
@@ -61,11 +63,15 @@ class JobCode:
 
     @property
     def receivers(self) -> list[str]:
-        """Those, and the servers on which only the record changes."""
+        """Those, and the servers on which only the record, or the mode and the group, change."""
         return [
             host
             for host, state in self.states.items()
-            if state.difference.touched or state.code != self.checksum or self.job.name not in state.jobs
+            if state.difference.touched
+            or state.code != self.checksum
+            or self.job.name not in state.jobs
+            # Two jobs that share the directory would change them back and forth.
+            or (state.has_old_rights and len(state.jobs) == 1)
         ]
 
     def lacking(self, host: str) -> list[str]:
@@ -74,8 +80,14 @@ class JobCode:
         return [name for name in (*difference.new, *difference.changed) if name in self.code.sizes]
 
     def users(self, host: str, declared: Iterable[Job]) -> list[str]:
-        """The jobs that work in this server's workdir. On a shared directory, they may have other servers."""
-        neighbours = [job.name for job in declared if _workdir(job) == self.job.workdir and host in job.hosts]
+        """The jobs that work in this server's workdir, or in a part that changes. They may share it from elsewhere."""
+        neighbours = []
+        for job in declared:
+            below = f"{_workdir(job)}/".removeprefix(f"{self.job.workdir}/")
+            if host not in job.hosts or below.startswith("/") or not job.workdir:
+                continue
+            if not below or any(name.startswith(below) for name in self.states[host].difference.touched):
+                neighbours.append(job.name)
         return sorted({self.job.name, *self.states[host].jobs, *neighbours})
 
 
@@ -123,7 +135,7 @@ def check_scripts(own: JobCode) -> Iterator[Finding]:
 def as_after_send(own: JobCode, host: str, look: Mapping[str, Any]) -> Mapping[str, Any]:
     """A server's look inside the job, without the faults that the send may yet remove."""
     job, said = own.job, dict(look["said"])
-    if "started" in said and "entered" not in said and str(job.workdir) in str([job.setup, job.members]):
+    if "started" in said and "entered" not in said and _setup_uses_workdir(job):
         return {"said": {}, "unread": "its setup may need files that are not sent yet"}
     said.pop("no_workdir", None)
     if "no_volume" in said:
@@ -147,14 +159,16 @@ def check_not_in_use(own: JobCode, declared: Collection[Job], may_run: Callable[
         fix = "Stop that job first."
         if any(job.name == user != name and job.files and job.workdir == workdir for job in declared):
             fix = f"To restart both, name both: -e ascend_only_jobs={name},{user}"
-        elif user != name and not any(job.name == user and _workdir(job) == workdir for job in declared):
+        elif user != name and not any(
+            job.name == user and f"{_workdir(job)}/".startswith(f"{workdir}/") for job in declared
+        ):
             fix += f" If it no longer works there, remove {workdir}/{JOBS}/{user}."
         yield error("job-running", message, fix, job=name)
 
 
 def describe_send(own: JobCode, hosts: Collection[str], check_mode: bool, diff_mode: bool) -> list[str]:
     """The summary's lines about a send to these servers."""
-    states = {host: own.states[host] for host in hosts if host in own.changing}
+    states = {host: own.states[host] for host in hosts if own.states[host].difference.touched}
     place = f"{plural(len(own.code.entries), 'file')} in {own.job.workdir}"
     if not states:
         return [f"{own.job.name}: code: {place}, unchanged"] if hosts or not own.receivers else []
@@ -214,6 +228,19 @@ def _run_from_workdir(job: Job, host: str) -> dict[str, str]:
     top = f"{job.workdir}/"
     paths = {key: posixpath.normpath(posixpath.join(top, path)) for key, path in paths.items()}
     return {key: path.removeprefix(top) for key, path in paths.items() if path.startswith(top)}
+
+
+def _setup_uses_workdir(job: Job) -> bool:
+    """It runs before the job enters its workdir, so it must name that, by itself or through a variable."""
+    setup, workdir = "\n".join(job.setup), str(job.workdir)
+    names = {name for member in job.members for name, value in member.env or () if workdir in str(value)}
+    return workdir in setup or not names.isdisjoint(re.findall(r"\$\{?(\w+)", setup))
+
+
+def changes_program(own: JobCode, host: str) -> bool:
+    """Whether the send replaces a program of the command, whose first line a look has then not seen."""
+    programs = [name for key, name in _run_from_workdir(own.job, host).items() if key != "script"]
+    return host in own.states and not set(programs).isdisjoint(own.states[host].difference.touched)
 
 
 def _holds(code: Code, name: str) -> bool:

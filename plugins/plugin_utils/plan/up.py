@@ -54,7 +54,7 @@ def plan_up(
     plan = planner(servers, refusals=refusals)
     named = named_jobs({name: server.variables for name, server in servers.items()})
     inputs = _read_inputs(plan, servers, codes, bool(named))
-    choice = _Choice(named, restart, is_only_job=len(plan.declared) == 1)
+    choice = _Choice(named, restart, is_only_job=sum(job.outcome != ABSENT for job in plan.jobs) == 1)
     for job in plan.jobs:
         if job.job_files:
             status = job_status(job.name, job.members, runs_of(servers))
@@ -99,7 +99,8 @@ class _Choice:
     def add(self, job: JobPlan, status: JobStatus, differences: list[str]) -> None:
         what = " and ".join(filter(None, [", ".join(differences[:-1]), *differences[-1:]]))
         is_named = job.name in self.named
-        if status.state == SUCCEEDED and not status.url and not what and not self.restart:
+        is_known = all(run.settings for run in status.runs.values())
+        if status.state == SUCCEEDED and not status.url and is_known and not what and not self.restart:
             self.finished.add(job.name)
         elif not status.hosts_in(RUNNING) or status.state == STOPPING:
             # As start does, we end what is left of a run that no longer works.
@@ -156,15 +157,21 @@ def _differences(
         has_other_settings = bool(old_files(job, servers))
     for member in job_files.job.members:
         script = servers[member.host].deployment(job.name).files.get("run.sh")
-        if script and script.owners and (member.owner not in script.owners or member.group not in script.groups):
-            has_other_settings = True
+        if script and script.owners:
+            run = runs.get(member.host)
+            owners = {member.owner, *([run.owner] if run and run.owner else [])}
+            has_other_settings |= not owners.issubset(script.owners) or member.group not in script.groups
 
-    recorded = {run.code for run in runs.values() if run.code}
-    # The results of a run that has ended do not depend on what became of the files since.
-    is_decided = bool(recorded) and not status.hosts_in(RUNNING)
+    recorded = {run.code for run in runs.values() if run.settings}
+    has_other_code = False
+    if code and recorded:
+        # The results of a run that has ended do not depend on what became of the files since.
+        has_other_code = recorded != {code.checksum} or bool(code.changing and status.hosts_in(RUNNING))
+    elif code:
+        has_other_code = bool(code.receivers)
     differs = {
         "settings": has_other_settings,
-        "code": bool(code and (recorded - {code.checksum} or (code.changing and not is_decided))),
+        "code": has_other_code,
         "arguments": any(run.arguments is None or [*run.arguments] != [*given.arguments] for run in runs.values()),
     }
     return [name for name, is_different in differs.items() if is_different]

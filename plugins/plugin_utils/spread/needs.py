@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import posixpath
+import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -16,6 +17,10 @@ from ..launch.model_files import command_directory, different_files
 
 MODEL = "model"
 IMAGE = "image"
+
+_WEIGHTS = (".safetensors", ".bin", ".pt", ".pth", ".ckpt", ".gguf")
+_LOAD_WEIGHTS = ("vllm", "sglang", "mindie")
+_NOTES = re.compile(r"(?i)(^|/)(readme|license|notice)[^/]*$|\.(md|pdf|png|jpe?g|gif|svg)$")
 
 # By server and by a thing's key: the answers of module_utils/spread/looking.py.
 Seen = Mapping[str, Mapping[str, Mapping[str, Any]]]
@@ -158,6 +163,8 @@ def _has_original(need: Need, found: Mapping[str, Any], others: Sequence[str], a
         rule, problem = "model-files", damage
     elif thing.kind == MODEL and "checkpoint" not in original["model"]:
         rule, problem = "copy-refused", f"{thing.name} is not a directory. Name the model's directory."
+    elif thing.kind == MODEL and _lacks_weights(need, original):
+        rule, problem = "model-files", f"{thing.name} has no weights. Finish its download."
     else:
         model = original.get("model", {})
         need.version = original.get("id") or checksum(f"{model['content']} {model['checkpoint']}".encode())
@@ -182,13 +189,25 @@ def _compare(need: Need, host: str, own: Mapping[str, Any], original: Mapping[st
     difference = model.get("error") or model.get("damage")
     if not difference and "checkpoint" not in model:
         difference = "It is not a directory."
-    if not difference and (names := different_files(model, original["model"])):
+    if not difference and (names := different_files(model, original["model"]) or _unlike_sizes(own, original)):
         difference = f"These files differ: {join_names(names)}."
     if difference:
         message = f"{thing.name} is not the model that {thing.source} has. {difference}"
         need.refuse("copy-refused", host, message, "Nothing was deleted. To get the source's model, move it away.")
     elif "problem" not in own:
         need.holders.append(host)
+
+
+def _unlike_sizes(own: Mapping[str, Any], original: Mapping[str, Any]) -> list[str]:
+    """Of the files whose content is not compared, such as weights in another format."""
+    sizes = original.get("files", {}) if "files" in own else {}
+    return [name for name, size in sizes.items() if own["files"].get(name) != size and not _NOTES.search(name)]
+
+
+def _lacks_weights(need: Need, original: Mapping[str, Any]) -> bool:
+    """A download may have only begun. A job that trains, or serves dummy weights, needs only the config."""
+    loads = any(job.framework in _LOAD_WEIGHTS and "dummy" not in " ".join(job.command) for job in need.jobs)
+    return loads and "files" in original and not any(name.endswith(_WEIGHTS) for name in original["files"])
 
 
 def _can_take_part(need: Need, host: str, own: Mapping[str, Any], promised: dict[tuple[str, int], int]) -> bool:

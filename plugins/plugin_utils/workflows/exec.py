@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -21,7 +20,7 @@ from ..reports.summary import Result
 from .workflow import Answers, Round, Step, Workflow
 
 _LONGEST_S = 86400
-_COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
+
 _SHELL_ADVICE = "For a shell's features, give: bash -c 'LINE'"
 
 
@@ -118,7 +117,7 @@ def _answer_lines(answer: Answer) -> Iterator[str]:
     yield values["cut"] or f"exit status {values['status']}"
     if values["left_out"]:
         yield f"  (the first {values['left_out']:,} characters are left out)"
-    for line in _COLOUR.sub("", values["output"]).splitlines():
+    for line in values["output"].splitlines():
         yield f"  {''.join(filter(str.isprintable, line.expandtabs()))}".rstrip()
 
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from ...module_utils.errors import AscendError
@@ -30,7 +31,8 @@ from .workflow import Answers, Round, Step
 def with_look(play: Play, discovery: Round, also_running: bool) -> Round:
     """Adds the look to the round of discovery. It reads the env.sh that each server has.
 
-    A server on which a job runs skips that job, unless `also_running` and the run has chosen it by name.
+    A server on which a job runs skips that job, unless `also_running` and the run has chosen it by name. A job with a
+    `setup` is left out: that may change things, so it runs only once we know that the job is to start.
     """
     requests: dict[str, list[dict[str, Any]]] = {}
     # The planner reports what is wrong with the jobs.
@@ -39,7 +41,7 @@ def with_look(play: Play, discovery: Round, also_running: bool) -> Round:
         selected = selected_names(play.variables, declared)
         jobs = [job for job in declared.jobs if job.name in selected and job.state == "present"]
         also_running = also_running and (len(jobs) == 1 or bool(named_jobs(play.variables)))
-        requests = _requests(play, list(filter(can_be_started, jobs)), {})
+        requests = _requests(play, [job for job in jobs if can_be_started(job) and not job.setup], {})
     orders = dict(discovery.orders)
     for host, looks in requests.items():
         arguments = {"discovery": orders[host].arguments, "looks": looks, "also_running": also_running}
@@ -69,23 +71,47 @@ def judge_look(
     return judge_looks(job, looks, servers, read_waivers(play.setting("waived_rules")))
 
 
-def after_look(play: Play, start: StartPlan, plan: Plan, answers: Answers, servers: Mapping[str, Server]) -> StartPlan:
-    """The start without the jobs that the look refuses, and with what it has to say."""
-    declared = {job.name: job for job in plan.declared}
+def after_look(
+    play: Play,
+    start: StartPlan,
+    plan: Plan,
+    discovery: Answers,
+    servers: Mapping[str, Server],
+    then: Callable[[StartPlan], Step],
+) -> Round:
+    """Looks into the jobs that discovery has left out. `then` gets the start without those that a look refuses."""
+    starting = {job.name for job in start.jobs if job.launches}
+    late = [job.job_files for job in plan.jobs if job.name in starting and job.job_files and job.job_files.job.setup]
+    return look_round(play, late, partial(_judge_start, play, start, plan.declared, discovery, servers, then))
+
+
+def _judge_start(
+    play: Play,
+    start: StartPlan,
+    jobs: Sequence[Job],
+    discovery: Answers,
+    servers: Mapping[str, Server],
+    then: Callable[[StartPlan], Step],
+    late: Answers,
+) -> Step:
+    declared = {job.name: job for job in jobs}
     judged = replace(start, jobs=[], findings=list(start.findings), notes=list(start.notes))
     for job in start.jobs:
+        answers = late if declared[job.name].setup else discovery
         findings, lines = judge_look(play, declared[job.name], job.launches, answers, servers)
         judged.findings.extend(findings)
         judged.notes.extend(lines)
         if not errors(findings):
             judged.jobs.append(job)
-    return judged
+    return then(judged)
 
 
 def _requests(
     play: Play, jobs: Sequence[Job], places: Mapping[tuple[str, str], Placement]
 ) -> dict[str, list[dict[str, Any]]]:
     in_run, port = set(play.in_run), spare_port(jobs)
+    # The way out for a setup that works only once.
+    runs_setup = "setup-failed" not in read_waivers(play.setting("waived_rules"))
     requests: dict[str, list[dict[str, Any]]] = {}
     for job in jobs:
         for member in job.members:
@@ -95,5 +121,5 @@ def _requests(
                     request = look_request(
                         under_root(job, play.variables[member.host]), member, config_dir, port, place
                     )
-                    requests.setdefault(member.host, []).append(request)
+                    requests.setdefault(member.host, []).append({**request, "enters": runs_setup or not job.setup})
     return requests

@@ -81,9 +81,7 @@ class Sending:
         for own in codes:
             listing = _add_listing(own.code, self._contents) if own.receivers else None
             for host, workdir in _workdirs(own.job, listing, own.receivers).items():
-                # The owner can always write, and whoever may read a program may run it.
-                mode = int(own.job.mode, 8) & 0o666 | 0o600
-                workdir.update(mode=mode | (mode & 0o444) >> 2, users=own.users(host, declared))
+                workdir["users"] = own.users(host, declared)
                 self._workdirs.setdefault(host, {})[own.job.name] = workdir
         self._bundles = {} if play.check_mode else self._pack()
 
@@ -161,10 +159,11 @@ class Sending:
 
 def _workdirs(job: Job, listing: str | None, hosts: Collection[str]) -> dict[str, dict[str, Any]]:
     """By server, as module_utils/orders/code.py takes them."""
-    members = (member for member in job.members if member.host in hosts)
-    return {
-        one.host: {"path": job.workdir, "owner": one.owner, "group": one.group, "listing": listing} for one in members
-    }
+    # The owner can always write, and whoever may read a program may run it.
+    mode = int(job.mode, 8) & 0o666 | 0o600
+    shared = {"path": job.workdir, "listing": listing, "mode": mode | (mode & 0o444) >> 2}
+    wanted = set(hosts)
+    return {one.host: {**shared, "owner": one.owner, "group": one.group} for one in job.members if one.host in wanted}
 
 
 def _listings(workdirs: Mapping[str, Mapping[str, Any]]) -> list[str]:

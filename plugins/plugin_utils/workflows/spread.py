@@ -233,4 +233,4 @@ def _thing_for(play: Play, need: Need, host: str) -> dict[str, Any]:
         raise AscendError(
             f"ascend_state_dir is {short_repr(state_dir)}, which is not an absolute path. Give the whole path."
         )
-    return {**asdict(need.thing), "is_source": host == need.thing.source, "state_dir": state_dir}
+    return {**asdict(need.thing), "state_dir": state_dir}

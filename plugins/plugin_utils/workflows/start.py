@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
 
 from ..cluster import Server
 from ..findings import Finding, error, plural
@@ -55,7 +56,10 @@ class Start(Workflow):
         start = plan_start(plan, servers, self.play.setting("restart"), inputs)
         for job in [job for job in start.jobs if job.launches and job.name in codes]:
             start.add(codes[job.name][1])
-        self.take_plan(after_look(self.play, start, plan, answers, servers), servers)
+        return after_look(self.play, start, plan, answers, servers, partial(self._go_ahead, servers))
+
+    def _go_ahead(self, servers: Mapping[str, Server], start: StartPlan) -> Step:
+        self.take_plan(start, servers)
         return self.stop_earlier_runs(self.launch)
 
     def take_plan(self, start: StartPlan, servers: Mapping[str, Server]) -> None:

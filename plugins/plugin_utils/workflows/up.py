@@ -14,7 +14,7 @@ from ..cluster import Server
 from ..findings import Finding, errors
 from ..jobs.job import Job
 from ..orders import Order
-from ..plan.code import as_after_send
+from ..plan.code import as_after_send, changes_program
 from ..plan.plan import PARTS, REFUSED
 from ..plan.results import readiness
 from ..plan.up import UpPlan, plan_up
@@ -173,6 +173,7 @@ class _Looks:
                     expected = self._expected(job, host, look)
                     answers[host] = replace(answers[host], values={"looks": {job.name: expected}})
                     has_gap |= expected != look
+                    has_gap |= job.name in self._unsent and changes_program(self._unsent[job.name], host)
             hosts = [host for host in start.launches if host in answers]
             findings, notes = judge_look(self._play, job, hosts, answers, self._servers)
             if errors(findings) or not has_gap or self._play.check_mode:

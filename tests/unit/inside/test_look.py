@@ -74,7 +74,7 @@ def test_a_cann_that_differs_refuses_a_job_of_any_program(deployed):
     assert start(made)[0] == [("cann-differs", "node2")]
 
 
-def test_the_look_costs_no_round_and_skips_a_running_job_unless_it_restarts(deployed, tmp_path):
+def test_the_look_skips_a_running_job_unless_it_restarts(deployed, tmp_path):
     os.mkfifo(tmp_path / "began")
     put(tmp_path / "job.sh", f"echo >{tmp_path}/began; sleep 600\n")
     made = deployed(command=f"bash {tmp_path}/job.sh", setup=f"echo $MASTER_PORT >>{tmp_path}/ports")
@@ -84,7 +84,7 @@ def test_the_look_costs_no_round_and_skips_a_running_job_unless_it_restarts(depl
         assert run_workflow(made, "start", instead=lambda _host, order, _workflow: orders.append(order.name)).ok
         (tmp_path / "began").read_text()
         (tmp_path / "job.sh").unlink()
-        assert run_workflow(made, "start").ok and len(orders) == 2
+        assert run_workflow(made, "start").ok and orders == ["discovery.discover", "inside.look", "runs.start"]
         restart = run_workflow(made, "start", ascend_restart=True)
         assert [finding.rule for finding in restart.findings] == ["script-missing"]
     finally:
@@ -203,3 +203,41 @@ def test_the_engine_and_the_image_are_told_apart(declared, tmp_path, monkeypatch
     monkeypatch.setenv("DOCKER", str(tmp_path / "engine"))
     found, lines = look(declared(framework="custom", command="true", image="image:1", **job))
     assert list(found) == rules and bool(lines) != bool(rules)
+
+
+def test_the_setup_of_a_job_that_does_not_start_does_not_run(deployed, tmp_path):
+    other = {"k": {"framework": "custom", "devices": 1, "command": "true"}}
+    made = deployed(others=other, command="true", setup=f'echo "look=$NPUOPS_LOOK" >>{tmp_path}/ran')
+    for _again in range(2):
+        assert start(made, ascend_wait="exit")[0] == []
+        assert (tmp_path / "ran").read_text() == "look=1\nlook=\n"
+
+
+def test_a_setup_that_works_only_once_is_left_to_the_job_if_its_rule_is_waived(deployed, tmp_path):
+    made = deployed(command="true", setup=f"mkdir {tmp_path}/once")
+    assert start(made, ascend_wait="exit", ascend_waived_rules=["setup-failed"])[0] == []
+
+
+@pytest.mark.parametrize("setup", ["exec >/dev/null 2>&1", "exec > >(sed 's/^/[n] /')"])
+def test_a_setup_may_send_the_output_elsewhere(deployed, setup):
+    made = deployed(command="true", setup=setup)
+    assert start(made)[0] == []
+    assert run_workflow(made, "exec", ascend_exec="echo seen").lines[-1].strip() == "seen"
+
+
+def test_the_look_imports_nothing_from_the_workdir(deployed, tmp_path):
+    put(tmp_path / "work/glob.py", f"open({str(tmp_path / 'imported')!r}, 'w')")
+    assert start(deployed(command=[PYTHON, "-c", "pass"], workdir=str(tmp_path / "work")))[0] == []
+    assert not (tmp_path / "imported").exists()
+
+
+def test_a_colour_inside_a_secret_does_not_show_it(deployed):
+    made = deployed(command="true", env={"HF_TOKEN": "hf_abcdefghijklmnop123"})
+    result = run_workflow(made, "exec", ascend_exec=["sh", "-c", "env | grep --color=always hf_"])
+    assert "HF_TOKEN=(hidden)" in result.lines[-1] and "abcdefgh" not in str(result)
+
+
+def test_without_a_setup_the_look_costs_no_round(deployed):
+    orders = []
+    start(deployed(command="true"), instead=lambda _host, order, _workflow: orders.append(order.name))
+    assert orders[:2] == ["discovery_and_look.discover", "runs.start"]

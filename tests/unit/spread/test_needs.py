@@ -173,3 +173,22 @@ def test_a_model_and_an_image_must_fit_on_one_disk_together(make):
     assess(needs, {"node1": source, "node2": receiver}, {})
     assert (model_need.missing, image_need.missing) == (["node2"], [])
     assert "/ has 100.0 GB free, and needs 105.0 GB" in image_need.findings[0].message
+
+
+@pytest.mark.parametrize("own", [None, b"short"])
+def test_weights_in_another_format_are_compared_too_and_notes_are_not(make, own):
+    made = make(hosts=["node2"])
+    shutil.copytree(model(made, "node1"), model(made, "node2"))
+    (model(made, "node1") / "README.md").write_text("notes")
+    assert preview(made).findings == []
+    (model(made, "node1") / "consolidated.00.pth").write_bytes(b"weights")
+    if own:
+        (model(made, "node2") / "consolidated.00.pth").write_bytes(own)
+    assert "These files differ: consolidated.00.pth" in only_problem(preview(made))
+
+
+def test_a_source_whose_download_has_only_begun_is_not_copied(make):
+    made = make()
+    for path in model(made, "node1").glob("*safetensors*"):
+        path.unlink()
+    assert "has no weights" in only_problem(preview(made))

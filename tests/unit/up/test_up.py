@@ -3,13 +3,18 @@
 import json
 import os
 import shutil
+import subprocess
 import tempfile
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
+from plugins.module_utils.code.workdir import Difference
+from plugins.plugin_utils.cluster import Member
+from plugins.plugin_utils.jobs.job import Job
 from plugins.plugin_utils.orders import Answer
+from plugins.plugin_utils.plan.code import JobCode, WorkdirState
 from tests.support import fake_docker
 from tests.support.code import read_tree, write_tree
 from tests.support.programs import need_namespaces
@@ -319,3 +324,53 @@ def test_the_owner_gets_the_files_and_the_container_sees_them(project, tmp_path,
     project.train["owner"] = 4244
     write_tree(project.source, {"version": "2"})
     assert "User 4244 cannot use" in project.refusal() and "chown -R" in project.refusal()
+
+
+def test_a_job_with_an_error_does_not_make_a_healthy_one_the_only_job(running):
+    running.others = {"typo": {"hosts": "nod1"}}
+    assert not running.run(ascend_restart=True).ok and running.state() == ("running", 1)
+
+
+def test_a_run_from_a_copy_made_by_hand_is_not_taken_for_one_of_the_code_and_that_copy_stays(project):
+    workdir, files = write_tree(project.made.root() / "by/hand", SOURCE), project.train.pop("files")
+    project.train.update(workdir=str(workdir), hosts="node1")
+    assert project.run().ok
+    project.train.update(files=files, workdir="/by/hand")
+    assert "code" in project.refusal()
+    assert project.run(**NAMED).ok
+    write_tree(project.source, {"version": None})
+    assert project.run(**NAMED).ok and read_tree(workdir)["version"] == "1"
+
+
+def test_a_broken_setup_stops_no_job_whose_env_names_the_workdir(running):
+    write_tree(running.source, {"version": "2"})
+    running.train.update(env={"OUT": f"/{WORKDIR}/out"}, setup=". /opt/typo/activate")
+    assert "setup ends with" in running.refusal(**NAMED) and running.state() == ("running", 1)
+
+
+def test_a_new_mode_reaches_the_code_and_spares_what_the_job_wrote(running):
+    write_tree(running.workdir(), {"step.pt": ""})
+    (running.workdir() / "step.pt").chmod(0o640)
+    running.train["mode"] = "0600"
+    assert running.run(**NAMED).ok
+    modes = [(running.workdir() / name).stat().st_mode & 0o777 for name in ("", "version", "step.pt")]
+    assert modes == [0o700, 0o600, 0o640] and running.run().ok and len(running.rounds) == 1
+
+
+@pytest.mark.parametrize(
+    ("workdir", "is_user"), [("/w", True), ("/w/eval/", True), ("/w/other", False), ("/work", False), (None, False)]
+)
+def test_a_job_that_works_in_a_part_of_the_workdir_is_protected_if_that_part_changes(workdir, is_user):
+    members = (Member("node1"),)
+    state = WorkdirState(difference=Difference(removed=["eval/e.sh"]))
+    own = JobCode(Job("train", members, workdir="/w"), None, {"node1": state})
+    assert ("ev" in own.users("node1", [Job("ev", members, workdir=workdir)])) == is_user
+
+
+def test_a_new_owner_is_a_difference_and_must_be_able_to_write_before_the_job_is_stopped(as_root, project):
+    project.train.update(owner=4242, group=4343)
+    assert project.run().ok
+    project.train["owner"] = 4244
+    assert project.run("bringup").ok and "User 4244 cannot use" in project.refusal(**NAMED)
+    subprocess.run(["chown", "-R", "4244", project.workdir(), project.workdir("node2")], check=True)
+    assert "runs with other settings" in project.refusal() and project.state() == ("running", 1)
