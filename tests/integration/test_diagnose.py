@@ -50,7 +50,7 @@ def test_a_failed_start_says_why_and_the_guides_commands_say_it_again(cluster):
     reader = Reader(made)
     reader.save("group_vars/ascend.yml", json.dumps(made.variables))
     before = snapshot(made)
-    (run,) = reader.type(example("docs/diagnosis.md", "ascend_only_jobs=train"))
+    (run,) = reader.type(example("docs/diagnosis.md", "diagnose -e ascend_only_jobs=train"))
     assert (run.status, run.changed) == (0, False)
     shown = " ".join(run.output.replace(str(made.root("node2")), "").split())
     assert [

@@ -29,7 +29,8 @@ def test_a_job_without_a_table_is_brought_up_checked_started_and_stopped(cluster
     launcher.chmod(0o755)
     variables = yaml.safe_load(example("docs/ascend-950.md", "ascend_parallel_queries:"))
     variables["ascend_env"] = {"PATH": f"{launcher.parent}:{os.environ['PATH']}"}
-    made = cluster({"hardware": "950", "root_info": True, "count": 2}, **variables)
+    (tmp_path / "train.py").touch()
+    made = cluster({"hardware": "950", "root_info": True, "count": 2}, ascend_workdir=str(tmp_path), **variables)
     overlap = watch_for_overlaps(made.root())
 
     planned = made.bringup("--check", "--diff")

@@ -28,7 +28,7 @@ def install(root, directory):
     path = root / base[1:] / home / record
     path.parent.mkdir(parents=True)
     path.write_text(f"version={version}\n")
-    (root / directory[1:] / "set_env.sh").write_text(f"export ASCEND_HOME_PATH={base}/{home}\n")
+    (root / directory[1:] / "set_env.sh").write_text(f"export ASCEND_HOME_PATH={root}{base}/{home}\n")
 
 
 def server(cluster, base, directories):
@@ -69,9 +69,9 @@ def test_facts_builds_run_sh_the_probe_and_the_all_reduce_agree(cluster, base, d
     toolchain = find_toolchain(host)
     assert Installation(host).cann_version() == version
     assert (toolchain.home, toolchain.version, toolchain.set_env) == (home, version, f"{directories[0]}/set_env.sh")
-    assert home_of_a_rank(made.root()) == home
+    assert home_of_a_rank(made.root()) == f"{made.root()}{home}"
     made.write()
-    assert launch(made)[1]["ASCEND_HOME_PATH"] == home
+    assert launch(made)[1]["ASCEND_HOME_PATH"] == f"{made.root()}{home}"
     entries = run_check(made, job_versions=True)["versions"]
     assert [entry["versions"]["cann"] for entry in entries] == [version, version]
 

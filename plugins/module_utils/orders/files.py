@@ -28,8 +28,9 @@ def write(
     for directory, own in groupby(files, key=lambda desired: os.path.dirname(desired["path"])):
         job, own_files = os.path.basename(directory), list(own)
         try:
-            is_new = not os.path.isdir(call.host.outside(directory))
-            with contextlib.nullcontext() if is_new or job in running else kept_from_starting(call, job):
+            # A public module gives no directories, and writes wherever the user says.
+            may_start = call.directories and job not in running and os.path.isdir(call.host.outside(directory))
+            with kept_from_starting(call, job) if may_start else contextlib.nullcontext():
                 outcomes += [delivery.deliver(DesiredFile(**desired)) for desired in own_files]
         except AscendError as error:
             outcomes += [{"changed": False, "error": str(error)}] * len(own_files)

@@ -131,6 +131,9 @@ def plan_probes(plan: Plan, servers: Mapping[str, Server], reads_versions: bool)
         enters = reads_versions or not job.setup
         if not reads_versions and (job.name not in waiting or not (enters or job.image)):
             continue
+        # A job with only a model, or a MindIE job, may be meant for `docker.sh IMAGE`.
+        if not reads_versions and not (job.command or job.image or job.setup):
+            continue
         places = {place.job_server.name: place for place in job_plan.job_files.places}
         for member in job.members:
             server = servers[member.host]

@@ -186,7 +186,8 @@ def test_the_guides_alerts_fire_for_an_outage_and_an_old_status_but_not_for_a_he
     stories = [
         (scraped(*[ready] * 30), 29, {}),
         (scraped(ready, broken, broken, ready), 3, {}),
-        (scraped(ready, *[run("stopped", url="http://x")] * 5), 5, {}),
+        (scraped(ready, *[run("stopped", url="http://x", is_held=True)] * 5), 5, {}),
+        (scraped(ready, *[run("stopped", url="http://x")] * 5), 5, {"AscendJobIsDown": job}),
         (scraped(ready, *[broken] * 5), 5, {"AscendJobIsDown": job}),
         (scraped(ready, *[run("failed", url="http://x")] * 5), 5, {"AscendJobIsDown": job}),
         (scraped(ready, *[ServerRuns(problem="It is dead.")] * 5), 5, {"AscendJobIsDown": job}),

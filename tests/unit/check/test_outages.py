@@ -115,8 +115,8 @@ def test_a_service_that_answers_500_turns_check_and_status_red_until_it_is_stopp
 
 
 def test_a_service_that_has_failed_is_down_until_it_is_stopped_or_declared_absent(cluster):
-    job = {"framework": "vllm", "command": "/data/model --host 127.0.0.1", "setup": ["exit 3"]}
-    made = cluster(ONE_NPU, ascend_jobs={"chat": job})
+    job = {"framework": "vllm", "command": "/data/model --host 127.0.0.1", "setup": ['[ -n "$NPUOPS_LOOK" ] || exit 3']}
+    made = cluster(ONE_NPU, ascend_jobs={"chat": job}, ascend_waived_rules=["program-missing"])
     assert run_workflow(made, "bringup").ok and not run_workflow(made, "start").ok
     assert (about_jobs(run_check(made)), states(made)) == ([("job-down", "chat")], {"chat": ("failed", 1)})
     absent = {"ascend_jobs": {"chat": {"state": "absent"}}}
