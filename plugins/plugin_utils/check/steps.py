@@ -10,7 +10,8 @@ from typing import Any
 from ..cluster import Server
 from ..findings import MOST_IN_REPORT, Finding, cap_repeats
 from ..plan.plan import Plan
-from ..plan.results import JobResult, planned_results, readiness
+from ..plan.planned_results import planned_results
+from ..plan.results import JobResult, readiness
 from .checker import check_servers
 from .comparison import Scope, compare
 from .history import Previous

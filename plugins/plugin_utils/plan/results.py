@@ -1,16 +1,16 @@
-"""What a run means for each server: which of its jobs are ready, and which findings fail it."""
+"""What a run means for each server: which of its jobs are ready, and which findings fail it.
+
+It does not import the plan, since status and logs would then compile the whole planner.
+"""
 
 from __future__ import annotations
 
-import posixpath
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from ..cluster import JobServer, Server, table_path
 from ..findings import ERROR, WARNING, Finding, errors
 from ..rules import rule
-from .plan import ABSENT, REFUSED, SKIPPED, JobPlan, Plan
 
 # For each value of ascend_fail_on, the severities that fail a run.
 FAILING_SEVERITIES = {"error": (ERROR,), "warning": (ERROR, WARNING), "never": ()}
@@ -50,39 +50,9 @@ class Failure:
     printed_by: str | None = None
 
 
-def planned_results(plan: Plan, servers: Mapping[str, Server]) -> list[JobResult]:
-    """How ready each job will be if the plan is carried out without a fault."""
-    results = []
-    for job in plan.jobs:
-        if job.outcome in (ABSENT, SKIPPED):
-            continue
-        ready: bool | None = job.outcome != REFUSED
-        if ready and not all(servers[host].in_run for host in job.members):
-            ready = None
-        is_blocked = any(servers[host].in_maintenance for host in job.members)
-        results.append(JobResult(job.name, ready, _places(job, servers), is_blocked))
-    return results
-
-
 def results_without_plan(members: Mapping[str, Sequence[str]]) -> list[JobResult]:
     """Enough to fail a job's servers for its findings."""
     return [JobResult(name, None, dict.fromkeys(hosts, JobPlace(""))) for name, hosts in members.items()]
-
-
-def _places(job: JobPlan, servers: Mapping[str, Server]) -> dict[str, JobPlace]:
-    job_servers: Sequence[JobServer] = job.job_files.job_servers if job.job_files else []
-    has_ranks = job.outcome != REFUSED and job.job_files is not None and job.job_files.has_ranks
-    places = {host: JobPlace(_directory(servers[host], job.name)) for host in job.members}
-    for rank, server in enumerate(job_servers):
-        directory = places[server.name].directory
-        places[server.name] = JobPlace(directory, rank if has_ranks else None, frozenset(server.devices))
-    return places
-
-
-def _directory(server: Server, job: str) -> str:
-    if server.directory_paths:
-        return server.directory_path(job)
-    return posixpath.dirname(table_path(server, job))
 
 
 def host_results(jobs: Sequence[JobResult], findings: Sequence[Finding], hosts: Collection[str]) -> dict[str, Any]:

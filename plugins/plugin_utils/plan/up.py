@@ -17,7 +17,8 @@ from .code import JobCode, check_not_in_use, check_scripts, check_workdirs
 from .deployed import Deployed
 from .launches import RunInput, plan_launches
 from .plan import ABSENT, REFUSED, JobFiles, JobPlan, Plan
-from .results import planned_results, readiness
+from .planned_results import planned_results
+from .results import readiness
 from .starting import StartPlan, as_if_stopped, can_be_started, old_files, plan_start, runs_of
 
 # Plans a bringup on the servers that it gets. The findings in its `refusals` refuse their jobs.

@@ -15,7 +15,8 @@ from ..findings import MOST_IN_REPORT, Finding, cap_repeats
 from ..orders import SHELL, Order
 from ..plan.changes import describe_networks
 from ..plan.plan import LAUNCH, PARTS, TABLE, Plan
-from ..plan.results import JobResult, planned_results, published_readiness
+from ..plan.planned_results import planned_results
+from ..plan.results import JobResult, published_readiness
 from ..plan.writes import FileWrite, JobWrites, plan_writes, read_back_command
 from ..reports.bringup import BringupReport
 from ..reports.summary import NextStep, Result

@@ -8,7 +8,8 @@ from ..findings import error
 from ..orders import Order
 from ..plan.all_reduce import plan_all_reduce
 from ..plan.plan import LAUNCH
-from ..plan.results import planned_results, published_readiness
+from ..plan.planned_results import planned_results
+from ..plan.results import published_readiness
 from ..plan.starting import waiting_to_start
 from ..reports.summary import NextStep, Result
 from .discovery import discover, discovered_servers, plan_for
