@@ -140,7 +140,11 @@ def _find_ranks(family: _Family, npus: Mapping[int, int]) -> dict[Process, int |
             launchers.update(above)
     ranks: dict[Process, int | None] = {one: number for one, number in numbered.items() if one not in launchers}
     users = [one for one in family.by_id.values() if one.pid in npus and npus.get(one.parent) != npus[one.pid]]
-    return ranks if len(ranks) >= len(users) else dict.fromkeys(users)
+    if ranks or users:
+        return ranks if len(ranks) >= len(users) else dict.fromkeys(users)
+    # The job hangs before it has any rank. Our own helpers in run.sh have the option -I.
+    pythons = [one for one in family.by_id.values() if _is_python(one) and b"\0-I\0" not in one.read("cmdline")]
+    return dict.fromkeys(one for one in pythons if sum(above in pythons for above in family.lineage(one)) == 1)
 
 
 def _label(process: Process) -> tuple[str, ...]:

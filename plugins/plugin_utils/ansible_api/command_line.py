@@ -35,7 +35,7 @@ _WITH_VALUE = {
 # Free text, such as a ProxyCommand with its password.
 _NEVER_SHOWN = ("ssh_common_args", "ssh_extra_args", "scp_extra_args", "sftp_extra_args")
 # These hold for one run. The next command names its own jobs, and must restart none.
-_NOT_REPEATED = "ascend_only_jobs ascend_restart ascend_exec ascend_log_lines ascend_follow ascend_run".split()
+_NOT_REPEATED = [f"ascend_{name}" for name in "only_jobs restart args exec log_lines follow run".split()]
 
 
 def read_command_line(task_vars: Mapping[str, Any], jobs: Sequence[str]) -> CommandLine:

@@ -256,4 +256,6 @@ def _describe_group(group: RankGroup, groups: Sequence[RankGroup]) -> str:
 
 def _name(rank: Rank, with_host: bool = True) -> str:
     name = f"the rank of NPU {rank.place.device}" if rank.place.rank is None else f"rank {rank.place.rank}"
+    if rank.place.rank is None and rank.place.device is None:
+        name = f"process {rank.pid}"
     return f"{name} on {rank.place.host}" if with_host else name

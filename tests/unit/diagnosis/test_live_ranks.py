@@ -228,3 +228,9 @@ def test_whatever_a_users_py_spy_prints_is_a_stack_or_a_reason(value):
     with contextlib.suppress(UnreadableError):
         for file, line, function in py_spy.parse_dump(json.dumps(value)):
             assert (file + function).isprintable() and isinstance(line, int)
+
+
+def test_a_job_that_has_no_rank_yet_shows_its_python(job):
+    job.install("root/usr/local/bin")
+    sleeping(job, RANK="")
+    assert lines_of(job.watch()) == [[3]]
