@@ -117,7 +117,7 @@ def test_a_launcher_a_wrapper_and_a_data_loaders_worker_are_no_ranks(job):
 
 def test_without_a_launchers_numbers_the_ranks_are_the_users_of_the_npus(job):
     job.start("import os\nos.fork()\nos.write(1, b'\\n')\nimport time; time.sleep(600)", lines=2, RANK="")
-    assert job.watch()["ranks"] == []
+    assert [rank["device"] for rank in job.watch()["ranks"]] == [None]
     watched = job.watch({process.pid: 5 for process in find_processes(job.is_first)})
     assert [(rank["pid"], rank["rank"], rank["device"]) for rank in watched["ranks"]] == [(job.process.pid, None, 5)]
 
