@@ -144,6 +144,8 @@ def _patterns_in(directory: str) -> list[Pattern]:
     if b"\0" in content:
         # git would match nothing, and we would send what the user means to keep.
         raise AscendError(f"{shown(path)} is not in UTF-8, so git cannot read it either. Save it as UTF-8.")
+    if b"\n" not in content and b"\r" in content.rstrip():
+        raise AscendError(f"{shown(path)} ends its lines with CR alone, which git does not take. Save it with LF.")
     return read_patterns(content, os.fsencode(os.path.join(directory, "")))
 
 

@@ -123,6 +123,7 @@ def test_a_relative_path_starts_at_the_working_directory(tmp_path, monkeypatch):
         (lambda top: os.mkfifo(top / "pipe"), "pipe is a pipe"),
         (lambda top: (top / ".gitignore").write_text("*"), "has no file to send"),
         (lambda top: (top / ".gitignore").write_text("a", encoding="utf-16"), "Save it as UTF-8"),
+        (lambda top: (top / ".gitignore").write_bytes(b"a\rb\r"), "Save it with LF"),
     ],
 )
 def test_what_cannot_be_sent_is_refused_with_the_fix(tmp_path, prepare, message):
