@@ -170,10 +170,10 @@ class History(RuleBasedStateMachine):
         self.running.clear()
         self.update_processes()
         self.world.dead.clear()
-        for (host, job), files in self.world.all_files().items():
-            for name, content in files.items():
-                if content in (USERS_SCRIPT, b"damaged"):
-                    (self.world.config_dir(host) / job / name).unlink()
+        for host in HOSTS:
+            for path in list(self.world.config_dir(host).glob("*/*")):
+                if path.read_bytes() in (USERS_SCRIPT, b"damaged"):
+                    path.unlink()
         self.world.jobs = {
             "a": {"hosts": list(HOSTS[:3]), "devices": [0, 1]},
             "c": {"hosts": list(HOSTS), "devices": [2]},
